@@ -1,0 +1,1 @@
+"""R behind a worker subprocess: plain arrays in and out."""

@@ -1,0 +1,36 @@
+"""Fast, checked posteriors for BASiCS."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `pyvalid --help` does not wait for JAX or pandas.
+_PUBLIC = {
+    "Basics": "models.basics",
+    "Counts": "data.counts",
+    "EngineError": "errors",
+    "Fit": "posterior.fit",
+    "InputError": "errors",
+    "Priors": "models.priors",
+    "Settings": "engines.settings",
+    "crosscheck": "checks.crosscheck",
+    "filter_counts": "data.filters",
+    "fit": "engines.fitting",
+    "load_fit": "posterior.fit",
+    "read_counts": "data.read",
+    "simulate": "models.simulation",
+    "summary": "posterior.summary",
+    "validate": "studies.validate",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'pyvalid' has no attribute {name!r}")
+    return getattr(import_module(f"pyvalid.{_PUBLIC[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from pyvalid.cli import main
+
+main(prog_name="pyvalid")

@@ -1,0 +1,1 @@
+"""Checks of a posterior. They see only Model, Engine and Fit."""

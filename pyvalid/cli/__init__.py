@@ -1,0 +1,36 @@
+"""The command line: parsing and printing only. Commands import the heavy libraries when they run."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from pyvalid import __version__
+from pyvalid.errors import EngineError, InputError
+
+# Each is the function `command` in the module of that name, with underscores for hyphens.
+COMMANDS = ["validate", "inspect", "simulate", "fit", "summary", "crosscheck", "doctor"]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"pyvalid.cli.{cmd_name.replace('-', '_')}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, EngineError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt as interrupt:
+            click.echo("\n".join(["\nInterrupted.", *getattr(interrupt, "__notes__", [])]), err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="pyvalid")
+def main() -> None:
+    """Fit BASiCS to single-cell counts, and find out whether to trust the posterior."""

@@ -1,0 +1,75 @@
+"""Options that several commands share. Their names are the API's keyword arguments."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyvalid.engines import ENGINES
+
+type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+NOT_PASSED = 3
+
+
+def together(*options: Decorator) -> Decorator:
+    """One decorator that adds several options, in this order."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the options that the user did not set, so that the API's defaults are the only ones."""
+    return {name: value for name, value in options.items() if value is not None and value != {}}
+
+
+def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """Parse a repeatable NAME=VALUE option."""
+    parsed: dict[str, str] = {}
+    for text in values:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{text!r} is not of the form {param.metavar}.")
+        if name in parsed:
+            raise click.BadParameter(f"{name!r} is given twice.")
+        parsed[name] = value
+    return parsed
+
+
+def output(what: str, **settings: Any) -> Decorator:
+    """``--out`` and ``--force``."""
+    return together(
+        click.option("--out", type=click.Path(path_type=Path), help=what, show_default=True, **settings),
+        click.option("--force", is_flag=True, help="Replace earlier output."),
+    )
+
+
+model_options = together(
+    click.option("--regression/--no-regression", default=None, help="Regress log delta on log mu.  [default: on]"),
+    click.option("--contamination", type=float, metavar="EPS", help="Weight of the Gamma prior on delta, from 0 to 1."),
+    click.option("--prior", "priors", multiple=True, callback=pairs, metavar="NAME=VALUE", help="Set a prior."),
+    click.option("--preset", type=click.Choice(["paper"]), help="The priors of Li et al. (2021)."),
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(min=0), help="The same seed gives the same result.  [default: 0]"
+)
+engine_option = click.option("--engine", type=click.Choice(list(ENGINES)), help="The sampler.  [default: gibbs]")
+run_options = together(
+    click.option("--chains", type=int, help="Number of chains."),
+    click.option("--warmup", type=int, help="Tuning iterations of each chain."),
+    click.option("--draws", type=int, help="Stored draws of each chain. Without it, JAX engines run until converged."),
+    click.option("--thin", type=int, help="Iterations for each stored draw."),
+    click.option("--min-ess", type=float, help="Least bulk ESS that counts as converged.  [default: 400]"),
+    seed_option,
+    click.option("--jobs", type=int, help="How much runs at once.  [default: every core]"),
+    click.option("--progress/--quiet", default=None, help="Show progress.  [default: progress]"),
+)
+strict_option = click.option(
+    "--strict", is_flag=True, help=f"Exit with status {NOT_PASSED} unless the verdict is pass."
+)

@@ -1,0 +1,1 @@
+"""The counts record, its readers and its filters."""

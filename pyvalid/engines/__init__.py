@@ -1,0 +1,8 @@
+"""Engines turn a model, counts and settings into a Fit."""
+
+# Each module has a function `sample` of the type `settings.Engine`. They are named here and imported on use.
+ENGINES = {
+    "gibbs": "pyvalid.engines.gibbs",
+    "nuts": "pyvalid.engines.nuts",
+    "basics": "pyvalid.engines.basics",
+}

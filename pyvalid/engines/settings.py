@@ -1,0 +1,54 @@
+"""What every engine is asked to do, and the shape of an engine."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from pyvalid.data.counts import Counts
+from pyvalid.errors import InputError
+from pyvalid.models.model import Model
+from pyvalid.posterior.convergence import MIN_ESS
+from pyvalid.posterior.fit import Fit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to run an engine. None leaves the choice to the engine."""
+
+    chains: int | None = None
+    warmup: int | None = None
+    """Iterations of each chain that tune it and are thrown away."""
+    draws: int | None = None
+    """Stored draws of each chain. If it is given, the run has exactly this length."""
+    thin: int | None = None
+    """Iterations for each stored draw."""
+    min_ess: float = MIN_ESS
+    """The least bulk ESS that counts as converged. Without ``draws``, the JAX engines sample until they reach it."""
+    seed: int = 0
+    jobs: int | None = None
+    """How many chains run at once. The draws do not depend on it."""
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in {"chains": 1, "warmup": 0, "draws": 4, "thin": 1, "seed": 0, "jobs": 1}.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and value >= least):
+                raise InputError(f"--{name} must be a whole number of at least {least}, not {value!r}.")
+        if not 1 <= self.min_ess < float("inf"):
+            raise InputError(f"--min-ess must be a number of at least 1, not {self.min_ess!r}.")
+
+    @property
+    def workers(self) -> int:
+        """``jobs``, or the number of cores that this process may use."""
+        return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+    def generators(self, count: int) -> list[np.random.Generator]:
+        """Independent random streams that depend on the seed alone."""
+        return [np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(self.seed).spawn(count)]
+
+
+type Engine = Callable[[Model, Counts, Settings], Fit]
+"""Samples the posterior of a resolved model."""

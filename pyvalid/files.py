@@ -1,0 +1,75 @@
+"""Output that appears whole or not at all, and never replaces anything unasked."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pyvalid.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type PathLike = str | os.PathLike[str]
+
+
+def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
+    """Refuse an output path that cannot or must not be written. Call it before the work that fills it."""
+    target = Path(path)
+    if target.exists():
+        if target.is_dir() != folder:
+            found, wanted = ("file", "folder") if folder else ("folder", "file")
+            raise InputError(f"{target} is a {found}, but the output is a {wanted}. Choose another path.")
+        if not force and (not folder or any(target.iterdir())):
+            raise InputError(f"{target} already exists. Choose another path, or replace it with --force.")
+    home = _nearest_existing(target if folder else target.parent)
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {target}: {home} is not a folder that you may write to.")
+    return target
+
+
+@contextmanager
+def writing(path: PathLike, *, force: bool, folder: bool = False) -> Iterator[Path]:
+    """Yield a draft path, and move the draft to ``path`` once the block has ended well.
+
+    In a folder that already exists only the draft's own files are replaced, so ``--out . --force`` deletes nothing.
+    """
+    target = check_target(path, force=force, folder=folder)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".pyvalid-", dir=_nearest_existing(target, folder)) as scratch:
+            draft = Path(scratch) / f"draft{''.join(target.suffixes)}"
+            if folder:
+                draft.mkdir()
+            yield draft
+            check_target(target, force=force or Path(scratch).parent == target.absolute(), folder=folder)
+            _move(draft, target)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> None:
+    """Write a table and its index. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
+
+    def inert(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+    safe = table.rename(index=inert, columns=inert)
+    text = safe.select_dtypes(exclude=["number", "bool"]).columns
+    safe[text] = safe[text].map(inert)
+    safe.to_csv(path, index=any(name is not None for name in table.index.names), float_format="%.7g")
+
+
+def _nearest_existing(path: Path, itself: bool = True) -> Path:
+    path = path.absolute()
+    return next(place for place in ([path] if itself else []) + list(path.parents) if place.exists())
+
+
+def _move(draft: Path, target: Path) -> None:
+    if draft.is_dir() and target.is_dir():
+        for part in draft.iterdir():
+            _move(part, target / part.name)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(target)

@@ -1,0 +1,1 @@
+"""Models: priors, simulator, likelihood and NumPyro program."""

@@ -1,0 +1,126 @@
+"""Simulated data sets with their true parameters."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pyvalid.data.counts import Counts
+from pyvalid.errors import InputError
+from pyvalid.files import PathLike, writing
+from pyvalid.models.basics import Basics
+from pyvalid.models.model import Model, Values
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+# Simulation cannot take priors from data, and the default regression prior makes absurd data (|log delta| up to 50).
+TAME_REGRESSION = {"s2_beta": 0.25, "a_sigma2": 6.0, "b_sigma2": 2.0}
+# Without a preset the data resemble a plate experiment: no empty cells, and counts that span orders of magnitude.
+PLATE_LIKE = {"mu_mu": 2.5, "s2_mu": 1.5, "a_s": 10.0, "b_s": 20.0, "a_theta": 4.0, "b_theta": 20.0}
+_PLATE_LIKE_P_PHI = 10.0
+_MOST_ENTRIES = 2e8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """Counts, and the model and parameter values that made them."""
+
+    counts: Counts
+    truth: Values
+    model: Model
+
+    @classmethod
+    def draw(cls, model: Model, like: Counts, rng: np.random.Generator) -> "Simulation":
+        """One draw from the joint distribution of a resolved model."""
+        truth = model.draw_prior(like, rng)
+        return cls(model.draw_counts(truth, like, rng), truth, model)
+
+    def to_anndata(self) -> "AnnData":
+        """Cells by genes and spike-ins, with each true value as ``true_<name>`` in ``var``, ``obs`` or ``uns``."""
+        import anndata
+
+        counts = self.counts
+        genes, cells = pd.DataFrame(index=counts.genes), counts.cell_table.assign(batch=pd.Categorical(counts.batch))
+        rest: dict[str, Any] = {"model": json.dumps(self.model.describe())}
+        for name, value in self.truth.items():
+            {("gene",): genes, ("cell",): cells}.get(self.model.parameters[name].dims, rest)[f"true_{name}"] = value
+        features = pd.concat([genes, counts.molecules.to_frame()]) if counts.has_spikes else genes
+        matrix = sparse.vstack([counts.matrix, sparse.csr_array(counts.spike_counts)]).T.tocsr()
+        return anndata.AnnData(matrix, obs=cells, var=features, uns=rest)
+
+    def save(self, path: PathLike, *, force: bool = False) -> Path:
+        """Write an ``.h5ad`` file."""
+        if Path(path).suffix != ".h5ad":
+            raise InputError(f"A simulation is saved as an .h5ad file, so {path} needs that ending.")
+        with writing(path, force=force) as draft:
+            self.to_anndata().write_h5ad(draft)
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return f"Simulated from {self.model}: {self.counts}."
+
+
+def simulation_model(
+    *,
+    spikes: bool,
+    regression: bool = True,
+    contamination: float = 0.0,
+    priors: Mapping[str, Any] | None = None,
+    preset: str | None = None,
+) -> Basics:
+    """A BASiCS model none of whose priors depend on data. ``priors`` override every default here."""
+    chosen: dict[str, Any] = {}
+    if preset is None:
+        chosen |= PLATE_LIKE | ({"p_phi": _PLATE_LIKE_P_PHI} if spikes else {})
+    chosen |= {**(TAME_REGRESSION if regression else {}), **(priors or {})}
+    model = Basics.from_options(
+        spikes=spikes, regression=regression, contamination=contamination, priors=chosen, preset=preset
+    )
+    centres, reach = np.asarray(model.priors.mu_mu), 2.5 * np.sqrt(model.priors.s2_mu)
+    derived = {"c_min": centres.min() - reach, "c_max": centres.max() + reach, "constraint": centres.mean()}
+    unset = {name: derived[name] for name, value in model.describe()["priors"].items() if value is None}
+    return Basics(spikes, regression, contamination, model.priors.updated(unset))
+
+
+def blank_design(
+    model: Basics, rng: np.random.Generator, *, genes: int, cells: int, spikes: int, batches: int
+) -> Counts:
+    """An experiment with no counts yet: batches of equal size, and spike-in molecules drawn like mu."""
+    if min(genes, batches, spikes + 1) < 1 or cells < max(2, batches):
+        raise InputError("A simulation needs a gene, two cells, a cell for each batch, and 0 or more spike-ins.")
+    if (genes + spikes) * cells > _MOST_ENTRIES:
+        raise InputError(
+            f"{genes:,} genes by {cells:,} cells is past the limit of {_MOST_ENTRIES:,.0f} simulated counts."
+        )
+    return Counts.from_arrays(
+        sparse.csr_array((genes, cells)),
+        batch=np.arange(cells) * batches // cells + 1,
+        molecules=rng.lognormal(np.mean(np.asarray(model.priors.mu_mu)), np.sqrt(model.priors.s2_mu), spikes),
+    )
+
+
+def simulate(
+    *,
+    genes: int = 100,
+    cells: int = 50,
+    spikes: int = 10,
+    batches: int = 1,
+    regression: bool = True,
+    contamination: float = 0.0,
+    priors: Mapping[str, Any] | None = None,
+    preset: str | None = None,
+    seed: int = 0,
+) -> Simulation:
+    """Draw parameters from the prior and counts from the model. ``spikes=0`` gives the model without spike-ins."""
+    model = simulation_model(
+        spikes=spikes > 0, regression=regression, contamination=contamination, priors=priors, preset=preset
+    )
+    rng = np.random.default_rng(seed)
+    like = blank_design(model, rng, genes=genes, cells=cells, spikes=spikes, batches=batches)
+    return Simulation.draw(model.resolve(like), like, rng)

@@ -1,0 +1,1 @@
+"""The Fit record, its file and its diagnostics."""

@@ -1,0 +1,129 @@
+"""Rank-normalised bulk ESS and R-hat (Vehtari et al. 2021) for many parameters at once.
+
+ArviZ computes the same numbers one parameter at a time, which takes longer than sampling a real data set.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+# Parameters are taken in blocks of about this many values, which stay in the processor's cache.
+_BLOCK = 2**17
+_FIRST_LAGS = 12
+
+
+def bulk_ess_and_rhat(draws: NDArray, *, workers: int = 1) -> tuple[NDArray, NDArray]:
+    """Both diagnostics of ``draws`` (chain, draw, ...). They are NaN for a constant or one with a missing value."""
+    chains, length, *shape = draws.shape
+    flat = draws.reshape(chains, length, -1)
+    step = max(1, _BLOCK // (chains * length))
+    with ThreadPoolExecutor(workers) as pool:
+        parts = pool.map(lambda start: _diagnose(flat[:, :, start : start + step]), range(0, flat.shape[2], step))
+        ess, rhat = np.concatenate(list(parts), axis=1)
+    return ess.reshape(shape), rhat.reshape(shape)
+
+
+def split_chains(draws: NDArray) -> NDArray:
+    """(chain, draw, parameter) to (parameter, half chain, draw). An odd chain loses its middle draw."""
+    half = draws.shape[1] // 2
+    halves = np.concatenate([draws[:, :half], draws[:, -half:]])
+    return np.ascontiguousarray(halves.transpose(2, 0, 1))
+
+
+def effective_size(series: NDArray) -> NDArray:
+    """ESS of the mean of each (parameter, chain, draw) series, by Geyer's initial monotone sequence."""
+    _, chains, length = series.shape
+    centred, within, pooled = _variances(series)
+    time = np.empty(len(series))
+    todo, lags = np.arange(len(series)), _FIRST_LAGS
+    while todo.size:  # most series need a few lags, and only the others pay for more
+        lags = min(lags, max(2, (length - 1) // 2 * 2))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            rho = 1 - (within[todo, None] - _autocovariance(centred, lags)) / pooled[todo, None]
+        rho[:, 0] = 1
+        pairs = rho[:, 0::2] + rho[:, 1::2]
+        stops = ~(pairs > 0)
+        stops[:, -1] |= lags >= length - 2
+        stop, rows = stops.argmax(axis=1), np.arange(len(todo))
+        kept = np.where(np.arange(lags // 2) < stop[:, None], np.minimum.accumulate(pairs, axis=1), 0)
+        last = np.where(pairs[rows, stop] >= 0, rho[rows, 2 * stop], np.maximum(rho[rows, 2 * stop], 0))
+        time[todo] = 2 * kept.sum(axis=1) - 1 + last
+        open_ended = ~stops.any(axis=1)
+        todo, centred, lags = todo[open_ended], centred[open_ended], 3 * lags
+    total = chains * length
+    return np.where(pooled > 0, total / np.maximum(time, 1 / np.log10(total)), np.nan)
+
+
+def _diagnose(draws: NDArray) -> NDArray:
+    series = split_chains(draws)
+    flat = series.reshape(len(series), -1)
+    bulk, ordered = _normal_scores(flat)
+    middle = flat.shape[1] // 2
+    tail, _ = _normal_scores(np.abs(flat - (ordered[:, middle - 1, None] / 2 + ordered[:, middle, None] / 2)))
+    bulk, tail = bulk.reshape(series.shape), tail.reshape(series.shape)
+    usable = np.isfinite(ordered[:, [0, -1]]).all(axis=1) & (ordered[:, 0] < ordered[:, -1])
+    return np.where(usable, [effective_size(bulk), np.fmax(_rhat(bulk), _rhat(tail))], np.nan)
+
+
+def _normal_scores(rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Replace each row's values by the normal quantiles of their average ranks; also give the sorted rows."""
+    count, size = rows.shape
+    offsets = np.arange(count)[:, None] * size
+    order = (_argsort(rows) + offsets).ravel()
+    ordered = rows.ravel().take(order)
+    changes = np.ones(rows.size + 1, dtype=bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=changes[1:-1])
+    changes[::size] = True
+    edges = np.flatnonzero(changes)
+    twice_rank = np.repeat(edges[:-1] + edges[1:], np.diff(edges)).reshape(count, size) - 2 * offsets
+    scores = np.empty(rows.size, dtype=np.float32)
+    scores[order] = _score_table(size).take(twice_rank.ravel())
+    return scores.reshape(count, size), ordered.reshape(count, size)
+
+
+def _argsort(rows: NDArray) -> NDArray:
+    if rows.dtype != np.float32:
+        return rows.argsort(axis=1)
+    # A plain sort is three times as fast as argsort. Widening a float32 leaves 29 zero bits to carry its position.
+    keys = rows.astype(np.float64)
+    bits = keys.view(np.int64)
+    bits |= np.arange(rows.shape[1])
+    if not np.isfinite(rows).all():
+        return rows.argsort(axis=1)
+    keys.sort(axis=1)
+    return bits & (2**29 - 1)
+
+
+@lru_cache(maxsize=8)
+def _score_table(size: int) -> NDArray:
+    ranks = (np.arange(2 * size) + 1) / 2
+    return special.ndtri((ranks - 3 / 8) / (size + 1 / 4)).astype(np.float32)
+
+
+def _variances(series: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The series about each chain's mean, the variance within chains, and the estimate that pools in that between."""
+    length = series.shape[2]
+    means = series.mean(axis=2, keepdims=True)
+    centred = series - means
+    within = np.vecdot(centred, centred).mean(axis=1, dtype=float) / (length - 1)
+    return centred, within, within * (length - 1) / length + means[:, :, 0].var(axis=1, ddof=1)
+
+
+def _rhat(series: NDArray) -> NDArray:
+    _, within, pooled = _variances(series)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.sqrt(pooled / within)
+
+
+def _autocovariance(centred: NDArray, lags: int) -> NDArray:
+    """(parameter, lag), averaged over the chains."""
+    length = centred.shape[2]
+    if lags <= 3 * _FIRST_LAGS:
+        sums = np.stack([np.vecdot(centred[:, :, lag:], centred[:, :, : length - lag]) for lag in range(lags)], axis=2)
+        return sums.mean(axis=1, dtype=float) / length
+    size = 1 << (length + lags).bit_length()
+    power = (np.abs(np.fft.rfft(centred, size)) ** 2).mean(axis=1, dtype=float)
+    return np.fft.irfft(power, size)[:, :lags] / length
