@@ -17,6 +17,7 @@ _PUBLIC = {
     "crosscheck": "checks.crosscheck",
     "filter_counts": "data.filters",
     "fit": "engines.fitting",
+    "inspect": "data.inspection",
     "load_fit": "posterior.fit",
     "read_counts": "data.read",
     "simulate": "models.simulation",

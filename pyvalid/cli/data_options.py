@@ -1,0 +1,42 @@
+"""Options for reading and filtering counts. Their names are the keywords of ``prepare_counts``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyvalid.cli.options import Decorator, pairs, together
+
+
+def _table(name: str, what: str) -> Decorator:
+    return click.option(name, type=click.Path(path_type=Path), metavar="TABLE", help=what)
+
+
+def _dilution(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    """Accept 50000, 2e-5, 1:50000 and 1/50000."""
+    return text and click.FLOAT.convert(text.removeprefix("1:").removeprefix("1/"), param, ctx)
+
+
+read_options = together(
+    _table("--spike-ins", "Each spike-in's name and molecules per cell."),
+    _table("--spike-counts", "The spike-ins' counts, if they are not rows of COUNTS."),
+    _table("--ercc-table", "The vendor's ERCC concentrations, in place of --spike-ins."),
+    click.option("--ercc-mix", type=click.IntRange(1, 2), metavar="1|2", help="The ERCC mix that was used."),
+    click.option("--ercc-dilution", callback=_dilution, metavar="1:N", help="The dilution of the ERCC mix."),
+    click.option("--ercc-volume", type=float, metavar="MICROLITRES", help="Diluted mix added to each cell."),
+    click.option("--no-spikes", is_flag=True, default=None, help="Leave the spike-ins out."),
+    _table("--cell-table", "A table with a row for each cell, for --batch and --where."),
+    click.option("--batch", metavar="COLUMN", help="The column that holds each cell's batch."),
+    click.option("--where", multiple=True, callback=pairs, metavar="COLUMN=VALUE", help="Keep only these cells."),
+    click.option("--layer", metavar="NAME", help="The layer or assay that holds the raw counts; 'raw' for .raw."),
+    click.option("--transpose/--no-transpose", default=None, help="Swap genes and cells.  [default: by their names]"),
+)
+filter_options = together(
+    click.option("--no-filter", is_flag=True, default=None, help="Keep every gene and cell."),
+    click.option("--min-cells", type=int, help="Cells that a gene must be seen in.  [default: 2]"),
+    click.option("--min-detected", type=float, help="Share of cells that a gene must be seen in.  [default: 0.01]"),
+    click.option("--min-mean", type=float, help="Mean count that a gene must have.  [default: 0]"),
+    click.option("--min-cell-counts", type=int, help="Gene counts that a cell must have.  [default: 1]"),
+    click.option("--filter-by", metavar="COLUMN", help="Keep the genes that pass in every group of this column."),
+)
+data_options = together(read_options, filter_options)

@@ -1,0 +1,23 @@
+"""``pyvalid inspect``."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyvalid.cli.data_options import read_options
+from pyvalid.cli.options import given
+
+
+@click.command("inspect")
+@click.argument("counts", type=click.Path(path_type=Path))
+@read_options
+@click.option("--no-filter", is_flag=True, expose_value=False, hidden=True)  # So that a fit's options can be pasted.
+@click.option("--json", "as_json", is_flag=True, help="Print the sizes as JSON.")
+def command(counts: Path, as_json: bool, **options: Any) -> None:
+    """Show what is read from COUNTS, before filtering."""
+    from pyvalid.data.inspection import inspect
+
+    found = inspect(counts, **given(options))
+    click.echo(json.dumps(found.to_dict(), indent=2) if as_json else repr(found))

@@ -1,0 +1,124 @@
+"""Removing the genes and cells that say too little, with an account of what went and why."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.data import cells
+from pyvalid.data.assay import amount
+from pyvalid.data.counts import Counts
+from pyvalid.errors import InputError, some
+from pyvalid.files import PathLike, write_csv, writing
+
+_PAPER_TOTAL = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Filtered:
+    """The counts that a filter kept, and what it removed."""
+
+    counts: Counts
+    removed: pd.DataFrame
+    """A row for each thing removed: its ``kind`` (gene, cell or spike-in), its ``name`` and the ``reason``."""
+
+    def lines(self) -> list[str]:
+        """One sentence for each reason."""
+        return [
+            f"Removed {amount(len(rows), kind)} {reason}: {some(rows['name'], 3)}."
+            for (kind, reason), rows in self.removed.groupby(["kind", "reason"], sort=False)
+        ]
+
+    def save(self, path: PathLike, *, force: bool = False) -> Path:
+        """Write ``removed`` as CSV."""
+        with writing(path, force=force) as draft:
+            write_csv(self.removed, draft)
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.lines(), f"Kept {self.counts}."])
+
+
+class _Sieve:
+    """Counts that shrink, and the record of it."""
+
+    def __init__(self, counts: Counts) -> None:
+        self.counts = counts
+        self.removed: list[tuple[str, str, str]] = []
+
+    def remove(self, kind: str, unwanted: NDArray[np.bool_], reason: str) -> None:
+        if unwanted.any():
+            axis, names = {
+                "gene": ("genes", self.counts.genes),
+                "cell": ("cells", self.counts.cells),
+                "spike-in": ("spikes", self.counts.molecules.index),
+            }[kind]
+            self.removed += [(kind, name, reason) for name in names[unwanted]]
+            self.counts = self.counts.select(**{axis: ~unwanted})
+
+    def remove_cells(self, least: int, *, need_spikes: bool) -> None:
+        reason = "with no gene counts" if least == 1 else f"with fewer than {least:,} gene counts"
+        self.remove("cell", self.counts.matrix.sum(axis=0) < least, reason)
+        if need_spikes:
+            self.remove("cell", self.counts.spike_counts.sum(axis=0) == 0, "with no spike-in counts")
+
+    def result(self) -> Filtered:
+        return Filtered(self.counts, pd.DataFrame(self.removed, columns=["kind", "name", "reason"], dtype=str))
+
+
+def filter_counts(
+    counts: Counts,
+    *,
+    min_cells: int = 2,
+    min_detected: float = 0.01,
+    min_mean: float = 0.0,
+    min_cell_counts: int = 1,
+    filter_by: str | None = None,
+) -> Filtered:
+    """Remove cells and genes with too few counts, again and again until all that are left pass.
+
+    A cell needs ``min_cell_counts`` gene counts and, if there are spike-ins, a spike-in count. A gene needs a count in
+    ``min_cells`` cells and in the share ``min_detected`` of them, and a mean count of ``min_mean``. With ``filter_by``,
+    a column of the cell table, it needs that in each group, so that groups that will be compared keep the same genes.
+    Spike-ins all stay: one with no counts is evidence that capture was low.
+    """
+    if not isinstance(counts, Counts):
+        raise InputError(f"filter_counts takes Counts, not {type(counts).__name__}. Call read_counts first.")
+    if not (min_cells >= 0 and min_mean >= 0 and min_cell_counts >= 0 and 0 <= min_detected <= 1):
+        raise InputError("The filter's thresholds cannot be negative, and --min-detected is a share from 0 to 1.")
+    sieve = _Sieve(counts)
+    while True:
+        before = sieve.counts
+        sieve.remove_cells(min_cell_counts, need_spikes=counts.has_spikes)
+        for group, members in _groups(sieve.counts, filter_by).items():
+            size = int(members.sum())
+            least = max(min_cells, int(np.ceil(round(min_detected * size, 9))))
+            detected = sieve.counts.matrix.sign() @ members
+            sieve.remove("gene", detected < least, f"seen in fewer than {amount(least, 'cell')}{group}")
+            if min_mean:
+                means = sieve.counts.matrix @ members / size
+                sieve.remove("gene", means < min_mean, f"with a mean count below {min_mean:g}{group}")
+        if sieve.counts is before or not len(sieve.counts.genes):
+            return sieve.result()
+
+
+def filter_as_paper(counts: Counts) -> Filtered:
+    """The preprocessing of Li et al. (2021): keep genes and spike-ins with a total above 5, then cells with both.
+
+    It makes one pass, as theirs does, so a gene may end with a smaller total.
+    """
+    sieve, reason = _Sieve(counts), f"with a total of {_PAPER_TOTAL} or less"
+    sieve.remove("gene", counts.matrix.sum(axis=1) <= _PAPER_TOTAL, reason)
+    sieve.remove("spike-in", counts.spike_counts.sum(axis=1) <= _PAPER_TOTAL, reason)
+    sieve.remove_cells(1, need_spikes=counts.has_spikes)
+    return sieve.result()
+
+
+def _groups(counts: Counts, column: str | None) -> dict[str, NDArray[np.bool_]]:
+    """Each group's cells, under the words that end a reason."""
+    if column is None:
+        return {"": np.ones(len(counts.cells), dtype=bool)} if len(counts.cells) else {}
+    labels = cells.labels(cells.columns_of(counts), column)
+    return {f" where {column}={label}": labels == label for label in pd.unique(labels)}

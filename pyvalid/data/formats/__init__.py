@@ -1,0 +1,66 @@
+"""One module for each container. A reader is imported only when it is needed."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pyvalid.data.assay import Assay
+from pyvalid.data.counts import Counts
+from pyvalid.data.delimited import existing
+from pyvalid.data.formats import memory
+from pyvalid.errors import InputError
+
+# Each module has a function `read(path, layer)`. Any other ending is taken for delimited text.
+_READERS = {
+    ".h5ad": "h5ad",
+    ".h5": "tenx",
+    ".hdf5": "tenx",
+    ".mtx": "tenx",
+    ".rds": "sce",
+    ".rda": "sce",
+    ".rdata": "sce",
+}
+_EXPORT_FIRST = {
+    ".xlsx": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
+    ".ods": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
+    ".loom": "a loom file. Convert it to .h5ad with anndata",
+    ".zarr": "a Zarr store. Convert it to .h5ad with anndata",
+    ".zip": "an archive. Unpack it first",
+    ".tar": "an archive. Unpack it first",
+    ".tgz": "an archive. Unpack it first",
+    ".nc": "a netCDF file, such as a fit. Give the counts instead",
+}
+
+
+def load(source: Any, layer: str | None = None) -> Assay:
+    """Read a path, an AnnData, a DataFrame or Counts, without checking the values or the names."""
+    if isinstance(source, str | os.PathLike):
+        path = existing(source)
+        assay = import_module(f"{__name__}.{_reader(path)}").read(path, layer)
+    elif isinstance(source, Counts):
+        assay = memory.from_counts(source, layer)
+    elif isinstance(source, pd.DataFrame):
+        assay = memory.from_frame(source, layer)
+    elif "anndata" in sys.modules and isinstance(source, sys.modules["anndata"].AnnData):
+        assay = memory.from_anndata(source, layer)
+    else:
+        raise InputError(
+            f"Cannot read counts from an object of type {type(source).__name__}. "
+            "Give a path, an AnnData, or a DataFrame with a row for each gene."
+        )
+    return assay
+
+
+def _reader(path: Path) -> str:
+    name = path.name.lower()
+    ending = Path(name.removesuffix(".gz")).suffix
+    if ending in _EXPORT_FIRST:
+        raise InputError(f"{path} is {_EXPORT_FIRST[ending]}.")
+    reader = "tenx" if path.is_dir() else _READERS.get(ending, "text")
+    if name.endswith((".h5ad.gz", ".h5.gz")):
+        raise InputError(f"{path} is a compressed HDF5 file. Unpack it first, with gunzip.")
+    return reader

@@ -1,0 +1,31 @@
+"""What the two HDF5 formats share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+from scipy import sparse
+
+from pyvalid.errors import InputError
+
+
+@contextmanager
+def open_hdf5(path: Path, what: str) -> Iterator[h5py.File]:
+    """Open a file that should be ``what``, and explain whatever goes wrong while it is read."""
+    try:
+        with h5py.File(path, "r") as file:
+            yield file
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot read {path} as {what}. It may be cut short, or another kind of file ({error})."
+        ) from error
+
+
+def compressed(group: h5py.Group, kind: type[sparse.sparray], shape: tuple[int, ...]) -> sparse.sparray:
+    """A CSR or CSC matrix from its three arrays."""
+    matrix = kind((group["data"][()], group["indices"][()], group["indptr"][()]), shape=shape)
+    matrix.check_format(full_check=True)  # SciPy would write out of bounds on a damaged index.
+    return matrix

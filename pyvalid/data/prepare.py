@@ -1,0 +1,59 @@
+"""``prepare_counts``: read, filter and describe, as every command that fits does first."""
+
+from inspect import signature
+from typing import Any
+
+from pyvalid.data import cells
+from pyvalid.data.assay import Tell, amount
+from pyvalid.data.counts import Counts
+from pyvalid.data.filters import filter_counts
+from pyvalid.data.quality import cell_lines, spike_lines
+from pyvalid.data.read import read_counts
+from pyvalid.errors import InputError, some
+
+FILTER_OPTIONS = tuple(signature(filter_counts).parameters)[1:]
+READ_OPTIONS = tuple(
+    name for name in signature(read_counts).parameters if name not in ("source", "need_molecules", "tell")
+)
+
+
+def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **options: Any) -> Counts:
+    """Counts that can be fitted. The options are those of ``read_counts`` and ``filter_counts``."""
+    if unknown := [name for name in options if name not in READ_OPTIONS + FILTER_OPTIONS]:
+        known = ", ".join([*READ_OPTIONS, "no_filter", *FILTER_OPTIONS])
+        raise InputError(f"There is no option called {some(unknown)}. The options for the data are: {known}.")
+    thresholds = {name: options.pop(name) for name in FILTER_OPTIONS if name in options}
+    if no_filter and thresholds:
+        raise InputError(f"--no-filter cannot go with --{next(iter(thresholds)).replace('_', '-')}. Leave one out.")
+
+    # A joint filter has to see every group, so the choice of one group waits until after it.
+    group, last = thresholds.get("filter_by"), {}
+    if group in (options.get("where") or ()):
+        options["where"] = dict(options["where"])
+        last = {group: options["where"].pop(group)}
+    counts = read_counts(source, tell=tell, **options)
+    tell(f"Read {counts}.")
+    _check_fittable(counts, "Check the file and the data options.")
+    if not no_filter:
+        if counts.has_spikes and not counts.spike_counts.any():
+            raise InputError("No spike-in has a count in any cell. Fit without them, with --no-spikes.")
+        filtered = filter_counts(counts, **thresholds)
+        kept = filtered.counts
+        _check_fittable(kept, " ".join([*filtered.lines(), "Lower the filter's thresholds, or give --no-filter."]))
+        if last:
+            kept = kept.select(cells=cells.matching(cells.columns_of(kept), last))
+        if kept is not counts:
+            for line in [*filtered.lines(), f"Kept {kept}."]:
+                tell(line)
+        counts = kept
+    for line in spike_lines(counts) + cell_lines(counts):
+        tell(line)
+    return counts
+
+
+def _check_fittable(counts: Counts, advice: str) -> None:
+    if not len(counts.genes) or len(counts.cells) < 2:
+        left = f"{amount(len(counts.genes), 'gene')} and {amount(len(counts.cells), 'cell')}"
+        raise InputError(f"A fit needs at least one gene and two cells, but has {left}. {advice}")
+    if not counts.matrix.nnz:
+        raise InputError(f"Every gene's count is zero in every cell, so there is nothing to fit. {advice}")

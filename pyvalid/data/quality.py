@@ -1,0 +1,95 @@
+"""What a user should know about counts before fitting them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyvalid.data.assay import amount
+from pyvalid.data.counts import ONE_BATCH, Counts
+from pyvalid.errors import some
+
+_LEAST_CORRELATION = 0.7
+_FEW_SPIKE_COUNTS = 10
+_SHALLOW = 0.1
+_SAME_TOTALS_CV = 0.01
+_MANY_CELLS = 20
+
+
+@dataclass(frozen=True)
+class SpikeQuality:
+    """How well the spike-ins measure each cell's capture."""
+
+    detected: int
+    """Spike-ins with a count in any cell."""
+    median_count: float
+    """Of the cells' spike-in totals."""
+    capture: float
+    """``median_count`` over the molecules added: counts for each molecule."""
+    correlation: float
+    """Of log mean count with log molecules, over the detected spike-ins. NaN if it is undefined."""
+
+    @classmethod
+    def of(cls, counts: Counts) -> "SpikeQuality":
+        means, molecules = counts.spike_counts.mean(axis=1), counts.molecules.to_numpy()
+        seen = means > 0
+        logs = np.log([means[seen], molecules[seen]])
+        defined = seen.sum() >= 3 and (np.ptp(logs, axis=1) > 0).all()
+        median = float(np.median(counts.spike_counts.sum(axis=0)))
+        correlation = float(np.corrcoef(logs)[0, 1]) if defined else np.nan
+        return cls(int(seen.sum()), median, float(median / molecules.sum()), correlation)
+
+
+def spike_lines(counts: Counts) -> list[str]:
+    """The spike-ins' quality in one line, then a line for each doubt about them."""
+    if not counts.has_spikes:
+        return []
+    quality = SpikeQuality.of(counts)
+    facts = [
+        f"{quality.detected} of {len(counts.molecules)} detected",
+        f"median {quality.median_count:,.0f} counts a cell",
+    ]
+    if np.isfinite(quality.capture):
+        facts.append(
+            f"capture {100 * quality.capture:,.3g}%"
+            if quality.capture <= 1
+            else f"{quality.capture:,.1f} counts a molecule"
+        )
+    if np.isfinite(quality.correlation):
+        facts.append(f"correlation with molecules {quality.correlation:.2f} (log scale)")
+    doubts = {
+        "The spike-ins' counts follow their molecules poorly. Check the names and the mix.": quality.correlation
+        < _LEAST_CORRELATION,
+        "There are more spike-in counts than molecules. For UMI counts, check the dilution and volume.": quality.capture
+        > 1,
+        "The spike-ins have too few counts to measure a cell's capture well. Consider --no-spikes.": quality.median_count
+        < _FEW_SPIKE_COUNTS,
+    }
+    return [f"Spike-ins: {', '.join(facts)}.", *(f"Warning: {doubt}" for doubt, holds in doubts.items() if holds)]
+
+
+def cell_lines(counts: Counts) -> list[str]:
+    """A line for each doubt about the cells."""
+    lines, totals = [], counts.matrix.sum(axis=0)
+    if len(totals) >= _MANY_CELLS and totals.std() < _SAME_TOTALS_CV * totals.mean():
+        lines.append(
+            "Warning: All cells have nearly the same total. Counts that were normalised and rounded will mislead."
+        )
+    shallow = totals < _SHALLOW * np.median(totals)
+    if shallow.any():
+        lines.append(
+            f"Found {amount(shallow.sum(), 'cell')} with under a tenth of the median total of {np.median(totals):,.0f}: "
+            f"{some(counts.cells[shallow], 3)}. --min-cell-counts removes such cells."
+        )
+    if (counts.batch == ONE_BATCH).all():
+        unused = [
+            name
+            for name, column in counts.cell_table.items()
+            if str(name).lower() in ("batch", "batchinfo") and column.nunique() > 1
+        ]
+        lines += [
+            f"The cells are taken as one batch. To use their column {name!r}, give --batch {name}."
+            for name in unused[:1]
+        ]
+    elif len(lone := counts.batches[np.bincount(counts.batch_codes) == 1]):
+        lines.append(f"Warning: A batch of one cell says nothing about its theta: {some(lone)}.")
+    return lines
