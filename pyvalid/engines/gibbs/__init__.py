@@ -1,0 +1,76 @@
+"""Engine ``gibbs``: an exact Metropolis-within-Gibbs sampler for BASiCS. docs/samplers.md explains its design."""
+
+import time
+from dataclasses import replace
+from itertools import islice
+
+import jax
+import numpy as np
+
+from pyvalid.data.counts import Counts
+from pyvalid.engines.chains import CHAINS, Runner
+from pyvalid.engines.gibbs.sampler import Chain, Sampler
+from pyvalid.engines.gibbs.state import State
+from pyvalid.engines.settings import Settings
+from pyvalid.errors import EngineError, InputError
+from pyvalid.models.basics import Basics
+from pyvalid.models.guess import Guess
+from pyvalid.models.model import Model
+from pyvalid.posterior.fit import Fit, Run
+
+# Warm-up refits the proposals after each of these shares of its sweeps, from all chains' draws in that share.
+_WINDOWS = np.array([1, 1, 2, 3, 5]) / 12
+# Of a long window, this many sweeps a chain are enough to fit to.
+_MOST_REMEMBERED = 250
+
+
+def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
+    """Sample the posterior of a resolved BASiCS model."""
+    if not isinstance(model, Basics):
+        raise InputError("The engine gibbs fits BASiCS only. Use the engine nuts for other models.")
+    began = time.perf_counter()
+    with Runner("gibbs", settings) as runner:
+        chains, warmup = _warm_up(model, counts, settings, runner)
+        small = chains[0].sampler.small
+        draws, thin, convergence = runner.collect(chains, per_ess=8 if small else 5)
+    run = Run(engine="gibbs", seed=settings.seed, warmup=warmup, thin=thin, seconds=time.perf_counter() - began)
+    return Fit.from_arrays(draws, model, counts, run, convergence=convergence)
+
+
+def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) -> tuple[list[Chain], int]:
+    guess, generators = Guess.of(model, counts), settings.generators(settings.chains or CHAINS)
+    for _ in range(3):
+        sampler = Sampler.build(model, counts, guess)
+        layout = sampler.layout
+        chains = [Chain(sampler, State.at(guess.scattered(model, rng), model, layout), rng) for rng in generators]
+        asked = settings.warmup if settings.warmup is not None else max(120, 480 // len(chains)) * (1 + sampler.small)
+        windows = np.diff(np.ceil(asked * _WINDOWS.cumsum().round(9) / sampler.stride).astype(int), prepend=0)
+        runner.expect(windows.sum() * sampler.stride * len(chains), "compiling")
+        sampler.compile(chains[0].state)
+        history = None
+        for strides in windows[windows > 0]:
+            history = _run_window(chains, strides, runner)
+            sampler.tuning = sampler.tuning.refit(history, model)
+        if history is None:
+            return chains, 0
+        kappa = (history.kappa - sampler.tuning.average_kappa(history))[:, layout.slot]
+        if layout.suits(counts.matrix, kappa.mean(axis=0), kappa.std(axis=0)):
+            return chains, int(windows.sum() * sampler.stride)
+        # The first estimates were too far out for the interpolation grid, so start again from better ones.
+        last = {name: values[-1] for name, values in history.values(model, counts, layout).items()}
+        guess = replace(guess.moved_to(last, model, counts), kappa_sd=np.maximum(guess.kappa_sd, kappa.std(axis=0)))
+    raise EngineError("The cells' size factors did not settle in warm-up. Give a longer --warmup.")
+
+
+def _run_window(chains: list[Chain], strides: int, runner: Runner) -> State:
+    def run(chain: Chain) -> list[State]:
+        kept = []
+        for index, history in enumerate(islice(chain.strides(), strides)):
+            runner.tick(len(history.mu), "warming up")
+            if (strides - index) * len(history.mu) <= _MOST_REMEMBERED:
+                kept.append(history)
+        return kept
+
+    return jax.tree.map(
+        lambda *parts: np.concatenate(parts), *(part for kept in runner.map(run, chains) for part in kept)
+    )

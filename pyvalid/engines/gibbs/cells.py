@@ -1,0 +1,130 @@
+"""Updates of the cells, of theta and of the common scale, given the genes."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
+from pyvalid.engines.gibbs.proposals import StepNoise, propose
+from pyvalid.engines.gibbs.state import State
+from pyvalid.engines.gibbs.tuning import Tuning
+from pyvalid.models.density import Density, log_gamma_density
+
+_REPEATS = 3
+
+
+class CellNoise(NamedTuple):
+    step: StepNoise
+    theta: StepNoise
+    uniform: Array
+    phi_total: Array
+    """Gamma variates for the sum that the Dirichlet divides out."""
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, sweeps: int, concentration: float, tuning: Tuning) -> Self:
+        repeats = (sweeps, _REPEATS)
+        steps = (StepNoise.draw(rng, repeats, proposal) for proposal in (tuning.cells, tuning.theta))
+        return cls(*steps, rng.random((*repeats, 2)), rng.standard_gamma(concentration, repeats))  # type: ignore[call-arg,arg-type]
+
+
+class _Carry(NamedTuple):
+    """The state, with the terms of its density that the steps below reuse."""
+
+    state: State
+    likelihood: Array
+    capture: Array
+    delta_prior: Array
+
+
+def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNoise, level_noise: StepNoise) -> State:
+    """Alternate between every cell's (phi, nu, s) and theta. Then, with spike-ins, move the common scale."""
+    average = tuning.average_mu(state)
+    # Against the genes' average, the likelihood stays valid when the common scale moves.
+    likelihood = density.likelihood.of_cells(state.mu - average, state.delta, state.kappa + average)
+    mask = density.likelihood.cell_mask
+
+    def capture(state: State) -> Array:
+        return density.capture(state.nu, state.s, state.theta)
+
+    def delta_prior(state: State) -> Array:
+        """The part of delta's prior that the common scale changes."""
+        if density.spikes and density.regression:
+            return density.epsilon_prior(state.delta - state.trend, state.sigma2).sum()
+        return jnp.zeros(())
+
+    def step_cells(carry: _Carry, noise: CellNoise) -> _Carry:
+        state = carry.state
+        (product, s, *nu), hurdle = propose(tuning.cell_coordinates(state, density.spikes), tuning.cells, noise.step)
+        kappa = product - tuning.average_mu(state)
+        moved = state._replace(kappa=kappa, s=s, nu=nu[0] if nu else kappa)
+        proposed = carry._replace(state=moved, likelihood=likelihood(product), capture=capture(moved))
+        margin = proposed.likelihood - carry.likelihood + proposed.capture - carry.capture - hurdle
+        margin = jnp.where(mask > 0, margin, -jnp.inf)
+        if not density.spikes:
+            return choose(margin > 0, proposed, carry)
+
+        accept, excess = _accept_in_turn(state, moved, margin, density, noise)
+        proposed = choose(accept, proposed, carry)
+        moved = move_mu(proposed.state, state.mu + excess, density)._replace(kappa=proposed.state.kappa - excess)
+        proposed = proposed._replace(state=moved, delta_prior=delta_prior(moved))
+        return choose(proposed.delta_prior - carry.delta_prior > jnp.log(noise.uniform[1]), proposed, carry)
+
+    def step_theta(carry: _Carry, noise: StepNoise) -> _Carry:
+        state = carry.state
+        (theta,), hurdle = propose([state.theta], tuning.theta, noise)
+        fresh = capture(state._replace(theta=theta))
+        change = jnp.where(density.membership > 0, (fresh - carry.capture)[None, :], 0.0).sum(axis=1)
+        accept = change + density.theta_prior(theta) - density.theta_prior(state.theta) > hurdle
+        return carry._replace(
+            state=state._replace(theta=jnp.where(accept, theta, state.theta)),
+            capture=jnp.where(accept @ density.membership > 0, fresh, carry.capture),
+        )
+
+    def step_level(carry: _Carry, noise: StepNoise) -> _Carry:
+        state = carry.state
+        (new_level,), hurdle = propose([tuning.average_mu(state)], tuning.level, noise)
+        moved = shift_scale(state, (new_level - tuning.average_mu(state))[0], density)
+        proposed = carry._replace(state=moved, capture=capture(moved), delta_prior=delta_prior(moved))
+        rise = (proposed.capture - carry.capture).sum() + proposed.delta_prior - carry.delta_prior
+        rise += (density.mu_prior(moved.mu) - density.mu_prior(state.mu)).sum()
+        return choose(rise > hurdle[0], proposed, carry)
+
+    def repeat(carry: _Carry, noise: CellNoise) -> tuple[_Carry, None]:
+        return step_theta(step_cells(carry, noise), noise.theta), None
+
+    first = _Carry(state, likelihood(state.kappa + average), capture(state), delta_prior(state))
+    last = lax.scan(repeat, first, noise)[0]
+    return (step_level(last, level_noise) if density.spikes else last).state
+
+
+def _accept_in_turn(
+    state: State, moved: State, margin: Array, density: Density, noise: CellNoise
+) -> tuple[Array, Array]:
+    """Decide each cell's proposal with the sum of phi set free. Also give the log of phi's new mean.
+
+    A Dirichlet is independent Gammas over their sum. With that sum drawn, and mu absorbing any change in it, the
+    cells are tied only through mu's prior, which depends on one running total. So the costly terms are computed for
+    all cells at once, and the decisions are taken one after another, in a random direction to keep the step reversible.
+    """
+    prior, mask, genes = density.prior, density.likelihood.cell_mask, density.likelihood.gene_mask
+    old, new = state.kappa - state.nu, moved.kappa - moved.nu
+    rate = noise.phi_total / mask.sum()
+    margin += log_gamma_density(new, prior["p_phi"], rate) - log_gamma_density(old, prior["p_phi"], rate)
+    offset, precision = genes @ (state.mu - prior["mu_mu"]) / genes.sum(), genes.sum() / prior["s2_mu"]
+
+    def decide(running: tuple[Array, Array], cell: Array) -> tuple[tuple[Array, Array], Array]:
+        mean, height = running
+        new_mean = mean + cell[1]
+        new_height = -precision / 2 * (offset + jnp.log(new_mean)) ** 2
+        accept = cell[0] + new_height - height > 0
+        return choose(accept, (new_mean, new_height), running), accept
+
+    def either_way(values: Array) -> Array:
+        return jnp.where(noise.uniform[0] < 0.5, values, values[::-1])
+
+    cells = jnp.stack([margin, (jnp.exp(new) - jnp.exp(old)) / mask.sum()], axis=1)
+    mean = jnp.where(mask > 0, jnp.exp(old), 0.0).sum() / mask.sum()  # 1, but rounding must not build up
+    (mean, _), accept = lax.scan(decide, (mean, -precision / 2 * offset**2), either_way(cells))
+    return either_way(accept), jnp.log(mean)

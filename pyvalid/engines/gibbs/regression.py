@@ -1,0 +1,67 @@
+"""Updates of the regression's beta and sigma2, given the genes.
+
+Weakly measured genes follow the regression and it follows them, so plain Gibbs steps between the two are short.
+Overrelaxation (Adler 1981) doubles their length.
+"""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from pyvalid.engines.gibbs.state import State
+from pyvalid.models.density import Density
+from pyvalid.models.priors import Priors
+from pyvalid.models.trend import design_matrix
+
+_RELAXATION = -0.7
+_FRESH = float(np.sqrt(1 - _RELAXATION**2))
+
+
+class RegressionNoise(NamedTuple):
+    weight: Array
+    """Gamma variates for lambda."""
+    sigma2: Array
+    beta: Array
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, sweeps: int, priors: Priors, genes: int, slots: int) -> Self:
+        weight = rng.standard_gamma((priors.eta + 1) / 2, (sweeps, slots))
+        sigma2 = rng.standard_gamma(priors.a_sigma2 + (genes + priors.k) / 2, sweeps)
+        return cls(weight, sigma2, rng.standard_normal((sweeps, priors.k)))  # type: ignore[arg-type]
+
+
+def update_regression(state: State, density: Density, noise: RegressionNoise) -> State:
+    """Draw lambda and then sigma2, and overrelax beta, each in its conjugate conditional."""
+    prior, epsilon = density.prior, state.delta - state.trend
+    weight = density.likelihood.gene_mask * 2 * noise.weight / (prior["eta"] + epsilon**2 * jnp.exp(-state.sigma2))
+    sigma2 = (prior["b_sigma2"] + (weight @ epsilon**2 + state.beta @ state.beta / prior["s2_beta"]) / 2) / noise.sigma2
+
+    design = design_matrix(state.mu, prior["locations"], prior["width"])
+    weighted = design * weight[None, :]
+    precision = weighted @ design.T + jnp.eye(len(state.beta)) / prior["s2_beta"]
+    factor = lax.linalg.cholesky(precision, symmetrize_input=False)
+    to_mean = solve_triangular(factor, weighted @ epsilon - state.beta / prior["s2_beta"], lower=True)
+    scores = (1 - _RELAXATION) * to_mean + _FRESH * jnp.sqrt(sigma2) * noise.beta
+    beta = state.beta + solve_triangular(factor, scores, lower=True, trans="T")
+    return state._replace(beta=beta, sigma2=jnp.log(sigma2), trend=beta @ design)
+
+
+def relax_sigma2(state: State, density: Density, reference: Array, normal: Array, uniform: Array) -> State:
+    """Overrelax log sigma2 with lambda integrated out, about a mode found by one scoring step from ``reference``."""
+    prior, mask, epsilon = density.prior, density.likelihood.gene_mask, state.delta - state.trend
+    eta, (shape, rate) = prior["eta"], density.regression_gamma(state.beta)
+    pull = rate * jnp.exp(-reference)
+    score = mask @ ((eta + 1) * epsilon**2 / (eta * jnp.exp(reference) + epsilon**2) - 1) / 2 + pull - shape
+    information = mask.sum() * eta / (2 * (eta + 3)) + pull
+    mode = reference + score / information
+
+    proposed = mode + _RELAXATION * (state.sigma2 - mode) + _FRESH * normal / jnp.sqrt(information)
+    after, before = (
+        density.regression_prior(state.beta, value) + information * (value - mode) ** 2 / 2
+        for value in (proposed, state.sigma2)
+    )
+    genes = (density.epsilon_prior(epsilon, proposed) - density.epsilon_prior(epsilon, state.sigma2)).sum()
+    return state._replace(sigma2=jnp.where(genes + after - before > jnp.log(uniform), proposed, state.sigma2))

@@ -1,0 +1,98 @@
+"""The proposals and reference values that warm-up fits, and the coordinates that they are fitted in."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from pyvalid.engines.gibbs.proposals import Proposal
+from pyvalid.engines.gibbs.state import State
+from pyvalid.models.basics import Basics
+from pyvalid.models.guess import Guess, delta_information
+from pyvalid.models.layout import Layout
+from pyvalid.models.trend import AnyArray, design_matrix
+
+_BLOCKS = ("genes", "cells", "theta", "level")
+
+
+class Tuning(NamedTuple):
+    """Proposals are made for the products mu kappa, which the counts pin down whatever the common scale."""
+
+    gene_weight: NDArray
+    cell_weight: NDArray
+    """Inverse-variance weights, which define the average log mu and log kappa."""
+    following: NDArray
+    """How closely each gene's log delta follows the trend: 1 where the counts say nothing about it."""
+    sigma2: NDArray
+    """A typical log sigma2."""
+    beta_directions: NDArray
+    """Rows that are uncorrelated changes of beta, one posterior sd long."""
+    beta_share: NDArray
+    """For each, beta's information with delta integrated out, over that with delta known."""
+    genes: Proposal
+    cells: Proposal
+    theta: Proposal
+    level: Proposal
+
+    @classmethod
+    def first(cls, guess: Guess, model: Basics, layout: Layout) -> Self:
+        """Proposals before any warm-up."""
+        state = State.at(guess, model, layout)
+        gene_weight, cell_weight = (sd**-2 / (sd**-2).sum() for sd in (guess.mu_sd, guess.kappa_sd))
+        weights = layout.by_gene(gene_weight), layout.by_cell(cell_weight)
+        tuning = cls(*weights, *_regression_geometry(state, *weights, model), *[Proposal(*weights)] * 4)
+        cell_sds = [guess.kappa_sd, np.ones(len(guess.nu)), *[guess.nu_sd] * model.spikes]
+        sds = (
+            [layout.by_gene(sd, 1.0) for sd in (guess.mu_sd, guess.delta_sd)],
+            [layout.by_cell(sd, 1.0) for sd in cell_sds],
+            [np.ones(len(guess.theta))],
+            [np.array([(guess.nu_sd**-2).sum() ** -0.5])],
+        )
+        blocks = zip(_BLOCKS, tuning._coordinates(state, model.spikes), sds, strict=True)
+        return tuning._replace(**{name: Proposal.diagonal(centre, sd) for name, centre, sd in blocks})  # type: ignore[arg-type]
+
+    def refit(self, history: State, model: Basics) -> Self:
+        """Fit to states stacked along a first axis."""
+        typical = State(*(values.mean(axis=0, dtype=float) for values in history))
+        typical = typical._replace(delta=typical.delta + np.minimum(history.delta.var(axis=0), 2) / 2)
+        weights = self.gene_weight, self.cell_weight
+        tuning = type(self)(*weights, *_regression_geometry(typical, *weights, model), *self[-4:])
+        blocks = zip(_BLOCKS, tuning._coordinates(history, model.spikes), strict=True)
+        return tuning._replace(**{name: getattr(self, name).refit(draws) for name, draws in blocks})
+
+    def average_mu(self, state: State) -> AnyArray:
+        """The genes' average log mu, with a last axis of length one."""
+        return (state.mu @ self.gene_weight)[..., None]
+
+    def average_kappa(self, state: State) -> AnyArray:
+        return (state.kappa @ self.cell_weight)[..., None]
+
+    def gene_coordinates(self, state: State) -> list[AnyArray]:
+        following = self.following.reshape((1,) * (state.trend.ndim - 1) + (-1,))
+        return [state.mu + self.average_kappa(state), state.delta - following * state.trend]
+
+    def cell_coordinates(self, state: State, spikes: bool) -> list[AnyArray]:
+        return [state.kappa + self.average_mu(state), state.s, *[state.nu] * spikes]
+
+    def _coordinates(self, state: State, spikes: bool) -> list[list[AnyArray]]:
+        cells = self.cell_coordinates(state, spikes)
+        return [self.gene_coordinates(state), cells, [state.theta], [self.average_mu(state)]]
+
+
+def _regression_geometry(
+    state: State, gene_weight: NDArray, cell_weight: NDArray, model: Basics
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """``following``, ``sigma2``, ``beta_directions`` and ``beta_share``, from Fisher information at one state."""
+    priors, genes, kappa = model.priors, gene_weight > 0, np.exp(state.kappa[cell_weight > 0])
+    if not model.regression:
+        return np.zeros(len(genes)), np.array(0.0), np.zeros((0, 0)), np.zeros(0)
+    precision = (priors.eta + 1) / (priors.eta + 3) * np.exp(-state.sigma2)
+    information = delta_information(np.exp(np.clip(state.delta, -50, 50)), np.exp(state.mu) * kappa.mean(), len(kappa))
+    following = genes * precision / (precision + information)
+    design = design_matrix(state.mu, priors.locations, priors.width) * genes
+    ridge = np.eye(priors.k) * np.exp(-state.sigma2) / priors.s2_beta
+    marginal, conditional = (design * (precision * part) @ design.T + ridge for part in (1 - following, 1))
+    share, directions = linalg.eigh(marginal, conditional)
+    share = np.maximum(share, 1e-12)
+    return following, np.array(state.sigma2), directions.T / np.sqrt(share)[:, None], share

@@ -1,0 +1,118 @@
+"""Engine ``nuts``: NumPyro's No-U-Turn sampler on any model's NumPyro program."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from numpyro import handlers
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
+
+from pyvalid.data.counts import Counts
+from pyvalid.engines.chains import CHAINS, Runner
+from pyvalid.engines.settings import Settings
+from pyvalid.errors import EngineError
+from pyvalid.models.jax_setup import compiler_options
+from pyvalid.models.model import Model, Values
+from pyvalid.posterior.fit import Fit, Run
+
+_WARMUP = 300
+_STRIDE = 10
+_TARGET_ACCEPTANCE = 0.85
+
+
+def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
+    """Sample the posterior of a resolved model."""
+    began = time.perf_counter()
+    program = model.program(counts)
+    strides = math.ceil((_WARMUP if settings.warmup is None else settings.warmup) / _STRIDE)
+    start, advance = _compile(program.model, tuple(model.parameters), strides * _STRIDE)
+    args = jax.device_put(program.args)
+    generators = settings.generators(settings.chains or CHAINS)
+    with Runner("nuts", settings) as runner:
+        runner.expect(strides * _STRIDE * len(generators), "compiling")
+        seeds = [int(rng.integers(2**31)) for rng in generators]
+        chains = [_Chain(partial(advance, args), start(args, dict(program.start), seed)) for seed in seeds]
+        if not all(np.isfinite(chain.state.potential_energy) for chain in chains):
+            raise EngineError("The model's log density is not finite where NUTS starts. Check the priors.")
+        advance(args, chains[0].state)  # compile once, ahead of the threads
+
+        def warm_up(chain: _Chain) -> None:
+            for _ in zip(range(strides), chain, strict=False):
+                runner.tick(_STRIDE, "warming up")
+            chain.divergences = 0
+
+        runner.map(warm_up, chains)
+        draws, thin, convergence = runner.collect(chains, per_ess=4)
+    divergences = sum(chain.divergences for chain in chains)
+    run = Run(
+        engine="nuts",
+        seed=settings.seed,
+        warmup=strides * _STRIDE,
+        thin=thin,
+        seconds=time.perf_counter() - began,
+        notes=(f"{divergences:,} of NUTS's trajectories diverged, so it may have missed a tail.",) * (divergences > 0),
+        details={"divergences": divergences},
+    )
+    return Fit.from_arrays(draws, model, counts, run, convergence=convergence)
+
+
+@dataclass(eq=False)
+class _Chain:
+    advance: Callable[[Any], Any]
+    state: Any
+    divergences: int = 0
+
+    def __iter__(self) -> Iterator[Values]:
+        while True:
+            self.state, (values, diverged) = self.advance(self.state)
+            self.divergences += int(np.asarray(diverged).sum())
+            yield jax.tree.map(np.asarray, values)
+
+
+@lru_cache(maxsize=8)
+def _compile(model: Callable[..., None], names: tuple[str, ...], warmup: int) -> tuple[Any, Any]:
+    """Two programs that take the data as arguments, so that replicates share them: start a chain, and advance it.
+
+    NumPyro's ``MCMC`` class is not used because it starts each chain operation by operation, which takes seconds.
+    """
+
+    def layout(args: Any, known: dict[str, Any]) -> tuple[Any, Callable[[Any], Any]]:
+        trace = handlers.trace(handlers.substitute(handlers.seed(model, 0), known)).get_trace(*args)
+        latent = {
+            name: site["value"] for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]
+        }
+        return ravel_pytree(unconstrain_fn(model, args, {}, latent))
+
+    def kernels(args: Any, unravel: Callable[[Any], Any]) -> tuple[Any, Any]:
+        return hmc(lambda position: potential_energy(model, args, {}, unravel(position)))
+
+    def begin(initialise: Any, position: Any, key: Any) -> Any:
+        return initialise(position, warmup, step_size=0.2, target_accept_prob=_TARGET_ACCEPTANCE, rng_key=key)
+
+    def start(args: Any, known: dict[str, Any], seed: int) -> Any:
+        centre, unravel = layout(args, known)
+        scatter, key = jax.random.split(jax.random.PRNGKey(seed))
+        position = centre + jax.random.uniform(scatter, centre.shape, minval=-2, maxval=2)
+        return begin(kernels(args, unravel)[0], position, key)
+
+    def advance(args: Any, state: Any) -> Any:
+        _, unravel = layout(args, {})
+        initialise, step = kernels(args, unravel)
+        begin(initialise, state.z, state.rng_key)  # only for its side effect, which is to set up `step`
+
+        def iterate(state: Any, _: None) -> Any:
+            state = step(state)
+            values = constrain_fn(model, args, {}, unravel(state.z), return_deterministic=True)
+            return state, ({name: values[name] for name in names}, state.diverging)
+
+        return lax.scan(iterate, state, length=_STRIDE)
+
+    return jax.jit(start, compiler_options=compiler_options()), jax.jit(advance, compiler_options=compiler_options())

@@ -1,0 +1,19 @@
+"""The two process-wide JAX settings that pyvalid needs. Importing this module applies them."""
+
+import os
+from pathlib import Path
+
+import jax
+
+jax.config.update("jax_enable_x64", True)
+
+# Compiling is a large part of a short fit, so programs are kept between runs unless the user has chosen otherwise.
+if jax.config.values["jax_compilation_cache_dir"] is None:
+    _cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pyvalid" / "jax"
+    jax.config.update("jax_compilation_cache_dir", str(_cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+
+
+def compiler_options() -> dict[str, int]:
+    """XLA leaves AVX-512 unused unless it is asked. On other processors the request does nothing."""
+    return {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else {}
