@@ -21,7 +21,7 @@ _PUBLIC = {
     "load_fit": "posterior.fit",
     "read_counts": "data.read",
     "simulate": "models.simulation",
-    "summary": "posterior.summary",
+    "summary": "checks.summary",
     "validate": "studies.validate",
 }
 __all__ = list(_PUBLIC)

@@ -73,3 +73,6 @@ run_options = together(
 strict_option = click.option(
     "--strict", is_flag=True, help=f"Exit with status {NOT_PASSED} unless the verdict is pass."
 )
+false_alarm_option = click.option(
+    "--false-alarm", type=float, metavar="RATE", help="How often a correct posterior may fail.  [default: 0.01]"
+)

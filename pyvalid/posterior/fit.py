@@ -19,8 +19,6 @@ from pyvalid.posterior.convergence import MIN_ESS, Convergence
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pyvalid.posterior.summary import Summary
-
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
@@ -89,17 +87,13 @@ class Fit:
         """One draw of every parameter."""
         return {name: self.draws.variables[name].values[chain, draw] for name in self.model.parameters}
 
-    def summary(self, prob: float = 0.89) -> "Summary":
-        """Medians, highest-density intervals and diagnostics as tables."""
-        from pyvalid.posterior.summary import summary
-
-        return summary(self, prob=prob)
+    def summary(self, prob: float = 0.89) -> Any:
+        """Medians, highest-density intervals and diagnostics: short for ``pyvalid.summary(fit)``."""
+        return pyvalid.summary(self, prob=prob)
 
     def plot(self) -> "Figure":
         """The trace of the least converged parameter of each block."""
-        from pyvalid.posterior.traces import plot_traces
-
-        return plot_traces(self)
+        return self.summary().plot()
 
     def save(self, path: PathLike, *, force: bool = False) -> Path:
         """Write a netCDF file that ArviZ and ``load_fit`` open."""
@@ -107,10 +101,18 @@ class Fit:
 
         return write_fit(self, path, force=force)
 
-    def __repr__(self) -> str:
+    def facts(self) -> list[str]:
+        """What was fitted, then how, then whatever the engine had to say."""
         size = f"{self.draws.sizes['chain']} x {self.draws.sizes['draw']:,} draws"
-        lines = [f"{self.model}; {self.counts}.", f"Engine {self.run.engine}, {size}. {self.convergence}"]
-        return "\n".join([*lines, *self.run.notes])
+        time = "" if self.run.seconds is None else f" in {self.run.seconds:,.1f} s"
+        return [
+            f"{self.model}; {self.counts}.",
+            f"Engine {self.run.engine}: {size}{time}. {self.convergence}",
+            *self.run.notes,
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.facts())
 
 
 def load_fit(source: Fit | PathLike) -> Fit:

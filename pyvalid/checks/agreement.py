@@ -1,0 +1,118 @@
+"""The statistics behind the cross-check: how far apart two sets of draws are, beyond Monte Carlo error.
+
+Every difference is in posterior sds. A tail quantile is compared through the share of each set's draws beyond it,
+turned into sds as for a Normal, which needs no density estimate and suits skewed posteriors.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from pyvalid.posterior.diagnostics import effective_size, split_chains
+
+STATISTICS = ("mean", "sd", "lower_tail", "upper_tail")
+# A 5% quantile is about twice as hard to estimate as a mean, so its margin is twice as wide.
+MARGIN_FACTORS = np.array([1.0, 1.0, 2.0, 2.0])
+_TAIL = 0.05
+_TAIL_DENSITY = float(np.exp(-(special.ndtri(_TAIL) ** 2) / 2) / np.sqrt(2 * np.pi))
+_BATCHES = 24
+# An ESS is itself estimated, about as well as a variance from this share of that many draws.
+_DEGREES_PER_ESS = 0.2
+
+
+class Distance(NamedTuple):
+    """The root-mean-square difference of a block, for each statistic."""
+
+    estimate: NDArray
+    low: NDArray
+    high: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Differences:
+    """The first set of draws less the second. The last axis of every array runs over parameters."""
+
+    means: NDArray
+    sds: NDArray
+    """(set, parameter)"""
+    difference: NDArray
+    error: NDArray
+    degrees: NDArray
+    """(statistic, parameter), the Monte Carlo standard error, and the degrees of freedom of that."""
+    batches: NDArray
+    """(statistic, batch, parameter) differences between stretches of the runs, which show how errors correlate."""
+
+    @classmethod
+    def of(cls, first: NDArray, second: NDArray) -> Self:
+        """Compare (chain, draw, parameter) draws. A constant or missing parameter gives NaN."""
+        sets = [split_chains(draws) for draws in (first, second)]
+        means = np.array([series.mean(axis=(1, 2)) for series in sets])
+        centred = [(series - mean[:, None, None]).astype(np.float32) for series, mean in zip(sets, means, strict=True)]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            sds = np.array(
+                [np.sqrt(np.vecdot(each, each).mean(axis=1, dtype=float) / each.shape[2]) for each in centred]
+            )
+            unit = np.sqrt((sds**2).mean(axis=0))
+            limits = sum(_tail_limits(each) + mean for each, mean in zip(centred, means, strict=True)) / 2
+            parts = [_statistics(centred[side], sds[side], unit, limits - means[side]) for side in (0, 1)]
+            (shares, variances, ess, batches), (other_shares, other_variances, other_ess, other_batches) = parts
+            difference = np.array([(means[0] - means[1]) / unit, np.log(sds[0] / sds[1]), *(shares - other_shares)])
+            variance = variances + other_variances
+            degrees = variance**2 / (variances**2 / ess + other_variances**2 / other_ess) * _DEGREES_PER_ESS
+        return cls(means, sds, difference, np.sqrt(variance), np.maximum(degrees, 1), batches - other_batches)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(
+            *(np.concatenate(arrays, axis=-1) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
+        )
+
+    def beyond(self, margin: float, level: float) -> NDArray[np.bool_]:
+        """Which parameters are beyond the margin in any statistic, each tested at this false-alarm rate."""
+        doubt = -special.stdtrit(self.degrees, level / 2) * self.error
+        return (np.abs(self.difference) - doubt > margin * MARGIN_FACTORS[:, None]).any(axis=0)
+
+    def distance(self, which: NDArray[np.bool_], low_level: float, high_level: float) -> Distance:
+        """The block's distance with Monte Carlo variance taken off, and one-sided bounds that miss at these rates.
+
+        Errors are correlated, through the common scale above all. The bounds allow for the worst case: that their
+        largest principal component, whose variance is at most the root of trace(Cov^2), lies along the difference.
+        """
+        variances = self.error[:, which] ** 2
+        noise, size = variances.mean(axis=1), which.sum()
+        batches = self.batches[:, :, which] - self.batches[:, :, which].mean(axis=1, keepdims=True)
+        gram, free = batches @ batches.transpose(0, 2, 1), batches.shape[1] - 1
+        trace = np.maximum(np.trace(gram, axis1=1, axis2=2), np.finfo(np.float32).eps)
+        concentration = ((gram**2).sum(axis=(1, 2)) / trace**2 - 1 / free) * free**2 / ((free - 1) * (free + 2))
+        if_independent = (variances**2).sum(axis=1) / (size * noise) ** 2
+        largest = noise * np.sqrt(np.clip(concentration, if_independent, 1))
+
+        excess = (self.difference[:, which] ** 2).mean(axis=1) - noise
+        centre, degrees = np.sqrt(np.maximum(excess + largest, 0)), np.median(self.degrees[:, which], axis=1)
+        low = centre + special.stdtrit(degrees, low_level / 2) * np.sqrt(largest)
+        high = centre - special.stdtrit(degrees, high_level) * np.sqrt(largest)
+        return Distance(np.sqrt(np.maximum(excess, 0)), np.maximum(low, 0), high)
+
+
+def _tail_limits(series: NDArray) -> NDArray:
+    ordered = np.sort(series.reshape(len(series), -1), axis=1)
+    rank = int(_TAIL * ordered.shape[1])
+    return ordered[:, [rank, -1 - rank]].T
+
+
+def _statistics(centred: NDArray, sd: NDArray, unit: NDArray, limits: NDArray) -> tuple[NDArray, ...]:
+    """Tail shares, then each statistic's Monte Carlo variance, ESS and batch means, from its influence function."""
+    sd, unit, lower, upper = (values.astype(np.float32)[:, None, None] for values in (sd, unit, *limits))
+    height = np.float32(1 / _TAIL_DENSITY)
+    series = centred / unit, (centred / sd) ** 2 / 2, (centred < lower) * -height, (centred > upper) * height
+    rows = np.array([values.reshape(len(centred), -1) for values in series])
+    ess = np.array([effective_size(values) for values in series])
+    ess = np.where(np.isnan(ess), ess[0], ess)  # no draw beyond a limit
+    spread = rows.var(axis=2)
+    spread[2:] = np.maximum(spread[2:], _TAIL * (1 - _TAIL) * height**2)
+    edges = np.linspace(0, rows.shape[2], _BATCHES + 1).astype(int)
+    batches = np.add.reduceat(rows, edges[:-1], axis=2) / np.maximum(np.diff(edges), 1).astype(np.float32)
+    return rows[2:].mean(axis=2, dtype=float), spread / ess, ess, batches.transpose(0, 2, 1)

@@ -1,0 +1,237 @@
+"""``crosscheck``: do two fits of the same data and priors have the same posterior?"""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyvalid.checks.agreement import MARGIN_FACTORS, STATISTICS, Differences
+from pyvalid.engines.settings import Settings
+from pyvalid.errors import InputError, some
+from pyvalid.files import PathLike
+from pyvalid.posterior.fit import Fit, load_fit
+from pyvalid.posterior.summaries import slices, unconstrained
+from pyvalid.report import agreement_figures
+from pyvalid.report.page import Page, Picture, Result, Section, Table, Verdict, worst
+
+MARGIN = 0.15
+FALSE_ALARM = 0.01
+# One parameter has twice the margin, as does a block too small to average over.
+_SMALL_BLOCK = 20
+# A pass is an equivalence test at the customary level: the one-sided 95% bound lies within the margin.
+_FALSE_PASS = 0.05
+# Below this ESS a Monte Carlo error cannot be estimated. A block is judged if this share of it is above that.
+_USABLE_ESS = 50
+_USABLE_SHARE = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Crosscheck(Result):
+    fits: tuple[Fit, Fit]
+    blocks: pd.DataFrame
+    """One row for each block: its verdict, the reason, and its distances in posterior sds."""
+    parameters: Mapping[str, pd.DataFrame]
+    """For each block, one row for each parameter."""
+    margin: float
+    false_alarm: float
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(self.blocks["verdict"])
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return _names(*self.fits)
+
+    def with_verdict(self, verdict: Verdict) -> list[str]:
+        """The blocks that have this verdict."""
+        return list(self.blocks.index[self.blocks["verdict"] == verdict])
+
+    @property
+    def headline(self) -> str:
+        first, second = self.names
+        phrases: dict[Verdict, str] = {"fail": "differ in", "pass": "agree on", "inconclusive": "cannot be compared on"}
+        found = [
+            f"{text} {', '.join(names)}" for verdict, text in phrases.items() if (names := self.with_verdict(verdict))
+        ]
+        return f"{first} and {second} {'; they '.join(found)}."
+
+    def section(self, title: str = "Agreement") -> Section:
+        """The comparison as one part of a page."""
+        method = (
+            "A distance is the root-mean-square difference over a block, in posterior standard deviations, after taking "
+            f"off Monte Carlo error. The margin is {self.margin:g} for means and sds, and twice that for tails, for "
+            f"blocks of under {_SMALL_BLOCK} and for single parameters. Fits within it fail at most "
+            f"{self.false_alarm:.1%} of the time. Positive parameters are compared on the log scale."
+        )
+        reasons = [f"{name}: {row.reason}" for name, row in self.blocks.iterrows() if row.verdict != "pass"]
+        every = pd.concat(self.parameters, names=["block", "name"])
+        every = every.iloc[
+            np.lexsort((-every["mean_difference"].abs().fillna(0) * every["compared"], ~every["differs"]))
+        ]
+        engines = self.fits[0].run.engine, self.fits[1].run.engine
+        return Section(
+            title,
+            [
+                self.headline,
+                *reasons,
+                Table("blocks", method, self.blocks.drop(columns="reason")),
+                Picture(
+                    "differences",
+                    "Each parameter's difference in posterior mean. Dashed lines are a single parameter's margin. "
+                    "Crosses differ beyond doubt, and grey points have too little ESS to compare.",
+                    lambda: agreement_figures.differences(self.parameters, self.fits[0], self.names, 2 * self.margin),
+                ),
+                Picture(
+                    "marginals",
+                    "The two posteriors of the parameter whose means differ most in each block.",
+                    lambda: agreement_figures.marginals(self.parameters, self.fits, self.names, engines),
+                ),
+                Table("parameters", "Every parameter, largest difference first (first fit less second).", every),
+            ],
+            self.verdict,
+        )
+
+    def page(self) -> Page:
+        advice = {
+            "pass": "Either fit can be used.",
+            "fail": "At least one fit is not this model's posterior. A third engine, such as nuts, can tell which.",
+            "inconclusive": "This is not a disagreement. Run the fit with the lower ESS for longer, and compare again.",
+        }
+        first, second = (fit.facts() for fit in self.fits)
+        return Page(
+            title="Cross-check of two posteriors",
+            verdict=self.verdict,
+            headline=self.headline,
+            advice=advice[self.verdict],
+            facts=first + second[1:],
+            sections=[self.section()],
+            summary={
+                "fits": self.names,
+                "margin": self.margin,
+                "false_alarm_rate": self.false_alarm,
+                "parameters": self.blocks.to_dict("index"),
+            },
+        )
+
+
+def crosscheck(
+    first: Fit | PathLike, second: Fit | PathLike, *, margin: float = MARGIN, false_alarm: float = FALSE_ALARM
+) -> Crosscheck:
+    """Compare the mean, the sd and both 5% tails of every parameter.
+
+    A block fails if it, or any one parameter, is beyond its margin (in posterior sds) at ``false_alarm`` over all the
+    tests. It passes if it is shown to be within the margin. Otherwise it is inconclusive.
+    """
+    if not (margin > 0 and 0 < false_alarm < 1):
+        raise InputError("The margin must be above 0, and the false-alarm rate between 0 and 1.")
+    fits = load_fit(first), load_fit(second)
+    require_same_posterior(*fits)
+    names = list(fits[0].model.parameters)
+    # Half of the false alarms are spent on blocks, and half on single parameters.
+    block_level = false_alarm / 2 / len(STATISTICS) / len(names)
+    single_level = false_alarm / 2 / len(STATISTICS) / sum(fits[0].flat(name).shape[2] for name in names)
+    blocks, parameters = {}, {}
+    for name in names:
+        differences = _differences(fits, name)
+        parameters[name] = _parameter_table(fits, name, differences, differences.beyond(2 * margin, single_level))
+        blocks[name] = _judge(parameters[name], differences, margin, block_level, _names(*fits))
+    table = pd.DataFrame.from_dict(blocks, orient="index").rename_axis("block")
+    return Crosscheck(fits, table, parameters, margin, false_alarm)
+
+
+def require_same_posterior(first: Fit, second: Fit) -> None:
+    """Refuse fits of different data or priors, and name the difference."""
+    if what := first.counts.difference(second.counts):
+        raise InputError(f"The two fits are of different data: they differ in {what}.")
+    if what := _first_difference(first.model.describe(), second.model.describe()):
+        raise InputError(f"The two fits are of different models, so their posteriors should differ: {what}.")
+
+
+def _first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:
+    for key in ours | dict(theirs):  # type: ignore[operator]
+        a, b = ours.get(key), theirs.get(key)
+        if isinstance(a, Mapping) and isinstance(b, Mapping):
+            if what := _first_difference(a, b):
+                return what
+        elif a != b and not _close(a, b):
+            return f"{key} is {_short(a)} in the first and {_short(b)} in the second"
+    return None
+
+
+def _close(a: Any, b: Any) -> bool:
+    """Priors estimated from the same counts on two machines may differ in the last digits."""
+    try:
+        return np.size(a) * np.size(b) > 0 and bool(np.allclose(a, b, rtol=1e-9, atol=1e-12))
+    except (TypeError, ValueError):
+        return False
+
+
+def _short(value: Any) -> str:
+    return f"[{some(value, 3)}]".replace("'", "") if isinstance(value, list) else str(value)
+
+
+def _names(first: Fit, second: Fit) -> tuple[str, str]:
+    a, b = first.run.engine, second.run.engine
+    return (a, b) if a != b else (f"{a} (first)", f"{b} (second)")
+
+
+def _differences(fits: tuple[Fit, Fit], name: str) -> Differences:
+    def compare(which: slice) -> Differences:
+        return Differences.of(*(unconstrained(fit, name, which) for fit in fits))
+
+    with ThreadPoolExecutor(Settings().workers) as pool:
+        return Differences.join(list(pool.map(compare, slices(*fits, name=name))))
+
+
+def _parameter_table(fits: tuple[Fit, Fit], name: str, differences: Differences, beyond: np.ndarray) -> pd.DataFrame:
+    ess = np.array([np.ravel(fit.convergence.ess[name]) for fit in fits])
+    compared = (ess >= _USABLE_ESS).all(axis=0) & np.isfinite(differences.error + differences.difference).all(axis=0)
+    columns = {
+        "compared": compared,
+        "differs": beyond & compared,
+        **{f"{statistic}_difference": row for statistic, row in zip(STATISTICS, differences.difference, strict=True)},
+        "mean_error": differences.error[0],
+    }
+    for what, pair in {"mean": differences.means, "sd": differences.sds, "ess": ess}.items():
+        columns |= {f"first_{what}": pair[0], f"second_{what}": pair[1]}
+    return pd.DataFrame(columns, index=pd.Index(fits[0].labels(name), name="name"))
+
+
+def _judge(
+    table: pd.DataFrame, differences: Differences, margin: float, level: float, names: tuple[str, str]
+) -> dict[str, Any]:
+    compared, differing = table["compared"].to_numpy(), table.index[table["differs"]]
+    margin *= 1 if len(table) >= _SMALL_BLOCK else 2
+    row: dict[str, Any] = {"verdict": "inconclusive", "size": len(table), "compared": int(compared.sum())}
+    row |= {"differing": len(differing), "margin": margin} | {f"{name}_distance": np.nan for name in STATISTICS}
+    if compared.mean() < _USABLE_SHARE:
+        table["differs"], row["differing"] = False, 0  # the few high ESS estimates of a slow chain are luck
+        ess = table[["first_ess", "second_ess"]].fillna(0)
+        slower = int((ess >= _USABLE_ESS).sum().argmin())
+        return row | {
+            "reason": f"{names[slower]} has not converged ({(~compared).sum():,} of {len(table):,} have an ESS below "
+            f"{_USABLE_ESS}; the least is {ess.iloc[:, slower].min():.0f}). That is not a disagreement."
+        }
+
+    distance, margins = differences.distance(compared, level, _FALSE_PASS), margin * MARGIN_FACTORS
+    row |= {f"{name}_distance": value for name, value in zip(STATISTICS, distance.estimate, strict=True)}
+    faults = [
+        f"the {name.replace('_', ' ')}s are {distance.estimate[index]:.2f} sd apart"
+        for index, name in enumerate(STATISTICS)
+        if distance.low[index] > margins[index]
+    ]
+    if len(differing):
+        faults.append(f"{len(differing):,} of {len(table):,} differ beyond doubt ({some(differing)})")
+    if faults:
+        return row | {"verdict": "fail", "reason": f"{'; '.join(faults)}."}
+    if (distance.high < margins).all():
+        return row | {"verdict": "pass", "reason": "within the margin."}
+    widest = int((distance.high / margins).argmax())
+    return row | {
+        "reason": f"the {STATISTICS[widest].replace('_', ' ')}s could be from {distance.low[widest]:.2f} to "
+        f"{distance.high[widest]:.2f} sd apart, and the margin is {margins[widest]:g}. Longer runs would tell."
+    }

@@ -1,0 +1,85 @@
+"""``summary``: a fit's estimates, and whether its chains have converged."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pyvalid.files import PathLike
+from pyvalid.posterior.fit import Fit, load_fit
+from pyvalid.posterior.summaries import block_table, unconstrained
+from pyvalid.report.page import Page, Picture, Result, Section, Table, Verdict
+from pyvalid.report.style import literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_TRACED = 500
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Result):
+    """``summary["mu"]`` is the table of one block, and ``blocks`` has a row of diagnostics for each."""
+
+    fit: Fit
+    prob: float
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self._estimates[name]
+
+    @cached_property
+    def _estimates(self) -> dict[str, pd.DataFrame]:
+        return {name: block_table(self.fit, name, self.prob) for name in self.fit.model.parameters}
+
+    @property
+    def blocks(self) -> pd.DataFrame:
+        return self.fit.convergence.table()
+
+    @property
+    def verdict(self) -> Verdict:
+        """Chains that have not converged show too little, not that something is wrong."""
+        return "pass" if self.fit.converged else "inconclusive"
+
+    def page(self) -> Page:
+        fit, blocks = self.fit, self.blocks
+        traces = "The chains of the parameter with the least ESS in each block. They should overlap and show no drift."
+        convergence = [
+            str(fit.convergence),
+            Table("convergence", "Bulk effective sample size (ESS) and R-hat, by block.", blocks),
+            Picture("traces", traces, lambda: _traces(fit)),
+        ]
+        caption = f"Posterior of {{}}, with its {self.prob:.0%} highest-density interval."
+        estimates = [Table(name, caption.format(name), table) for name, table in self._estimates.items()]
+        return Page(
+            title="Summary of a fit",
+            verdict=self.verdict,
+            headline=str(fit.convergence),
+            advice="" if fit.converged else "Do not rely on the blocks named. Fit again with more --draws or --thin.",
+            facts=fit.facts(),
+            sections=[Section("Convergence", convergence, self.verdict), Section("Estimates", estimates)],
+            summary={
+                "parameters": {
+                    name: {"verdict": "inconclusive" if row["unconverged"] else "pass", **row}
+                    for name, row in blocks.to_dict("index").items()
+                }
+            },
+        )
+
+
+def summary(fit: Fit | PathLike, *, prob: float = 0.89) -> Summary:
+    """Medians, highest-density intervals of probability ``prob``, and diagnostics."""
+    return Summary(load_fit(fit), prob)
+
+
+def _traces(fit: Fit) -> "Figure":
+    figure, axes = panels(len(fit.model.parameters), size=(3.3, 1.9))
+    for axis, (name, block) in zip(axes, fit.model.parameters.items(), strict=True):
+        slowest = int(np.nan_to_num(fit.convergence.ess[name], nan=np.inf).argmin())
+        draws = unconstrained(fit, name, slice(slowest, slowest + 1))[:, :, 0]
+        shown = np.arange(0, draws.shape[1], -(-draws.shape[1] // _MOST_TRACED))
+        axis.plot(shown, draws[:, shown].T, linewidth=0.5, alpha=0.75)
+        axis.set(xlabel="draw", ylabel=f"log {name}" if block.positive else name)
+        axis.set_title(literal(fit.labels(name)[slowest]), fontsize=10)
+    return figure

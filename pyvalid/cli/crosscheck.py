@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyvalid
+from pyvalid.cli.options import false_alarm_option, given, output, strict_option
+from pyvalid.cli.reporting import report
+
+
+@click.command()
+@click.argument("first", type=click.Path(path_type=Path), metavar="FIT")
+@click.argument("second", type=click.Path(path_type=Path), metavar="FIT")
+@click.option("--margin", type=float, help="Largest difference that counts as none, in posterior sds.  [default: 0.15]")
+@false_alarm_option
+@output("A folder for the report.", metavar="DIR")
+@strict_option
+def command(first: Path, second: Path, out: Path | None, force: bool, strict: bool, **options: Any) -> None:
+    """Do two fits of the same data have the same posterior?"""
+    report(
+        lambda: pyvalid.crosscheck(first, second, **given(options)),
+        out,
+        force=force,
+        strict=strict,
+        show=lambda result: result.blocks.drop(columns="reason"),
+    )

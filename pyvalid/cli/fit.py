@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyvalid
+from pyvalid.cli.data_options import data_options
+from pyvalid.cli.options import NOT_PASSED, engine_option, given, model_options, output, run_options
+from pyvalid.files import check_target
+
+
+@click.command()
+@click.argument("counts", type=click.Path(path_type=Path))
+@data_options
+@model_options
+@engine_option
+@run_options
+@output("The netCDF file to write.", required=True, metavar="FIT.nc")
+@click.option("--strict", is_flag=True, help=f"Exit with status {NOT_PASSED} unless the fit has converged.")
+def command(counts: Path, out: Path, force: bool, strict: bool, **options: Any) -> None:
+    """Sample one posterior."""
+    check_target(out, force=force)
+    fit = pyvalid.fit(counts, **given(options))
+    click.echo(f"{fit}\nSaved: {fit.save(out, force=force)}")
+    if strict and not fit.converged:
+        raise SystemExit(NOT_PASSED)

@@ -1,0 +1,43 @@
+"""The end of every command that writes a report."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pyvalid.cli.options import NOT_PASSED
+from pyvalid.files import check_target
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pyvalid.report.page import Result
+
+
+def report[Kind: "Result"](
+    run: Callable[[], Kind],
+    out: Path | None,
+    *,
+    force: bool,
+    strict: bool = False,
+    show: Callable[[Kind], "pd.DataFrame"] | None = None,
+) -> None:
+    """Check ``out``, run the work, print its finding (and the table that ``show`` picks), save it and exit."""
+    if out is not None:
+        check_target(out, force=force, folder=True)
+    result = run()
+    page = result.page()
+    if show is not None:
+        print_table(show(result))
+    click.echo(str(page))
+    if out is not None:
+        click.echo(f"Report: {result.save(out, force=force)}")
+    if strict and page.verdict != "pass":
+        raise SystemExit(NOT_PASSED)
+
+
+def print_table(table: "pd.DataFrame") -> None:
+    shown = table.reset_index(drop=all(name is None for name in table.index.names))
+    text = shown.to_string(index=False, na_rep="-", float_format=lambda x: f"{x:,.0f}" if abs(x) >= 1e3 else f"{x:.4g}")
+    click.echo(text + "\n")

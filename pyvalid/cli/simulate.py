@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyvalid
+from pyvalid.cli.options import given, model_options, output, seed_option, together
+from pyvalid.files import check_target
+
+size_options = together(
+    click.option("--genes", type=int, help="Number of genes.  [default: 100]"),
+    click.option("--cells", type=int, help="Number of cells.  [default: 50]"),
+    click.option("--spikes", type=int, help="Number of spike-ins; 0 for the model without them.  [default: 10]"),
+    click.option("--batches", type=int, help="Number of batches.  [default: 1]"),
+)
+
+
+@click.command()
+@size_options
+@model_options
+@seed_option
+@output("The file to write.", required=True, metavar="FILE.h5ad")
+def command(out: Path, force: bool, **options: Any) -> None:
+    """Simulate a data set, with its true parameters."""
+    check_target(out, force=force)
+    simulation = pyvalid.simulate(**given(options))
+    click.echo(f"{simulation}\nSaved: {simulation.save(out, force=force)}")

@@ -1,0 +1,54 @@
+"""Per-parameter summaries of a Fit, computed a slice at a time so that large fits need little memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.errors import InputError
+from pyvalid.posterior.fit import Fit
+
+_SLICE = 2**18
+
+
+def slices(fit: Fit, *others: Fit, name: str) -> Iterator[slice]:
+    """Ranges of a block's parameters whose draws, in the longest of the fits, stay in the processor's cache."""
+    size = fit.flat(name).shape[2]
+    step = max(1, _SLICE // max(each.draws.sizes["chain"] * each.draws.sizes["draw"] for each in (fit, *others)))
+    return (slice(start, start + step) for start in range(0, size, step))
+
+
+def unconstrained(fit: Fit, name: str, which: slice | NDArray = slice(None)) -> NDArray[np.float64]:
+    """(chain, draw, parameter) draws of a block: their logs if it is positive."""
+    draws = fit.flat(name)[:, :, which].astype(float)
+    if fit.model.parameters[name].positive:
+        np.log(np.maximum(draws, np.finfo(float).tiny, out=draws), out=draws)
+    return draws
+
+
+def highest_density(ordered: NDArray, prob: float) -> tuple[NDArray, NDArray]:
+    """The shortest interval that holds ``prob`` of each row's sorted draws, by ArviZ's rule, for all rows at once."""
+    size = ordered.shape[1]
+    span = int(np.floor(prob * size))
+    start = (ordered[:, span:] - ordered[:, : size - span]).argmin(axis=1)
+    rows = np.arange(len(ordered))
+    return ordered[rows, start], ordered[rows, start + span]
+
+
+def block_table(fit: Fit, name: str, prob: float = 0.89) -> pd.DataFrame:
+    """Median, mean, sd, highest-density interval and diagnostics of each parameter of a block, on its natural scale."""
+    if not 0 < prob < 1:
+        raise InputError(f"An interval's probability must lie between 0 and 1, not at {prob}.")
+    draws = fit.flat(name).reshape(-1, fit.flat(name).shape[2])
+    parts = []
+    for which in slices(fit, name=name):
+        ordered = np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
+        median = (ordered[:, (len(draws) - 1) // 2] + ordered[:, len(draws) // 2]) / 2
+        parts.append([median, ordered.mean(axis=1), ordered.std(axis=1, ddof=1), *highest_density(ordered, prob)])
+    columns = dict(zip(["median", "mean", "sd", "hdi_low", "hdi_high"], np.concatenate(parts, axis=1), strict=True))
+    convergence = fit.convergence
+    diagnostics = {"ess_bulk": convergence.ess[name], "rhat": convergence.rhat[name]}
+    diagnostics["converged"] = ~convergence.unconverged(name)
+    index = pd.Index(fit.labels(name), name=", ".join(fit.model.parameters[name].dims) or "parameter")
+    return pd.DataFrame(columns | {key: np.ravel(values) for key, values in diagnostics.items()}, index=index)

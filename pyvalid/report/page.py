@@ -1,0 +1,187 @@
+"""What a result has to say, and the folder that it is written to."""
+
+import base64
+import io
+import json
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pyvalid import __version__
+from pyvalid.files import PathLike, write_csv, writing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+type Verdict = Literal["pass", "fail", "inconclusive"]
+
+# The page holds this many rows of a table, from the top. The CSV file holds them all.
+_MOST_ROWS = 20_000
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """One failure fails the whole, and only passes make a pass. Nothing at all is inconclusive."""
+    seen = set(verdicts)
+    return "fail" if "fail" in seen else "pass" if seen == {"pass"} else "inconclusive"
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    """Its file is ``<name>.png``."""
+    caption: str
+    draw: Callable[[], "Figure"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    """Its file is ``<name>.csv``."""
+    caption: str
+    frame: pd.DataFrame
+    """An index with a name is shown as the first column."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    parts: Sequence[str | Picture | Table]
+    """Paragraphs of plain text, figures and tables, in reading order."""
+    verdict: Verdict | None = None
+
+    def prefixed(self, prefix: str) -> "Section":
+        """The same with other file names, for a page that holds several results."""
+        parts = [part if isinstance(part, str) else replace(part, name=f"{prefix}-{part.name}") for part in self.parts]
+        return replace(self, parts=parts)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A line of the first screen, for a page that answers several questions."""
+
+    question: str
+    verdict: Verdict | None
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    title: str
+    verdict: Verdict | None
+    """None for a result that is not a check."""
+    headline: str
+    """The finding in plain words."""
+    advice: str
+    """What to do about it."""
+    answers: Sequence[Answer] = ()
+    facts: Sequence[str] = ()
+    """What was run, on what."""
+    sections: Sequence[Section] = ()
+    summary: Mapping[str, Any] = field(default_factory=dict)
+    """The rest of ``summary.json``. A check has ``parameters``: each block's ``verdict`` and figures."""
+
+    def parts[Kind](self, kind: type[Kind]) -> list[Kind]:
+        return [part for section in self.sections for part in section.parts if isinstance(part, kind)]
+
+    def write(self, folder: Path) -> None:
+        """Fill an existing folder with report.html, summary.json, the tables and the figures."""
+        images = {picture.name: _png(picture.draw()) for picture in self.parts(Picture)}
+        for name, image in images.items():
+            (folder / f"{name}.png").write_bytes(image)
+        for table in self.parts(Table):
+            write_csv(table.frame, folder / f"{table.name}.csv")
+        summary = ({"verdict": self.verdict} if self.verdict else {}) | {"headline": self.headline, **self.summary}
+        (folder / "summary.json").write_text(json.dumps(_plain(summary), indent=2) + "\n", encoding="utf-8")
+        (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")
+
+    def render(self, template: str, images: Mapping[str, bytes]) -> str:
+        import jinja2
+
+        environment = jinja2.Environment(loader=jinja2.PackageLoader("pyvalid.report"), autoescape=True)
+        environment.filters["cells"] = _cells
+        encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
+        return environment.get_template(template).render(page=self, images=encoded, version=__version__)
+
+    def __str__(self) -> str:
+        answers = [f"  {answer.question} [{answer.verdict or 'not run'}] {answer.text}" for answer in self.answers]
+        opening = f"{self.verdict.upper()}: {self.headline}" if self.verdict else self.headline
+        return "\n".join(filter(None, [opening, *answers, self.advice]))
+
+
+class Result(ABC):
+    """Anything that a command reports. A subclass says what is on its page, and gets the rest."""
+
+    @abstractmethod
+    def page(self) -> Page: ...
+
+    def write(self, folder: Path) -> None:
+        """Fill an existing folder. A result with further files of its own extends this."""
+        self.page().write(folder)
+
+    def save(self, folder: PathLike, *, force: bool = False) -> Path:
+        """Write ``report.html``, ``summary.json``, CSV tables and figures. Give the path of the page."""
+        with writing(folder, force=force, folder=True) as draft:
+            self.write(draft)
+        return Path(folder) / "report.html"
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """The figure of that name (as in the report's file names), or the first."""
+        pictures = {picture.name: picture for picture in self.page().parts(Picture)}
+        if (chosen := name or next(iter(pictures), None)) not in pictures:
+            raise KeyError(f"There is no figure {name!r}. The figures are: {', '.join(pictures) or 'none'}.")
+        return pictures[chosen].draw()
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The report's tables, by file name."""
+        return {table.name: table.frame for table in self.page().parts(Table)}
+
+    def __repr__(self) -> str:
+        return str(self.page())
+
+    def _repr_html_(self) -> str:
+        return self.page().render("notebook.html", {})
+
+
+def _png(figure: "Figure") -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # such a name is still right in the tables
+        figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
+
+
+def _cells(frame: pd.DataFrame) -> dict[str, Any]:
+    """A table as JSON values, with numbers cut to four significant digits."""
+    shown = frame.head(_MOST_ROWS).reset_index(drop=all(name is None for name in frame.index.names))
+    columns = [
+        [float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1e4 else value for value in column.tolist()]
+        for _, column in shown.items()
+    ]
+    return {
+        "header": list(map(str, shown.columns)),
+        "rows": _plain(list(zip(*columns, strict=True))),
+        "size": len(frame),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON: no NumPy types, and null for a number that is not finite."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return (
+        _plain(value.tolist()) if isinstance(value, np.ndarray | np.generic) else None if value is pd.NA else str(value)
+    )
