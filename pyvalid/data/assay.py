@@ -23,8 +23,10 @@ class Assay:
     features: pd.DataFrame
     """Indexed by name. The columns ``molecules``, ``is_spike`` and ``feature_types`` have a meaning if present."""
     cells: pd.DataFrame
+    layer: str | None = None
+    """The name of this matrix, in a container that can hold several."""
     layers: tuple[str, ...] = ()
-    """The other matrices that ``layer`` can choose."""
+    """The names of the others."""
     notes: tuple[str, ...] = ()
     """What the user should hear about how the file was read."""
 
@@ -59,7 +61,7 @@ def as_text(values: Iterable[object]) -> pd.Index:
     """Names or labels as text. A whole number has no decimal point however it was stored, and a missing one is ''."""
     index = pd.Index(values if hasattr(values, "__len__") else list(values), tupleize_cols=False)
     if isinstance(index.dtype, pd.StringDtype):
-        return index.fillna("").astype(str)
+        return pd.Index([*map(str, index.fillna("").tolist())], dtype=str)  # NumPy's own strings print badly.
     return pd.Index([_text(value) for value in index], dtype=str)
 
 
@@ -68,6 +70,8 @@ def check_names(names: pd.Index, kind: str, place: str) -> None:
     if (names == "").any():
         number = int(np.argmax(names == "")) + 1
         raise InputError(f"{kind.capitalize()} number {number:,} in {place} has no name. Name it or remove it.")
+    if len(unstorable := names[names.str.contains("\0", regex=False)]):
+        raise InputError(f"The {kind} name {unstorable[0]!r} in {place} holds a NUL character. Remove that character.")
     if names.has_duplicates:
         repeated = names[names.duplicated()].unique()
         raise InputError(

@@ -63,6 +63,13 @@ def labels(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
     return text.to_numpy(dtype=str)
 
 
+def near_duplicates(table: pd.DataFrame, name: str) -> list[str]:
+    """The labels in a column that differ from another only in case, outer spaces, a full stop or accent coding."""
+    spellings = as_text(column(table, name).unique())
+    folded = spellings.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+    return spellings[folded.duplicated(keep=False)].tolist()
+
+
 def matching(table: pd.DataFrame, where: Mapping[str, Any]) -> NDArray[np.bool_]:
     """Which cells have, in every named column, the given value or one of a list of them."""
     kept = np.ones(len(table), dtype=bool)

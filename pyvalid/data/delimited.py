@@ -104,6 +104,11 @@ def is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", text.strip()))
 
 
+def looks_numeric(text: str) -> bool:
+    """Whether the text was meant as a number, even in a form that ``numbers`` refuses."""
+    return is_number(text) or bool(re.fullmatch(r"[-+]?\d[\d.,'\s]*%?", text.strip()))
+
+
 def numbers(texts: Iterable[str]) -> np.ndarray:
     """Parse numbers, with NaN for a missing one. Raises ValueError, whose text quotes the value at fault."""
     values = [text.strip() for text in texts]
@@ -162,12 +167,9 @@ def _find_header(sample: list[Row]) -> tuple[int, list[str]]:
     def is_title(row: Row, below: Row) -> bool:
         if len(row.fields) == 1 and width == 2:  # Or else R's header for one column, which is a name just above data.
             return bool(re.search(r"[\s=]", row.fields[0])) or below.line > row.line + 1
-        return len(row.fields) < width - 1 or (
-            len(row.fields) < width
-            and len(below.fields) >= width > 2
-            and _no_numbers(below)
-            and not _no_numbers(sample[-1])
-        )
+        if len(row.fields) == width - 1:  # Likewise, unless words follow and numbers only come later.
+            return _no_numbers(below) and not _no_numbers(sample[-1])
+        return len(row.fields) < width
 
     start = next((at for at, row in enumerate(sample[:-1]) if not is_title(row, sample[at + 1])), len(sample) - 1)
     header = [field.strip() for field in sample[start].fields]

@@ -46,9 +46,7 @@ def sort_features(assay: Assay, listed: pd.Series | None, *, no_spikes: bool, te
 
     neither = _not_genes(table) & ~is_spike
     if neither.any():
-        tell(
-            f"Left out {amount(neither.sum(), 'row')} not from a gene: {some(names[neither], 3)}."
-        )
+        tell(f"Left out {amount(neither.sum(), 'row')} not from a gene: {some(names[neither], 3)}.")
     is_gene = ~is_spike & ~neither
     unknown = is_spike & molecules.isna().to_numpy()
     if no_spikes:

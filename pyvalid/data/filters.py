@@ -98,9 +98,9 @@ def filter_counts(
             detected = sieve.counts.matrix.sign() @ members
             sieve.remove("gene", detected < least, f"seen in fewer than {amount(least, 'cell')}{group}")
             if min_mean:
-                means = sieve.counts.matrix @ members / size
+                means = sieve.counts.matrix @ members / max(size, 1)
                 sieve.remove("gene", means < min_mean, f"with a mean count below {min_mean:g}{group}")
-        if sieve.counts is before or not len(sieve.counts.genes):
+        if sieve.counts is before:
             return sieve.result()
 
 
@@ -118,7 +118,7 @@ def filter_as_paper(counts: Counts) -> Filtered:
 
 def _groups(counts: Counts, column: str | None) -> dict[str, NDArray[np.bool_]]:
     """Each group's cells, under the words that end a reason."""
-    if column is None:
-        return {"": np.ones(len(counts.cells), dtype=bool)} if len(counts.cells) else {}
+    if column is None or not len(counts.cells):
+        return {"": np.ones(len(counts.cells), dtype=bool)}
     labels = cells.labels(cells.columns_of(counts), column)
     return {f" where {column}={label}": labels == label for label in pd.unique(labels)}

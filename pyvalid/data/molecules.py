@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.data.assay import as_text, check_names
-from pyvalid.data.delimited import MISSING, TableSource, is_number, numbers, read_table
+from pyvalid.data.delimited import MISSING, TableSource, is_number, looks_numeric, numbers, read_table
 from pyvalid.errors import InputError, some
 
 MOLECULES_PER_ATTOMOLE = 602_214.076
@@ -85,7 +85,7 @@ def check_molecules(molecules: pd.Series, place: str) -> None:
 
 def _mostly_numbers(column: pd.Series) -> bool:
     present = [text for text in as_text(column) if text not in MISSING]
-    return 2 * sum(map(is_number, present)) > len(present)
+    return 2 * sum(map(looks_numeric, present)) > len(present)
 
 
 def _by_name(names: pd.Series, amounts: pd.Series, place: str) -> pd.Series:

@@ -1,7 +1,10 @@
 """``prepare_counts``: read, filter and describe, as every command that fits does first."""
 
+from collections.abc import Mapping
 from inspect import signature
 from typing import Any
+
+from pandas.api.types import is_list_like
 
 from pyvalid.data import cells
 from pyvalid.data.assay import Tell, amount
@@ -22,14 +25,15 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
     if unknown := [name for name in options if name not in READ_OPTIONS + FILTER_OPTIONS]:
         known = ", ".join([*READ_OPTIONS, "no_filter", *FILTER_OPTIONS])
         raise InputError(f"There is no option called {some(unknown)}. The options for the data are: {known}.")
+    options = {name: value for name, value in options.items() if value is not None}
     thresholds = {name: options.pop(name) for name in FILTER_OPTIONS if name in options}
     if no_filter and thresholds:
         raise InputError(f"--no-filter cannot go with --{next(iter(thresholds)).replace('_', '-')}. Leave one out.")
 
     # A joint filter has to see every group, so the choice of one group waits until after it.
-    group, last = thresholds.get("filter_by"), {}
-    if group in (options.get("where") or ()):
-        options["where"] = dict(options["where"])
+    group, where, last = thresholds.get("filter_by"), options.get("where"), {}
+    if isinstance(where, Mapping) and group in where and not is_list_like(where[group]):
+        options["where"] = dict(where)
         last = {group: options["where"].pop(group)}
     counts = read_counts(source, tell=tell, **options)
     tell(f"Read {counts}.")

@@ -48,48 +48,36 @@ def spike_lines(counts: Counts) -> list[str]:
         f"{quality.detected} of {len(counts.molecules)} detected",
         f"median {quality.median_count:,.0f} counts a cell",
     ]
-    if np.isfinite(quality.capture):
-        facts.append(
-            f"capture {100 * quality.capture:,.3g}%"
-            if quality.capture <= 1
-            else f"{quality.capture:,.1f} counts a molecule"
-        )
+    doubts = []
+    if quality.capture <= 1:
+        facts.append(f"capture {100 * quality.capture:.3g}%")
+    elif quality.capture > 1:  # Neither holds if the molecules are unknown.
+        facts.append(f"{quality.capture:,.1f} counts a molecule")
+        doubts.append("There are more spike-in counts than molecules. For UMI counts, check the dilution and volume.")
     if np.isfinite(quality.correlation):
         facts.append(f"correlation with molecules {quality.correlation:.2f} (log scale)")
-    doubts = {
-        "The spike-ins' counts follow their molecules poorly. Check the names and the mix.": quality.correlation
-        < _LEAST_CORRELATION,
-        "There are more spike-in counts than molecules. For UMI counts, check the dilution and volume.": quality.capture
-        > 1,
-        "The spike-ins have too few counts to measure a cell's capture well. Consider --no-spikes.": quality.median_count
-        < _FEW_SPIKE_COUNTS,
-    }
-    return [f"Spike-ins: {', '.join(facts)}.", *(f"Warning: {doubt}" for doubt, holds in doubts.items() if holds)]
+    if quality.correlation < _LEAST_CORRELATION:
+        doubts.append("The spike-ins' counts follow their molecules poorly. Check the names and the mix.")
+    if quality.median_count < _FEW_SPIKE_COUNTS:
+        doubts.append("The spike-ins have too few counts to measure a cell's capture well. Consider --no-spikes.")
+    return [f"Spike-ins: {', '.join(facts)}.", *(f"Warning: {doubt}" for doubt in doubts)]
 
 
 def cell_lines(counts: Counts) -> list[str]:
     """A line for each doubt about the cells."""
     lines, totals = [], counts.matrix.sum(axis=0)
     if len(totals) >= _MANY_CELLS and totals.std() < _SAME_TOTALS_CV * totals.mean():
+        lines.append("Warning: All cells have nearly the same total. Were the counts normalised and then rounded?")
+    median = np.median(totals)
+    if len(shallow := counts.cells[totals < _SHALLOW * median]):
         lines.append(
-            "Warning: All cells have nearly the same total. Counts that were normalised and rounded will mislead."
-        )
-    shallow = totals < _SHALLOW * np.median(totals)
-    if shallow.any():
-        lines.append(
-            f"Found {amount(shallow.sum(), 'cell')} with under a tenth of the median total of {np.median(totals):,.0f}: "
-            f"{some(counts.cells[shallow], 3)}. --min-cell-counts removes such cells."
+            f"Found {amount(len(shallow), 'cell')} with under a tenth of the median total of {median:,.0f}: "
+            f"{some(shallow, 3)}. --min-cell-counts removes such cells."
         )
     if (counts.batch == ONE_BATCH).all():
-        unused = [
-            name
-            for name, column in counts.cell_table.items()
-            if str(name).lower() in ("batch", "batchinfo") and column.nunique() > 1
-        ]
-        lines += [
-            f"The cells are taken as one batch. To use their column {name!r}, give --batch {name}."
-            for name in unused[:1]
-        ]
+        for name, column in counts.cell_table.items():
+            if str(name).lower() in ("batch", "batchinfo") and column.nunique() > 1:
+                lines.append(f"The cells are taken as one batch. To use their column {name!r}, give --batch {name}.")
     elif len(lone := counts.batches[np.bincount(counts.batch_codes) == 1]):
-        lines.append(f"Warning: A batch of one cell says nothing about its theta: {some(lone)}.")
+        lines.append(f"Warning: A batch of one cell says little about its theta: {some(lone)}.")
     return lines

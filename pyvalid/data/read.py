@@ -14,6 +14,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.data.delimited import TableSource, read_table
 from pyvalid.data.features import is_total, sort_features
 from pyvalid.data.formats import load
+from pyvalid.data.formats.layers import says_counts
 from pyvalid.data.molecules import ercc_molecules, read_molecules
 from pyvalid.data.orientation import orient
 from pyvalid.data.values import fault_in_values
@@ -73,6 +74,8 @@ def read_counts(
     """
     if where is not None and not isinstance(where, Mapping):
         raise InputError(f"`where` maps columns to values, like {{'condition': '2i'}}; it cannot be {where!r}.")
+    if isinstance(getattr(source, "counts", None), Counts):  # A Simulation, for one.
+        source = source.counts
     listed = _listed_molecules(spike_ins, ercc_table, ercc_mix, ercc_dilution, ercc_volume)
     table = None if cell_table is None else read_table(cell_table)
     if isinstance(source, Counts) and listed is None and spike_counts is None and layer is None and not transpose:
@@ -81,6 +84,8 @@ def read_counts(
         spike_names = None if listed is None else listed.index
         assay = orient(load(source, layer), transpose=transpose, cell_table=table, spike_names=spike_names, tell=tell)
         assay = _checked(assay, source, tell)
+        if layer is None:
+            _refuse_rival_layer(assay, source)
         if spike_counts is not None:
             assay = assay.with_spikes(_checked(_spike_assay(spike_counts, assay.cells.index), spike_counts, tell))
             check_names(assay.features.index, "spike-in", "the counts and the spike-in counts together")
@@ -92,6 +97,9 @@ def read_counts(
     if table is not None:
         joined = cells.join(counts.cell_table, table, from_text=isinstance(cell_table, str | os.PathLike))
         counts = replace(counts, cell_table=joined)
+    for name in dict.fromkeys([*(where or ()), *([] if batch is None else [batch])]):
+        if alike := cells.near_duplicates(cells.columns_of(counts), name):
+            tell(f"Warning: Column {name!r} has labels that look alike but count as different: {some(alike)}.")
     if where:
         counts = counts.select(cells=cells.matching(cells.columns_of(counts), where))
     return counts if batch is None else replace(counts, batch=cells.labels(cells.columns_of(counts), batch))
@@ -131,6 +139,18 @@ def _checked(assay: Assay, source: Any, tell: Tell) -> Assay:
     for note in assay.notes:
         tell(note)
     return assay
+
+
+def _refuse_rival_layer(assay: Assay, source: Any) -> None:
+    """Whole numbers in X can be rounded or corrected values, with the raw counts kept in a layer beside them."""
+    if assay.layer != "X":
+        return
+    for name in filter(says_counts, assay.layers):
+        if _holds_counts(source, name) and (load(source, name).matrix != load(source).matrix).nnz:
+            raise InputError(
+                f"X and the layer {name!r} both hold whole numbers, but they differ. "
+                f"Say which has the raw counts: --layer {name} or --layer X."
+            )
 
 
 def _holds_counts(source: Any, layer: str) -> bool:

@@ -26,6 +26,7 @@ _READERS = {
 }
 _EXPORT_FIRST = {
     ".xlsx": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
+    ".xls": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
     ".ods": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
     ".loom": "a loom file. Convert it to .h5ad with anndata",
     ".zarr": "a Zarr store. Convert it to .h5ad with anndata",
@@ -40,19 +41,20 @@ def load(source: Any, layer: str | None = None) -> Assay:
     """Read a path, an AnnData, a DataFrame or Counts, without checking the values or the names."""
     if isinstance(source, str | os.PathLike):
         path = existing(source)
-        assay = import_module(f"{__name__}.{_reader(path)}").read(path, layer)
-    elif isinstance(source, Counts):
-        assay = memory.from_counts(source, layer)
-    elif isinstance(source, pd.DataFrame):
-        assay = memory.from_frame(source, layer)
-    elif "anndata" in sys.modules and isinstance(source, sys.modules["anndata"].AnnData):
-        assay = memory.from_anndata(source, layer)
-    else:
-        raise InputError(
-            f"Cannot read counts from an object of type {type(source).__name__}. "
-            "Give a path, an AnnData, or a DataFrame with a row for each gene."
-        )
-    return assay
+        try:
+            return import_module(f"{__name__}.{_reader(path)}").read(path, layer)
+        except MemoryError:
+            raise InputError(f"{path} does not fit in memory. Save a subset of its cells, and give that.") from None
+    if isinstance(source, Counts):
+        return memory.from_counts(source, layer)
+    if isinstance(source, pd.DataFrame):
+        return memory.from_frame(source, layer)
+    if "anndata" in sys.modules and isinstance(source, sys.modules["anndata"].AnnData):
+        return memory.from_anndata(source, layer)
+    raise InputError(
+        f"Cannot read counts from an object of type {type(source).__name__}. "
+        "Give a path, an AnnData, or a DataFrame with a row for each gene."
+    )
 
 
 def _reader(path: Path) -> str:
@@ -60,7 +62,6 @@ def _reader(path: Path) -> str:
     ending = Path(name.removesuffix(".gz")).suffix
     if ending in _EXPORT_FIRST:
         raise InputError(f"{path} is {_EXPORT_FIRST[ending]}.")
-    reader = "tenx" if path.is_dir() else _READERS.get(ending, "text")
     if name.endswith((".h5ad.gz", ".h5.gz")):
         raise InputError(f"{path} is a compressed HDF5 file. Unpack it first, with gunzip.")
-    return reader
+    return "tenx" if path.is_dir() else _READERS.get(ending, "text")

@@ -15,7 +15,7 @@ from scipy import sparse
 from pyvalid.data.assay import Assay
 from pyvalid.data.formats.hdf5 import compressed, open_hdf5
 from pyvalid.data.formats.layers import choose_layer
-from pyvalid.data.formats.memory import cells_by_genes, from_anndata
+from pyvalid.data.formats.memory import cells_by_genes, from_anndata, with_marks
 
 _SPARSE = {"csr_matrix": sparse.csr_array, "csc_matrix": sparse.csc_array}
 
@@ -40,8 +40,10 @@ def _current(file: h5py.File, layer: str | None) -> Assay:
     places = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in file.get("layers", ())}
     available = [name for name, place in places.items() if place in file and _encoding(file[place]) != "null"]
     chosen, others = choose_layer(layer, available, "X")
-    var = _frame(file["raw/var" if places[chosen] == "raw/X" else "var"])
-    return cells_by_genes(_matrix(file[places[chosen]]), obs, var, others)
+    var = _frame(file["var"])
+    if places[chosen] == "raw/X":
+        var = with_marks(_frame(file["raw/var"]), var)
+    return cells_by_genes(_matrix(file[places[chosen]]), obs, var, chosen, others)
 
 
 def _encoding(node: h5py.HLObject) -> str | None:

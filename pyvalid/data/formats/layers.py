@@ -1,8 +1,14 @@
 """Choosing among the matrices of one container."""
 
+import re
 from collections.abc import Sequence
 
 from pyvalid.errors import InputError, some
+
+
+def says_counts(layer: str) -> bool:
+    """Whether a layer's name claims that it holds the raw counts."""
+    return bool(re.fullmatch(r"(?i)(raw[ _.]?)?(umi[ _.]?)?(counts?|umis?)([ _.]?raw)?", layer))
 
 
 def choose_layer(layer: str | None, available: Sequence[str], default: str) -> tuple[str, tuple[str, ...]]:

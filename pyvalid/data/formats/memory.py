@@ -40,14 +40,21 @@ def from_anndata(data: "AnnData", layer: str | None) -> Assay:
     layers = [name for name in data.layers if name is not None]
     available = ["X"] * (data.X is not None) + layers + ["raw"] * (data.raw is not None)
     chosen, others = choose_layer(layer, available, "X")
-    holder = data.raw if chosen == "raw" and chosen not in layers else data
-    matrix = data.layers[chosen] if chosen in layers else holder.X
-    return cells_by_genes(matrix, data.obs, holder.var, others)
+    if chosen == "raw" and chosen not in layers:
+        return cells_by_genes(data.raw.X, data.obs, with_marks(data.raw.var, data.var), chosen, others)
+    return cells_by_genes(data.layers[chosen] if chosen in layers else data.X, data.obs, data.var, chosen, others)
 
 
-def cells_by_genes(matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, layers: tuple[str, ...]) -> Assay:
+def with_marks(raw_var: pd.DataFrame, var: pd.DataFrame) -> pd.DataFrame:
+    """Spike-ins that were marked after ``.raw`` was set are spike-ins in ``.raw`` too."""
+    marks = var.loc[~var.index.duplicated(), var.columns.intersection(["molecules", "is_spike"])]
+    return raw_var.assign(**marks.drop(columns=raw_var.columns, errors="ignore").reindex(raw_var.index))
+
+
+def cells_by_genes(matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, layer: str, others: tuple[str, ...]) -> Assay:
     """The parts of an AnnData as an Assay."""
-    return Assay(as_sparse(matrix).T, var.set_axis(as_text(var.index)), obs.set_axis(as_text(obs.index)), layers)
+    features, cells = (table.set_axis(as_text(table.index)) for table in (var, obs))
+    return Assay(as_sparse(matrix).T, features, cells, layer, others)
 
 
 def as_sparse(matrix: Any) -> sparse.sparray:

@@ -96,7 +96,7 @@ def _experiment(experiment: SimpleNamespace, layer: str | None) -> Assay:
     )
     cells = _first(_slot(experiment, "colData", "rownames"), cells)
     features = _table(_slot(_first(ranges, experiment), "elementMetadata"), genes, "gene", matrix.shape[0])
-    return Assay(matrix, features, _table(experiment.colData, cells, "cell", matrix.shape[1]), others)
+    return Assay(matrix, features, _table(experiment.colData, cells, "cell", matrix.shape[1]), chosen, others)
 
 
 def _matrix(value: Any) -> tuple[sparse.sparray, list[Any]]:

@@ -43,7 +43,7 @@ def _read_hdf5(path: Path, layer: str | None) -> Assay:
         )
         features = _features([as_text(group[part][()]) for part in parts])
         matrix = compressed(group, sparse.csc_array, tuple(group["shape"]))
-        return Assay(matrix, features, named(group["barcodes"][()]), others)
+        return Assay(matrix, features, named(group["barcodes"][()]), chosen, others)
 
 
 def _find_matrix(folder: Path) -> Path:

@@ -1,7 +1,6 @@
 """A count table in delimited text, read row by row into a sparse matrix."""
 
 import re
-from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -9,12 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from pyvalid.data.assay import Assay, named
-from pyvalid.data.delimited import MISSING, Row, is_number, numbers, open_rows
+from pyvalid.data.delimited import MISSING, Row, is_number, looks_numeric, numbers, open_rows
 from pyvalid.data.formats.layers import refuse_layer
 from pyvalid.errors import InputError, some
 
-_FEATURE_COUNTS = ["Chr", "Start", "End", "Strand", "Length"]
-_ANNOTATIONS = re.compile(r"(gene[ _.]?|effective[ _.]?)?length|entrez([ _.]?gene)?([ _.]?id)?", re.IGNORECASE)
+_ANNOTATIONS = re.compile(
+    r"(gene[ _.]?|effective[ _.]?)?length|entrez([ _.]?gene)?([ _.]?id)?|chr(omosome)?|start|end|strand|batch",
+    re.IGNORECASE,
+)
+_POINT_AND_THREE = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _CORNER = re.compile(r"^$|gene|feature|symbol|name|id|cell|barcode|sample|index", re.IGNORECASE)
 _SAMPLE_ROWS = 100
 
@@ -37,7 +39,8 @@ def read(path: Path, layer: str | None) -> Assay:
         if not values_at:
             raise InputError(f"No column of {path} holds counts: line {sample[0].line} is {some(sample[0].fields)}.")
         names, columns, values = [], [], []
-        for row, parsed in _parse(chain(sample, body), header, values_at, path):
+        for row in chain(sample, body):
+            parsed = _parse(row, values_at, path)
             names.append(row.fields[names_at].strip())
             columns.append(np.flatnonzero(parsed).astype(np.int32))
             values.append(parsed[columns[-1]])
@@ -50,40 +53,37 @@ def read(path: Path, layer: str | None) -> Assay:
 
 
 def _columns(header: list[str], sample: list[Row]) -> tuple[int, list[int]]:
-    """The positions of the names and of the counts. Columns of text or of gene lengths are not cells."""
+    """The positions of the names and of the counts. Columns of text, gene lengths and the like are not cells."""
 
     def is_text(at: int) -> bool:
-        fields = [row.fields[at].strip() for row in sample]
-        return not any(re.match(r"[-+$]?[\d.,' ]+%?$", f) or is_number(f) for f in fields) and not {*fields} <= MISSING
+        fields = {row.fields[at].strip() for row in sample}
+        return not any(map(looks_numeric, fields)) and not fields <= MISSING
 
     def is_cell(at: int) -> bool:
-        if not header[at] and not any(row.fields[at].strip() for row in sample):
-            return False
-        return is_number(sample[0].fields[at]) or not is_text(at)
+        is_blank = not header[at] and not any(row.fields[at].strip() for row in sample)
+        return not (is_blank or _ANNOTATIONS.fullmatch(header[at]) or is_text(at))
 
-    first = 1 + len(_FEATURE_COUNTS) if header[1:6] == _FEATURE_COUNTS else 1
     # R and pandas write row numbers in front of a table whose names are in a column.
     numbered = not header[0] and all(row.fields[0].isdigit() for row in sample) and is_text(1)
-    return int(numbered), [
-        at for at in range(first, len(header)) if is_cell(at) and not _ANNOTATIONS.fullmatch(header[at])
-    ]
+    return int(numbered), [at for at in range(1, len(header)) if is_cell(at)]
 
 
-def _parse(rows: Iterable[Row], header: list[str], wanted: list[int], path: Path) -> Iterator[tuple[Row, np.ndarray]]:
-    whole = len(wanted) == len(header) - 1
-    for row in rows:
-        fields = row.fields[1:] if whole else [row.fields[at] for at in wanted]
-        try:
-            parsed = np.array(fields, dtype=float)
-        except ValueError:
-            parsed = _parse_slowly(fields, row, path)
-        yield row, parsed
-
-
-def _parse_slowly(fields: list[str], row: Row, path: Path) -> np.ndarray:
-    place = f"Line {row.line:,} of {path} ({row.fields[0][:60]!r})"
-    if not any(field.strip() for field in fields):
+def _parse(row: Row, wanted: list[int], path: Path) -> np.ndarray:
+    fields = row.fields[1:] if len(wanted) == len(row.fields) - 1 else [row.fields[at] for at in wanted]
+    place, joined = f"Line {row.line:,} of {path} ({row.fields[0][:60]!r})", "".join(fields)
+    if not joined.strip():
         raise InputError(f"{place} has no counts. If it is a note, remove it; if counts are missing, fill them in.")
+    # Beside a plain 12, 2.000 may be a German two thousand, and would pass for the count 2.
+    if "." in joined and any(field.isdigit() and field != "0" for field in fields):
+        for field in filter(_POINT_AND_THREE.fullmatch, fields):
+            raise InputError(
+                f"{place} has {field!r}. If the point marks thousands, write the counts in digits only. "
+                "If it marks decimals, the data look normalised; give the raw integer counts."
+            )
+    try:
+        return np.array(fields, dtype=float)
+    except ValueError:
+        pass  # A missing value, a decimal comma or a mistake, which the slower parser tells apart.
     try:
         return numbers(fields)
     except ValueError as error:

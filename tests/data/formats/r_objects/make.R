@@ -1,0 +1,27 @@
+# Writes the R objects that test_sce.py reads. Run it in this folder: Rscript make.R
+suppressPackageStartupMessages(library(SingleCellExperiment))
+
+cells <- c("c1", "NA", "1e5")
+counts <- matrix(c(1L, 0L, 0L, 4L, 3L, 5L), nrow = 2, dimnames = list(c("G\u00e8ne", "'); q('"), cells))
+spikes <- matrix(c(7, 1, 8, 0, 9, 2), nrow = 2, dimnames = list(c("RNA_1", "RNA_2"), cells))
+about <- DataFrame(
+  plate = factor(c("b", "a", "b")), dose = c(0.5, NA, 2), day = c(1L, NA, 3L), ok = c(TRUE, NA, FALSE),
+  note = c("x", NA, "NA"), nested = I(matrix(1:6, nrow = 3))
+)
+
+sce <- SingleCellExperiment(
+  list(logcounts = log1p(counts), counts = Matrix::Matrix(counts, sparse = TRUE)), colData = about
+)
+altExp(sce, "protein") <- SummarizedExperiment(list(counts = counts))
+altExp(sce, "spike-ins") <- SummarizedExperiment(
+  list(counts = spikes), rowData = DataFrame(id = rownames(spikes), amount = c(100, 12.5))
+)
+saveRDS(sce, "sce.rds")
+save(sce, cells, file = "workspace.RData")
+saveRDS(SummarizedExperiment(list(counts)), "summarized.rds")
+saveRDS(counts, "matrix.rds")
+saveRDS(as(Matrix::Matrix(counts, sparse = TRUE), "TsparseMatrix"), "triplets.rds")
+saveRDS(as.data.frame(counts), "data_frame.rds")
+saveRDS(replace(counts, 3, NA), "missing.rds")
+saveRDS(SingleCellExperiment(list(counts = DelayedArray::DelayedArray(counts))), "delayed.rds")
+saveRDS(list(a = counts, b = counts), "two.rds")

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+from pyvalid import InputError, read_counts
+
+OBJECTS = Path(__file__).parent / "r_objects"  # Written by real R: see make.R there.
+
+
+@pytest.mark.parametrize(
+    "name", ["sce.rds", "workspace.RData", "summarized.rds", "matrix.rds", "triplets.rds", "data_frame.rds"]
+)
+def test_every_container_gives_the_same_counts(name):
+    counts = read_counts(OBJECTS / name)
+    assert list(counts.genes) == ["Gène", "'); q('"]
+    assert list(counts.cells) == ["c1", "NA", "1e5"]
+    assert counts.matrix.toarray().tolist() == [[1, 0, 3], [0, 4, 5]]
+
+
+def test_spike_ins_and_columns_come_from_the_experiment():
+    counts = read_counts(OBJECTS / "sce.rds", batch="plate", where={"day": [1, 3]})
+    assert counts.molecules.to_dict() == {"RNA_1": 100, "RNA_2": 12.5}
+    assert counts.spike_counts.tolist() == [[7, 9], [1, 2]]
+    assert counts.batch.tolist() == ["b", "b"]
+    assert counts.cell_table["note"].tolist() == ["x", "NA"]
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "cause"),
+    [
+        ("sce.rds", "logcounts", "normalised.*--layer counts"),
+        ("missing.rds", None, "'Gène' has no count in cell 'NA'"),
+        ("delayed.rds", None, "class DelayedMatrix"),
+        ("two.rds", None, "holds 2 objects"),
+    ],
+)
+def test_refusals(name, layer, cause):
+    with pytest.raises(InputError, match=cause):
+        read_counts(OBJECTS / name, layer=layer)
+
+
+def test_a_file_cut_short(tmp_path):
+    (tmp_path / "sce.rds").write_bytes((OBJECTS / "sce.rds").read_bytes()[:500])
+    with pytest.raises(InputError, match="as an R data file"):
+        read_counts(tmp_path / "sce.rds")

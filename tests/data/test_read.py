@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pyvalid import InputError, read_counts
+
+
+def test_spike_ins_are_matched_by_name_and_ercc1_is_a_gene(frame):
+    counts = read_counts(frame, spike_ins={"ERCC-00099": 5, "ERCC-00003": 12.5, "ERCC-00002": 100})
+    assert list(counts.genes) == ["Actb", "ERCC1", "Sox2"]
+    assert list(counts.molecules.items()) == [("ERCC-00002", 100), ("ERCC-00003", 12.5)]
+    assert counts.spike_counts.tolist() == [[7, 8, 9, 6], [1, 0, 2, 3]]
+
+
+@pytest.mark.parametrize("spelling", ["ERCC-", "ERCC.", "ercc_", "gSpikein-ERCC-"])
+def test_ercc_rows_are_never_genes(spelling, frame):
+    frame = frame.rename(index=lambda name: name.replace("ERCC-", spelling))
+    with pytest.raises(InputError, match=r"2 spike-ins .* unknown amounts.*--no-spikes"):
+        read_counts(frame)
+    assert str(read_counts(frame, no_spikes=True)) == "3 genes, 4 cells, 0 spike-ins, 1 batch"
+    lines = []
+    assert str(read_counts(frame, spike_ins={"ERCC-00002": 9}, tell=lines.append)).startswith("3 genes, 4 cells, 1 sp")
+    assert lines == [f"Left out 1 spike-in with no molecules given: '{spelling}00003'."]
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_spike_ins_from_a_second_table_with_cells_in_another_order(turned, frame, molecules):
+    spikes = frame.iloc[3:, ::-1].assign(extra=1)
+    counts = read_counts(frame[:3], spike_counts=spikes.T if turned else spikes, spike_ins=molecules)
+    assert counts.difference(read_counts(frame, spike_ins=molecules)) is None
+
+
+def test_a_second_table_must_have_every_cell_and_no_row_of_the_first(frame, molecules):
+    with pytest.raises(InputError, match="cannot be found in the spike-in counts: 'c1'"):
+        read_counts(frame[:3], spike_counts=frame.iloc[3:, 1:], spike_ins=molecules)
+    with pytest.raises(InputError, match=r"Duplicate spike-in names .*'ERCC-00002'"):
+        read_counts(frame, spike_counts=frame[3:], spike_ins=molecules)
+
+
+@pytest.mark.parametrize(
+    ("genes", "cells", "options"),
+    [
+        (["a", "b", "ERCC-00002"], ["x", "y"], {"no_spikes": True}),
+        (["a", "b", "RNA_1"], ["x", "y"], {"spike_ins": {"RNA_1": 3}}),
+        (["a", "b", "c"], ["x", "y"], {"cell_table": pd.DataFrame({"cell": ["y", "x"], "plate": [1, 2]})}),
+        (["a", "b", "c"], ["AAACCCAAGGAGAGTA-1", "AAACGCTTCAGCCCAG-1"], {}),
+        (["Actb", "Gapdh", "ENSMUSG00000033845"], ["x", "y"], {}),
+    ],
+)
+def test_a_transposed_table_is_recognised_by_its_names(genes, cells, options):
+    frame, lines = pd.DataFrame([[1, 2], [3, 4], [5, 6]], index=genes, columns=cells), []
+    upright = read_counts(frame, **options)
+    assert list(upright.cells) == cells
+    assert read_counts(frame.T, tell=lines.append, **options).difference(upright) is None
+    assert "swapped" in lines[0]
+
+
+def test_transpose_states_what_names_cannot(frame):
+    assert list(read_counts(frame[1:3].T).cells) == ["ERCC1", "Sox2"]
+    assert list(read_counts(frame[1:3].T, transpose=True).genes) == ["ERCC1", "Sox2"]
+    with pytest.raises(InputError, match="Leave out --transpose"):
+        read_counts(frame, transpose=True)
+
+
+@pytest.mark.parametrize("row", ["Sox2", "ERCC-00003"])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(-1, "negative"), (0.5, "normalised"), (np.nan, "missing"), (2.0**31, "limit")]
+)
+def test_a_bad_value_is_named_with_its_place(row, value, cause, frame, molecules):
+    frame = frame.astype(float)
+    frame.loc[row, "c3"] = value
+    with pytest.raises(InputError, match=cause) as refusal:
+        read_counts(frame, spike_ins=molecules)
+    assert f"gene {row!r}" in str(refusal.value)
+    assert "cell 'c3'" in str(refusal.value)
+
+
+def test_a_count_of_ten_million_is_exact(frame):
+    frame.iloc[0, 0] = 10**7 + 1
+    assert read_counts(frame[:3]).matrix[0, 0] == 10**7 + 1
+
+
+def test_data_frames_with_a_name_column_or_sparse_columns(frame):
+    expected = read_counts(frame[:3])
+    assert read_counts(frame[:3].reset_index()).difference(expected) is None
+    assert read_counts(frame[:3].astype(pd.SparseDtype(int, 0))).difference(expected) is None
+    with pytest.raises(InputError, match="not numbers: 'note'"):
+        read_counts(frame.assign(note="x"))
+
+
+def test_counts_come_back_unchanged_and_take_options(annotated):
+    counts = read_counts(annotated, batch="kind")
+    assert read_counts(counts) is counts
+    chosen = read_counts(counts, where={"kind": "b"}, batch="batch", no_spikes=True)
+    assert (list(chosen.cells), chosen.batch.tolist(), chosen.has_spikes) == (["c3", "c4"], ["1", "2"], False)
+    relisted = read_counts(counts, spike_ins={"ERCC-00003": 4})
+    assert relisted.molecules.to_dict() == {"ERCC-00003": 4}
+    assert relisted.batch.tolist() == ["a", "a", "b", "b"]
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("absent.csv", "does not exist"), ("book.xlsx", "spreadsheet"), (np.ones((2, 2)), "type ndarray")],
+)
+def test_sources_that_cannot_be_read(source, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "book.xlsx").touch()
+    with pytest.raises(InputError, match=cause):
+        read_counts(source)
