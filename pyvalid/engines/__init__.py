@@ -5,4 +5,5 @@ ENGINES = {
     "gibbs": "pyvalid.engines.gibbs",
     "nuts": "pyvalid.engines.nuts",
     "basics": "pyvalid.engines.basics",
+    "basics-patched": "pyvalid.engines.basics_patched",
 }

@@ -1,0 +1,54 @@
+# The two Metropolis moves of the patched sampler that BASiCS has no step for.
+
+#' Update mu without spike-ins, keeping the mean of log mu over the `pinned` genes where it is.
+#'
+#' Pinned genes move in random pairs, one up and one down, so every gene's likelihood counts. The others move alone.
+#' Returns the new mu and whether each gene moved, as two columns, like BASiCS's steps.
+#'
+#' @param log_prior A function of mu giving each gene's log prior density of log mu, and of delta given it.
+constrained_mu_move <- function(mu, variance, counts, totals, delta, nu, pinned, log_prior) {
+  n_genes <- length(mu)
+  shuffled <- which(pinned)[sample.int(sum(pinned))]
+  half <- seq_len(length(shuffled) %/% 2)
+  up <- shuffled[half]
+  down <- shuffled[length(half) + half]
+
+  step <- stats::rnorm(n_genes) * sqrt(variance)
+  step[shuffled] <- 0
+  step[up] <- stats::rnorm(length(half)) / sqrt(1 / variance[up] + 1 / variance[down])
+  step[down] <- -step[up]
+  proposed <- mu * exp(step)
+
+  growth <- log1p(expm1(step) / (1 + tcrossprod(1 / (mu * delta), 1 / nu)))
+  gain <- totals * step - drop(((counts + 1 / delta) * growth) %*% rep(1, length(nu)))
+  gain <- gain + log_prior(proposed) - log_prior(mu)
+  gain[up] <- gain[up] + gain[down]
+  accepted <- !is.na(gain) & log(stats::runif(n_genes)) < gain
+  accepted[down] <- accepted[up]
+  mu[accepted] <- proposed[accepted]
+  cbind(mu, accepted)
+}
+
+#' The factors by which random pairs of cells trade phi. Dividing nu and s by them leaves phi nu and nu / s alone.
+#'
+#' That is the direction that BASiCS's own steps barely explore, and it needs no pass over the genes' counts.
+phi_trade <- function(phi, nu, s, spikes, prior) {
+  n_pairs <- length(phi) %/% 2
+  cells <- sample.int(length(phi), 2 * n_pairs)
+  first <- seq_len(n_pairs)
+  second <- n_pairs + first
+  held <- phi[cells]
+  concentration <- prior$p.phi[cells]
+  seen <- spikes$counts[cells] + prior$a.s
+  information <- seen + concentration
+
+  # A random walk on the log of the pair's ratio. Its Jacobian turns the Dirichlet's power p - 1 into p.
+  odds <- exp(stats::rnorm(n_pairs) * 4 / sqrt(information[first] + information[second]))
+  shrink <- (held[first] + held[second]) / (held[first] * odds + held[second])
+  factor <- c(odds * shrink, shrink)
+  gain <- (concentration - seen) * log(factor) - (spikes$molecules * nu + prior$b.s * s)[cells] * (1 / factor - 1)
+  accepted <- rep(log(stats::runif(n_pairs)) < gain[first] + gain[second], 2)
+  factors <- rep(1, length(phi))
+  factors[cells[accepted]] <- factor[accepted]
+  factors
+}
