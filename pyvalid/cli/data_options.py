@@ -1,7 +1,6 @@
 """Options for reading and filtering counts. Their names are the keywords of ``prepare_counts``."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,9 +11,12 @@ def _table(name: str, what: str) -> Decorator:
     return click.option(name, type=click.Path(path_type=Path), metavar="TABLE", help=what)
 
 
-def _dilution(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+def _dilution(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
     """Accept 50000, 2e-5, 1:50000 and 1/50000."""
-    return text and click.FLOAT.convert(text.removeprefix("1:").removeprefix("1/"), param, ctx)
+    try:
+        return None if text is None else float(text.removeprefix("1:").removeprefix("1/"))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a dilution such as 1:50000.") from None
 
 
 read_options = together(

@@ -103,4 +103,4 @@ def _text(value: object) -> str:
         return value.decode()
     if pd.isna(value):
         return ""
-    return str(int(value) if isinstance(value, float | np.floating) and value.is_integer() else value)
+    return str(int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value)

@@ -32,7 +32,7 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
 
     # A joint filter has to see every group, so the choice of one group waits until after it.
     group, where, last = thresholds.get("filter_by"), options.get("where"), {}
-    if isinstance(where, Mapping) and group in where and not is_list_like(where[group]):
+    if group and isinstance(where, Mapping) and group in where and not is_list_like(where[group]):
         options["where"] = dict(where)
         last = {group: options["where"].pop(group)}
     counts = read_counts(source, tell=tell, **options)

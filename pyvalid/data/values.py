@@ -11,7 +11,7 @@ def fault_in_values(assay: Assay) -> str | None:
     """Describe the first kind of value that is not a raw count, with an example; None if all are."""
     values = assay.matrix.data
     for is_bad, kind, advice in [
-        (np.isnan, "missing", "Write 0 where nothing was counted, or remove the gene or the cell."),
+        (lambda x: np.isnan(x), "missing", "Write 0 where nothing was counted, or remove the gene or the cell."),
         (lambda x: x < 0, "negative", "The data look scaled or corrected; give the raw integer counts."),
         (lambda x: x > np.float64(LARGEST_COUNT), f"above the limit of {LARGEST_COUNT:,}", "Give raw counts."),
         (lambda x: x != np.round(x), "not whole numbers", "The data look normalised; give the raw integer counts."),

@@ -37,7 +37,7 @@ def from_frame(frame: pd.DataFrame, layer: str | None) -> Assay:
 
 
 def from_anndata(data: "AnnData", layer: str | None) -> Assay:
-    layers = [name for name in data.layers if name is not None]
+    layers = [name for name, _ in data.layers.items() if name is not None]
     available = ["X"] * (data.X is not None) + layers + ["raw"] * (data.raw is not None)
     chosen, others = choose_layer(layer, available, "X")
     if chosen == "raw" and chosen not in layers:

@@ -18,6 +18,7 @@ _ANNOTATIONS = re.compile(
 )
 _POINT_AND_THREE = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _CORNER = re.compile(r"^$|gene|feature|symbol|name|id|cell|barcode|sample|index", re.IGNORECASE)
+_GENE_HEADING = re.compile(r"(gene|feature)s?([ _.]?(id|name|symbol))?|symbol", re.IGNORECASE)
 _SAMPLE_ROWS = 100
 
 
@@ -35,6 +36,8 @@ def read(path: Path, layer: str | None) -> Assay:
                 f"{path} seems to have no header: it starts {some(header, 4)}. "
                 "Add a first line with 'gene' and then the cells' names."
             )
+        if not header[0] and _GENE_HEADING.fullmatch(header[1]) and is_number(sample[0].fields[1]):
+            raise InputError(f"The header of {path} starts with {header[1]!r} but is one name short. Name every cell.")
         names_at, values_at = _columns(header, sample)
         if not values_at:
             raise InputError(f"No column of {path} holds counts: line {sample[0].line} is {some(sample[0].fields)}.")

@@ -49,6 +49,7 @@ REFUSED = {
     "Duplicate cell names .*'c1'": CLEAN.replace("c3", "c1"),
     "Duplicate gene names .*'Actb'": CLEAN.replace("Nanog", "Actb"),
     "Gene number 2 .* has no name": CLEAN.replace("Sox2", ""),
+    "one name short": CLEAN.replace("c3", ""),
     "NUL": CLEAN.replace("Sox2", "Sox2\0"),
 }
 
