@@ -18,9 +18,12 @@ from pyvalid.files import check_target
 @output("The netCDF file to write.", required=True, metavar="FIT.nc")
 @click.option("--strict", is_flag=True, help=f"Exit with status {NOT_PASSED} unless the fit has converged.")
 def command(counts: Path, out: Path, force: bool, strict: bool, **options: Any) -> None:
-    """Sample one posterior."""
+    """Sample one posterior.
+
+    A long fit keeps its work in FIT.nc.checkpoint. If it is interrupted, the same command resumes it.
+    """
     check_target(out, force=force)
-    fit = pyvalid.fit(counts, **given(options))
+    fit = pyvalid.fit(counts, checkpoint=f"{out}.checkpoint", **given(options))
     click.echo(f"{fit}\nSaved: {fit.save(out, force=force)}")
     if strict and not fit.converged:
         raise SystemExit(NOT_PASSED)

@@ -2,19 +2,22 @@
 
 import math
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import chain as one_after_another
+from functools import partial
 from typing import Self
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
+from pyvalid.data.counts import Counts
+from pyvalid.engines.checkpoint import Checkpoint, Resumable
 from pyvalid.engines.settings import Settings
-from pyvalid.errors import EngineError, InputError
-from pyvalid.models.model import Values
+from pyvalid.errors import EngineError
+from pyvalid.memory import require_memory
+from pyvalid.models.model import Model, Values
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.progress import progress_bar
 
@@ -25,14 +28,23 @@ _CAP_PER_ESS = 150
 _STORED_BYTES = 400e6
 _LEAST_DRAWS_PER_ESS = 5
 _FEW_PARAMETERS = 200
+# Stored draws between checkpoints.
+_STRETCH = 100
 
 type Draws = dict[str, NDArray]
 
 
-class Runner:
-    """Threads for the chains (JAX releases the interpreter's lock), their progress bar, and their interruption."""
+class Chain(Resumable, ABC):
+    @abstractmethod
+    def __iter__(self) -> Iterator[Values]:
+        """Endless runs of consecutive draws, from the present state on."""
 
-    def __init__(self, engine: str, settings: Settings) -> None:
+
+class Runner:
+    """Threads for the chains (JAX releases the interpreter's lock), their progress, checkpoints and interruption."""
+
+    def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
+        self._checkpoint, self._note = Checkpoint(engine, model, counts, settings), ""
         self._engine, self._settings = engine, settings
         self._stop = threading.Event()
         self._done = self._total = 0
@@ -43,38 +55,46 @@ class Runner:
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self._settings.workers))
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self._stop.set()
         self._stack.close()
+        if failure is None:
+            self._checkpoint.discard()
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self._pool.map(function, items))
 
     def expect(self, iterations: int, note: str) -> None:
         """Start a phase of this many iterations over all chains."""
-        self._done, self._total = 0, max(iterations, 1)
+        self._done, self._total, self._note = 0, max(iterations, 1), note
         self._advance(0, self._total, note)
 
-    def tick(self, iterations: int, note: str) -> None:
+    def tick(self, iterations: int) -> None:
         """Count iterations. In a chain's thread, this is where an interrupted run ends."""
         if self._stop.is_set():
             raise CancelledError
         self._done += iterations
-        self._advance(min(self._done, self._total), self._total, note)
+        self._advance(min(self._done, self._total), self._total, self._note)
 
-    def collect(self, chains: Sequence[Iterable[Values]], *, per_ess: float) -> tuple[Draws, int, Convergence]:
+    def stretch(self, index: int, chain: Chain, iterations: int, run: Callable[[], Values]) -> Values:
+        """The result of ``run``, which advances a chain and ticks as it goes. A checkpoint may hold it already."""
+        result, resumed = self._checkpoint.stretch(f"chain{index}", chain, run)
+        self.tick(iterations * resumed)
+        return result
+
+    def collect(self, chains: Sequence[Chain], *, per_ess: float) -> tuple[Draws, int, Convergence]:
         """Draws (chain, draw, ...), their thinning and their diagnostics.
 
-        Each chain yields endless runs of consecutive draws. The first look is after ``per_ess`` draws for each unit
-        of the ESS that was asked. Every decision depends on the draws alone, so the result does on the seed alone.
+        The first look is after ``per_ess`` draws for each unit of the ESS that was asked.
+        Every decision depends on the draws alone, so the result does on the seed alone.
         """
-        settings, streams = self._settings, [iter(chain) for chain in chains]
+        settings = self._settings
         thin, note = settings.thin or 1, "sampling"
         length = settings.draws or max(50, math.ceil(per_ess * settings.min_ess / len(chains)))
         cap = max(length, math.ceil(_CAP_PER_ESS * settings.min_ess / len(chains))) * thin
         draws: Draws = {}
         while True:
-            draws = self._extend(draws, streams, length, thin, note)
+            draws = self._extend(draws, chains, length, thin, note)
             final = settings.draws is not None or (length + 1) * thin > cap
             convergence = self._diagnose(draws, final)
             if final or convergence.converged:
@@ -101,37 +121,44 @@ class Runner:
         self._advance(1, 1, "checking convergence")
         return Convergence.of(draws, min_ess=min_ess, workers=workers)
 
-    def _extend(self, old: Draws, streams: list[Iterator[Values]], length: int, thin: int, note: str) -> Draws:
+    def _extend(self, old: Draws, chains: Sequence[Chain], length: int, thin: int, note: str) -> Draws:
         start = next(iter(old.values())).shape[1] if old else 0
-        self.expect((length - start) * thin * len(streams), note)
-        firsts = self.map(next, streams)
-        draws = _allocate(firsts[0], len(streams), length)
-        for name in list(old):
-            draws[name][:, :start] = old.pop(name)
+        self.expect((length - start) * thin * len(chains), note)
+        draws: Draws = {}
+        lock = threading.Lock()
 
         def fill(index: int) -> None:
-            filled, skip = start, thin - 1
-            for run in one_after_another([firsts[index]], streams[index]):
-                size = len(next(iter(run.values())))
-                rows = range(skip, size, thin)[: length - filled]
-                for name, values in run.items():
-                    draws[name][index, filled : filled + len(rows)] = kept = values[rows.start : rows.stop : thin]
-                    if np.isnan(kept).any():
-                        raise EngineError(f"The engine {self._engine} drew NaN for {name}. Check the priors.")
-                filled, skip = filled + len(rows), (skip - size) % thin
-                self.tick(size, note)
-                if filled >= length:
-                    return
+            for first in range(start, length, _STRETCH):
+                size = min(_STRETCH, length - first)
+                run = partial(self._take, chains[index], size, thin)
+                stretch = self.stretch(index, chains[index], size * thin, run)
+                with lock:
+                    if not draws:
+                        draws.update(_allocate(stretch, len(chains), length))
+                for name, values in stretch.items():
+                    draws[name][index, first : first + size] = values
 
-        self.map(fill, range(len(streams)))
+        self.map(fill, range(len(chains)))
+        for name in list(old):
+            draws[name][:, :start] = old.pop(name)
+        return draws
+
+    def _take(self, chain: Chain, size: int, thin: int) -> Values:
+        """The next ``size`` stored draws."""
+        parts, done = [], 0
+        for run in chain:
+            parts.append({name: values[(thin - 1 - done) % thin :: thin].copy() for name, values in run.items()})
+            done += (count := len(next(iter(run.values()))))
+            self.tick(count)
+            if done >= size * thin:
+                break
+        draws = {name: np.concatenate([part[name] for part in parts])[:size] for name in parts[0]}
+        if missing := [name for name, values in draws.items() if np.isnan(values).any()]:
+            raise EngineError(f"The engine {self._engine} drew NaN for {', '.join(missing)}. Check the priors.")
         return draws
 
 
 def _allocate(like: Values, chains: int, length: int) -> Draws:
-    needed, memory = chains * length * sum(values[0].nbytes for values in like.values()), psutil.virtual_memory().total
-    if needed > memory / 2:
-        raise InputError(
-            f"{chains} chains of {length:,} draws need {needed / 1e9:,.1f} GB, over half of this machine's "
-            f"{memory / 1e9:.0f} GB. Store fewer --draws, with --thin if they must span a long run."
-        )
+    needed = 1.5 * chains * length * sum(values[0].nbytes for values in like.values())
+    require_memory(needed, f"{chains} chains of {length:,} draws", "Store fewer --draws, with --thin for a long run.")
     return {name: np.empty((chains, length, *values.shape[1:]), values.dtype) for name, values in like.items()}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.chains import CHAINS, Runner
+from pyvalid.engines.chains import CHAINS, Chain, Runner
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import EngineError
 from pyvalid.models.jax_setup import compiler_options
@@ -36,22 +37,27 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     start, advance = _compile(program.model, tuple(model.parameters), strides * _STRIDE)
     args = jax.device_put(program.args)
     generators = settings.generators(settings.chains or CHAINS)
-    with Runner("nuts", settings) as runner:
-        runner.expect(strides * _STRIDE * len(generators), "compiling")
-        seeds = [int(rng.integers(2**31)) for rng in generators]
-        chains = [_Chain(partial(advance, args), start(args, dict(program.start), seed)) for seed in seeds]
-        if not all(np.isfinite(chain.state.potential_energy) for chain in chains):
+    with Runner("nuts", model, counts, settings) as runner:
+        runner.expect(strides * _STRIDE * len(generators), "warming up")
+        starts = [start(args, dict(program.start), int(rng.integers(2**31))) for rng in generators]
+        if not all(np.isfinite(state.potential_energy) for state in starts):
             raise EngineError("The model's log density is not finite where NUTS starts. Check the priors.")
-        advance(args, chains[0].state)  # compile once, ahead of the threads
+        advance(args, starts[0])  # compile once, ahead of the threads
+        chains = [
+            _Chain((state, 0), rng, partial(advance, args)) for state, rng in zip(starts, generators, strict=True)
+        ]
 
-        def warm_up(chain: _Chain) -> None:
-            for _ in zip(range(strides), chain, strict=False):
-                runner.tick(_STRIDE, "warming up")
-            chain.divergences = 0
+        def warm_up(chain: _Chain) -> Values:
+            for _ in islice(chain, strides):
+                runner.tick(_STRIDE)
+            chain.state = chain.state[0], 0
+            return {}
 
-        runner.map(warm_up, chains)
+        runner.map(
+            lambda i: runner.stretch(i, chains[i], strides * _STRIDE, partial(warm_up, chains[i])), range(len(chains))
+        )
         draws, thin, convergence = runner.collect(chains, per_ess=4)
-    divergences = sum(chain.divergences for chain in chains)
+    divergences = sum(int(chain.state[1]) for chain in chains)
     run = Run(
         engine="nuts",
         seed=settings.seed,
@@ -65,15 +71,15 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
 
 
 @dataclass(eq=False)
-class _Chain:
+class _Chain(Chain):
+    """Its state is NumPyro's, with a count of divergences."""
+
     advance: Callable[[Any], Any]
-    state: Any
-    divergences: int = 0
 
     def __iter__(self) -> Iterator[Values]:
         while True:
-            self.state, (values, diverged) = self.advance(self.state)
-            self.divergences += int(np.asarray(diverged).sum())
+            state, (values, diverged) = self.advance(self.state[0])
+            self.state = state, self.state[1] + int(np.asarray(diverged).sum())
             yield jax.tree.map(np.asarray, values)
 
 

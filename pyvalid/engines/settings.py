@@ -9,6 +9,7 @@ import numpy as np
 
 from pyvalid.data.counts import Counts
 from pyvalid.errors import InputError
+from pyvalid.files import PathLike
 from pyvalid.models.model import Model
 from pyvalid.posterior.convergence import MIN_ESS
 from pyvalid.posterior.fit import Fit
@@ -31,6 +32,8 @@ class Settings:
     jobs: int | None = None
     """How many chains run at once. The draws do not depend on it."""
     progress: bool = False
+    checkpoint: PathLike | None = None
+    """A folder in which a long run of a JAX engine saves its work. The same call then resumes from it."""
 
     def __post_init__(self) -> None:
         for name, least in {"chains": 1, "warmup": 0, "draws": 4, "thin": 1, "seed": 0, "jobs": 1}.items():

@@ -18,6 +18,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from pyvalid.memory import require_memory
 from pyvalid.models import interpolation, jax_setup  # noqa: F401
 from pyvalid.models.layout import Layout
 
@@ -114,6 +115,8 @@ class Likelihood(NamedTuple):
 
 def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     """Build the tables from (gene, cell) counts."""
+    work = f"A fit of {matrix.shape[0]:,} genes in {matrix.shape[1]:,} cells"
+    require_memory(2 * 8 * layout.cells * layout.genes, work, "Keep fewer genes (--min-detected) or cells (--where).")
     dense = np.zeros((layout.cells, layout.genes))
     dense[layout.slot[matrix.indices], np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))] = matrix.data
     rising_at, rising_weight = _rising_table(matrix)

@@ -1,21 +1,23 @@
 """Engine ``gibbs``: an exact Metropolis-within-Gibbs sampler for BASiCS. docs/samplers.md explains its design."""
 
 import time
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
-import jax
 import numpy as np
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import CHAINS, Runner
-from pyvalid.engines.gibbs.sampler import Chain, Sampler
+from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import EngineError, InputError
 from pyvalid.models.basics import Basics
 from pyvalid.models.guess import Guess
-from pyvalid.models.model import Model
+from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import Fit, Run
 
 # Warm-up refits the proposals after each of these shares of its sweeps, from all chains' draws in that share.
@@ -29,7 +31,7 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     if not isinstance(model, Basics):
         raise InputError("The engine gibbs fits BASiCS only. Use the engine nuts for other models.")
     began = time.perf_counter()
-    with Runner("gibbs", settings) as runner:
+    with Runner("gibbs", model, counts, settings) as runner:
         chains, warmup = _warm_up(model, counts, settings, runner)
         small = chains[0].sampler.small
         draws, thin, convergence = runner.collect(chains, per_ess=8 if small else 5)
@@ -37,15 +39,15 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     return Fit.from_arrays(draws, model, counts, run, convergence=convergence)
 
 
-def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) -> tuple[list[Chain], int]:
+def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) -> tuple[list[GibbsChain], int]:
     guess, generators = Guess.of(model, counts), settings.generators(settings.chains or CHAINS)
     for _ in range(3):
         sampler = Sampler.build(model, counts, guess)
         layout = sampler.layout
-        chains = [Chain(sampler, State.at(guess.scattered(model, rng), model, layout), rng) for rng in generators]
+        chains = [GibbsChain(State.at(guess.scattered(model, rng), model, layout), rng, sampler) for rng in generators]
         asked = settings.warmup if settings.warmup is not None else max(120, 480 // len(chains)) * (1 + sampler.small)
         windows = np.diff(np.ceil(asked * _WINDOWS.cumsum().round(9) / sampler.stride).astype(int), prepend=0)
-        runner.expect(windows.sum() * sampler.stride * len(chains), "compiling")
+        runner.expect(windows.sum() * sampler.stride * len(chains), "warming up")
         sampler.compile(chains[0].state)
         history = None
         for strides in windows[windows > 0]:
@@ -62,15 +64,22 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
     raise EngineError("The cells' size factors did not settle in warm-up. Give a longer --warmup.")
 
 
-def _run_window(chains: list[Chain], strides: int, runner: Runner) -> State:
-    def run(chain: Chain) -> list[State]:
-        kept = []
-        for index, history in enumerate(islice(chain.strides(), strides)):
-            runner.tick(len(history.mu), "warming up")
-            if (strides - index) * len(history.mu) <= _MOST_REMEMBERED:
-                kept.append(history)
-        return kept
+def _run_window(chains: list[GibbsChain], strides: int, runner: Runner) -> State:
+    """Advance every chain, and stack their latest states."""
+    stride = chains[0].sampler.stride
 
-    return jax.tree.map(
-        lambda *parts: np.concatenate(parts), *(part for kept in runner.map(run, chains) for part in kept)
-    )
+    def advance(chain: GibbsChain) -> Values:
+        kept: deque[State] = deque(maxlen=_MOST_REMEMBERED // stride)
+        for history in islice(chain.strides(), strides):
+            kept.append(history)
+            runner.tick(stride)
+        return _stack(kept)._asdict()
+
+    def run(index: int) -> State:
+        return State(**runner.stretch(index, chains[index], strides * stride, partial(advance, chains[index])))
+
+    return _stack(runner.map(run, range(len(chains))))
+
+
+def _stack(histories: Iterable[State]) -> State:
+    return State(*map(np.concatenate, zip(*histories, strict=True)))

@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from pyvalid.data.counts import Counts
+from pyvalid.engines.chains import Chain
 from pyvalid.engines.gibbs.cells import CellNoise, update_cells
 from pyvalid.engines.gibbs.dragging import DragNoise
 from pyvalid.engines.gibbs.genes import GeneNoise, update_genes
@@ -97,10 +98,8 @@ class Sampler:
 
 
 @dataclass(eq=False)
-class Chain:
+class GibbsChain(Chain):
     sampler: Sampler
-    state: State
-    rng: np.random.Generator
 
     def strides(self) -> Iterator[State]:
         """Endless runs of consecutive states, under the sampler's present tuning."""

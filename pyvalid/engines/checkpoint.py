@@ -1,0 +1,90 @@
+"""Checkpoints of JAX chains: each finished stretch of a chain is saved, and a later run reads it back.
+
+A run is a function of its seed, so one that is resumed repeats the same stretches in the same order. It ends with the
+draws that it would have had without the interruption, and any stretch that is missing is simply computed again.
+"""
+
+import hashlib
+import json
+import shutil
+import time
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from pyvalid.data.counts import Counts
+from pyvalid.engines.settings import Settings
+from pyvalid.files import writing
+from pyvalid.models.model import Model, Values
+from pyvalid.posterior.fit import library_versions
+from pyvalid.progress import say
+
+# Work before this is quicker to repeat than to guard.
+SECONDS_BEFORE_SAVING = 30.0
+
+
+@dataclass(eq=False)
+class Resumable:
+    """A chain whose future depends only on its ``state``, a JAX tree, and its random stream."""
+
+    state: Any
+    rng: np.random.Generator
+    stretches: int = field(default=0, init=False)
+
+
+class Checkpoint:
+    """Does nothing unless the settings name a folder. Runs that differ in any way keep apart within it."""
+
+    def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
+        self._began, self._folder = time.monotonic(), None
+        if settings.checkpoint is None:
+            return
+        options = {
+            name: value for name, value in asdict(settings).items() if name not in ("jobs", "progress", "checkpoint")
+        }
+        digest = hashlib.sha256(
+            json.dumps([engine, model.describe(), options, library_versions()], default=str).encode()
+        )
+        matrix = counts.matrix
+        for part in (
+            matrix.data,
+            matrix.indices,
+            matrix.indptr,
+            counts.batch_codes,
+            counts.spike_counts,
+            counts.molecules,
+        ):
+            digest.update(np.ascontiguousarray(part).data)
+        self._folder = Path(settings.checkpoint) / digest.hexdigest()[:16]
+        say(f"Resuming from {settings.checkpoint}.", show=settings.progress and self._folder.is_dir())
+
+    def stretch(self, name: str, chain: Resumable, run: Callable[[], Values]) -> tuple[Values, bool]:
+        """The result of ``run``, which advances the chain of that name, and whether an earlier run saved it."""
+        chain.stretches += 1
+        if self._folder is None:
+            return run(), False
+        path, (leaves, shape) = self._folder / f"{name}-{chain.stretches}.npz", jax.tree.flatten(chain.state)
+        with suppress(OSError, EOFError, zipfile.BadZipFile), path.open("rb") as file, np.load(file) as archive:
+            saved = dict(archive)
+            chain.state = shape.unflatten(saved.pop(f"arr_{index}") for index in range(len(leaves)))
+            chain.rng.bit_generator.state = json.loads(saved.pop("_rng").item())
+            return saved, True
+        result = run()
+        if time.monotonic() - self._began >= SECONDS_BEFORE_SAVING:
+            stream = json.dumps(chain.rng.bit_generator.state, default=np.ndarray.tolist)
+            with writing(path, force=True) as draft:
+                np.savez(draft, *jax.tree.leaves(chain.state), _rng=stream, allow_pickle=False, **result)
+        return result, False
+
+    def discard(self) -> None:
+        """Remove this run's files, and the folder if that leaves it empty."""
+        if self._folder is not None:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            with suppress(OSError):
+                self._folder.parent.rmdir()
