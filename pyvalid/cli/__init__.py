@@ -9,7 +9,20 @@ from pyvalid import __version__
 from pyvalid.errors import EngineError, InputError
 
 # Each is the function `command` in the module of that name, with underscores for hyphens.
-COMMANDS = ["validate", "inspect", "simulate", "fit", "summary", "crosscheck", "doctor"]
+COMMANDS = [
+    "validate",
+    "inspect",
+    "simulate",
+    "fit",
+    "summary",
+    "crosscheck",
+    "variable",
+    "differential",
+    "denoise",
+    "check-calls",
+    "convert",
+    "doctor",
+]
 
 
 class _Commands(click.Group):

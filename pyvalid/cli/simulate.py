@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import pyvalid
+from pyvalid.cli.analysis_options import fold_option
 from pyvalid.cli.options import given, model_options, output, seed_option, together
 from pyvalid.files import check_target
 
@@ -17,11 +18,19 @@ size_options = together(
 
 @click.command()
 @size_options
+@click.option(
+    "--changed",
+    type=float,
+    metavar="SHARE",
+    help="Make two conditions, with this share of the genes changed in mean and as many in over-dispersion.",
+)
+@fold_option
 @model_options
 @seed_option
 @output("The file to write.", required=True, metavar="FILE.h5ad")
 def command(out: Path, force: bool, **options: Any) -> None:
     """Simulate a data set, with its true parameters."""
     check_target(out, force=force)
-    simulation = pyvalid.simulate(**given(options))
+    chosen = given(options)
+    simulation = (pyvalid.simulate_groups if chosen.keys() & {"changed", "folds"} else pyvalid.simulate)(**chosen)
     click.echo(f"{simulation}\nSaved: {simulation.save(out, force=force)}")

@@ -1,0 +1,53 @@
+"""The factor between two fits' scales of mu, which no gene should be blamed for."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.analysis.draws import median, pairing, pieces, pooled
+from pyvalid.errors import InputError
+from pyvalid.posterior.fit import Fit
+
+METHODS = ("ratios", "basics", "none")
+BASICS_MIN_MEAN = 1.0
+# With fewer counts than this, the prior pulls a gene's estimate down by more than a few per cent.
+_ENOUGH_COUNTS = 10
+_FEWEST_GENES = 50
+
+type Pair[Item] = tuple[Item, Item]
+
+
+def check_offset(method: str, *fits: Fit) -> None:
+    if method not in METHODS:
+        raise InputError(f"--offset is one of {', '.join(METHODS)}, not {method!r}.")
+    if method == "none" and not all("phi" in fit.draws for fit in fits):
+        raise InputError("Without spike-ins the scale of mu is arbitrary, so an offset is needed. Leave out --offset.")
+
+
+def median_of_ratios(fits: Pair[Fit], genes: pd.Index, mu: Pair[NDArray]) -> float:
+    """The first fit's mu over the second's in the typical gene. ``mu`` holds the posterior medians of ``genes``.
+
+    Genes are chosen by their count in both groups together, which does not favour a ratio in either direction.
+    """
+    totals = np.array([fit.counts.matrix.sum(axis=1)[fit.counts.genes.get_indexer(genes)] for fit in fits])
+    in_smaller = totals.sum(axis=0) * totals.sum(axis=1).min() / max(totals.sum(), 1)
+    chosen = in_smaller >= min(_ENOUGH_COUNTS, np.sort(in_smaller)[-_FEWEST_GENES:][0])
+    return float(np.exp(np.median(np.log(mu[0] / mu[1])[chosen])))
+
+
+def ratio_of_medians(fits: Pair[Fit], genes: pd.Index, mu: Pair[NDArray]) -> tuple[float, int]:
+    """The offset of ``BASiCS_CorrectOffset``, and how many genes it rests on. It is NaN if none has a mean of 1."""
+    paired = pairing(*fits)
+
+    def ratio(among: pd.Index) -> float:
+        ours, theirs = (_typical_mu(fit, among)[draws] for fit, draws in zip(fits, paired, strict=True))
+        return float(median(ours / theirs))
+
+    chosen = genes[(mu[0] / ratio(genes) + mu[1]) / 2 >= BASICS_MIN_MEAN]
+    return ratio(chosen) if len(chosen) else np.nan, len(chosen)
+
+
+def _typical_mu(fit: Fit, genes: pd.Index) -> NDArray[np.float64]:
+    """The median over some genes, in each draw."""
+    mu, at = pooled(fit, "mu"), fit.counts.genes.get_indexer(genes)
+    return np.concatenate([median(mu[draws].take(at, axis=1)) for draws in pieces(len(mu), len(at))])
