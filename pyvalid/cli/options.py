@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pyvalid.engines import ENGINES
+from pyvalid.engines import ENGINES, GUIDES, INITS
 
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -50,16 +50,27 @@ def output(what: str, **settings: Any) -> Decorator:
     )
 
 
-model_options = together(
-    click.option("--regression/--no-regression", default=None, help="Regress log delta on log mu.  [default: on]"),
+prior_options = together(
     click.option("--contamination", type=float, metavar="EPS", help="Weight of the Gamma prior on delta, from 0 to 1."),
     click.option("--prior", "priors", multiple=True, callback=pairs, metavar="NAME=VALUE", help="Set a prior."),
     click.option("--preset", type=click.Choice(["paper"]), help="The priors of Li et al. (2021)."),
 )
+model_options = together(
+    click.option("--regression/--no-regression", default=None, help="Regress log delta on log mu.  [default: on]"),
+    prior_options,
+)
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), help="The same seed gives the same result.  [default: 0]"
 )
-engine_option = click.option("--engine", type=click.Choice(list(ENGINES)), help="The sampler.  [default: gibbs]")
+vi_options = together(
+    click.option("--guide", type=click.Choice(GUIDES), help="VI's approximation.  [default: structured]"),
+    click.option("--init", type=click.Choice(INITS), help="Where VI starts.  [default: estimate]"),
+    click.option("--restarts", type=int, help="Starts that VI chooses between.  [default: 4]"),
+    click.option("--steps", type=int, help="Plain Adam steps for VI. Without it, VI runs until converged."),
+)
+engine_option = together(
+    click.option("--engine", type=click.Choice(list(ENGINES)), help="The sampler.  [default: gibbs]"), vi_options
+)
 run_options = together(
     click.option("--chains", type=int, help="Number of chains."),
     click.option("--warmup", type=int, help="Tuning iterations of each chain."),

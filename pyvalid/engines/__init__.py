@@ -4,6 +4,11 @@
 ENGINES = {
     "gibbs": "pyvalid.engines.gibbs",
     "nuts": "pyvalid.engines.nuts",
+    "vi": "pyvalid.engines.vi",
     "basics": "pyvalid.engines.basics",
     "basics-patched": "pyvalid.engines.basics_patched",
 }
+
+# The choices of the engine vi. The first of each is the default.
+GUIDES = ("structured", "mean-field")
+INITS = ("estimate", "median", "uniform", "feasible")

@@ -134,7 +134,7 @@ class Runner:
                 stretch = self.stretch(index, chains[index], size * thin, run)
                 with lock:
                     if not draws:
-                        draws.update(_allocate(stretch, len(chains), length))
+                        draws.update(allocate(stretch, len(chains), length))
                 for name, values in stretch.items():
                     draws[name][index, first : first + size] = values
 
@@ -158,7 +158,7 @@ class Runner:
         return draws
 
 
-def _allocate(like: Values, chains: int, length: int) -> Draws:
+def allocate(like: Values, chains: int, length: int) -> Draws:
     needed = 1.5 * chains * length * sum(values[0].nbytes for values in like.values())
     require_memory(needed, f"{chains} chains of {length:,} draws", "Store fewer --draws, with --thin for a long run.")
     return {name: np.empty((chains, length, *values.shape[1:]), values.dtype) for name, values in like.items()}

@@ -54,4 +54,4 @@ def fit(source: Any, *, engine: str | Engine = "gibbs", model: Model | None = No
     """
     sample = find_engine(engine)
     model, counts, settings = prepare(source, model, options)
-    return sample(model.resolve(counts), counts, settings)
+    return sample(model.resolve(counts), counts, settings.suit(engine))

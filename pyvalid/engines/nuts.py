@@ -11,13 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax.flatten_util import ravel_pytree
-from numpyro import handlers
 from numpyro.infer.hmc import hmc
-from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import CHAINS, Chain, Runner
+from pyvalid.engines.nuts_genes import sample_genes
+from pyvalid.engines.positions import Space
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import EngineError
 from pyvalid.models.jax_setup import compiler_options
@@ -33,6 +32,8 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     """Sample the posterior of a resolved model."""
     began = time.perf_counter()
     program = model.program(counts)
+    if program.independent:
+        return sample_genes(model, counts, settings, program, began)
     strides = math.ceil((_WARMUP if settings.warmup is None else settings.warmup) / _STRIDE)
     start, advance = _compile(program.model, tuple(model.parameters), strides * _STRIDE)
     args = jax.device_put(program.args)
@@ -90,33 +91,23 @@ def _compile(model: Callable[..., None], names: tuple[str, ...], warmup: int) ->
     NumPyro's ``MCMC`` class is not used because it starts each chain operation by operation, which takes seconds.
     """
 
-    def layout(args: Any, known: dict[str, Any]) -> tuple[Any, Callable[[Any], Any]]:
-        trace = handlers.trace(handlers.substitute(handlers.seed(model, 0), known)).get_trace(*args)
-        latent = {
-            name: site["value"] for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]
-        }
-        return ravel_pytree(unconstrain_fn(model, args, {}, latent))
-
-    def kernels(args: Any, unravel: Callable[[Any], Any]) -> tuple[Any, Any]:
-        return hmc(lambda position: potential_energy(model, args, {}, unravel(position)))
-
     def begin(initialise: Any, position: Any, key: Any) -> Any:
         return initialise(position, warmup, step_size=0.2, target_accept_prob=_TARGET_ACCEPTANCE, rng_key=key)
 
     def start(args: Any, known: dict[str, Any], seed: int) -> Any:
-        centre, unravel = layout(args, known)
+        space = Space(model, args)
         scatter, key = jax.random.split(jax.random.PRNGKey(seed))
-        position = centre + jax.random.uniform(scatter, centre.shape, minval=-2, maxval=2)
-        return begin(kernels(args, unravel)[0], position, key)
+        position = space.at(known) + jax.random.uniform(scatter, (space.size,), minval=-2, maxval=2)
+        return begin(hmc(space.energy)[0], position, key)
 
     def advance(args: Any, state: Any) -> Any:
-        _, unravel = layout(args, {})
-        initialise, step = kernels(args, unravel)
+        space = Space(model, args)
+        initialise, step = hmc(space.energy)
         begin(initialise, state.z, state.rng_key)  # only for its side effect, which is to set up `step`
 
         def iterate(state: Any, _: None) -> Any:
             state = step(state)
-            values = constrain_fn(model, args, {}, unravel(state.z), return_deterministic=True)
+            values = space.values(state.z)
             return state, ({name: values[name] for name in names}, state.diverging)
 
         return lax.scan(iterate, state, length=_STRIDE)

@@ -8,6 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from pyvalid.data.counts import Counts
+from pyvalid.engines import GUIDES, INITS
 from pyvalid.errors import InputError
 from pyvalid.files import PathLike
 from pyvalid.models.model import Model
@@ -34,9 +35,18 @@ class Settings:
     progress: bool = False
     checkpoint: PathLike | None = None
     """A folder in which a long run of a JAX engine saves its work. The same call then resumes from it."""
+    guide: str | None = None
+    init: str | None = None
+    restarts: int | None = None
+    steps: int | None = None
+    """These four are for the engine vi. With ``steps`` it takes exactly that many plain Adam steps."""
 
     def __post_init__(self) -> None:
-        for name, least in {"chains": 1, "warmup": 0, "draws": 4, "thin": 1, "seed": 0, "jobs": 1}.items():
+        for name, choices in {"guide": GUIDES, "init": INITS}.items():
+            if (choice := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"--{name} must be one of {', '.join(choices)}, not {choice!r}.")
+        limits = {"chains": 1, "warmup": 0, "draws": 4, "thin": 1, "seed": 0, "jobs": 1, "restarts": 1, "steps": 1}
+        for name, least in limits.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and value >= least):
                 raise InputError(f"--{name} must be a whole number of at least {least}, not {value!r}.")
@@ -47,6 +57,13 @@ class Settings:
     def workers(self) -> int:
         """``jobs``, or the number of cores that this process may use."""
         return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+    def suit(self, engine: "str | Engine") -> "Settings":
+        """These settings, unless they hold an option of vi that the named engine would ignore."""
+        given = [name for name in ("guide", "init", "restarts", "steps") if getattr(self, name) is not None]
+        if given and isinstance(engine, str) and engine != "vi":
+            raise InputError(f"--{given[0]} is an option of the engine vi, not of {engine}. Add --engine vi.")
+        return self
 
     def generators(self, count: int) -> list[np.random.Generator]:
         """Independent random streams that depend on the seed alone."""

@@ -1,7 +1,7 @@
 """What engines and checks may ask of a model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -11,6 +11,9 @@ from pyvalid.data.counts import Counts
 
 type Values = Mapping[str, NDArray[np.floating]]
 """One value of every parameter, by name, on the natural scale."""
+
+GENE_LOG_DENSITY = "gene_log_density"
+"""The deterministic site of a Program that holds each gene's terms of the log posterior."""
 
 
 class Parameter(NamedTuple):
@@ -29,6 +32,17 @@ class Program:
     args: tuple[Any, ...]
     start: Mapping[str, NDArray[np.floating]]
     """A good value for each sample site; a site that is left out starts where NumPyro puts it."""
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Under ``gene`` and ``cell``, the sample sites that have one value for each."""
+    independent: tuple[Any, ...] = ()
+    """If genes are independent, ``model`` is of one gene and takes these after ``args``, a row of each array.
+
+    ``start`` then has a row for each gene too.
+    """
+    rough: tuple[str, ...] = ()
+    """Sites with a Uniform(0, 1) prior whose posterior may have several modes."""
+    natural: "Program | None" = None
+    """If the sites are not the model's own parameters, the same posterior in those: what a mean-field guide splits."""
 
 
 class Model(Protocol):

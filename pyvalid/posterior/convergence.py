@@ -1,6 +1,6 @@
 """When a set of chains counts as converged."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -51,6 +51,10 @@ class Convergence:
     def unconverged(self, name: str) -> NDArray[np.bool_]:
         """Which parameters of a block fall short. One whose diagnostics are undefined does."""
         return ~((self.ess[name] >= self.min_ess) & (self.rhat[name] <= self.rhat_limit))
+
+    def unconverged_genes(self, names: Iterable[str]) -> NDArray[np.bool_]:
+        """Which genes fall short in any of these blocks, each of which has one parameter for each gene."""
+        return np.any([self.unconverged(name) for name in names], axis=0)
 
     @property
     def converged(self) -> bool:

@@ -16,12 +16,16 @@ from pyvalid.errors import InputError
 from pyvalid.files import PathLike, writing
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model
+from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
 
 FORMAT_VERSION = 1
 
-_FAMILIES: dict[str, Callable[[Mapping[str, Any]], Model]] = {"basics": Basics.from_description}
+_FAMILIES: dict[str, Callable[[Mapping[str, Any]], Model]] = {
+    "basics": Basics.from_description,
+    "perturbation": Perturbation.from_description,
+}
 
 
 def write_fit(fit: Fit, path: PathLike, *, force: bool) -> Path:

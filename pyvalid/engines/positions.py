@@ -1,0 +1,52 @@
+"""A NumPyro program as a function of one unconstrained vector. Everything here is meant to be traced by JAX."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpy.typing import NDArray
+from numpyro import handlers
+from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
+
+
+class Space:
+    """The sample sites of ``model(*args)`` end to end: those in ``first``, then the others by name."""
+
+    def __init__(self, model: Callable[..., None], args: Sequence[Any], first: Sequence[str] = ()) -> None:
+        self._model, self._args = model, tuple(args)
+        sites = self._sites(handlers.seed(model, 0))
+        self.names = [*first, *sorted(sites.keys() - set(first))]
+        self.sizes = {name: jnp.size(sites[name]) for name in self.names}
+        self.size = sum(self.sizes.values())
+        self._unravel = ravel_pytree([sites[name] for name in self.names])[1]
+
+    def _sites(self, model: Callable[..., None]) -> dict[str, Array]:
+        trace = handlers.trace(model).get_trace(*self._args)
+        latent = {
+            name: site["value"] for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]
+        }
+        return unconstrain_fn(self._model, self._args, {}, latent)
+
+    def at(self, known: Mapping[str, Any] | Callable[..., Any], key: Array | int = 0) -> Array:
+        """The position of given values of the sites, or the one that a NumPyro ``init_to_*`` strategy picks."""
+        how = {"substitute_fn": known} if callable(known) else {"data": dict(known)}
+        sites = self._sites(handlers.substitute(handlers.seed(self._model, key), **how))
+        return ravel_pytree([sites[name] for name in self.names])[0]
+
+    def places(self, names: Sequence[str]) -> NDArray[np.intp]:
+        """Where these sites lie in a position."""
+        return np.flatnonzero(np.repeat([name in names for name in self.names], list(self.sizes.values())))
+
+    def energy(self, position: Array) -> Array:
+        """Minus the log posterior density, up to a constant."""
+        return potential_energy(self._model, self._args, {}, self._named(position))
+
+    def values(self, position: Array) -> dict[str, Array]:
+        """Every sample and deterministic site."""
+        return constrain_fn(self._model, self._args, {}, self._named(position), return_deterministic=True)
+
+    def _named(self, position: Array) -> dict[str, Array]:
+        return dict(zip(self.names, self._unravel(position), strict=True))

@@ -1,0 +1,1 @@
+"""The dose-response models of Bitsakis et al. docs/perturbation.md has the equations."""

@@ -1,0 +1,54 @@
+"""Data sets like the second paper's, whose own generator is not public."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pyvalid.data.counts import Counts
+from pyvalid.errors import InputError
+from pyvalid.models import negative_binomial
+from pyvalid.models.perturbation.responses import RESPONSES
+
+_KINDS = ("nothing", "nothing", "linear_up", "linear_down", "switch_up", "switch_down")
+_LARGEST_DOSE = 100.0
+_COUNTS_PER_GENE = 1000 / 30
+
+
+@dataclass(frozen=True, eq=False)
+class DoseSimulation:
+    counts: Counts
+    """The cell table has the columns ``dose`` and ``library``."""
+    truth: pd.DataFrame
+    """Each gene's ``kind``, ``model`` and parameters."""
+
+
+def simulate_doses(*, genes: int = 30, cells: int = 400, seed: int = 0) -> DoseSimulation:
+    """A third of the genes each follow Nothing, Linear and Switch, half of the last two up and half down."""
+    if genes < 1 or cells < 2:
+        raise InputError("A simulation needs a gene and two cells.")
+    rng = np.random.default_rng(seed)
+    kind = pd.Series(np.array(_KINDS)[np.arange(genes) * len(_KINDS) // genes])
+    model = kind.str.split("_").str[0]
+    beta = np.where(kind.str.endswith("up"), rng.uniform(1, 4, genes), rng.uniform(-0.9, -0.5, genes))
+    truth = pd.DataFrame(
+        {
+            "kind": kind,
+            "model": model,
+            "freq": rng.dirichlet(np.full(genes, 5.0)),
+            "beta": np.where(model == "nothing", np.nan, beta),
+            "gamma": np.where(model == "switch", rng.uniform(0.2, 0.8, genes), np.nan),
+            "dispersion": rng.lognormal(np.log(0.5), 0.5, genes),
+        }
+    ).set_axis(pd.Index([f"{name}_{number}" for number, name in enumerate(kind, 1)], name="gene"))
+    p = rng.random(cells)
+    p /= p.max()
+    library = np.round(rng.lognormal(np.log(genes * _COUNTS_PER_GENE), 0.25, cells))
+    matrix = np.empty((genes, cells), dtype=np.int64)
+    for row, gene in enumerate(truth.to_dict("records")):
+        curve = RESPONSES[gene["model"]]
+        mean = library * gene["freq"] * curve.shape(p, *(gene[name] for name in curve.parameters))
+        matrix[row] = negative_binomial.draw(mean, gene["dispersion"], rng)
+    table = pd.DataFrame({"dose": np.expm1(p * np.log1p(_LARGEST_DOSE)), "library": library})
+    return DoseSimulation(Counts.from_arrays(sparse.csr_array(matrix), genes=truth.index, cell_table=table), truth)

@@ -1,0 +1,20 @@
+"""Whether importance ratios can be trusted: Pareto k-hat (Vehtari et al. 2024), by ArviZ."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+K_HAT_LIMIT = 0.7
+_LEAST_DRAWS = 100
+
+
+def pareto_k(log_ratios: NDArray) -> NDArray[np.floating]:
+    """k-hat of each row of log p - log q. It is NaN where the draws are too few or not finite."""
+    from arviz_stats.base import array_stats
+
+    k_hat = np.full(len(log_ratios), np.nan)
+    usable = np.isfinite(log_ratios).all(axis=1) & (log_ratios.shape[1] >= _LEAST_DRAWS)
+    if usable.any():
+        with np.errstate(all="ignore"):
+            # ArviZ expects log-likelihoods, and negates them.
+            k_hat[usable] = array_stats.psislw(-log_ratios[usable])[1]
+    return k_hat
