@@ -14,6 +14,7 @@ _PUBLIC = {
     "InputError": "errors",
     "Perturbation": "models.perturbation.model",
     "Priors": "models.priors",
+    "Run": "posterior.fit",
     "Settings": "engines.settings",
     "check_calls": "studies.checked_calls",
     "convert": "engines.conversion",

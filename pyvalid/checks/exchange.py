@@ -1,0 +1,57 @@
+"""A test for many dependent parameters at once, with the simulation as the unit.
+
+If an engine is right, the true parameters and its independent draws are exchangeable. So any statistic of the truth
+is a random pick from the values that it takes as each of them in turn plays the truth, whatever the dependence
+between genes and cells. The null distribution of a sum over simulations follows from those values alone.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+from pyvalid.models.model import Values
+from pyvalid.models.simulation import Simulation
+from pyvalid.posterior.fit import Fit
+
+LOG_LIKELIHOOD = "log_likelihood"
+_STEEPEST_TILT = 200.0
+
+
+def players(simulation: Simulation, fit: Fit, positions: NDArray[np.intp]) -> dict[str, NDArray]:
+    """For each block and the log-likelihood, (1 + draw, ...): the truth, then the draws at these flat positions."""
+    length = fit.draws.sizes["draw"]
+    cast: list[Values] = [simulation.truth, *(fit.values(*divmod(position, length)) for position in positions)]
+    blocks = {name: np.array([values[name] for values in cast], dtype=float) for name in fit.model.parameters}
+    with np.errstate(all="ignore"):  # an engine's NaN stays NaN, and is counted later
+        fitness = [simulation.model.log_likelihood(values, simulation.counts) for values in cast]
+    return blocks | {LOG_LIKELIHOOD: np.array(fitness)}
+
+
+def exchange_test(statistics: NDArray, offset: float = 0.0) -> tuple[float, float]:
+    """The z-score and two-sided p-value of the truth's sum, less ``offset``, given (simulation, player) values.
+
+    The truth is the first player. The tail is the saddlepoint approximation of Barndorff-Nielsen, which unlike the
+    normal one holds far out, and for a few skewed terms.
+    """
+    centred = statistics - statistics.mean(axis=1, keepdims=True)
+    sd = np.sqrt(centred.var(axis=1).sum())
+    if not sd > 1e-12:
+        return 0.0, 1.0
+    z = float((centred[:, 0].sum() - offset) / sd)
+    if abs(z) < 0.5:
+        return z, float(2 * special.ndtr(-abs(z)))
+    terms = np.sign(z) * centred / sd
+
+    def moments(tilt: float) -> tuple[float, float]:
+        weights = special.softmax(tilt * terms, axis=1)
+        means = (weights * terms).sum(axis=1, keepdims=True)
+        return means.sum(), (weights * (terms - means) ** 2).sum()
+
+    reachable = moments(_STEEPEST_TILT)[0] > abs(z)
+    tilt = optimize.brentq(lambda t: moments(t)[0] - abs(z), 0, _STEEPEST_TILT) if reachable else _STEEPEST_TILT
+    reached, variance = moments(tilt)
+    rate = tilt * reached - (special.logsumexp(tilt * terms, axis=1) - np.log(terms.shape[1])).sum()
+    tail, root = np.exp(-rate), np.sqrt(2 * rate)  # Chernoff's bound, which is exact at the edge of the support
+    if reachable and variance > 0:
+        tail = min(tail, special.ndtr(-root - np.log(tilt * np.sqrt(variance) / root) / root))
+    return z, float(min(1.0, 2 * tail))

@@ -1,0 +1,59 @@
+"""How far each gene's or cell's statistic is from its predictions, judged against what the replicates do themselves."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+# The expected share of the listed misfits that are chance.
+FALSE_DISCOVERY = 0.05
+# Only the part of a z-score beyond this counts towards a block's misfit.
+_ORDINARY = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    z: NDArray
+    """The observed statistic less the predicted one, in predictive sds on a scale that makes it nearly normal."""
+    listed: NDArray[np.bool_]
+    p_value: float
+    """For all of them together. Like any posterior predictive p-value it errs on the high side."""
+    most_extreme: bool
+    """Whether the observed data set misfits more than every replicated one."""
+
+    @classmethod
+    def of(cls, statistic: str, values: NDArray, averaged_over: int) -> Self:
+        """``values`` is (data set, gene or cell), with the observed data set first."""
+        z = _scores(*_stabilised(statistic, values, averaged_over))
+        size, draws = np.abs(z), len(z) - 1
+        excess = np.sqrt(np.maximum(size - _ORDINARY, 0).sum(axis=1))
+        spread = excess[1:].std(ddof=1) * np.sqrt(1 + 1 / draws)
+        p_value = special.stdtr(draws - 1, (excess[1:].mean() - excess[0]) / max(spread, 1e-9))
+        return cls(z[0], _discoveries(size[0], size[1:]), float(p_value), bool(excess[0] > excess[1:].max()))
+
+
+def _stabilised(statistic: str, values: NDArray, size: int) -> tuple[NDArray, float]:
+    """The statistic on a nearly normal scale, and the least sd that its steps allow it there."""
+    if statistic == "zeros":
+        return np.arcsin(np.sqrt((size * values + 3 / 8) / (size + 3 / 4))), 0.25 / np.sqrt(size)
+    return np.log(values + (1 if statistic == "maximum" else 1 / size)), 0.1 if statistic == "maximum" else 1e-9
+
+
+def _scores(values: NDArray, least_sd: float) -> NDArray:
+    """Each data set against the replicates. A replicate is left out of its own mean and sd."""
+    draws, centred = len(values) - 1, values - values[1:].mean(axis=0)
+    squares = (centred[1:] ** 2).sum(axis=0)
+    own = np.r_[0, np.ones(draws)][:, None]
+    stretch = 1 + own / (draws - 1)
+    variance = (squares - own * stretch * centred**2) / (draws - 1 - own)
+    return stretch * centred / np.sqrt(np.maximum(variance, least_sd**2))
+
+
+def _discoveries(observed: NDArray, replicated: NDArray) -> NDArray[np.bool_]:
+    """The longest list from the top for which an average replicate, cut at the same size, lists few enough."""
+    cuts, null = np.sort(observed)[::-1], np.sort(replicated, axis=None)
+    by_chance = (1 + len(null) - np.searchsorted(null, cuts)) / (1 + len(replicated))
+    allowed = (by_chance <= FALSE_DISCOVERY * np.arange(1, len(cuts) + 1)) & (cuts > _ORDINARY)
+    return observed >= cuts[allowed].min(initial=np.inf)

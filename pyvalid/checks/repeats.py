@@ -1,0 +1,90 @@
+"""What the checks that fit many times share: their options, their engine, and their account of failures."""
+
+import hashlib
+import inspect
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from pyvalid.data.counts import Counts
+from pyvalid.engines.fitting import find_engine
+from pyvalid.engines.settings import Engine, Settings
+from pyvalid.errors import EngineError
+from pyvalid.models.model import Model
+from pyvalid.posterior.fit import Fit
+from pyvalid.replicates.runner import Placement, Replicates
+from pyvalid.report.page import Table
+
+# Fits that break may be the very ones that would show a fault, so a pass allows only this share of them.
+MOST_BROKEN = 0.02
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """An engine and its settings. Each fit takes its seed from the replicate's stream, and one core."""
+
+    engine: str | Engine
+    settings: Settings
+
+    @classmethod
+    def from_options(cls, engine: str | Engine, options: dict[str, Any]) -> tuple[Self, Placement]:
+        """Remove the options of ``Settings`` and ``Placement`` from ``options``."""
+        find_engine(engine)
+        placement = Placement(**_take(options, Placement))
+        return cls(engine, Settings(**_take(options, Settings), jobs=1).suit(engine)), placement
+
+    @property
+    def name(self) -> str:
+        engine = self.engine.func if isinstance(self.engine, partial) else self.engine
+        return engine if isinstance(engine, str) else getattr(engine, "__name__", type(engine).__name__)
+
+    def fit(self, model: Model, counts: Counts, rng: np.random.Generator, **changes: Any) -> Fit:
+        fit = find_engine(self.engine)(model, counts, replace(self.settings, seed=int(rng.integers(2**31)), **changes))
+        if not isinstance(fit, Fit):
+            raise EngineError(f"The engine {self.name} gave a {type(fit).__name__}. Return Fit.from_arrays(...).")
+        return fit
+
+    def identity(self) -> dict[str, Any]:
+        settings = {name: np.asarray(value).tolist() for name, value in asdict(self.settings).items()}
+        code = None if isinstance(self.engine, str) else _code_digest(self.engine)
+        return {"engine": self.name, "engine_code": code, **settings}
+
+
+def counts_digest(counts: Counts) -> str:
+    """Changes with anything that a model can see."""
+    matrix, table = counts.matrix, counts.cell_table.to_csv()
+    arrays = matrix.data, matrix.indices, matrix.indptr, counts.spike_counts, counts.batch_codes, counts.molecules
+    digest = hashlib.sha256(repr((list(counts.genes), table)).encode())
+    for array in arrays:
+        digest.update(np.asarray(array, dtype=float).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def too_many_broke(runs: Replicates) -> bool:
+    """A data set that an engine refuses does not count: leaving it out whole biases nothing."""
+    broken = sum(not failure.refused for failure in runs.failures.values())
+    return broken > MOST_BROKEN * (broken + len(runs.records))
+
+
+def failure_parts(runs: Replicates, name: str = "failures") -> list[Table]:
+    """The table of failed fits, if there are any."""
+    return [Table(name, "Fits that failed, and were left out.", runs.failure_table())] if runs.failures else []
+
+
+def _take(options: dict[str, Any], record: type) -> dict[str, Any]:
+    return {field.name: options.pop(field.name) for field in fields(record) if field.name in options}
+
+
+def _code_digest(function: Any) -> str:
+    bound: Mapping[str, Any] = {}
+    if isinstance(function, partial):
+        function, bound = function.func, dict(enumerate(function.args)) | function.keywords  # type: ignore[assignment]
+    plain = {key: value for key, value in bound.items() if isinstance(value, int | float | str)}
+    try:
+        source = inspect.getsource(function)
+    except (OSError, TypeError):  # typed at a prompt, or a callable object
+        source = ""
+    return hashlib.sha256(f"{source}{plain}".encode()).hexdigest()[:16]

@@ -1,0 +1,313 @@
+"""``sensitivity``: how far do other priors move the posterior?"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyvalid.checks.alternatives import CONTAMINATION, Question, Vary, questions_about, sample_genes, usual_questions
+from pyvalid.checks.repeats import Fitter, counts_digest, failure_parts, too_many_broke
+from pyvalid.checks.shifts import Pooled, judge_shifts, reduce_fit, shift_table
+from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
+from pyvalid.data.counts import Counts
+from pyvalid.engines.fitting import prepare
+from pyvalid.engines.settings import Engine
+from pyvalid.errors import EngineError, InputError, some
+from pyvalid.models.model import Model, Values
+from pyvalid.models.simulation import Simulation
+from pyvalid.posterior.fit import Fit
+from pyvalid.replicates.runner import Replicates, check_count, replicate
+from pyvalid.report import sensitivity_figures
+from pyvalid.report.page import Answer, Page, Picture, Section, Table, Verdict, worst
+
+MARGIN = 0.3
+_GENES_SHOWN = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Refit:
+    fitter: Fitter
+    models: Sequence[Model]
+    counts: Counts
+
+    def __call__(self, index: int, rng: np.random.Generator) -> dict[str, Any]:
+        fit = self.fitter.fit(self.models[index % len(self.models)], self.counts, rng)
+        labels = {f"labels.{name}": np.array(fit.labels(name)) for name in fit.model.parameters}
+        return reduce_fit(fit) | labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(BlockCheck):
+    questions: Sequence[Question]
+    counts: Counts
+    engine: str
+    runs: Replicates
+    """Replicate ``i`` is of model ``i`` modulo their number, in the order of ``_distinct``."""
+    margin: float
+    false_alarm: float
+    truth: Values | None
+    """Known only for simulated data."""
+
+    def pooled(self, model: Model, name: str) -> Pooled:
+        """One block's posterior under one of the questions' models."""
+        return self._pooled[_key(model)][name]
+
+    @cached_property
+    def _pooled(self) -> dict[str, dict[str, Pooled]]:
+        models, found = _distinct(self.questions), {}
+        for position, (key, model) in enumerate(models.items()):
+            records = [record for index, record in self.runs.records.items() if index % len(models) == position]
+            found[key] = {name: Pooled.of(records, name) for name in model.parameters}
+        return found
+
+    def labels(self, name: str) -> pd.Index:
+        record = next(record for record in self.runs.records.values() if f"labels.{name}" in record)
+        return pd.Index(record[f"labels.{name}"], name="name")
+
+    def _pairs(self) -> Iterator[tuple[tuple[str, str, str], Pooled, Pooled]]:
+        for question in self.questions:
+            (_, baseline), *others = question.models.items()
+            for label, model in others:
+                for name in filter(model.parameters.__contains__, baseline.parameters):
+                    yield (question.topic, label, name), self.pooled(baseline, name), self.pooled(model, name)
+
+    @cached_property
+    def _shifts(self) -> dict[tuple[str, str, str], pd.DataFrame]:
+        level = self.false_alarm / sum(len(baseline.mean) for _, baseline, _ in self._pairs())
+        return {
+            key: shift_table(baseline, other, self.margin, level).set_axis(self.labels(key[2]))
+            for key, baseline, other in self._pairs()
+        }
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """One row for each question, prior and block."""
+        level = self.false_alarm / len(self._shifts)
+        rows = {key: judge_shifts(table, self.margin, level) for key, table in self._shifts.items()}
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["question", "prior", "block"])
+        if too_many_broke(self.runs):
+            table["verdict"] = table["verdict"].replace("pass", "inconclusive")
+        return table
+
+    def _rows(self, question: Question) -> pd.DataFrame:
+        return self.comparisons.xs(question.topic)
+
+    @cached_property
+    def blocks(self) -> pd.DataFrame:
+        """One row for each block, over the questions that are about the user's own model."""
+        own = pd.concat([self._rows(question) for question in self.questions if not question.aside])
+        rows = {}
+        for name, each in own.groupby(level="block", sort=False):
+            verdict, furthest = worst(each["verdict"]), each.iloc[each["distance"].fillna(-1).argmax()]
+            readings = {"pass": "holds", "fail": f"moves under {furthest.name[0]}", "inconclusive": "too noisy to tell"}
+            rows[name] = {"verdict": verdict, "reading": readings[verdict], **furthest[["distance", "noise", "moved"]]}
+            rows[name]["in_verdict"] = name in self.main_blocks
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
+
+    @property
+    def main_blocks(self) -> list[str]:
+        """The blocks that the verdict is about: the genes', or all if the model has none."""
+        models = [next(iter(question.models.values())) for question in self.questions]
+        blocks = {name: block for model in models for name, block in model.parameters.items()}
+        return [name for name, block in blocks.items() if "gene" in block.dims] or list(blocks)
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(self.blocks.loc[self.blocks["in_verdict"], "verdict"])
+
+    @cached_property
+    def genes(self) -> pd.DataFrame:
+        """The genes' parameters under each question, ranked by the furthest that any of its priors moves them."""
+        shifts = {key: table for key, table in self._shifts.items() if key[2] in self.main_blocks}
+        every = pd.concat(shifts, names=["question", "prior", "block", "name"]).reset_index()
+        every = every.iloc[np.lexsort((-every["shift"].abs().fillna(0), ~every["compared"]))]
+        return every.drop_duplicates(["question", "block", "name"]).set_index(["name", "block"])
+
+    def intervals(self, question: Question, genes: Sequence[str] = ()) -> pd.DataFrame:
+        """Medians and 89% intervals under each prior: of the genes that move most, and of every lone parameter."""
+        ranked = self.genes[self.genes["question"] == question.topic].index.unique("name")
+        genes, rows = list(genes or ranked[:_GENES_SHOWN]), {}
+        for name, block in next(iter(question.models.values())).parameters.items():
+            labels = self.labels(name)
+            lone = block.dims in ((), ("batch",))
+            for label in labels if lone else [gene for gene in genes if name in self.main_blocks and gene in labels]:
+                at = labels.get_loc(label)
+                truth = [np.ravel(self.truth[name])[at]] if self.truth and name in self.truth else []
+                for prior, model in question.models.items():
+                    if name in model.parameters:
+                        rows[name, label, prior] = [*self.pooled(model, name).interval[:, at], *truth]
+        table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["block", "name", "prior"]))
+        return table.rename(columns=dict(enumerate(["median", "hdi_low", "hdi_high", "truth"])))
+
+    def answer(self, question: Question) -> Answer:
+        """What one question's priors do, in a sentence or three."""
+        groups = self._rows(question).groupby(level="block", sort=False)
+        verdicts, distances = groups["verdict"].agg(worst), groups["distance"].max()
+        moved, held, unsure = (list(verdicts.index[verdicts == kind]) for kind in ("fail", "pass", "inconclusive"))
+        main = [name for name in verdicts.index if name in self.main_blocks]
+        sizes = [f"{name} ({distances[name]:.1f} sd{self._range(question, name)})" for name in moved]
+        sentences = [
+            f"It moves {', '.join(sizes)}." * bool(moved),
+            f"It does not matter for {', '.join(held)}." * bool(held),
+            f"The runs cannot tell for {', '.join(unsure)}." * bool(unsure),
+            "This is about the model without regression, so it is no part of the verdict." * question.aside,
+        ]
+        return Answer(f"Does {question.topic} matter?", worst(verdicts[main]), " ".join(filter(None, sentences)))
+
+    def _range(self, question: Question, name: str) -> str:
+        if next(iter(question.models.values())).parameters[name].dims not in ((), ("batch",)):
+            return ""
+        medians = [
+            np.median(self.pooled(m, name).interval[0]) for m in question.models.values() if name in m.parameters
+        ]
+        return f"; its median is from {min(medians):.2g} to {max(medians):.2g}"
+
+    @property
+    def headline(self) -> str:
+        topics = " and ".join(question.topic for question in self.questions if not question.aside)
+        main = self.blocks[self.blocks["in_verdict"]]
+        named = ", ".join(main.index[main["verdict"] == self.verdict])
+        others = ", ".join(name for name in self.with_verdict("fail") if name not in main.index)
+        finding = {
+            "pass": f"Changing {topics} leaves {named} within {self.margin:g} posterior sd.",
+            "fail": f"Changing {topics} moves {named} by more than {self.margin:g} posterior sd.",
+            "inconclusive": f"These runs cannot tell whether changing {topics} moves {named}.",
+        }[self.verdict]
+        return finding + f" The prior does drive {others}." * bool(others)
+
+    @property
+    def advice(self) -> str:
+        others = any(name not in self.main_blocks for name in self.with_verdict("fail"))
+        return {
+            "pass": "Conclusions about the genes hold under these priors.",
+            "fail": "State your priors, and check any conclusion about the genes at the top of the table under both.",
+            "inconclusive": "Run more --replicates, or longer chains.",
+        }[self.verdict] + " Do not read a parameter that the prior drives as a measurement." * others
+
+    def curves(self, question: Question, block: str, name: str) -> sensitivity_figures.Curves:
+        """One parameter's posterior in every replicate of every prior."""
+        at = self.labels(block).get_loc(name)
+        models = {prior: model for prior, model in question.models.items() if block in model.parameters}
+        return sensitivity_figures.Curves(
+            block if name == block else f"{block} of {name}",
+            {prior: self.pooled(model, block).curves[:, :, at] for prior, model in models.items()},
+            next(iter(models.values())).parameters[block].positive,
+            float(np.ravel(self.truth[block])[at]) if self.truth and block in self.truth else None,
+        )
+
+    def _parts(self, number: int, question: Question) -> list[str | Picture | Table]:
+        intervals, answer = self.intervals(question), self.answer(question)
+        shown = intervals.index.droplevel("prior").to_frame(index=False).drop_duplicates("block")
+        shifts = {key[1:]: table for key, table in self._shifts.items() if key[0] == question.topic}
+        main = {key: table for key, table in shifts.items() if key[1] in self.main_blocks}
+        return [
+            f"{answer.question} {answer.text}",
+            Picture(
+                f"shifts-{number}",
+                f"How far {question.topic} moves each gene from {next(iter(question.models))}. Dashes are the margin.",
+                lambda: sensitivity_figures.shifts(main, self.margin),
+            ),
+            Picture(
+                f"posteriors-{number}",
+                "The gene that moves most, and the lone parameters. Each curve is one run: the width of a bundle is "
+                "Monte Carlo noise, and the gap between bundles is the prior's doing.",
+                lambda: sensitivity_figures.posteriors([self.curves(question, *row) for row in shown.to_numpy()]),
+            ),
+            Table(f"intervals-{number}", "Medians and 89% highest-density intervals under each prior.", intervals),
+        ]
+
+    def section(self, title: str = "Sensitivity to the priors") -> Section:
+        method = (
+            "distance is the root-mean-square shift of a block's posterior means, in posterior sds, after taking off "
+            f"the Monte Carlo noise. moved counts single parameters that are past the margin of {self.margin:g} beyond "
+            f"doubt. Priors that stay within it fail at most {self.false_alarm:.1%} of the time."
+        )
+        parts: list[str | Picture | Table] = [
+            self.headline,
+            Table("blocks", method, self.blocks),
+            *(part for number, question in enumerate(self.questions, 1) for part in self._parts(number, question)),
+            Table("genes", "Genes, ranked by how far a prior moves them (shift, in posterior sds).", self.genes),
+            Table("comparisons", "Every prior against its baseline.", self.comparisons),
+            *failure_parts(self.runs),
+        ]
+        return Section(title, parts, self.verdict)
+
+    def page(self) -> Page:
+        baselines = dict.fromkeys(f"{next(iter(question.models.values()))}." for question in self.questions)
+        facts = [f"{self.counts}.", *baselines, f"Engine {self.engine}, {len(self._pooled)} priors. {self.runs}"]
+        answers = [self.answer(question) for question in self.questions]
+        summary = {"margin": self.margin, "failed_fits": len(self.runs.failures), "answers": [*map(asdict, answers)]}
+        return replace(self.as_page("Sensitivity to the priors", facts, engine=self.engine, **summary), answers=answers)
+
+
+def sensitivity(
+    source: Any,
+    *,
+    vary: Vary | Sequence[str] = (),
+    alternatives: Mapping[str, Model] | None = None,
+    replicates: int = 3,
+    genes: int | None = None,
+    engine: str | Engine = "gibbs",
+    model: Model | None = None,
+    margin: float = MARGIN,
+    false_alarm: float = FALSE_ALARM,
+    **options: Any,
+) -> Sensitivity:
+    """Fit ``source`` ``replicates`` times under each of several priors. It is anything that ``fit`` takes, or a Fit.
+
+    ``vary`` maps the names of priors to values to try. ``"contamination"`` needs none (0, 0.5 and 1), and ``"s"`` tries
+    priors on s that are centred on the data; these two are the default. ``alternatives`` are whole models to try, by
+    label. ``genes`` limits the work to a random sample of that many. The other options are those of ``fit`` and of
+    ``Placement``.
+    """
+    check_count(replicates, "--replicates")
+    check_false_alarm(false_alarm)
+    if not (margin > 0 and (genes is None or genes >= 2)):
+        raise InputError("The margin must be above 0, and --genes at least 2.")
+    vary = dict(vary) if isinstance(vary, Mapping) else dict.fromkeys([vary] if isinstance(vary, str) else vary, ())
+    fitter, placement = Fitter.from_options(engine, options)
+    if isinstance(source, Fit):
+        if options:
+            raise InputError(f"A Fit brings its own counts and priors, so leave out {some(options)}.")
+        model, counts = model or source.model, source.counts
+    else:
+        defaults = {"regression": False} if CONTAMINATION in vary and model is None else {}
+        model, counts, _ = prepare(source, model, defaults | options | {"progress": placement.progress})
+    model, seed = model.resolve(counts), fitter.settings.seed
+    if genes is not None and genes < len(counts.genes):
+        model, counts = sample_genes(model, counts, genes, np.random.default_rng(seed))
+    questions = questions_about(model, counts, vary) if vary or alternatives else usual_questions(model, counts)
+    if alternatives:
+        others = {label: other.resolve(counts) for label, other in alternatives.items()}
+        questions.append(Question("the choice of model", {"baseline": model} | others))
+    models = _distinct(questions)
+    check_count(replicates * len(models), "--replicates times the number of priors")
+    identity = {
+        "check": "sensitivity",
+        **fitter.identity(),
+        "counts": counts_digest(counts),
+        "priors": [label for question in questions for label in question.models],
+        "models": {str(position): each.describe() for position, each in enumerate(models.values())},
+    }
+    task = _Refit(fitter, list(models.values()), counts)
+    runs = replicate(
+        task, replicates * len(models), seed=seed, identity=identity, label="sensitivity", placement=placement
+    )
+    for position in set(range(len(models))) - {index % len(models) for index in runs.records}:
+        failure = runs.failures[position]
+        raise (InputError if failure.refused else EngineError)(f"Every fit of one prior failed: {failure.reason}")
+    known = isinstance(source, Simulation) and source.counts.difference(counts) is None
+    return Sensitivity(questions, counts, fitter.name, runs, margin, false_alarm, source.truth if known else None)
+
+
+def _key(model: Model) -> str:
+    return json.dumps(model.describe())
+
+
+def _distinct(questions: Sequence[Question]) -> dict[str, Model]:
+    """Questions with the same baseline share its fits."""
+    return {_key(model): model for question in questions for model in question.models.values()}

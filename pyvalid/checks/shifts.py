@@ -1,0 +1,89 @@
+"""How far a posterior moves between two sets of replicate fits, apart from Monte Carlo noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
+
+from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.summaries import block_table, slices, unconstrained
+from pyvalid.replicates.checkpoint import Record
+
+CURVE_LEVELS = special.ndtr(np.linspace(-2.3, 2.3, 17))
+# Below this ESS a Monte Carlo error cannot be estimated. A block is judged if this share of it is above that.
+_USABLE_ESS, _USABLE_SHARE = 50, 0.95
+_ONE_SIDED_95 = 1.645
+
+
+def reduce_fit(fit: Fit) -> dict[str, NDArray]:
+    """What is kept of each replicate."""
+    record = {}
+    for name, block in fit.model.parameters.items():
+        table, parts = block_table(fit, name), []
+        for which in slices(fit, name=name):
+            draws = np.sort(unconstrained(fit, name, which).reshape(-1, len(table[which])).T, axis=1)
+            curve = draws[:, (CURVE_LEVELS * len(draws.T)).astype(int)].T
+            parts.append([draws.mean(axis=1), draws.std(axis=1), *(np.exp(curve) if block.positive else curve)])
+        mean, sd, *curves = np.concatenate(parts, axis=1)
+        record[f"moments.{name}"] = np.array([mean, sd, table["ess_bulk"]])
+        record[f"interval.{name}"] = table[["median", "hdi_low", "hdi_high"]].to_numpy().T
+        record[f"curve.{name}"] = np.array(curves)
+    return record
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """One block under one prior, over its replicates. Moments of positive parameters are of their logs."""
+
+    mean: NDArray
+    sd: NDArray
+    error: NDArray
+    """Monte Carlo error of ``mean``: from the ESS, or from the spread of the replicates if that is more."""
+    usable: NDArray[np.bool_]
+    interval: NDArray
+    """The median and the ends of the 89% highest-density interval, averaged over the replicates."""
+    curves: NDArray
+    """(replicate, level, parameter) quantiles at CURVE_LEVELS."""
+
+    @classmethod
+    def of(cls, records: Sequence[Record], name: str) -> Self:
+        moments, intervals, curves = (
+            np.array([record[f"{part}.{name}"] for record in records]) for part in ("moments", "interval", "curve")
+        )
+        means, sds, ess = moments.swapaxes(0, 1)
+        variance = (sds**2 / ess).mean(axis=0)
+        if len(records) > 1:
+            variance = np.maximum(variance, means.var(axis=0, ddof=1))
+        usable = (np.median(ess, axis=0) >= _USABLE_ESS) & (variance > 0)
+        error = np.sqrt(variance / len(records))
+        return cls(means.mean(axis=0), sds.mean(axis=0), error, usable, intervals.mean(axis=0), curves)
+
+
+def shift_table(baseline: Pooled, other: Pooled, margin: float, level: float) -> pd.DataFrame:
+    """Each parameter's shift in the baseline's posterior sds. It has ``moved`` if that is beyond the margin."""
+    usable = baseline.usable & other.usable
+    sd = np.where(baseline.sd > 0, baseline.sd, np.nan)
+    shift, error = (other.mean - baseline.mean) / sd, np.hypot(baseline.error, other.error) / sd
+    columns = {"shift": shift, "error": error, "sd_ratio": other.sd / sd, "compared": usable}
+    columns["moved"] = usable & (np.abs(shift) + special.ndtri(level / 2) * error > margin)
+    return pd.DataFrame(columns | {"baseline_median": baseline.interval[0], "median": other.interval[0]})
+
+
+def judge_shifts(table: pd.DataFrame, margin: float, level: float) -> dict[str, Any]:
+    """A block's root-mean-square shift and its verdict.
+
+    Errors are correlated through the common scale, so the bounds take the worst case, in which all are one.
+    """
+    compared = table[table["compared"]]
+    row = {"verdict": "inconclusive", "distance": np.nan, "noise": np.nan, "moved": int(table["moved"].sum())}
+    if len(compared) < _USABLE_SHARE * len(table):
+        return row | {"moved": 0}
+    raw, noise = np.sqrt((compared[["shift", "error"]] ** 2).mean())
+    distance = np.sqrt(max(raw**2 - noise**2, 0))
+    within = (raw if len(table) == 1 else distance) + _ONE_SIDED_95 * noise < margin
+    verdict = "fail" if raw + special.ndtri(level / 2) * noise > margin else "pass" if within else "inconclusive"
+    return row | {"verdict": verdict, "distance": distance, "noise": noise}

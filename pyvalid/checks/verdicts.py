@@ -1,0 +1,67 @@
+"""The shape that ``sbc``, ``recovery``, ``ppc`` and ``sensitivity`` share: a verdict for each row of a table."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from pyvalid.errors import InputError
+from pyvalid.report.page import Page, Result, Section, Verdict, worst
+
+FALSE_ALARM = 0.01
+
+
+def check_false_alarm(rate: float) -> None:
+    if not 0 < rate < 1:
+        raise InputError(f"The false-alarm rate must lie between 0 and 1, not at {rate}.")
+
+
+class BlockCheck(Result):
+    if TYPE_CHECKING:
+
+        @property
+        def false_alarm(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def blocks(self) -> pd.DataFrame:
+        """A row for each thing judged, with its ``verdict`` and a ``reading`` of a few plain words."""
+
+    @property
+    @abstractmethod
+    def headline(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def advice(self) -> str: ...
+
+    @abstractmethod
+    def section(self, title: str = "") -> Section:
+        """The check as one part of a page."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(self.blocks["verdict"])
+
+    def with_verdict(self, verdict: Verdict) -> list[str]:
+        return list(self.blocks.index[self.blocks["verdict"] == verdict])
+
+    def readings(self, verdict: Verdict) -> str:
+        """For example, "too low for theta; too narrow for mu, delta"."""
+        groups = self.blocks.loc[self.with_verdict(verdict)].groupby("reading", sort=False)
+        return "; ".join(
+            f"{reading} for {'all' if len(rows) == len(self.blocks) > 1 else ', '.join(rows.index)}"
+            for reading, rows in groups
+        )
+
+    def as_page(self, title: str, facts: Sequence[str], **summary: Any) -> Page:
+        return Page(
+            title=title,
+            verdict=self.verdict,
+            headline=self.headline,
+            advice=self.advice,
+            facts=facts,
+            sections=[self.section()],
+            summary={"false_alarm_rate": self.false_alarm, "parameters": self.blocks.to_dict("index")} | summary,
+        )

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyvalid
+from pyvalid.cli.options import false_alarm_option, given, output, seed_option, strict_option
+from pyvalid.cli.reporting import report
+
+
+@click.command()
+@click.argument("fit", type=click.Path(path_type=Path))
+@click.option("--compare", type=click.Path(path_type=Path), metavar="FIT", help="Another model's fit of these counts.")
+@click.option("--draws", type=int, help="Data sets to simulate.  [default: 400, or fewer for large data]")
+@click.option("--entry", "entries", nargs=2, multiple=True, metavar="GENE CELL", help="Plot this count's predictions.")
+@seed_option
+@click.option("--jobs", type=int, help="Threads.  [default: every core]")
+@click.option("--progress/--quiet", default=None, help="Show progress.  [default: progress]")
+@false_alarm_option
+@output("A folder for the report.", metavar="DIR")
+@strict_option
+def command(fit: Path, out: Path | None, force: bool, strict: bool, **options: Any) -> None:
+    """Does the model describe the counts? A posterior predictive check."""
+    report(lambda: pyvalid.ppc(fit, **given(options)), out, force=force, strict=strict, show=_blocks)
+
+
+def _blocks(result: Any) -> Any:
+    if result.comparison is not None:
+        click.echo(f"{result.comparison}\n")
+    return result.blocks

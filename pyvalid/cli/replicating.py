@@ -1,0 +1,46 @@
+"""Options and the ending of the commands that fit many times."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyvalid.cli.options import given, together
+from pyvalid.cli.reporting import report
+
+placement_options = together(
+    click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers."),
+    click.option(
+        "--checkpoint",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="Keep finished fits here, and resume from them.  [default: OUT.partial, until the report is written]",
+    ),
+)
+design_options = together(
+    click.option("--like", type=click.Path(path_type=Path), metavar="FIT", help="Imitate this fit's size and range."),
+    click.option(
+        "--drop-empty-cells", is_flag=True, default=None, help="Preprocess as Li et al. do, which biases theta."
+    ),
+)
+
+
+def report_replicates(
+    run: Callable[..., Any], options: dict[str, Any], show: Callable[[Any], Any] | None = lambda result: result.blocks
+) -> None:
+    """``report`` for a verb that takes a ``checkpoint``. ``options`` hold ``out``, ``force`` and any ``strict``."""
+    from pyvalid.replicates.checkpoint import discard
+
+    out, force, strict = options.pop("out"), options.pop("force"), options.pop("strict", False)
+    options, partial = given(options), None
+    if out is not None and "checkpoint" not in options:
+        partial = options["checkpoint"] = Path(f"{out.resolve()}.partial")
+    try:
+        report(lambda: run(**options), out, force=force, strict=strict, show=show)
+    except SystemExit:  # --strict, once the report is written
+        if partial is not None:
+            discard(partial)
+        raise
+    if partial is not None:
+        discard(partial)

@@ -1,0 +1,30 @@
+from typing import Any
+
+import click
+
+import pyvalid
+from pyvalid.cli.options import engine_option, false_alarm_option, model_options, output, run_options, strict_option
+from pyvalid.cli.replicating import design_options, placement_options, report_replicates
+from pyvalid.cli.simulate import size_options
+
+
+@click.command()
+@click.option("--sims", type=int, help="Number of simulated data sets.  [default: 200]")
+@size_options
+@model_options
+@design_options
+@engine_option
+@click.option("--rank-draws", type=int, metavar="L", help="Draws that the truth is ranked among.  [default: 50]")
+@click.option("--ess-for", multiple=True, metavar="BLOCK", help="Apply the ESS rule to these blocks alone.")
+@click.option("--most-growth", type=float, help="Longest rerun, as a multiple of the first run.  [default: 100]")
+@run_options
+@placement_options
+@false_alarm_option
+@output("A folder for the report.", metavar="DIR")
+@strict_option
+def command(**options: Any) -> None:
+    """Is an engine calibrated? Simulation-based calibration.
+
+    Here --chains is 1 and --min-ess is L unless you set them. A fit that falls short of the ESS is run again, longer.
+    """
+    report_replicates(pyvalid.sbc, options)

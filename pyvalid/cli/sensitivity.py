@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyvalid
+from pyvalid.cli.data_options import data_options
+from pyvalid.cli.options import engine_option, false_alarm_option, model_options, output, run_options, strict_option
+from pyvalid.cli.replicating import placement_options, report_replicates
+
+
+def _grids(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[float]]:
+    grids: dict[str, list[float]] = {}
+    for name, _, values in (text.partition("=") for text in texts):
+        grids.setdefault(name, []).extend(click.FLOAT.convert(each, param, ctx) for each in values.split(",") if each)
+    return grids
+
+
+@click.command()
+@click.argument("counts", type=click.Path(path_type=Path))
+@click.option(
+    "--vary",
+    multiple=True,
+    callback=_grids,
+    metavar="NAME[=A,B,...]",
+    help="A prior and the values to try. contamination and s need no values.  [default: those two]",
+)
+@click.option("--replicates", type=int, help="Fits under each prior.  [default: 3]")
+@click.option("--genes", type=int, help="Use a random sample of this many genes.")
+@click.option("--margin", type=float, help="Largest shift that does not matter, in posterior sds.  [default: 0.3]")
+@data_options
+@model_options
+@engine_option
+@run_options
+@placement_options
+@false_alarm_option
+@output("A folder for the report.", metavar="DIR")
+@strict_option
+def command(counts: Path, **options: Any) -> None:
+    """How far do other priors move the posterior?"""
+    report_replicates(lambda **given: pyvalid.sensitivity(counts, **given), options)

@@ -1,0 +1,79 @@
+"""The folder in which a run keeps each finished replicate, so that it can resume."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyvalid.errors import InputError
+from pyvalid.files import PathLike, writing
+
+_SETTINGS = "pyvalid-replicates.json"
+
+type Record = dict[str, NDArray]
+"""What one replicate found: named arrays of numbers or text."""
+
+
+class Checkpoint:
+    """Opening one creates the folder, or refuses one whose replicates had other settings."""
+
+    def __init__(self, folder: PathLike, identity: Mapping[str, Any]) -> None:
+        self.folder = Path(folder)
+        ours, file = _flattened(json.loads(json.dumps(identity))), self.folder / _SETTINGS
+        if not file.exists():
+            if any(self.folder.glob("replicate-*.npz")):
+                raise self._refusal(f"their {_SETTINGS} is missing")
+            with writing(file, force=True) as draft:
+                draft.write_text(json.dumps(ours, indent=1), encoding="utf-8")
+            return
+        try:
+            theirs = dict(json.loads(file.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            raise self._refusal(f"their {_SETTINGS} cannot be read") from None
+        for key in ours | theirs:
+            if ours.get(key) != theirs.get(key):
+                raise self._refusal(f"{key} was {theirs.get(key)!s:.60} and is now {ours.get(key)!s:.60}")
+
+    def load(self, index: int) -> Record | None:
+        """None for a replicate that has not finished, or whose file a power cut damaged."""
+        try:
+            with self._file(index).open("rb") as file, np.load(file) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def save(self, index: int, record: Record) -> None:
+        with writing(self._file(index), force=True) as draft:
+            np.savez(draft, allow_pickle=False, **record)
+
+    def _file(self, index: int) -> Path:
+        return self.folder / f"replicate-{index}.npz"
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(
+            f"The replicates saved in {self.folder} cannot be resumed: {reason}. Use the earlier settings, delete "
+            "that folder, or choose another with --checkpoint."
+        )
+
+
+def discard(folder: PathLike) -> None:
+    """Delete the checkpoints in and below a folder, and the folders that this empties. Other files stay."""
+    for settings in list(Path(folder).rglob(_SETTINGS)):
+        drafts = settings.parent.glob(".pyvalid-*/draft.*")  # left by a killed run
+        for file in [*settings.parent.glob("replicate-*.npz"), *drafts, settings]:
+            file.unlink()
+    for place, _, _ in Path(folder).walk(top_down=False):
+        with suppress(OSError):
+            place.rmdir()
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

@@ -1,0 +1,56 @@
+"""Figures of the recovery of known parameters."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.checks.estimates import BAND
+from pyvalid.report.style import BLUE, GREEN, INK, ORANGE, SKY, VERMILION, literal, marker_size, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_INTERVALS = 120
+_MOST_POINTS = 30_000
+
+
+def intervals(tables: Mapping[str, pd.DataFrame], positive: Mapping[str, bool]) -> "Figure":
+    figure, axes = panels(len(tables), columns=1, size=(9.9, 2.6))
+    for axis, (name, whole) in zip(axes, tables.items(), strict=True):
+        table = whole.sort_values("median").iloc[:: max(1, -(-len(whole) // _MOST_INTERVALS))]
+        x, inside = np.arange(1, len(table) + 1), table["inside_89"].to_numpy()
+        axis.vlines(x, table["low_89"], table["high_89"], color=SKY, linewidth=1, label="89% interval")
+        axis.vlines(x, table["low_50"], table["high_50"], color=SKY, linewidth=3.5, label="50% interval")
+        axis.scatter(x, table["median"], s=14, marker="_", color=BLUE, label="median", zorder=3)
+        axis.scatter(x, table["mean"], s=14, marker="_", color=ORANGE, label="mean", zorder=3)
+        axis.scatter(x[inside], table["truth"][inside], s=7, color=INK, label="truth", zorder=4)
+        axis.scatter(x[~inside], table["truth"][~inside], s=18, marker="x", color=VERMILION, label="truth, missed")
+        if positive[name] and len(table):
+            # An interval that starts at almost 0 would stretch a log axis without end.
+            least = min(table["truth"].min(), table["median"].min())
+            axis.set(yscale="log", ylim=(max(least / 3, table["low_89"].clip(upper=least).min() / 1.3), None))
+        axis.set(xlabel=f"{len(table):,} of {len(whole):,}, in order of median", ylabel=literal(name))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+    return figure
+
+
+def medians(
+    truths: Mapping[str, NDArray], runs: Mapping[str, NDArray], positive: Mapping[str, bool], columns: int = 3
+) -> "Figure":
+    """``runs`` holds each panel's (run, parameter) medians."""
+    figure, axes = panels(len(truths), columns=columns, size=(3.3, 3.1))
+    for axis, (name, truth) in zip(axes, truths.items(), strict=True):
+        found = runs[name][: max(2, _MOST_POINTS // len(truth))]
+        size, ends = marker_size(found.size), np.array([np.nanmin(truth), np.nanmax(truth)])
+        axis.scatter(np.broadcast_to(truth, found.shape), found, s=size, color=BLUE, alpha=0.5, linewidths=0)
+        axis.plot(ends, ends, color=INK, linewidth=0.7)
+        if positive[name]:
+            axis.plot(ends, np.outer(ends, [1 - BAND, 1 + BAND]), color=GREEN, linewidth=0.9, linestyle="--")
+            axis.set(xscale="log", yscale="log")
+            axis.tick_params(which="minor", labelleft=False, labelbottom=False)
+        axis.set(xlabel="truth", ylabel="posterior median")
+        axis.set_title(literal(name), fontsize=10)
+    return figure

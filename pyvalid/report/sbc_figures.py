@@ -1,0 +1,56 @@
+"""Figures of simulation-based calibration."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyvalid.checks.ranks import Ranks, ecdf_difference, histograms, levels
+from pyvalid.report.style import BLUE, INK, SKY, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+BAND = 0.95
+RANK = "rank of the truth among the draws (0 to 1)"
+
+
+def draw_ecdf(axis: Any, curves: tuple[NDArray, NDArray, NDArray], title: str, *, whole: bool = False) -> None:
+    """An ECDF less the uniform one and its band, or with ``whole`` the ECDF itself."""
+    x = np.r_[0, levels(len(curves[0])), 1]
+    curve, low, high = (np.pad(values, 1) + whole * x for values in curves)
+    axis.fill_between(x, low, high, color=SKY, alpha=0.35, linewidth=0)
+    axis.plot(x, curve, color=BLUE, linewidth=1.5)
+    axis.set_title(literal(title), fontsize=10)
+
+
+def pooled(blocks: Mapping[str, Ranks]) -> "Figure":
+    return _ecdfs({name: ranks.pooled_ecdf(BAND) for name, ranks in blocks.items()}, whole=False)
+
+
+def first(blocks: Mapping[str, Ranks], *, whole: bool = False) -> "Figure":
+    return _ecdfs({name: ecdf_difference(ranks.first, ranks.draws, BAND) for name, ranks in blocks.items()}, whole)
+
+
+def histogram(blocks: Mapping[str, Ranks]) -> "Figure":
+    figure, axes = panels(len(blocks), size=(3.3, 1.9))
+    for axis, (name, ranks) in zip(axes, blocks.items(), strict=True):
+        counts = histograms(ranks.values.reshape(1, -1), ranks.draws)[0]
+        edges = np.unique(np.linspace(0, len(counts), 1 + int(np.clip(counts.sum() // 20, 5, 25))).round().astype(int))
+        heights = np.add.reduceat(counts, edges[:-1]) / np.diff(edges) / counts.mean()
+        axis.stairs(heights, edges / len(counts), fill=True, color=SKY)
+        axis.axhline(1, color=INK, linewidth=0.7, linestyle="--")
+        axis.set_title(literal(name), fontsize=10)
+    figure.supxlabel(RANK, fontsize=10)
+    figure.supylabel("frequency over expected", fontsize=10)
+    return figure
+
+
+def _ecdfs(curves: Mapping[str, tuple[NDArray, NDArray, NDArray]], whole: bool) -> "Figure":
+    figure, axes = panels(len(curves), size=(3.3, 2.1))
+    for axis, (name, each) in zip(axes, curves.items(), strict=True):
+        draw_ecdf(axis, each, name, whole=whole)
+    figure.supxlabel(RANK, fontsize=10)
+    figure.supylabel("ECDF" if whole else "ECDF less uniform", fontsize=10)
+    return figure
