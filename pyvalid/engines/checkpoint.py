@@ -70,7 +70,11 @@ class Checkpoint:
         if self._folder is None:
             return run(), False
         path, (leaves, shape) = self._folder / f"{name}-{chain.stretches}.npz", jax.tree.flatten(chain.state)
-        with suppress(OSError, EOFError, zipfile.BadZipFile), path.open("rb") as file, np.load(file) as archive:
+        with (
+            suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
+            path.open("rb") as file,
+            np.load(file) as archive,
+        ):
             saved = dict(archive)
             chain.state = shape.unflatten(saved.pop(f"arr_{index}") for index in range(len(leaves)))
             chain.rng.bit_generator.state = json.loads(saved.pop("_rng").item())

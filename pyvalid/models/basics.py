@@ -129,6 +129,10 @@ class Basics:
             "constraint": start[seen].mean(),
         }
         if "constraint" in missing:
+            if seen.sum() < 2:
+                raise InputError(
+                    "Without spike-ins, mu is relative to the other genes, so a fit needs two genes with counts."
+                )
             unpinned = tuple(np.flatnonzero(~seen).tolist())
         return replace(self, priors=priors.updated({name: estimates[name] for name in missing}), unpinned=unpinned)
 

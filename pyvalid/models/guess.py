@@ -11,7 +11,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.basics import Basics
 from pyvalid.models.density import s_laplace
 from pyvalid.models.model import Values
-from pyvalid.models.priors import capture_rates, size_factors
+from pyvalid.models.priors import capture_rates, moments
 from pyvalid.models.trend import design_matrix
 
 _SIGMA2 = 0.5
@@ -38,16 +38,8 @@ class Guess:
     @classmethod
     def of(cls, model: Basics, counts: Counts) -> Self:
         """Estimate from sparse products alone, so the cost follows the number of non-zero counts."""
-        priors, matrix, n_cells = model.priors, counts.matrix.astype(float), len(counts.cells)
-        totals, pairs = matrix.sum(axis=1) + 0.5, matrix.copy()
-        pairs.data *= pairs.data - 1
-        mean, kappa = totals / n_cells, size_factors(counts)
-        for _ in range(3):
-            delta = pairs @ (1 / kappa) / (n_cells * mean**2) - 1
-            # Quasi-likelihood weights stop a few large, variable genes from setting the size factors.
-            weight = 1 / (1 + np.clip(delta, max(np.median(delta), 0.01), 30) * mean)
-            kappa = weight @ matrix + 0.5
-            kappa /= kappa.mean()
+        priors, n_cells = model.priors, len(counts.cells)
+        kappa, mean, delta, weight = moments(counts)
         kappa_sd = np.minimum(np.sqrt(np.maximum(1, 1 / kappa) / (weight @ mean)), 2.0)
 
         if model.spikes:
@@ -58,7 +50,7 @@ class Guess:
             nu, nu_sd = np.log(kappa) - level, kappa_sd
         mu = np.log(mean) + level
         log_delta, delta_sd, beta = _shrink(delta, mean, mu, n_cells, model)
-        mu_sd = 1 / np.sqrt(totals / (1 + np.exp(log_delta) * mean) + 1 / priors.s2_mu)
+        mu_sd = 1 / np.sqrt(n_cells * mean / (1 + np.exp(log_delta) * mean) + 1 / priors.s2_mu)
         rest = np.zeros(n_cells), np.full(len(counts.batches), -1.0), beta, np.log(_SIGMA2)
         return cls(mu, log_delta, np.log(kappa) - level, nu, *rest, mu_sd, delta_sd, kappa_sd, nu_sd)
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pyvalid.models.trend import AnyArray
 
-TOLERANCE = 1e-4
-"""Bound on the error in any one gene's or cell's log-likelihood."""
+TOLERANCE = 1e-3
+"""Bound on the error in any one gene's or cell's log-likelihood, were all its entries' errors to add up."""
 
 
 def nodes(size: int) -> NDArray[np.floating]:

@@ -1,6 +1,6 @@
 """Where each gene and cell sits in the JAX engines' padded arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,10 @@ _REACH_IN_SDS = 10
 _SPARE_WIDTH = 0.3
 # Below this many entries a direct pass is as quick as building the grid.
 SMALL_MATRIX = 20_000
+# From this many entries the two matrix products are most of a sweep, and single precision halves them. Its rounding
+# grows with the totals: at these limits it changes a log acceptance ratio by about 0.002 at most.
+_LARGE_MATRIX = 2_000_000
+_SINGLE_CELL_TOTAL, _SINGLE_GENE_TOTAL = 3e4, 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,8 @@ class Layout:
     slot: NDArray[np.intp]
     """Each cell's slot."""
     reach: NDArray[np.floating]
+    single: bool = False
+    """Whether the two matrix products are taken in single precision."""
 
     @classmethod
     def choose(cls, matrix: sparse.csr_array, log_kappa: NDArray, sd: NDArray) -> Self:
@@ -43,6 +49,12 @@ class Layout:
         direct = _round_up(int((~gridded).sum()), 16)
         slot = np.where(gridded, direct + gridded.cumsum(), (~gridded).cumsum()) - 1
         return cls(_round_up(n_genes, 32), direct + _round_up(int(gridded.sum()), 16), direct, nodes, slot, reach)
+
+    def quickened(self, matrix: sparse.csr_array) -> Self:
+        """In single precision if that pays and is safe, for a sampler that decides on one gene or cell at a time."""
+        pays = (self.cells - self.direct) * self.genes > _LARGE_MATRIX
+        safe = matrix.sum(axis=0).max() <= _SINGLE_CELL_TOTAL and matrix.sum(axis=1).max() <= _SINGLE_GENE_TOTAL
+        return replace(self, single=bool(pays and safe))
 
     def suits(self, matrix: sparse.csr_array, log_kappa: NDArray, sd: NDArray) -> bool:
         """Whether the grid is still accurate and long enough, now that the cells are better known."""

@@ -26,6 +26,8 @@ from pyvalid.models.layout import Layout
 _LOG_DELTA_LIMIT = 200.0
 # Sums over k are taken term by term up to here, and by the Euler-Maclaurin formula beyond.
 _SUMMED = 2**14
+# With fewer genes spare nodes cost little, and they let data sets that differ a little share a compiled program.
+_FEW_GENES = 2000
 
 
 class Likelihood(NamedTuple):
@@ -56,7 +58,7 @@ class Likelihood(NamedTuple):
         if len(self.gridded):
             centre, radius = self._window(log_kappa[split:])
             shares = self._shares(log_kappa[split:], centre, radius)
-            parts.append((jnp.exp(centre + radius * self.grid), shares.sum(axis=1), shares @ self.gridded))
+            parts.append((jnp.exp(centre + radius * self.grid), shares.sum(axis=1), self._counts_at_nodes(shares)))
 
         def log_likelihood(log_mu: Array, log_delta: Array) -> Array:
             delta, size, scaled = self._exponentials(log_mu, log_delta)
@@ -78,7 +80,11 @@ class Likelihood(NamedTuple):
         if len(self.gridded):
             centre, radius = self._window(near[split:])
             logs = jnp.log1p(jnp.exp(centre + radius * self.grid)[:, None] * scaled[None, :])
-            at_nodes = logs @ self.gridded.T + (logs @ size)[:, None]
+            # Only differences between nodes matter, and taking off the rest saves digits in single precision.
+            varying = (logs - logs[len(logs) // 2][None, :]).astype(self.gridded.dtype)
+            # The barriers stop XLA from turning this into a product with the transposed counts, which is slower.
+            product = jnp.matmul(self.gridded, lax.optimization_barrier(varying.T), precision="highest")
+            at_nodes = lax.optimization_barrier(product).T + (logs @ size)[:, None]
 
         def log_likelihood(log_kappa: Array) -> Array:
             parts = []
@@ -96,6 +102,15 @@ class Likelihood(NamedTuple):
     def total(self, log_mu: Array, log_delta: Array, log_kappa: Array) -> Array:
         """The log-likelihood of the whole matrix, less the sum of log x!."""
         return self.of_genes(log_kappa)(log_mu, log_delta).sum() + self.cell_total @ log_kappa
+
+    def _counts_at_nodes(self, shares: Array) -> Array:
+        """(node, gene): each gene's counts, shared out among the nodes."""
+        weights = jnp.matmul(shares.astype(self.gridded.dtype), self.gridded, precision="highest").astype(float)
+        if self.gridded.dtype == weights.dtype:
+            return weights
+        # What matters of the rounding is nearly all in the total, which is known.
+        missing = self.gene_total - self.direct.sum(axis=0) - weights.sum(axis=0)
+        return weights + shares.sum(axis=1)[:, None] * (missing / shares.sum())[None, :]
 
     def _exponentials(self, log_mu: Array, log_delta: Array) -> tuple[Array, Array, Array]:
         log_delta = jnp.clip(log_delta, -_LOG_DELTA_LIMIT, _LOG_DELTA_LIMIT)
@@ -115,14 +130,19 @@ class Likelihood(NamedTuple):
 
 def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     """Build the tables from (gene, cell) counts."""
+    kind = np.dtype(np.float32 if layout.single else float)
     work = f"A fit of {matrix.shape[0]:,} genes in {matrix.shape[1]:,} cells"
-    require_memory(2 * 8 * layout.cells * layout.genes, work, "Keep fewer genes (--min-detected) or cells (--where).")
-    dense = np.zeros((layout.cells, layout.genes))
+    require_memory(
+        (2 * kind.itemsize * layout.cells + 16 * layout.direct) * layout.genes,
+        work,
+        "Keep fewer genes (--min-detected) or cells (--where).",
+    )
+    dense = np.zeros((layout.cells, layout.genes), kind)
     dense[layout.slot[matrix.indices], np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))] = matrix.data
-    rising_at, rising_weight = _rising_table(matrix)
+    rising_at, rising_weight = rising_table(matrix)
     return Likelihood(
         *(
-            dense[: layout.direct],
+            dense[: layout.direct].astype(float),
             dense[layout.direct :],
             interpolation.nodes(layout.nodes),
             layout.by_cell(layout.reach)[layout.direct :],
@@ -136,12 +156,13 @@ def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     )
 
 
-def _rising_table(matrix: sparse.csr_array) -> tuple[NDArray, NDArray]:
+def rising_table(matrix: sparse.csr_array) -> tuple[NDArray, NDArray]:
     """Nodes k, and (node, gene) weights, for the sum over cells and over 0 < k < x of a function smooth in log k."""
     largest = max(int(matrix.data.max(initial=0)), 2)
     width = np.log(largest)
     size = interpolation.nodes_needed(width, matrix.sum(axis=1).max())
-    size = max(24, -(-size // 12) * 12)  # data sets that differ a little then share a compiled program
+    if matrix.shape[0] < _FEW_GENES:
+        size = max(24, -(-size // 12) * 12)
 
     def shares(k: NDArray) -> NDArray:
         return interpolation.basis(2 * np.log(k) / width - 1, size)

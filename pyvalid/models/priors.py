@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ _ANY_SIGN = {"mu_mu", "c_min", "c_max", "constraint"}
 _VECTORS = {"mu_mu", "p_phi"}
 _LIMIT = 1e8
 _LOG_LIMIT = 50.0
+# The bases may span this many of their widths before the polynomial in models.trend overflows.
+_MOST_WIDTHS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,8 @@ class Priors:
         for field in fields(self):
             if (value := getattr(self, field.name)) is not None:
                 object.__setattr__(self, field.name, _checked(field.name, value))
+        if self.basis_width < (narrowest := max(0.25, (self.k - 3) / _MOST_WIDTHS)):
+            raise InputError(f"With k = {self.k}, the prior basis_width must be at least {narrowest:.3g}.")
         if self.c_min is not None and self.c_max is not None and self.c_min >= self.c_max:
             raise InputError(f"The prior c_min ({self.c_min:g}) must be below c_max ({self.c_max:g}).")
 
@@ -94,10 +98,32 @@ def _checked(name: str, given: Any) -> float | int | NDArray[np.floating]:
     return value if value.ndim else float(value)
 
 
-def size_factors(counts: Counts) -> NDArray[np.floating]:
-    """Each cell's total count over the average. Half a count keeps an empty cell's factor above zero."""
-    totals = counts.matrix.sum(axis=0) + 0.5
-    return totals / totals.mean()
+class Moments(NamedTuple):
+    """Moment estimates of the negative binomial, on the scale of an average cell."""
+
+    size_factor: NDArray[np.floating]
+    mean: NDArray[np.floating]
+    delta: NDArray[np.floating]
+    """It is unbiased, so it may be negative."""
+    weight: NDArray[np.floating]
+
+
+def moments(counts: Counts) -> Moments:
+    """Size factors are totals with quasi-likelihood weights, so that a few large, variable genes cannot set them.
+
+    Half a count keeps an empty gene or cell above zero.
+    """
+    matrix, n_cells = counts.matrix.astype(float), len(counts.cells)
+    pairs = matrix.copy()
+    pairs.data *= pairs.data - 1
+    mean = (matrix.sum(axis=1) + 0.5) / n_cells
+    weight = 1 / (1 + mean)
+    for _ in range(3):
+        size = weight @ matrix + 0.5 * np.median(weight)
+        size /= size.mean()
+        delta = pairs @ (1 / size) / (n_cells * mean**2) - 1
+        weight = 1 / (1 + np.clip(delta, max(np.median(delta), 0.01), 30) * mean)
+    return Moments(size, mean, delta, weight)
 
 
 def capture_rates(counts: Counts) -> NDArray[np.floating]:
@@ -110,7 +136,7 @@ def starting_log_mu(counts: Counts, *, spikes: bool) -> NDArray[np.floating]:
 
     A gene with no counts takes the lowest value among the others.
     """
-    means = counts.matrix @ (1 / size_factors(counts)) / len(counts.cells)
+    means = counts.matrix @ (1 / moments(counts).size_factor) / len(counts.cells)
     if not means.any():
         raise InputError("Every count is zero, so the priors cannot be estimated from the data.")
     means = np.maximum(means, means[means > 0].min())

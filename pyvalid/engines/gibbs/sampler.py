@@ -68,7 +68,7 @@ class Sampler:
 
     @classmethod
     def build(cls, model: Basics, counts: Counts, guess: Guess) -> Self:
-        layout = Layout.choose(counts.matrix, guess.kappa, guess.kappa_sd)
+        layout = Layout.choose(counts.matrix, guess.kappa, guess.kappa_sd).quickened(counts.matrix)
         return cls(model, counts, layout, Density.build(model, counts, layout), Tuning.first(guess, model, layout))
 
     @property

@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import jax
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse, special
+
+from pyvalid.errors import InputError
+from pyvalid.models import interpolation, negative_binomial
+from pyvalid.models.layout import Layout
+from pyvalid.models.likelihood import arrange
+from pyvalid.models.trend import design_matrix, trend
+
+
+def exact(count, log_mean, log_delta):
+    with mpmath.workdps(80):
+        mean, size = mpmath.exp(log_mean), mpmath.exp(-log_delta)
+        choose = mpmath.loggamma(count + size) - mpmath.loggamma(size) - mpmath.loggamma(count + 1)
+        return float(choose + count * mpmath.log(mean / (mean + size)) - size * mpmath.log1p(mean / size))
+
+
+@pytest.mark.parametrize("largest", [3, 250, 40_000, 10**7])
+def test_likelihoods_match_high_precision_from_the_poisson_limit_to_huge_counts(largest):
+    log_delta = np.array([-100.0, -60, -40, -25, -16, -8, -3, 0, 4, 12])
+    row = np.array([0, 1, largest // 2, largest - 1, largest])
+    log_kappa, log_mu = np.log([0.2, 0.5, 1, 1.5, 2]), np.full(len(log_delta), np.log(largest / 2))
+    matrix = sparse.csr_array(np.tile(row, (len(log_delta), 1)))
+    expected = [sum(exact(int(x), log_mu[0] + k, d) for x, k in zip(row, log_kappa, strict=True)) for d in log_delta]
+
+    layout = Layout.choose(matrix, log_kappa, np.ones(5))
+    evaluate = jax.jit(lambda tables, kappa, *genes: tables.of_genes(kappa)(*genes))
+    fast = evaluate(
+        arrange(matrix, layout), layout.by_cell(log_kappa), layout.by_gene(log_mu), layout.by_gene(log_delta)
+    )
+    fast = fast[: len(log_delta)] + row @ log_kappa - special.gammaln(row + 1).sum()
+    np.testing.assert_allclose(fast, expected, rtol=0, atol=interpolation.TOLERANCE)
+    plain = negative_binomial.log_mass(row, np.exp(log_mu[:, None] + log_kappa), np.exp(log_delta)[:, None])
+    np.testing.assert_allclose(plain.sum(axis=1), expected, rtol=1e-9, atol=1e-6)
+
+
+@pytest.mark.parametrize(("depth", "single", "tolerance"), [(1, False, 1e-4), (3000, False, 1e-4), (3, True, 2e-3)])
+def test_interpolated_steps_match_direct_evaluation(depth, single, tolerance):
+    rng = np.random.default_rng(0)
+    log_mu, log_delta, log_kappa = rng.normal(np.log(depth), 1.5, 300), rng.normal(-1, 2, 300), rng.normal(0, 0.7, 400)
+    counts = negative_binomial.draw(np.exp(log_mu[:, None] + log_kappa), np.exp(log_delta)[:, None], rng)
+    matrix, sd = sparse.csr_array(counts), np.where(np.arange(400) % 40 == 0, 1.0, 0.05)
+    layout = replace(Layout.choose(matrix, log_kappa, sd), single=single)
+    assert 0 < layout.direct < layout.cells
+
+    def direct(mu, delta, kappa):
+        return negative_binomial.log_mass(counts, np.exp(mu[:, None] + kappa), np.exp(delta)[:, None])
+
+    now = log_mu, log_delta, log_kappa
+    moved = log_mu + rng.normal(0, 0.1, 300), log_delta + rng.normal(0, 0.3, 300), rng.normal(log_kappa, 2 * sd)
+
+    @jax.jit
+    def rises(tables, now, moved):
+        genes, cells = tables.of_genes(now[2]), tables.of_cells(*now)
+        return genes(*moved[:2]) - genes(*now[:2]), cells(moved[2]) - cells(now[2]), cells(now[2] + 50)
+
+    padded = [(layout.by_gene(mu), layout.by_gene(delta), layout.by_cell(kappa)) for mu, delta, kappa in (now, moved)]
+    genes, cells, far = rises(arrange(matrix, layout), *padded)
+    np.testing.assert_allclose(genes[:300], (direct(*moved[:2], now[2]) - direct(*now)).sum(axis=1), atol=tolerance)
+    np.testing.assert_allclose(
+        cells[layout.slot], (direct(*now[:2], moved[2]) - direct(*now)).sum(axis=0), atol=tolerance
+    )
+    assert np.array_equal(
+        np.isinf(far[layout.slot]), sd < 1
+    )  # off the grid there is no answer, rather than a wrong one
+
+
+def test_a_grid_no_longer_suits_cells_that_turn_out_wider():
+    matrix, log_kappa, sd = sparse.csr_array(np.full((200, 200), 20)), np.linspace(-0.2, 0.2, 200), np.full(200, 0.02)
+    layout = Layout.choose(matrix, log_kappa, sd)
+    assert layout.suits(matrix, log_kappa + 3, sd)
+    assert not layout.suits(matrix, 8 * log_kappa, sd)
+    assert not layout.suits(matrix, log_kappa, 3 * sd)
+
+
+def test_single_precision_is_only_for_large_shallow_data():
+    def single(shape, count):
+        matrix = sparse.csr_array(np.full(shape, count))
+        return Layout.choose(matrix, np.zeros(shape[1]), np.full(shape[1], 0.05)).quickened(matrix).single
+
+    assert single((1500, 1500), 2)
+    assert not single((1500, 1500), 200)
+    assert not single((200, 200), 2)
+
+
+def test_a_matrix_that_cannot_fit_in_memory_is_refused_with_the_estimate():
+    matrix = sparse.csr_array((10**6, 10**6), dtype=int)
+    with pytest.raises(InputError, match="1,000,000 genes in 1,000,000 cells would need about .* GB"):
+        arrange(matrix, Layout.choose(matrix, np.zeros(10**6), np.ones(10**6)))
+
+
+@settings(derandomize=True, max_examples=50, deadline=None, database=None)
+@given(st.integers(4, 100), st.floats(0.5, 30), st.floats(0, 10))
+def test_the_quick_trend_is_the_design_matrix_product(k, span, spare_width):
+    relative_width = max(0.25, (k - 3) / 60) + spare_width  # from the narrowest that Priors allows
+    locations, beta = np.linspace(-1, span - 1, k - 2), np.random.default_rng(k).normal(size=k)
+    width, log_mu = np.float64(relative_width * (locations[1] - locations[0])), np.linspace(-60, 60, 999)
+    expected = beta @ design_matrix(log_mu, locations, width)
+    np.testing.assert_allclose(trend(log_mu, beta, locations, width), expected, atol=1e-8)

@@ -1,0 +1,72 @@
+from dataclasses import replace
+from pathlib import Path
+
+import arviz
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import pyvalid
+from pyvalid import Counts, InputError
+from tests.fits import made_up_fit
+
+NAMES = ["<script>", "=1+1", "NA", "1e5", "a$b$", "'); q('", "Größe 基因", "nan"]
+
+
+@pytest.fixture(params=[0, 2])
+def fit(request):
+    simulation = pyvalid.simulate(genes=len(NAMES), cells=len(NAMES), spikes=request.param)
+    old = simulation.counts
+    counts = Counts.from_arrays(
+        old.matrix,
+        genes=NAMES,
+        cells=NAMES[::-1],
+        batch=["NA"] * len(NAMES),
+        spike_counts=old.spike_counts,
+        molecules=old.molecules,
+        cell_table=pd.DataFrame({"dose": np.arange(8.0), "a/b": NAMES}),
+    )
+    return made_up_fit(replace(simulation, counts=counts), 0, draws=20)
+
+
+def test_a_fit_comes_back_whole(fit, tmp_path):
+    back = pyvalid.load_fit(fit.save(tmp_path / "fit.nc"))
+    assert back.draws.identical(fit.draws)
+    assert back.labels("mu") == NAMES
+    assert back.counts.difference(fit.counts) is None
+    pd.testing.assert_frame_equal(back.counts.cell_table, fit.counts.cell_table)
+    assert (back.model.describe(), back.run, repr(back)) == (fit.model.describe(), fit.run, repr(fit))
+
+
+def test_arviz_opens_it_and_the_file_says_it_has_not_converged(fit, tmp_path):
+    with arviz.from_netcdf(fit.save(tmp_path / "fit.nc")) as tree:
+        assert tree.posterior["mu"].dims == ("chain", "draw", "gene")
+        np.testing.assert_allclose(arviz.ess(tree, var_names=["mu"])["mu"], fit.convergence.ess["mu"], rtol=1e-4)
+        assert tree.attrs["converged"] == 0
+        assert tree.attrs["convergence"].startswith("NOT CONVERGED")
+
+
+def test_damaged_foreign_and_newer_files_are_named_as_such(fit, tmp_path):
+    path = fit.save(tmp_path / "fit.nc")
+    (tmp_path / "cut.nc").write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    (tmp_path / "text.nc").write_text("gene,cell")
+    fit.draws.to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
+    pyvalid.simulate().save(tmp_path / "counts.h5ad")
+    for name in ("cut.nc", "text.nc", "foreign.nc", "counts.h5ad"):
+        with pytest.raises(InputError, match="not a fit that pyvalid wrote, or it is damaged"):
+            pyvalid.load_fit(tmp_path / name)
+    with h5py.File(path, "r+") as file:
+        file.attrs["pyvalid_format"] = 2
+    with pytest.raises(InputError, match="newer pyvalid"):
+        pyvalid.load_fit(path)
+
+
+def test_format_1_still_opens():
+    """Never regenerate this file: it stands for what users have stored."""
+    fit = pyvalid.load_fit(Path(__file__).with_name("format-1.nc"))
+    assert str(fit.counts) == "5 genes, 4 cells, 2 spike-ins, 2 batches"
+    assert (fit.run.engine, fit.run.seed, fit.model.priors.k) == ("gibbs", 7, 12)
+    assert fit.draws["beta"].shape == (2, 10, 12)
+    np.testing.assert_allclose(fit.draws["phi"].sum("cell"), 4)
+    assert list(pyvalid.summary(fit)["mu"].index) == [f"gene_{number}" for number in range(1, 6)]
