@@ -1,0 +1,116 @@
+"""The result of ``validate``: separate answers to separate questions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyvalid.checks.crosscheck import Crosscheck
+from pyvalid.checks.summary import summary
+from pyvalid.posterior.fit import Fit
+from pyvalid.report.page import Answer, Page, Result, Section, Verdict, worst
+from pyvalid.studies.comparisons import Comparisons
+
+_HEADLINES = {
+    "pass": "The fit has converged, and independent samplers confirm its posterior.",
+    "fail": "The fit's posterior differs from an independent sampler's. Do not use it.",
+    "inconclusive": "There is too little evidence yet to trust the fit.",
+}
+_ADVICE = {
+    "pass": "Use the fit, which is saved beside the report as fit.nc.",
+    "fail": "This points to a fault in a sampler, not in your data. Please report it, with this folder.",
+    "inconclusive": "Run again with more --draws or a higher --min-ess.",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Result):
+    fit: Fit
+    statement: str
+    """What the comparisons were made on."""
+    comparisons: Comparisons
+
+    @property
+    def block_verdicts(self) -> dict[str, Verdict]:
+        """Whether each block has converged and is confirmed.
+
+        BASiCS mixes too slowly to confirm every block, so the control against it can only take a pass away.
+        """
+        nuts, control = self.comparisons.nuts, self.comparisons.control
+        refuted = control.with_verdict("fail") if control else []
+        return {
+            name: worst(
+                [
+                    "inconclusive" if self.fit.convergence.unconverged(name).any() else "pass",
+                    nuts.blocks.at[name, "verdict"],
+                    "fail" if name in refuted else "pass",
+                ]
+            )
+            for name in self.fit.model.parameters
+        }
+
+    @property
+    def verdict(self) -> Verdict:
+        """Is our fit converged and correct? Neither a misfit of the model nor a known fault of BASiCS changes this."""
+        return worst(self.block_verdicts.values())
+
+    def write(self, folder: Path) -> None:
+        super().write(folder)
+        self.fit.save(folder / "fit.nc")
+
+    def page(self) -> Page:
+        compared, (convergence, estimates) = self.comparisons, summary(self.fit).page().sections
+        source = "a chain recorded from real BASiCS" if compared.recorded else "BASiCS"
+        shown: dict[str, tuple[str, Crosscheck | None]] = {
+            "nuts": ("Against NUTS", compared.nuts),
+            "basics": (f"Against {source}", compared.stock),
+        }
+        if compared.control is not compared.stock:
+            shown["control"] = "Against BASiCS without the regression (a control)", compared.control
+        checks = {key: (title, check) for key, (title, check) in shown.items() if check is not None}
+        sections = [_with_facts(check, title).prefixed(key) for key, (title, check) in checks.items()]
+        answers = {"fit": self._our_answer(), "basics": self._basics_answer()}
+        return Page(
+            title="Validation of a BASiCS fit",
+            verdict=self.verdict,
+            headline=_HEADLINES[self.verdict],
+            advice=_ADVICE[self.verdict],
+            answers=list(answers.values()),
+            facts=[*self.fit.facts(), self.statement],
+            sections=[convergence, *sections, estimates],
+            summary={
+                "parameters": {name: {"verdict": verdict} for name, verdict in self.block_verdicts.items()},
+                "questions": {key: vars(answer) for key, answer in answers.items()},
+                "r": "recorded" if compared.recorded else "not run" if compared.without_r else "live",
+                "comparisons": {
+                    key: {"verdict": check.verdict, "parameters": check.blocks.to_dict("index")}
+                    for key, (_, check) in checks.items()
+                },
+            },
+        )
+
+    def _our_answer(self) -> Answer:
+        compared = self.comparisons
+        text = f"{self.fit.convergence} {compared.nuts.headline}"
+        if compared.control is not None:
+            which = "With a recorded chain" if compared.recorded else "Where BASiCS is known to be exact"
+            text += f" {which}, {compared.control.headline}"
+        return Answer("Is our fit converged and correct?", self.verdict, text)
+
+    def _basics_answer(self) -> Answer:
+        compared, question = self.comparisons, "Does stock BASiCS agree?"
+        if compared.stock is None:
+            return Answer(question, None, f"R did not run, so only the JAX-side checks were made. {compared.without_r}")
+        text = compared.stock.headline
+        if compared.recorded:
+            text = f"R did not run, so this is a chain recorded from real BASiCS on the same data. {text}"
+        elif compared.stock.verdict == "fail" and compared.stock is not compared.control:
+            text += (
+                " BASiCS is known to depart from its own model in this variant, so this does not count against our fit."
+            )
+        elif compared.stock.verdict == "inconclusive":
+            text += " That is BASiCS's slow mixing, not a disagreement; --r-iterations makes it run for longer."
+        return Answer(question, compared.stock.verdict, text)
+
+
+def _with_facts(check: Crosscheck, title: str) -> Section:
+    section = check.section(title)
+    return Section(title, [section.parts[0], " ".join(check.fits[1].facts()), *section.parts[1:]], section.verdict)
