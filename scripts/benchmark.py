@@ -1,0 +1,260 @@
+"""Time pyvalid beside real BASiCS, and rewrite the table in docs/benchmarks.md, which states the method.
+
+    .venv/bin/python scripts/benchmark.py DATA [CASE ...] [--write]
+
+DATA holds grun2014/counts.h5ad, zeisel2015.h5ad and kang2018.h5ad. Run it on a quiet Linux machine.
+"""
+
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import bridge
+import pyvalid
+from pyvalid import Fit, Settings
+from pyvalid.data.filters import filter_as_paper
+from pyvalid.engines import basics, gibbs
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+HEADER = "| Work | Reference | pyvalid | Ratio | Peak memory |\n|---|---|---|---|---|\n"
+CORES = sorted(os.sched_getaffinity(0))
+RECOMMENDED, KEPT = 20_000, 10_000
+# The ESS of a perfectly tuned one-dimensional random walk, which BASiCS's steps for mu and delta are. A short run's
+# tuning is unfinished, so its ESS scales up too low, and this is the least that we match.
+BEST_WALK_ESS = 0.23 * KEPT
+
+PLAIN_NUMPYRO = """
+import sys, jax, numpy, numpyro, pyvalid
+numpyro.set_host_device_count(4)
+from numpyro.infer import MCMC, NUTS
+from pyvalid.models.basics_plain import plain_model
+from pyvalid.posterior.convergence import Convergence
+counts = pyvalid.read_counts(sys.argv[1])
+model = pyvalid.Basics.from_options(spikes=True, regression=False, preset="paper")
+run = MCMC(NUTS(lambda: plain_model(model, counts)), num_warmup=500, num_samples=1000, num_chains=4, progress_bar=False)
+run.run(jax.random.key(0))
+draws = run.get_samples(group_by_chain=True)
+print(Convergence.of({name: numpy.asarray(draws[name]) for name in model.parameters}, min_ess=400).least_ess)
+"""
+
+type Row = tuple[str, str, str, str, str]
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    gigabytes: float
+    output: str
+
+    @property
+    def memory(self) -> str:
+        return f"{self.gigabytes:.2f} GB"
+
+
+def timed(arguments: Sequence[object], cache: Path | None = None, cores: Sequence[int] = CORES) -> Timed:
+    """Run Python as a whole process, with an empty compilation cache unless one is given."""
+    with tempfile.TemporaryDirectory() as empty, tempfile.NamedTemporaryFile("r") as usage:
+        command = ["time", "-f", "%M", "-o", usage.name, "taskset", "-c", ",".join(map(str, cores)), sys.executable]
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache or empty)}
+        began = time.perf_counter()
+        done = subprocess.run([*command, *map(str, arguments)], env=environment, stdout=subprocess.PIPE, check=True)
+        return Timed(time.perf_counter() - began, int(usage.read()) * 1024 / 1e9, done.stdout.decode())
+
+
+def fit(scratch: Path, *arguments: object, **how: Any) -> tuple[Timed, Fit]:
+    run = timed(["-m", "pyvalid", "fit", *arguments, "--quiet", "--force", "--out", scratch / "fit.nc"], **how)
+    return run, pyvalid.load_fit(scratch / "fit.nc")
+
+
+def median_ess(fit: Fit) -> np.ndarray:
+    return np.array([np.nanmedian(fit.convergence.ess[name]) for name in ("mu", "delta")])
+
+
+def time_basics(ours: Fit, iterations: int, threads: int) -> tuple[float, Fit]:
+    """Seconds of BASiCS's recommended run, from R's start-up, its fixed cost and its cost for each iteration."""
+    bridge.shut_down()
+    began = time.perf_counter()
+    bridge.call("function(threads) { options(Ncpus = threads); TRUE }", threads=threads)
+    shortest = basics.sample(ours.model, ours.counts, Settings(chains=1, warmup=8, draws=4, thin=2))
+    fixed = time.perf_counter() - began
+    run = basics.sample(
+        ours.model, ours.counts, Settings(chains=1, warmup=iterations // 2, draws=iterations // 4, thin=2)
+    )
+    each = (run.run.details["mcmc_seconds"][0] - shortest.run.details["mcmc_seconds"][0]) / (iterations - 16)
+    bridge.shut_down()
+    return fixed + each * (RECOMMENDED - 16), run
+
+
+def time_to_match(label: str, file: str, options: str, iterations: int, data: Path, scratch: Path) -> Iterator[Row]:
+    arguments = [data / file, *options.split(";")]
+    default, ours = fit(scratch, *arguments)
+    yield (
+        f"{label}: default fit",
+        "",
+        f"{default.seconds:.1f} s, least ESS {ours.convergence.least_ess:.0f}",
+        "",
+        default.memory,
+    )
+
+    (single, theirs), (threaded, _) = (time_basics(ours, iterations, threads) for threads in (1, len(CORES)))
+    scale = KEPT / (iterations / 2)
+    target, run = np.maximum(median_ess(theirs) * scale, BEST_WALK_ESS), default
+    while (median_ess(ours) < target).any() or not ours.converged:
+        shortfall = max(*(target / median_ess(ours)), 400 / ours.convergence.least_ess)
+        draws = math.ceil(ours.draws.sizes["draw"] * shortfall * 1.02)
+        run, ours = fit(scratch, *arguments, "--draws", draws)
+    least = min(np.nanmin(ess) for ess in theirs.convergence.ess.values()) * scale
+    by_least = ours.convergence.least_ess / run.seconds / (least / min(single, threaded))
+    yield (
+        f"{label}: time to match ({len(ours.counts.genes):,} x {len(ours.counts.cells):,})",
+        f"BASiCS {threaded:,.0f} s on {len(CORES)} threads, {single:,.0f} s on its default of 1",
+        f"{run.seconds:.1f} s, median ESS {median_ess(ours).min():,.0f} for {target.max():,.0f}",
+        f"**{threaded / run.seconds:.0f}**, and {single / run.seconds:.0f} by default; {by_least:,.0f} by least ESS",
+        run.memory,
+    )
+
+
+def paper_data(scratch: Path) -> list[object]:
+    simulation = pyvalid.simulate(preset="paper", regression=False)
+    path = replace(simulation, counts=filter_as_paper(simulation.counts).counts, truth={}).save(
+        scratch / "paper.h5ad", force=True
+    )
+    return [path, "--preset", "paper", "--no-regression", "--no-filter"]
+
+
+def paper(_: Path, scratch: Path) -> Iterator[Row]:
+    arguments = paper_data(scratch)
+    theirs = fit(scratch, *arguments, *"--engine basics --chains 1 --warmup 10000 --draws 1000 --thin 5".split())[0]
+    for cache in ("empty", "warm"):
+        run, ours = fit(scratch, *arguments, cache=scratch / "cache")
+        result = f"{run.seconds:.1f} s, least ESS {ours.convergence.least_ess:,.0f}"
+        reference = f"BASiCS {theirs.seconds:.1f} s for 15,000 iterations"
+        yield f"Paper size, {cache} cache", reference, result, f"{theirs.seconds / run.seconds:.1f}", run.memory
+
+
+def nuts(_: Path, scratch: Path) -> Iterator[Row]:
+    arguments = paper_data(scratch)
+    plain = timed(["-c", PLAIN_NUMPYRO, arguments[0]])
+    run, ours = fit(scratch, *arguments, *"--engine nuts --warmup 500 --draws 1000".split())
+    ratio, least = plain.seconds / run.seconds, ours.convergence.least_ess
+    yield (
+        "Paper size, `nuts`, 4 x (500 + 1,000)",
+        f"plain NumPyro {plain.seconds:.0f} s, least ESS {float(plain.output):,.0f}",
+        f"{run.seconds:.1f} s, least ESS {least:,.0f}",
+        f"**{ratio:.1f}**; {ratio * least / float(plain.output):,.0f} by least ESS",
+        run.memory,
+    )
+
+
+def droplets(scratch: Path, genes: int, cells: int) -> Path:
+    priors = {"mu_mu": -2.95, "s2_mu": 1.5, "a_s": 10, "b_s": 10, "s2_beta": 0.05}
+    simulation = pyvalid.simulate(genes=genes, cells=cells, spikes=0, batches=2, priors=priors)
+    return simulation.save(scratch / "droplets.h5ad", force=True)
+
+
+def large(_: Path, scratch: Path) -> Iterator[Row]:
+    run, ours = fit(scratch, droplets(scratch, 5_000, 15_000), "--batch", "batch", "--no-filter")
+    zeros = 1 - ours.counts.matrix.nnz / np.prod(ours.counts.matrix.shape)
+    result = (
+        f"{run.seconds:.0f} s, {'' if ours.converged else 'not '}converged, least ESS {ours.convergence.least_ess:.0f}"
+    )
+    yield f"Simulated 5,000 x 15,000, no spike-ins ({zeros:.0%} zeros)", "", result, "", run.memory
+
+
+def scaling(_: Path, scratch: Path) -> Iterator[Row]:
+    def run(genes: int, cells: int, **how: Any) -> Timed:
+        return fit(
+            scratch, droplets(scratch, genes, cells), "--no-filter", "--draws", 500, cache=scratch / "cache", **how
+        )[0]
+
+    run(1_000, 1_000)
+    base = run(1_000, 1_000)
+    for label, size in {"genes": (10_000, 1_000), "cells": (1_000, 10_000)}.items():
+        run(*size)
+        more = run(*size)
+        reference, ratio = f"1,000 x 1,000: {base.seconds:.1f} s, {base.memory}", more.seconds / base.seconds
+        yield f"Ten times the {label}", reference, f"{more.seconds:.1f} s", f"{ratio:.1f} times the time", more.memory
+    run(1_000, 10_000, cores=CORES[:1])
+    one = run(1_000, 10_000, cores=CORES[:1])
+    ratio = one.seconds / more.seconds
+    yield (
+        f"{len(CORES)} cores, 1,000 x 10,000",
+        f"1 core: {one.seconds:.1f} s",
+        f"{more.seconds:.1f} s",
+        f"{ratio:.2f}",
+        "",
+    )
+
+
+def sweep(data: Path, _: Path) -> Iterator[Row]:
+    import jax
+
+    for label, (file, where) in {
+        "Grün 2i": ("grun2014/counts.h5ad", {"condition": "2i"}),
+        "Kang CD4 T": ("kang2018.h5ad", {"cell_type": "CD4 T cells"}),
+    }.items():
+        counts = pyvalid.filter_counts(pyvalid.read_counts(data / file, where=where)).counts
+        model, entries = pyvalid.Basics(counts.has_spikes).resolve(counts), np.prod(counts.matrix.shape)
+        sample = partial(gibbs.sample, model, counts)
+        sample(Settings(chains=1, warmup=5, draws=4))
+        short, long = (_cpu_seconds(partial(sample, Settings(chains=1, warmup=n, draws=4))) for n in (60, 360))
+        one_pass = jax.jit(lambda x, a, b: (x * jax.numpy.log1p(a[:, None] * b[None, :])).sum(axis=1))
+        arrays = jax.device_put((counts.matrix.toarray().astype(float), *map(np.ones, counts.matrix.shape)))
+        fused = min(_cpu_seconds(lambda: one_pass(*arrays).block_until_ready()) for _ in range(10)) / entries * 1e9  # noqa: B023
+        ours = (long - short) / 300 / entries * 1e9
+        yield f"{label}: a sweep, for each entry", f"one fused log pass: {fused:.2f} ns", f"{ours:.2f} ns", "", ""
+
+
+def _cpu_seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+CASES: dict[str, Callable[[Path, Path], Iterator[Row]]] = {
+    "grun": partial(time_to_match, "Grün 2i", "grun2014/counts.h5ad", "--where;condition=2i;--batch;batch", 1000),
+    "zeisel": partial(time_to_match, "Zeisel CA1", "zeisel2015.h5ad", "--where;cell_type=pyramidal CA1", 800),
+    "kang": partial(time_to_match, "Kang CD4 T", "kang2018.h5ad", "--where;cell_type=CD4 T cells;--batch;donor", 120),
+    "large": large,
+    "paper": paper,
+    "nuts": nuts,
+    "scaling": scaling,
+    "sweep": sweep,
+}
+
+
+def rewrite(rows: list[Row]) -> None:
+    """Replace the rows that were measured, and keep the others."""
+    before, table = PAGE.read_text().split(HEADER)
+    old, _, after = table.partition("\n\n")
+    lines = {line.split("|")[1].split("(")[0].strip(): line for line in old.splitlines() if line}
+    lines |= {row[0].split("(")[0].strip(): f"| {' | '.join(row)} |" for row in rows}
+    PAGE.write_text(before + HEADER + "\n".join(lines.values()) + "\n\n" + after)
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
+@click.option("--write", is_flag=True, help="Put the results in docs/benchmarks.md.")
+def main(data: Path, cases: tuple[str, ...], write: bool) -> None:
+    for name in cases or CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = list(CASES[name](data, Path(scratch)))
+        click.echo("\n".join(" | ".join(row) for row in rows))
+        if write:
+            rewrite(rows)
+
+
+if __name__ == "__main__":
+    main()

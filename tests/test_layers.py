@@ -1,0 +1,52 @@
+"""Imports run one way, and nothing heavy loads before it is needed."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# A package may import those before it. Modules at the top of pyvalid/ are below them all.
+ORDER = ["data", "models", "posterior", "engines", "replicates", "report", "analysis", "checks", "studies", "cli"]
+FORBIDDEN = {"analysis": {"engines", "replicates"}, "checks": {"analysis"}, "report": {"engines", "replicates"}}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_each_package_imports_only_those_below_it():
+    packages = {path.parent.name for path in (ROOT / "pyvalid").glob("*/__init__.py")}
+    assert packages == set(ORDER)
+    upward = []
+    for path in (ROOT / "pyvalid").rglob("*.py"):
+        own = path.relative_to(ROOT / "pyvalid").parts[0]
+        allowed = set(ORDER[: ORDER.index(own) + 1]) - FORBIDDEN.get(own, set()) if own in ORDER else set()
+        used = {parts[1] for parts in imports(path) if parts[0] == "pyvalid" and len(parts) > 1} & packages
+        upward += [f"{path.relative_to(ROOT)} imports {name}" for name in used - allowed if own != "__main__.py"]
+    assert upward == []
+
+
+def test_the_bridge_imports_neither_pyvalid_nor_jax():
+    used = {parts[0] for path in (ROOT / "bridge").rglob("*.py") for parts in imports(path)}
+    assert used.isdisjoint({"pyvalid", "jax", "numpyro"})
+
+
+def loaded_after(code):
+    script = f"import sys, pyvalid\n{code}\nprint(*sys.modules)"
+    return set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    )
+
+
+def test_help_loads_no_numerical_library():
+    loaded = loaded_after("from pyvalid.cli import main; main(['--help'], standalone_mode=False)")
+    assert loaded.isdisjoint({"numpy", "pandas", "jax", "matplotlib"})
+
+
+def test_the_whole_api_loads_without_r():
+    assert "rpy2" not in loaded_after("[getattr(pyvalid, name) for name in pyvalid.__all__]")
