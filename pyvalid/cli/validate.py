@@ -20,6 +20,7 @@ from pyvalid.cli.reporting import report
 @click.option(
     "--r-iterations", type=int, help="Iterations of each BASiCS chain.  [default: 20,000 to 400,000, by size]"
 )
+@click.option("--checks/--no-checks", default=None, help="Run the predictive, prior and VI checks.  [default: on]")
 @output("A folder for the report and the fit.", default="report", metavar="DIR")
 @strict_option
 def command(counts: Path | None, out: Path, force: bool, strict: bool, **options: Any) -> None:
@@ -27,4 +28,9 @@ def command(counts: Path | None, out: Path, force: bool, strict: bool, **options
 
     With no COUNTS it uses a built-in simulated example.
     """
-    report(lambda: pyvalid.validate(counts, **given(options)), out, force=force, strict=strict)
+    report(
+        lambda: pyvalid.validate(counts, checkpoint=f"{out.absolute()}.checkpoint", **given(options)),
+        out,
+        force=force,
+        strict=strict,
+    )

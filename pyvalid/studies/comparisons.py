@@ -81,7 +81,7 @@ def compare(
     model, counts = ours.model, ours.counts
     assert isinstance(model, Basics)
     shared = Settings(seed=settings.seed, jobs=settings.jobs, progress=settings.progress)
-    nuts = crosscheck(ours, find_engine("nuts")(model, counts, replace(shared, min_ess=max(settings.min_ess, 600))))
+    nuts = crosscheck(ours, find_engine("nuts")(model, counts, replace(shared, min_ess=1.5 * settings.min_ess)))
 
     control_model = replace(model, regression=False) if model.spikes and model.regression else None
     try:

@@ -1,12 +1,18 @@
 """``validate``: fit, cross-check and check one data set, for one report."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from pyvalid.checks.ppc import ppc
+from pyvalid.checks.sensitivity import sensitivity
+from pyvalid.checks.verdicts import BlockCheck
+from pyvalid.checks.vi_check import vi_check
 from pyvalid.engines.fitting import find_engine, prepare
-from pyvalid.engines.settings import Engine
-from pyvalid.errors import InputError
+from pyvalid.engines.settings import Engine, Settings
+from pyvalid.errors import EngineError, InputError
 from pyvalid.models.basics import Basics
+from pyvalid.posterior.fit import Fit
 from pyvalid.progress import say
 from pyvalid.studies import comparisons
 from pyvalid.studies.validation import Validation
@@ -21,12 +27,13 @@ def validate(
     r_genes: int = comparisons.GENES,
     r_cells: int = comparisons.CELLS,
     r_iterations: int | None = None,
+    checks: bool = True,
     **options: Any,
 ) -> Validation:
-    """Fit the counts in ``source`` (or a built-in example), and compare the fit with NUTS and with real BASiCS.
+    """Fit the counts in ``source`` (or a built-in example), compare the fit with NUTS and real BASiCS, and check it.
 
     The comparisons use a random sample of at most ``r_genes`` genes and ``r_cells`` cells; 0 means all of them.
-    The other options are those of ``fit``.
+    ``checks=False`` leaves out the predictive, prior and VI checks. The other options are those of ``fit``.
     """
     if min(r_genes, r_cells) < 0 or (r_iterations is not None and r_iterations < _LEAST_ITERATIONS):
         raise InputError(f"--r-genes and --r-cells must be 0 or more, and --r-iterations at least {_LEAST_ITERATIONS}.")
@@ -47,4 +54,21 @@ def validate(
     same = example and not example.counts.difference(part.counts) and example.model.describe() == part.model.describe()
     compared = comparisons.compare(ours, sample, settings, iterations=r_iterations, recorded=example if same else None)
     statement = part.statement if example is None else f"These are built-in simulated data. {part.statement}"
-    return Validation(fit, statement, compared)
+    return Validation(fit, statement, compared, _checks(fit, ours, settings) if checks else {})
+
+
+def _checks(fit: Fit, part: Fit, settings: Settings) -> dict[str, BlockCheck | str]:
+    """Each check's result, or why it could not be made. Those that refit use the comparisons' sample."""
+    shared: dict[str, Any] = {"seed": settings.seed, "jobs": settings.jobs, "progress": settings.progress}
+    runs: dict[str, Callable[[], BlockCheck]] = {
+        "ppc": lambda: ppc(fit, **shared),
+        "sensitivity": lambda: sensitivity(part, replicates=2, **shared),
+        "vi": lambda: vi_check(part, **shared),
+    }
+    results: dict[str, BlockCheck | str] = {}
+    for name, run in runs.items():
+        try:
+            results[name] = run()
+        except (InputError, EngineError) as error:  # the rest is still worth its report
+            results[name] = str(error)
+    return results

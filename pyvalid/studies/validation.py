@@ -1,10 +1,12 @@
 """The result of ``validate``: separate answers to separate questions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pyvalid.checks.crosscheck import Crosscheck
 from pyvalid.checks.summary import summary
+from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.posterior.fit import Fit
 from pyvalid.report.page import Answer, Page, Result, Section, Verdict, worst
 from pyvalid.studies.comparisons import Comparisons
@@ -13,6 +15,11 @@ _HEADLINES = {
     "pass": "The fit has converged, and independent samplers confirm its posterior.",
     "fail": "The fit's posterior differs from an independent sampler's. Do not use it.",
     "inconclusive": "There is too little evidence yet to trust the fit.",
+}
+_QUESTIONS = {
+    "ppc": "Does the model describe the data?",
+    "sensitivity": "Do the estimates hold under other priors?",
+    "vi": "Could the approximate engine vi be used instead?",
 }
 _ADVICE = {
     "pass": "Use the fit, which is saved beside the report as fit.nc.",
@@ -27,6 +34,8 @@ class Validation(Result):
     statement: str
     """What the comparisons were made on."""
     comparisons: Comparisons
+    checks: Mapping[str, BlockCheck | str]
+    """``ppc``, ``sensitivity`` and ``vi``: each one's result, or why it could not be made."""
 
     @property
     def block_verdicts(self) -> dict[str, Verdict]:
@@ -68,6 +77,13 @@ class Validation(Result):
         checks = {key: (title, check) for key, (title, check) in shown.items() if check is not None}
         sections = [_with_facts(check, title).prefixed(key) for key, (title, check) in checks.items()]
         answers = {"fit": self._our_answer(), "basics": self._basics_answer()}
+        for key, result in self.checks.items():
+            if isinstance(result, str):
+                answers[key] = Answer(_QUESTIONS[key], None, result)
+                continue
+            advice = f" {result.advice}" if result.verdict != "pass" else ""
+            answers[key] = Answer(_QUESTIONS[key], result.verdict, result.headline + advice)
+            sections.append(result.section().prefixed(key))
         return Page(
             title="Validation of a BASiCS fit",
             verdict=self.verdict,
