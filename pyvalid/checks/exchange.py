@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
+from pyvalid.errors import EngineError
 from pyvalid.models.model import Values
 from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.fit import Fit
@@ -22,6 +23,8 @@ def players(simulation: Simulation, fit: Fit, positions: NDArray[np.intp]) -> di
     length = fit.draws.sizes["draw"]
     cast: list[Values] = [simulation.truth, *(fit.values(*divmod(position, length)) for position in positions)]
     blocks = {name: np.array([values[name] for values in cast], dtype=float) for name in fit.model.parameters}
+    if all(np.isnan(block).any(axis=0).all() for block in blocks.values()):
+        raise EngineError("The engine drew NaN for every parameter.")
     with np.errstate(all="ignore"):  # an engine's NaN stays NaN, and is counted later
         fitness = [simulation.model.log_likelihood(values, simulation.counts) for values in cast]
     return blocks | {LOG_LIKELIHOOD: np.array(fitness)}

@@ -98,8 +98,9 @@ class PredictiveCheck(BlockCheck):
             if not mixed:
                 verdict, reading = "inconclusive", "chains that have not mixed"
             elif misfit.most_extreme and misfit.p_value < self.false_alarm / len(self._misfits):
-                upward = (misfit.z**3).sum() > 0
-                verdict, reading = "fail", f"{'higher' if upward else 'lower'} than predicted"
+                upward = (misfit.z[misfit.z > 0] ** 4).sum() / (misfit.z**4).sum()
+                side = "higher" if upward > 0.8 else "lower" if upward < 0.2 else "both higher and lower"
+                verdict, reading = "fail", f"{side} than predicted"
             else:
                 verdict, reading = "pass", "as predicted"
             row = {"verdict": verdict, "reading": reading, "size": len(misfit.z), "too_high": high, "too_low": low}

@@ -180,8 +180,8 @@ class Recovery(BlockCheck):
         errors = table.reindex(columns=list(kinds)).dropna(axis=1)
         if errors.empty:
             return f"There are no estimates of {name}."
-        least = ", ".join(f"{kinds[column]} error the {errors[column].idxmin()}" for column in errors)
-        text = f"For {name}, the best estimate by {least}."
+        least = ", ".join(f"the {errors[column].idxmin()} has the least {kinds[column]} error" for column in errors)
+        text = f"For {name}, {least}."
         if "rank_correlation" in table and table["rank_correlation"].notna().all():
             ranking = table["rank_correlation"]
             clear = ranking.max() - ranking["median"] > 3 * table.loc[ranking.idxmax(), "rank_gain_se"]

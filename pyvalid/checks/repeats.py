@@ -1,10 +1,7 @@
 """What the checks that fit many times share: their options, their engine, and their account of failures."""
 
 import hashlib
-import inspect
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +10,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.engines.fitting import find_engine
 from pyvalid.engines.settings import Engine, Settings
 from pyvalid.errors import EngineError
+from pyvalid.models.fingerprint import code_digest, function_name
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.runner import Placement, Replicates
@@ -38,8 +36,7 @@ class Fitter:
 
     @property
     def name(self) -> str:
-        engine = self.engine.func if isinstance(self.engine, partial) else self.engine
-        return engine if isinstance(engine, str) else getattr(engine, "__name__", type(engine).__name__)
+        return self.engine if isinstance(self.engine, str) else function_name(self.engine)
 
     def fit(self, model: Model, counts: Counts, rng: np.random.Generator, **changes: Any) -> Fit:
         fit = find_engine(self.engine)(model, counts, replace(self.settings, seed=int(rng.integers(2**31)), **changes))
@@ -49,7 +46,7 @@ class Fitter:
 
     def identity(self) -> dict[str, Any]:
         settings = {name: np.asarray(value).tolist() for name, value in asdict(self.settings).items()}
-        code = None if isinstance(self.engine, str) else _code_digest(self.engine)
+        code = None if isinstance(self.engine, str) else code_digest(self.engine)
         return {"engine": self.name, "engine_code": code, **settings}
 
 
@@ -76,15 +73,3 @@ def failure_parts(runs: Replicates, name: str = "failures") -> list[Table]:
 
 def _take(options: dict[str, Any], record: type) -> dict[str, Any]:
     return {field.name: options.pop(field.name) for field in fields(record) if field.name in options}
-
-
-def _code_digest(function: Any) -> str:
-    bound: Mapping[str, Any] = {}
-    if isinstance(function, partial):
-        function, bound = function.func, dict(enumerate(function.args)) | function.keywords  # type: ignore[assignment]
-    plain = {key: value for key, value in bound.items() if isinstance(value, int | float | str)}
-    try:
-        source = inspect.getsource(function)
-    except (OSError, TypeError):  # typed at a prompt, or a callable object
-        source = ""
-    return hashlib.sha256(f"{source}{plain}".encode()).hexdigest()[:16]

@@ -193,7 +193,7 @@ class Sensitivity(BlockCheck):
         at = self.labels(block).get_loc(name)
         models = {prior: model for prior, model in question.models.items() if block in model.parameters}
         return sensitivity_figures.Curves(
-            block if name == block else f"{block} of {name}",
+            block if len(self.labels(block)) == 1 else f"{block} of {name}",
             {prior: self.pooled(model, block).curves[:, :, at] for prior, model in models.items()},
             next(iter(models.values())).parameters[block].positive,
             float(np.ravel(self.truth[block])[at]) if self.truth and block in self.truth else None,
@@ -237,7 +237,7 @@ class Sensitivity(BlockCheck):
         return Section(title, parts, self.verdict)
 
     def page(self) -> Page:
-        baselines = dict.fromkeys(f"{next(iter(question.models.values()))}." for question in self.questions)
+        baselines = [f"Baseline for {each.topic}: {next(iter(each.models.values()))}." for each in self.questions]
         facts = [f"{self.counts}.", *baselines, f"Engine {self.engine}, {len(self._pooled)} priors. {self.runs}"]
         answers = [self.answer(question) for question in self.questions]
         summary = {"margin": self.margin, "failed_fits": len(self.runs.failures), "answers": [*map(asdict, answers)]}

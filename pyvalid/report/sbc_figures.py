@@ -29,8 +29,9 @@ def pooled(blocks: Mapping[str, Ranks]) -> "Figure":
     return _ecdfs({name: ranks.pooled_ecdf(BAND) for name, ranks in blocks.items()}, whole=False)
 
 
-def first(blocks: Mapping[str, Ranks], *, whole: bool = False) -> "Figure":
-    return _ecdfs({name: ecdf_difference(ranks.first, ranks.draws, BAND) for name, ranks in blocks.items()}, whole)
+def first(blocks: Mapping[str, Ranks], *, whole: bool = False, columns: int = 3) -> "Figure":
+    curves = {name: ecdf_difference(ranks.first, ranks.draws, BAND) for name, ranks in blocks.items()}
+    return _ecdfs(curves, whole, columns)
 
 
 def histogram(blocks: Mapping[str, Ranks]) -> "Figure":
@@ -47,8 +48,8 @@ def histogram(blocks: Mapping[str, Ranks]) -> "Figure":
     return figure
 
 
-def _ecdfs(curves: Mapping[str, tuple[NDArray, NDArray, NDArray]], whole: bool) -> "Figure":
-    figure, axes = panels(len(curves), size=(3.3, 2.1))
+def _ecdfs(curves: Mapping[str, tuple[NDArray, NDArray, NDArray]], whole: bool, columns: int = 3) -> "Figure":
+    figure, axes = panels(len(curves), columns=columns, size=(9.9 / columns, 2.1))
     for axis, (name, each) in zip(axes, curves.items(), strict=True):
         draw_ecdf(axis, each, name, whole=whole)
     figure.supxlabel(RANK, fontsize=10)

@@ -1,0 +1,56 @@
+"""Each check on live output of the two R engines. The runs are too short to converge, and the checks must say so."""
+
+import numpy as np
+import pytest
+
+import pyvalid
+from pyvalid.errors import InputError
+from tests.conjugate import QUIET
+
+pytestmark = pytest.mark.basics
+
+SIZE = {"genes": 20, "cells": 15}
+RUN = {"chains": 1, "warmup": 100, "draws": 60, "thin": 2, **QUIET}
+
+
+@pytest.fixture(params=["basics", "basics-patched"])
+def engine(request):
+    return request.param
+
+
+def test_sbc(engine):
+    result = pyvalid.sbc(sims=3, engine=engine, ess_for=["theta"], most_growth=2, **SIZE, **RUN)
+    assert not result.runs.failures
+    assert result.simulations["iterations"].max() == 240
+    assert result.ranks["delta"].values.shape == (3, 20)
+    assert result.blocks.loc["phi", "reading"].startswith("ESS below")
+
+
+def test_recovery(engine):
+    result = pyvalid.recovery(sims=2, replicates=2, engine=engine, regression=False, **SIZE, **RUN)
+    assert result.estimates.loc[("mu", "median"), "rank_correlation"] > 0.8
+    assert result.verdict == "inconclusive"
+
+
+def test_ppc(engine):
+    fit = pyvalid.fit(pyvalid.simulate(**SIZE), engine=engine, **RUN)
+    genes = pyvalid.ppc(fit, draws=50, **QUIET).table("gene")
+    assert np.corrcoef(np.log(genes["mean"]), np.log(genes["mean_predicted"]))[0, 1] > 0.9
+
+
+def test_sensitivity(engine):
+    source = pyvalid.simulate(**SIZE, regression=False)
+    result = pyvalid.sensitivity(source, vary={"s2_mu": [1e-4]}, engine=engine, regression=False, replicates=2, **RUN)
+    assert result.genes.xs("mu", level="block")["sd_ratio"].max() < 0.5
+
+
+def test_the_contamination_grid_needs_the_patched_sampler():
+    options = {"vary": ["contamination"], "replicates": 1, **RUN}
+    assert len(pyvalid.sensitivity(pyvalid.simulate(**SIZE), engine="basics-patched", **options).runs.records) == 3
+    with pytest.raises(InputError, match="basics-patched"):
+        pyvalid.sensitivity(pyvalid.simulate(**SIZE), engine="basics", **options)
+
+
+def test_stock_basics_refuses_the_papers_whole_data_sets():
+    with pytest.raises(InputError, match=r"3 of 3 fits failed.*refuses cells"):
+        pyvalid.sbc(sims=3, engine="basics", preset="paper", **RUN)
