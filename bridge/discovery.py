@@ -30,6 +30,8 @@ class Installation:
     can_call_r: bool = False
     problem: str | None = None
     fix: str | None = None
+    caveat: str | None = None
+    """What to know about a BASiCS that does run: an untested version, or internal steps that have changed."""
 
     @property
     def can_run_basics(self) -> bool:
@@ -72,7 +74,13 @@ def installation(*, load: bool = False) -> Installation:
     if found["error"]:
         problem = f"BASiCS is installed but does not load ({found['error'][0]})."
         return Installation(r, rpy2, found["version"][0], True, problem, f"Install it again: {_INSTALL_BASICS}")
-    return Installation(r, rpy2, found["version"][0], True)
+    version = found["version"][0]
+    if found["changed_step"]:
+        caveat = f"The engine basics-patched cannot run. {found['changed_step'][0]}"
+    else:
+        caveat = f"BASiCS {version} is untested; the tested versions are {' and '.join(TESTED_BASICS)}."
+    tested = version in TESTED_BASICS and not found["changed_step"]
+    return Installation(r, rpy2, version, True, caveat=None if tested else caveat)
 
 
 def _package_version(name: str) -> str | None:

@@ -51,7 +51,8 @@ def _start_r(sources: tuple[str, ...]) -> Callable[[str, dict[str, Any]], Any]:
         sys.stderr.write(s)
 
     callbacks.consolewrite_print = callbacks.consolewrite_warnerror = write
-    embedded.set_initoptions(("pyvalid", "--quiet", "--no-save", "--no-restore"))
+    options: Any = ("pyvalid", "--quiet", "--no-save", "--no-restore")  # rpy2 annotates them as one string
+    embedded.set_initoptions(options)
     ri.initr()
     for source in sources:
         ri.baseenv["sys.source"](to_r(source), ri.globalenv)

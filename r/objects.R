@@ -69,17 +69,15 @@ write_chain <- function(path, draws, genes, cells, batch, locations, description
 
 # A saved chain as plain arrays, or a list with the `problem`. Reading the attributes does not load BASiCS.
 read_chain <- function(path) {
-  saved <- tryCatch(suppressWarnings(readRDS(path)), error = identity)
-  kind <- attr(saved, "class")
-  if (!identical(as.vector(kind), "BASiCS_Chain")) {
-    problem <- if (identical(kind[length(kind) - 1], "error")) {
-      paste0("R cannot read it (", conditionMessage(saved), ")")
-    } else {
-      paste("it holds an object of class", if (is.null(kind)) class(saved)[1] else kind[1])
-    }
-    return(list(problem = problem))
+  read <- tryCatch(list(object = suppressWarnings(readRDS(path))), error = conditionMessage)
+  if (is.character(read)) {
+    return(list(problem = paste0("R cannot read it (", read, ")")))
   }
-  parameters <- attr(saved, "parameters")
+  kind <- class(read$object)[1]
+  if (kind != "BASiCS_Chain") {
+    return(list(problem = paste("it holds an object of class", kind)))
+  }
+  parameters <- attr(read$object, "parameters")
   if (!is.list(parameters)) {
     return(list(problem = "it is from a very old BASiCS, and needs updateObject() in R first"))
   }
@@ -88,6 +86,6 @@ read_chain <- function(path) {
     genes = colnames(parameters[["mu"]]),
     cells = colnames(parameters[["s"]]),
     batches = colnames(parameters[["theta"]]),
-    description = attr(saved, "pyvalid")
+    description = attr(read$object, "pyvalid")
   )
 }

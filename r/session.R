@@ -17,9 +17,15 @@ answer_call <- function(code, arguments) {
 }
 
 installed_basics <- function(load) {
-  if (!nzchar(system.file(package = "BASiCS"))) {
-    return(list(version = NULL, error = NULL))
+  error_in <- function(work) {
+    outcome <- tryCatch(list(work), error = conditionMessage)
+    if (is.character(outcome)) outcome
   }
-  failure <- if (load) tryCatch(is.null(loadNamespace("BASiCS")), error = conditionMessage)
-  list(version = format(utils::packageVersion("BASiCS")), error = if (is.character(failure)) failure)
+  installed <- nzchar(system.file(package = "BASiCS"))
+  error <- if (installed && load) error_in(loadNamespace("BASiCS"))
+  list(
+    version = if (installed) format(utils::packageVersion("BASiCS")),
+    error = error,
+    changed_step = if (installed && load && is.null(error)) error_in(basics_steps())
+  )
 }

@@ -17,13 +17,17 @@ dispersed_start <- function(counts, spikes, prior, constraint = NULL, pinned = r
 
   rough <- rough_fit(counts)
   kappa <- jitter(rough$kappa, rough$about_kappa)
-  mu <- jitter(rough$mu, rough$about_mu)
   if (is.null(spikes)) {
+    # BASiCS picks its reference genes by the starting mu. So this is, like its own, the mean normalised count.
+    sizes <- colSums(counts) + 0.5
+    mu <- unname(drop(counts %*% (mean(sizes) / sizes))) / n_cells
+    mu[mu == 0] <- 0.5 / n_cells
     scale <- if (is.null(constraint)) 1 else exp(mean(log(mu[pinned])) - constraint)
     phi <- NULL
     nu <- kappa * scale
     about_nu <- 0
   } else {
+    mu <- jitter(rough$mu, rough$about_mu)
     # The mode of nu given the spike-ins and kappa = phi nu, with phi about Gamma(p, p).
     pull <- prior$p.phi * kappa * (mean(spikes$counts) + 0.5) / spikes$molecules
     excess <- spikes$counts + 0.5 - prior$p.phi

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyvalid.checks import departures
 from pyvalid.checks.agreement import MARGIN_FACTORS, STATISTICS, Differences
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError, some
@@ -20,12 +21,12 @@ from pyvalid.report.page import Page, Picture, Result, Section, Table, Verdict, 
 MARGIN = 0.15
 FALSE_ALARM = 0.01
 # One parameter has twice the margin, as does a block too small to average over.
-_SMALL_BLOCK = 20
+SMALL_BLOCK = 20
 # A pass is an equivalence test at the customary level: the one-sided 95% bound lies within the margin.
-_FALSE_PASS = 0.05
+FALSE_PASS = 0.05
 # Below this ESS a Monte Carlo error cannot be estimated. A block is judged if this share of it is above that.
-_USABLE_ESS = 50
-_USABLE_SHARE = 0.95
+USABLE_ESS = 50
+USABLE_SHARE = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,12 +60,17 @@ class Crosscheck(Result):
         ]
         return f"{first} and {second} {'; they '.join(found)}."
 
+    @property
+    def known_causes(self) -> list[str]:
+        """Each known behaviour of stock BASiCS that matches a block that did not pass, with the genes affected."""
+        return departures.explain(*self.fits, self.blocks, self.parameters)
+
     def section(self, title: str = "Agreement") -> Section:
         """The comparison as one part of a page."""
         method = (
             "A distance is the root-mean-square difference over a block, in posterior standard deviations, after taking "
             f"off Monte Carlo error. The margin is {self.margin:g} for means and sds, and twice that for tails, for "
-            f"blocks of under {_SMALL_BLOCK} and for single parameters. Fits within it fail at most "
+            f"blocks of under {SMALL_BLOCK} and for single parameters. Fits within it fail at most "
             f"{self.false_alarm:.1%} of the time. Positive parameters are compared on the log scale."
         )
         reasons = [f"{name}: {row.reason}" for name, row in self.blocks.iterrows() if row.verdict != "pass"]
@@ -78,6 +84,7 @@ class Crosscheck(Result):
             [
                 self.headline,
                 *reasons,
+                *self.known_causes,
                 Table("blocks", method, self.blocks.drop(columns="reason")),
                 Picture(
                     "differences",
@@ -106,11 +113,12 @@ class Crosscheck(Result):
             title="Cross-check of two posteriors",
             verdict=self.verdict,
             headline=self.headline,
-            advice=advice[self.verdict],
+            advice=" ".join([advice[self.verdict], *self.known_causes]),
             facts=first + second[1:],
             sections=[self.section()],
             summary={
                 "fits": self.names,
+                "known_causes": self.known_causes,
                 "margin": self.margin,
                 "false_alarm_rate": self.false_alarm,
                 "parameters": self.blocks.to_dict("index"),
@@ -136,7 +144,7 @@ def crosscheck(
     single_level = false_alarm / 2 / len(STATISTICS) / sum(fits[0].flat(name).shape[2] for name in names)
     blocks, parameters = {}, {}
     for name in names:
-        differences = _differences(fits, name)
+        differences = block_differences(fits, name)
         parameters[name] = _parameter_table(fits, name, differences, differences.beyond(2 * margin, single_level))
         blocks[name] = _judge(parameters[name], differences, margin, block_level, _names(*fits))
     table = pd.DataFrame.from_dict(blocks, orient="index").rename_axis("block")
@@ -147,7 +155,11 @@ def require_same_posterior(first: Fit, second: Fit) -> None:
     """Refuse fits of different data or priors, and name the difference."""
     if what := first.counts.difference(second.counts):
         raise InputError(f"The two fits are of different data: they differ in {what}.")
-    if what := _first_difference(first.model.describe(), second.model.describe()):
+    ours, theirs = first.model.describe(), second.model.describe()
+    for name in departures.estimated_by_basics(first, second):  # a failed comparison says that these differed
+        for description in (ours, theirs):
+            description["priors"].pop(name, None)
+    if what := _first_difference(ours, theirs):
         raise InputError(f"The two fits are of different models, so their posteriors should differ: {what}.")
 
 
@@ -179,7 +191,7 @@ def _names(first: Fit, second: Fit) -> tuple[str, str]:
     return (a, b) if a != b else (f"{a} (first)", f"{b} (second)")
 
 
-def _differences(fits: tuple[Fit, Fit], name: str) -> Differences:
+def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
     def compare(which: slice) -> Differences:
         return Differences.of(*(unconstrained(fit, name, which) for fit in fits))
 
@@ -189,7 +201,7 @@ def _differences(fits: tuple[Fit, Fit], name: str) -> Differences:
 
 def _parameter_table(fits: tuple[Fit, Fit], name: str, differences: Differences, beyond: np.ndarray) -> pd.DataFrame:
     ess = np.array([np.ravel(fit.convergence.ess[name]) for fit in fits])
-    compared = (ess >= _USABLE_ESS).all(axis=0) & np.isfinite(differences.error + differences.difference).all(axis=0)
+    compared = (ess >= USABLE_ESS).all(axis=0) & np.isfinite(differences.error + differences.difference).all(axis=0)
     columns = {
         "compared": compared,
         "differs": beyond & compared,
@@ -205,19 +217,19 @@ def _judge(
     table: pd.DataFrame, differences: Differences, margin: float, level: float, names: tuple[str, str]
 ) -> dict[str, Any]:
     compared, differing = table["compared"].to_numpy(), table.index[table["differs"]]
-    margin *= 1 if len(table) >= _SMALL_BLOCK else 2
+    margin *= 1 if len(table) >= SMALL_BLOCK else 2
     row: dict[str, Any] = {"verdict": "inconclusive", "size": len(table), "compared": int(compared.sum())}
     row |= {"differing": len(differing), "margin": margin} | {f"{name}_distance": np.nan for name in STATISTICS}
-    if compared.mean() < _USABLE_SHARE:
+    if compared.mean() < USABLE_SHARE:
         table["differs"], row["differing"] = False, 0  # the few high ESS estimates of a slow chain are luck
         ess = table[["first_ess", "second_ess"]].fillna(0)
-        slower = int((ess >= _USABLE_ESS).sum().argmin())
+        slower = int((ess >= USABLE_ESS).sum().argmin())
         return row | {
             "reason": f"{names[slower]} has not converged ({(~compared).sum():,} of {len(table):,} have an ESS below "
-            f"{_USABLE_ESS}; the least is {ess.iloc[:, slower].min():.0f}). That is not a disagreement."
+            f"{USABLE_ESS}; the least is {ess.iloc[:, slower].min():.0f}). That is not a disagreement."
         }
 
-    distance, margins = differences.distance(compared, level, _FALSE_PASS), margin * MARGIN_FACTORS
+    distance, margins = differences.distance(compared, level, FALSE_PASS), margin * MARGIN_FACTORS
     row |= {f"{name}_distance": value for name, value in zip(STATISTICS, distance.estimate, strict=True)}
     faults = [
         f"the {name.replace('_', ' ')}s are {distance.estimate[index]:.2f} sd apart"

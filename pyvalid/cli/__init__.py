@@ -20,6 +20,8 @@ COMMANDS = [
     "ppc",
     "sensitivity",
     "sbc",
+    "vi-check",
+    "perturb",
     "reproduce",
     "variable",
     "differential",

@@ -36,14 +36,14 @@ def accepted(model: Model, counts: Counts) -> Basics:
                 f"BASiCS refuses cells with no {kind} counts: {some(counts.cells[total == 0])}. "
                 "Filter them out, or use --engine basics-patched, which accepts them."
             )
-    if not model.spikes:
-        if len(counts.genes) < 3:
-            raise InputError(f"Without spike-ins BASiCS needs at least 3 genes, but there are {len(counts.genes)}.")
-        if (differs := model.pinned(len(counts.genes)) != (counts.matrix.sum(axis=1) > 0)).any():
-            raise InputError(
-                "BASiCS's constraint covers exactly the genes with counts, and this model's does not: see "
-                f"{some(counts.genes[differs])}. Filter them out, or use --engine basics-patched."
-            )
+    if len(counts.genes) < 3:
+        raise InputError(f"BASiCS needs at least 3 genes, but there are {len(counts.genes)}. Use another engine.")
+    differs = model.pinned(len(counts.genes)) != (counts.matrix.sum(axis=1) > 0)
+    if not model.spikes and differs.any():
+        raise InputError(
+            "BASiCS's constraint covers exactly the genes with counts, and this model's does not: see "
+            f"{some(counts.genes[differs])}. Filter them out, or use --engine basics-patched."
+        )
     return model
 
 

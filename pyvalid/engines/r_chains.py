@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,8 +21,7 @@ from pyvalid.progress import progress_bar
 
 _ITERATION = re.compile(r"Iteration (\d+) out of")
 _MOST_ITERATIONS = 2**31 - 1
-_PILOT_ENTRIES = 500_000
-_PILOT_WORK = 8e6  # entries times iterations: about half a second
+_PILOT_WORK = 2e7  # entries times iterations: a second or two
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,11 @@ class Length:
 
 
 @contextmanager
-def using_basics() -> Iterator[bridge.Installation]:
+def using_r(*, basics: bool = True) -> Iterator[bridge.Installation]:
     """Make a missing or failing R an EngineError."""
     found = bridge.installation()
-    if not found.can_run_basics:
-        raise EngineError(f"This needs the R package BASiCS. {found.advice}")
+    if not (found.can_run_basics if basics else found.can_call_r):
+        raise EngineError(f"This needs {'the R package BASiCS' if basics else 'R'}. {found.advice}")
     try:
         yield found
     except bridge.RError as error:
@@ -69,7 +68,7 @@ def basics_model(model: Model, engine: str) -> Basics:
 
 
 def data_in_r(counts: Counts, *, spikes: bool) -> dict[str, Any]:
-    """The arguments of ``as_experiment`` in r/engine.R."""
+    """The arguments of ``as_experiment`` in r/objects.R."""
     totals = {"counts": counts.spike_counts.sum(axis=0), "molecules": counts.molecules.sum()}
     return {"counts": counts.matrix.toarray(), "batch": counts.batch_codes + 1, "spikes": totals if spikes else None}
 
@@ -79,7 +78,7 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
     began, length = time.perf_counter(), Length.of(settings)
     engine = "basics-patched" if patched else "basics"
     _check_memory(counts, length, settings)
-    with using_basics() as found, progress_bar(engine, show=settings.progress) as advance:
+    with using_r() as found, progress_bar(engine, show=settings.progress) as advance:
         done = [0] * length.chains
 
         def on_line(chain: int, line: str) -> None:
@@ -120,21 +119,32 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
 def time_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bool) -> float:
     """Seconds that ``run_chains`` will take, from a pilot on the workers that will run it. It leaves them warm."""
     length = Length.of(settings)
+    _check_memory(counts, length, settings)
     side_by_side = min(length.chains, settings.workers)
-    entries = len(counts.genes) * len(counts.cells)
-    iterations = 2 * int(np.clip(_PILOT_WORK / entries, 4, 1_000) / 2)
-
-    def pilot(draws: int) -> float:
-        short = Length(side_by_side, burn=2, draws=draws, thin=2)
-        arguments = _arguments(model, counts, replace(settings, progress=False), short, patched)
-        return max(chain["seconds"].item() for chain in bridge.call_each("run_chain", arguments, workers=side_by_side))
-
-    with using_basics():
-        if entries < _PILOT_ENTRIES:
-            pilot(1)  # R's first call is slow, which matters only beside cheap iterations
-        fixed, longer = pilot(1), pilot(1 + iterations // 2)
-    each = max(longer - fixed, longer / 4) / iterations
+    fixed, each = pilot(model, counts, chains=side_by_side, patched=patched)
     return -(-length.chains // side_by_side) * (fixed + each * length.iterations)
+
+
+def pilot(
+    model: Basics, counts: Counts, *, chains: int, patched: bool, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, float]:
+    """The seconds that a chain spends outside its loop, and on each iteration, timed between its progress lines."""
+    # BASiCS prints a line at every second stored draw.
+    thin = int(np.clip(_PILOT_WORK / np.prod(counts.matrix.shape) / 12, 2, 300))
+    length = Length(chains, burn=thin, draws=10, thin=thin)
+    marks: list[list[tuple[int, float]]] = [[] for _ in range(chains)]
+
+    def on_line(chain: int, line: str) -> None:
+        if reached := _ITERATION.match(line):
+            marks[chain].append((int(reached[1]), clock()))
+
+    with using_r():
+        arguments = _arguments(model, counts, Settings(progress=True), length, patched)
+        results = bridge.call_each("run_chain", arguments, workers=chains, on_line=on_line)
+    # The first iterations are left out, since R is still compiling the patched sampler's loop.
+    spans = [np.subtract(seen[-1], seen[len(seen) // 4]) for seen in marks]
+    each = max(seconds / iterations for iterations, seconds in spans)
+    return max(0.0, *(result["seconds"].item() - each * length.iterations for result in results)), each
 
 
 def _arguments(
