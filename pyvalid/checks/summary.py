@@ -45,7 +45,7 @@ class Summary(Result):
     def page(self) -> Page:
         fit, blocks = self.fit, self.blocks
         traces = "The chains of the parameter with the least ESS in each block. They should overlap and show no drift."
-        convergence = [
+        convergence: list[str | Picture | Table] = [
             str(fit.convergence),
             Table("convergence", "Bulk effective sample size (ESS) and R-hat, by block.", blocks),
             Picture("traces", traces, lambda: _traces(fit)),

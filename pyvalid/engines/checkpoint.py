@@ -76,7 +76,7 @@ class Checkpoint:
             np.load(file) as archive,
         ):
             saved = dict(archive)
-            chain.state = shape.unflatten(saved.pop(f"arr_{index}") for index in range(len(leaves)))
+            chain.state = jax.tree.unflatten(shape, [saved.pop(f"arr_{index}") for index in range(len(leaves))])
             chain.rng.bit_generator.state = json.loads(saved.pop("_rng").item())
             return saved, True
         result = run()

@@ -39,7 +39,8 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     model_options = {name: options[name] for name in _MODEL_OPTIONS if name in options}
     if model is not None and model_options:
         raise InputError(f"Give either a model or the options {', '.join(model_options)}, not both.")
-    settings = Settings(**{"progress": True} | {name: options[name] for name in _RUN_OPTIONS if name in options})
+    run_options: dict[str, Any] = {name: options[name] for name in _RUN_OPTIONS if name in options}
+    settings = Settings(progress=run_options.pop("progress", True), **run_options)
     data_options = {name: value for name, value in options.items() if name not in _MODEL_OPTIONS + _RUN_OPTIONS}
     source = source.counts if isinstance(source, Simulation) else source
     counts = prepare_counts(source, tell=lambda message: say(message, show=settings.progress), **data_options)

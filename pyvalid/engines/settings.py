@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
@@ -48,7 +47,7 @@ class Settings:
         limits = {"chains": 1, "warmup": 0, "draws": 4, "thin": 1, "seed": 0, "jobs": 1, "restarts": 1, "steps": 1}
         for name, least in limits.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and value >= least):
+            if value is not None and not (isinstance(value, int | np.integer) and value >= least):
                 raise InputError(f"--{name} must be a whole number of at least {least}, not {value!r}.")
         if not 1 <= self.min_ess < float("inf"):
             raise InputError(f"--min-ess must be a number of at least 1, not {self.min_ess!r}.")

@@ -150,7 +150,7 @@ class Basics:
         else:
             # Equal variances make conditioning on the mean a shift.
             pinned = self.pinned(n_genes)
-            log_mu[pinned] += priors.constraint - log_mu[pinned].mean()
+            log_mu[pinned] += priors.pinned_mean - log_mu[pinned].mean()
         if self.regression:
             sigma2 = 1 / rng.gamma(priors.a_sigma2, 1 / priors.b_sigma2)
             beta = rng.normal(0, np.sqrt(sigma2 * priors.s2_beta), priors.k)

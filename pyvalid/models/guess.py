@@ -1,7 +1,7 @@
 """Quick moment estimates of BASiCS's parameters with rough posterior sds, from which every engine can start."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,7 @@ class Guess:
             nu, nu_sd = np.log(capture_rates(counts)), np.sqrt(special.polygamma(1, counts.spike_counts.sum(0) + 0.7))
             level = np.log(np.mean(kappa / np.exp(nu)))
         else:
-            level = priors.constraint - np.log(mean)[model.pinned(len(mean))].mean()
+            level = priors.pinned_mean - np.log(mean)[model.pinned(len(mean))].mean()
             nu, nu_sd = np.log(kappa) - level, kappa_sd
         mu = np.log(mean) + level
         log_delta, delta_sd, beta = _shrink(delta, mean, mu, n_cells, model)
@@ -62,7 +62,7 @@ class Guess:
             nu = rng.normal(self.nu, np.minimum(_SCATTER * self.nu_sd, 0.3))
             excess = np.log(np.mean(np.exp(kappa - nu)))
         else:
-            excess = model.priors.constraint - mu[model.pinned(len(mu))].mean()
+            excess = model.priors.pinned_mean - mu[model.pinned(len(mu))].mean()
             nu = kappa - excess
         return replace(
             self,
@@ -77,7 +77,8 @@ class Guess:
 
     def moved_to(self, values: Values, model: Basics, counts: Counts) -> Self:
         """The point at given parameter values."""
-        logs = {name: np.log(values[name], dtype=float) for name, block in model.parameters.items() if block.positive}
+        positive = [name for name, block in model.parameters.items() if block.positive]
+        logs: dict[str, Any] = {name: np.log(values[name], dtype=float) for name in positive}
         centre, sd = s_laplace(logs["nu"], logs["theta"][counts.batch_codes], model.priors.a_s, model.priors.b_s)
         cells = {"kappa": logs["nu"] + logs.pop("phi", 0), "s_score": (logs.pop("s") - centre) / sd}
         return replace(self, **logs, **cells, beta=values.get("beta", self.beta))

@@ -76,6 +76,12 @@ class Priors:
         return np.linspace(self.c_min, self.c_max, self.k - 2)
 
     @property
+    def pinned_mean(self) -> float:
+        """``constraint``, once it is resolved."""
+        assert self.constraint is not None, "resolve the model first"
+        return self.constraint
+
+    @property
     def width(self) -> float:
         """Standard deviation of each radial basis function."""
         return float(self.basis_width * (self.locations[1] - self.locations[0]))

@@ -49,18 +49,15 @@ class Simulation:
         genes, cells = pd.DataFrame(index=counts.genes), counts.cell_table.assign(batch=pd.Categorical(counts.batch))
         rest: dict[str, Any] = {"model": json.dumps(self.model.describe())}
         for name, value in self.truth.items():
-            {("gene",): genes, ("cell",): cells}.get(self.model.parameters[name].dims, rest)[f"true_{name}"] = value
+            dims = self.model.parameters[name].dims
+            (genes if dims == ("gene",) else cells if dims == ("cell",) else rest)[f"true_{name}"] = value
         features = pd.concat([genes, counts.molecules.to_frame()]) if counts.has_spikes else genes
         matrix = sparse.vstack([counts.matrix, sparse.csr_array(counts.spike_counts)]).T.tocsr()
         return anndata.AnnData(matrix, obs=cells, var=features, uns=rest)
 
     def save(self, path: PathLike, *, force: bool = False) -> Path:
         """Write an ``.h5ad`` file."""
-        if Path(path).suffix != ".h5ad":
-            raise InputError(f"A simulation is saved as an .h5ad file, so {path} needs that ending.")
-        with writing(path, force=force) as draft:
-            self.to_anndata().write_h5ad(draft)
-        return Path(path)
+        return write_h5ad(self.to_anndata(), path, force=force)
 
     def __repr__(self) -> str:
         return f"Simulated from {self.model}: {self.counts}."
@@ -88,16 +85,29 @@ def simulation_model(
     return Basics(spikes, regression, contamination, model.priors.updated(unset))
 
 
+def write_h5ad(data: "AnnData", path: PathLike, *, force: bool) -> Path:
+    if Path(path).suffix != ".h5ad":
+        raise InputError(f"A simulation is saved as an .h5ad file, so {path} needs that ending.")
+    with writing(path, force=force) as draft:
+        data.write_h5ad(draft)
+    return Path(path)
+
+
+def check_size(genes: int, cells: int) -> None:
+    """Refuse a simulation that would not fit in memory."""
+    if genes * cells > _MOST_ENTRIES:
+        raise InputError(
+            f"{genes:,} genes by {cells:,} cells is past the limit of {_MOST_ENTRIES:,.0f} simulated counts."
+        )
+
+
 def blank_design(
     model: Basics, rng: np.random.Generator, *, genes: int, cells: int, spikes: int, batches: int
 ) -> Counts:
     """An experiment with no counts yet: batches of equal size, and spike-in molecules drawn like mu."""
     if min(genes, batches, spikes + 1) < 1 or cells < max(2, batches):
         raise InputError("A simulation needs a gene, two cells, a cell for each batch, and 0 or more spike-ins.")
-    if (genes + spikes) * cells > _MOST_ENTRIES:
-        raise InputError(
-            f"{genes:,} genes by {cells:,} cells is past the limit of {_MOST_ENTRIES:,.0f} simulated counts."
-        )
+    check_size(genes + spikes, cells)
     return Counts.from_arrays(
         sparse.csr_array((genes, cells)),
         batch=np.arange(cells) * batches // cells + 1,

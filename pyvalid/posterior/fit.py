@@ -124,5 +124,6 @@ def load_fit(source: Fit | PathLike) -> Fit:
 
 def library_versions() -> dict[str, str]:
     """Versions of the numerical libraries that this process has loaded."""
-    loaded = {name: sys.modules[name].__version__ for name in ("numpy", "jax", "numpyro") if name in sys.modules}
+    names: list[str] = ["numpy", "jax", "numpyro"]
+    loaded = {name: sys.modules[name].__version__ for name in names if name in sys.modules}
     return {"pyvalid": pyvalid.__version__, "python": sys.version.split()[0], **loaded}

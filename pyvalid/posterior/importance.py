@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pyvalid.posterior.fit import Fit
+
 K_HAT_LIMIT = 0.7
 _LEAST_DRAWS = 100
 
@@ -18,3 +20,8 @@ def pareto_k(log_ratios: NDArray) -> NDArray[np.floating]:
             # ArviZ expects log-likelihoods, and negates them.
             k_hat[usable] = array_stats.psislw(-log_ratios[usable])[1]
     return k_hat
+
+
+def gene_k_hat(fit: Fit) -> NDArray[np.floating]:
+    """Each gene's k-hat as a VI fit recorded it, or NaN."""
+    return np.array(fit.run.details.get("gene_k_hat") or [np.nan] * len(fit.counts.genes), dtype=float)

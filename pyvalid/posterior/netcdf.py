@@ -75,8 +75,8 @@ def _fit(tree: xr.DataTree) -> Fit:
     if description["family"] not in _FAMILIES:
         raise InputError(f"This fit is of a custom model ({description['family']}). Open its draws with ArviZ.")
     model = _FAMILIES[description["family"]](description)
-    draws = {name: tree["posterior"][name].values for name in model.parameters}
-    ess, rhat = ({name: np.asarray(tree["diagnostics"][name].values[row]) for name in draws} for row in (0, 1))
+    draws = {name: tree["posterior"].variables[name].values for name in model.parameters}
+    ess, rhat = ({name: tree["diagnostics"].variables[name].values[row, ...] for name in draws} for row in (0, 1))
     convergence = Convergence(ess, rhat, tree["posterior"].sizes["chain"], float(tree.attrs["min_ess"]))
     counts = _counts(tree["counts"].to_dataset())
     return Fit.from_arrays(draws, model, counts, Run(**run | {"notes": tuple(run["notes"])}), convergence=convergence)

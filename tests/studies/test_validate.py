@@ -1,4 +1,4 @@
-"""``validate``, and the cross-checks against real BASiCS that it rests on. Each has a false-alarm rate of 1% or less."""
+"""``validate``, and the cross-checks against real BASiCS that it rests on. False alarms: 1% or less."""
 
 import json
 from dataclasses import replace

@@ -14,7 +14,7 @@ from jax.scipy.linalg import solve_triangular
 from pyvalid.engines.gibbs.state import State
 from pyvalid.models.density import Density
 from pyvalid.models.priors import Priors
-from pyvalid.models.trend import design_matrix
+from pyvalid.models.trend import AnyArray, design_matrix
 
 _RELAXATION = -0.7
 _FRESH = float(np.sqrt(1 - _RELAXATION**2))
@@ -49,7 +49,7 @@ def update_regression(state: State, density: Density, noise: RegressionNoise) ->
     return state._replace(beta=beta, sigma2=jnp.log(sigma2), trend=beta @ design)
 
 
-def relax_sigma2(state: State, density: Density, reference: Array, normal: Array, uniform: Array) -> State:
+def relax_sigma2(state: State, density: Density, reference: AnyArray, normal: Array, uniform: Array) -> State:
     """Overrelax log sigma2 with lambda integrated out, about a mode found by one scoring step from ``reference``."""
     prior, mask, epsilon = density.prior, density.likelihood.gene_mask, state.delta - state.trend
     eta, (shape, rate) = prior["eta"], density.regression_gamma(state.beta)
