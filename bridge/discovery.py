@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -64,23 +64,30 @@ def installation(*, load: bool = False) -> Installation:
     if rpy2 is None:
         return Installation(r, problem="rpy2 is not installed.", fix=f"Run: {_install_rpy2(r)}")
     try:
-        found = call("installed_basics", load=load)
+        basics = call("installed_basics")
     except RError as error:
-        last_words = str(error).splitlines()[-1].strip()
-        problem = f"rpy2 {rpy2} does not work with R {r} ({last_words})."
+        problem = f"rpy2 {rpy2} does not work with R {r} ({_last_words(error)})."
         return Installation(r, rpy2, problem=problem, fix=f"Build one that fits: {_install_rpy2(r, again=True)}")
-    if not found["version"]:
+    if basics is None:
         return Installation(r, rpy2, None, True, "The R package BASiCS is not installed.", f"Run: {_INSTALL_BASICS}")
-    if found["error"]:
-        problem = f"BASiCS is installed but does not load ({found['error'][0]})."
-        return Installation(r, rpy2, found["version"][0], True, problem, f"Install it again: {_INSTALL_BASICS}")
-    version = found["version"][0]
-    if found["changed_step"]:
-        caveat = f"The engine basics-patched cannot run. {found['changed_step'][0]}"
-    else:
-        caveat = f"BASiCS {version} is untested; the tested versions are {' and '.join(TESTED_BASICS)}."
-    tested = version in TESTED_BASICS and not found["changed_step"]
-    return Installation(r, rpy2, version, True, caveat=None if tested else caveat)
+    found = Installation(r, rpy2, basics[0], True)
+    if found.basics not in TESTED_BASICS:
+        caveat = f"BASiCS {found.basics} is untested; the tested versions are {' and '.join(TESTED_BASICS)}."
+        found = replace(found, caveat=caveat)
+    return _loaded(found) if load else found
+
+
+def _loaded(found: Installation) -> Installation:
+    try:
+        changed = call("changed_step")
+    except RError as error:
+        problem = f"BASiCS is installed but does not load. {error.reason}"
+        return replace(found, problem=problem, fix=f"Install it again: {_INSTALL_BASICS}")
+    return replace(found, caveat=f"The engine basics-patched cannot run. {changed[0]}") if changed else found
+
+
+def _last_words(error: RError) -> str:
+    return str(error).splitlines()[-1].strip()
 
 
 def _package_version(name: str) -> str | None:

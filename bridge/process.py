@@ -17,6 +17,9 @@ from typing import Any
 # A wheel carries r/ inside this package; a checkout has it beside it.
 R_SOURCES = next(folder / "r" for folder in Path(__file__).resolve().parents[:2] if (folder / "r").is_dir())
 
+# The worker prints this line after each call, so that the parent knows when it has all of that call's output.
+END_OF_CALL = "\0"
+
 _LINES_KEPT = 12
 # Chains run side by side, one core each, and threaded sums would make draws depend on the machine.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -54,6 +57,7 @@ class Worker:
         self._requests, self._replies, self._printed = self._process.stdin, self._process.stdout, self._process.stderr
         self._lines: deque[str] = deque(maxlen=_LINES_KEPT)
         self._on_line: Callable[[str], None] | None = None
+        self._drained = threading.Event()
         self._reader = threading.Thread(target=self._drain, daemon=True)
         self._reader.start()
 
@@ -69,10 +73,12 @@ class Worker:
     def call(self, function: str, arguments: Mapping[str, Any], on_line: Callable[[str], None] | None = None) -> Any:
         request = pickle.dumps((function, dict(arguments)), protocol=pickle.HIGHEST_PROTOCOL)
         self._on_line = on_line
+        self._drained.clear()
         try:
             self._requests.write(request)
             self._requests.flush()
             succeeded, value = pickle.load(self._replies)
+            self._drained.wait(timeout=5)
         except (OSError, EOFError, pickle.UnpicklingError):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout=5)  # let it finish its last words
@@ -110,7 +116,9 @@ class Worker:
         with self._printed:
             for raw in self._printed:
                 line = raw.decode(errors="replace").rstrip()
-                if line.strip("- "):
+                if line == END_OF_CALL:
+                    self._drained.set()
+                elif line.strip("- "):
                     self._lines.append(line)
                     if on_line := self._on_line:
                         with suppress(Exception):  # a failing progress display must not stop the draining

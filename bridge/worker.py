@@ -12,6 +12,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
+from bridge.process import END_OF_CALL
+
 
 def main(scratch: str, *sources: str) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -26,6 +28,7 @@ def main(scratch: str, *sources: str) -> None:
             reply = True, evaluate(function, arguments)
         except Exception as error:
             reply = False, str(error).strip()
+        print(f"\n{END_OF_CALL}", file=sys.stderr, flush=True)
         pickle.dump(reply, replies, protocol=pickle.HIGHEST_PROTOCOL)
         replies.flush()
         del reply, arguments

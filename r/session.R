@@ -16,16 +16,13 @@ answer_call <- function(code, arguments) {
   )
 }
 
-installed_basics <- function(load) {
-  error_in <- function(work) {
-    outcome <- tryCatch(list(work), error = conditionMessage)
-    if (is.character(outcome)) outcome
-  }
-  installed <- nzchar(system.file(package = "BASiCS"))
-  error <- if (installed && load) error_in(loadNamespace("BASiCS"))
-  list(
-    version = if (installed) format(utils::packageVersion("BASiCS")),
-    error = error,
-    changed_step = if (installed && load && is.null(error)) error_in(basics_steps())
-  )
+installed_basics <- function() {
+  if (nzchar(system.file(package = "BASiCS"))) format(utils::packageVersion("BASiCS"))
+}
+
+# Load BASiCS, and say which of its internal steps has changed, if any has.
+changed_step <- function() {
+  loadNamespace("BASiCS")
+  outcome <- tryCatch(basics_steps(), error = conditionMessage)
+  if (is.character(outcome)) outcome
 }

@@ -60,8 +60,11 @@ def test_calls_run_side_by_side_and_keep_their_order(tmp_path):
     assert bridge.call_each(meet, [{"mine": a, "other": b}, {"mine": b, "other": a}], workers=2) == [[a], [b]]
 
 
-def test_a_flood_of_output_is_drained():
-    assert bridge.call("function() { for (i in 1:20000) cat('a line of debugging output', i, '\\n'); 1 }") == 1
+def test_a_flood_of_output_is_drained_before_the_call_returns():
+    lines = []
+    flood = "function() for (i in 1:20000) cat('a line of debugging output', i, '\\n')"
+    bridge.call_each(flood, [{}], on_line=lambda _, line: lines.append(line))
+    assert len(lines) == 20_000
 
 
 @pytest.mark.parametrize(

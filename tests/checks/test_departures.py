@@ -10,6 +10,7 @@ import pytest
 import pyvalid
 from pyvalid.checks.departures import design_gap
 from pyvalid.engines.fitting import find_engine
+from pyvalid.errors import some
 
 RECORDED = Path(__file__).parents[1] / "recorded"
 
@@ -42,11 +43,16 @@ def test_only_stock_basics_has_a_gap_in_epsilon():
     assert design_gap(exact, exact.model).max() < 1e-4 < 0.05 < np.nanmax(design_gap(stock, stock.model))
 
 
-@pytest.mark.parametrize("name", ["no_spikes", "no_spikes_regression"])
-def test_no_spike_ins_is_explained_by_the_reference_genes(name):
-    stock, exact = fits(name)
+def test_genes_that_basics_leaves_out_of_the_regression_are_named():
+    stock, exact = fits("no_spikes_regression")
+    rare = stock.counts.genes[(stock.counts.matrix > 0).sum(axis=1) < 2]
+    assert pyvalid.crosscheck(stock, exact).known_causes[-1].endswith(f"fewer than 2 cells: {some(rare)}.")
+
+
+def test_no_spike_ins_is_explained_by_the_reference_genes():
+    stock, exact = fits("no_spikes")
     check = pyvalid.crosscheck(exact, stock)
-    assert check.blocks.loc["mu", "verdict"] != "pass"
+    assert check.blocks.loc["mu", "verdict"] == "fail"
     (cause,) = [cause for cause in check.known_causes if "reference gene" in cause]
     assert repr(check.parameters["mu"]["sd_difference"].idxmin()) in cause
 
