@@ -43,7 +43,8 @@ class InLanes:
                 return take(function(shared, jax.tree.map(lambda values: values[0], own), common), np.newaxis)  # type: ignore[arg-type]
             return jax.vmap(lambda gene, own: function((*shared, *gene), own, common))(genes, own)
 
-        self._batch = jax.jit(batch, compiler_options=compiler_options())
+        # Higher levels take longer to compile, and run no faster.
+        self._batch = jax.jit(batch, compiler_options=compiler_options() | {"xla_backend_optimization_level": 1})
 
     def __call__(self, runner: Runner, program: Program, units: NDArray, own: Tree, common: Tree = ()) -> Tree:
         """One lane for each of ``units``. ``own`` and the result have a row for each lane."""

@@ -1,6 +1,7 @@
 """Data sets like the second paper's, whose own generator is not public."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,26 +9,39 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.errors import InputError
+from pyvalid.files import PathLike
 from pyvalid.models import negative_binomial
 from pyvalid.models.perturbation.responses import RESPONSES
+from pyvalid.models.simulation import check_size, write_h5ad
 
 _KINDS = ("nothing", "nothing", "linear_up", "linear_down", "switch_up", "switch_down")
 _LARGEST_DOSE = 100.0
 _COUNTS_PER_GENE = 1000 / 30
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DoseSimulation:
     counts: Counts
     """The cell table has the columns ``dose`` and ``library``."""
     truth: pd.DataFrame
     """Each gene's ``kind``, ``model`` and parameters."""
 
+    def save(self, path: PathLike, *, force: bool = False) -> Path:
+        """Write an ``.h5ad`` file, with the truth as ``true_<name>`` in ``var``."""
+        import anndata
+
+        data = anndata.AnnData(self.counts.matrix.T.tocsr(), self.counts.cell_table, self.truth.add_prefix("true_"))
+        return write_h5ad(data, path, force=force)
+
+    def __repr__(self) -> str:
+        return f"Simulated responses to the column dose: {self.counts}."
+
 
 def simulate_doses(*, genes: int = 30, cells: int = 400, seed: int = 0) -> DoseSimulation:
     """A third of the genes each follow Nothing, Linear and Switch, half of the last two up and half down."""
     if genes < 1 or cells < 2:
         raise InputError("A simulation needs a gene and two cells.")
+    check_size(genes, cells)
     rng = np.random.default_rng(seed)
     kind = pd.Series(np.array(_KINDS)[np.arange(genes) * len(_KINDS) // genes])
     model = kind.str.split("_").str[0]

@@ -89,11 +89,15 @@ class Perturbation:
         for name, (value, what, size) in lengths.items():
             if np.ndim(value) and len(value) != size:
                 raise InputError(f"The model's {name} has {len(value):,} values, but there are {size:,} {what}.")
-        p = design.scaled_doses(counts, self.dose, self.dose_scale) if self.p is None else self.p
-        sizes = self._library_sizes(counts, p) if self.sizes is None else self.sizes
+        p, sizes = self.design(counts)
         missing = [name for name, value in self.priors.items() if value is None]
         estimates = self._estimates(counts, sizes) if missing else {}
         return replace(self, p=p, sizes=sizes, priors={**self.priors, **{name: estimates[name] for name in missing}})
+
+    def design(self, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+        """Each cell's scaled dose and library size."""
+        p = design.scaled_doses(counts, self.dose, self.dose_scale) if self.p is None else self.p
+        return p, self._library_sizes(counts, p) if self.sizes is None else self.sizes
 
     def _library_sizes(self, counts: Counts, p: NDArray) -> NDArray[np.floating]:
         if self.library is not None:
