@@ -117,7 +117,7 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
 
     target = check_annotatable(path)
     with _opened(target) as file:
-        held = {axis: read_elem(file[axis]) for axis in _AXES}
+        held: dict[str, Any] = {axis: read_elem(file[axis]) for axis in _AXES}
         held |= {place: list(file.get(place, ())) for place in ("layers", "uns")}
     additions, message = _plan(annotation, held, key, force)
     with writing(target, force=True) as draft:

@@ -10,8 +10,13 @@ from numpy.typing import NDArray
 from pyvalid.analysis import calls
 from pyvalid.analysis.calls import Calls, Obstacles, Rule
 from pyvalid.analysis.draws import median, medians, pairing, pieces, rows
+from pyvalid.analysis.learned import change_probabilities
 from pyvalid.analysis.offset import Pair
 from pyvalid.posterior.fit import Fit
+
+CHANGE_PRIORS = ("learned", "basics")
+UNCHOSEN = "not among the chosen genes"
+_NO_DIRECTION = "too uncertain to have a direction"
 
 
 class Quantity(NamedTuple):
@@ -54,6 +59,9 @@ class Comparison:
     rule: Rule
     genes: pd.Index
     """Every gene of either fit, and any other that the user asked about."""
+    chosen: pd.Index
+    """The genes to test. The others still help to find the offset and the prior on changes."""
+    change_prior: str
 
     def aligned(self, side: int, values: NDArray, missing: float) -> NDArray:
         """One fit's value for each of its genes, in the order of ``genes``."""
@@ -70,32 +78,40 @@ class Comparison:
         """Is the first fit's value, over ``offset``, more than ``fold`` times away from the second's?"""
         threshold, absent = quantity.from_fold(fold), [~self.genes.isin(fit.counts.genes) for fit in self.fits]
         shared = ~absent[0] & ~absent[1]
-        change, prob = np.full((2, len(self.genes)), np.nan)
-        change[shared], prob[shared] = self._tails(quantity, self.genes[shared], threshold, offset)
-        unmixed = [
-            self.aligned(side, self.rule.unmixed(fit, quantity.block), True) for side, fit in enumerate(self.fits)
+        change, tail, prob = np.full((3, len(self.genes)), np.nan)
+        change[shared], tail[shared] = self._tails(quantity, self._positions(shared), threshold, offset)
+        unmixed = [self.aligned(side, self.rule.unmixed(self.fits[side], quantity.block), True) for side in (0, 1)]
+        obstacles = [
+            *((f"not in the fit of {label}", lacks) for label, lacks in zip(self.labels, absent, strict=True)),
+            *obstacles,
+            (calls.LOW_ESS, unmixed[0] | unmixed[1] | ~np.isfinite(change)),
         ]
-        reason = calls.reasons(
-            [
-                ("in neither fit", absent[0] & absent[1]),
-                *((f"not in the fit of {label}", lacks) for label, lacks in zip(self.labels, absent, strict=True)),
-                *obstacles,
-                (calls.LOW_ESS, unmixed[0] | unmixed[1] | np.isnan(change)),
-                # Only a posterior that spills over both thresholds gets here.
-                ("too uncertain to have a direction", (prob > self.rule.min_prob) & (np.abs(change) < threshold)),
-            ]
-        )
-        found = self.rule.call(np.where(reason == "", prob, np.nan))
+        if self.change_prior == "basics":
+            # Only a posterior that spills over both thresholds has a high tail probability and a small median.
+            obstacles.append((_NO_DIRECTION, (tail > self.rule.min_prob) & (np.abs(change) < threshold)))
+            prob = tail
+        elif (usable := calls.reasons(obstacles) == "").any():
+            at = self._positions(usable)
+            up, down = change_probabilities(self.fits, quantity.block, at, np.log(offset), np.log(fold))
+            prob[usable] = np.where(change[usable] > 0, up, down)
+        unknown = "in neither fit", absent[0] & absent[1]
+        reason = calls.reasons([unknown, (UNCHOSEN, ~self.genes.isin(self.chosen)), *obstacles])
+        prob = np.where(reason == "", prob, np.nan)
+        found = self.rule.call(prob)
         kinds = [reason != "", found.called & (change > 0), found.called]
         call = np.select(kinds, [calls.NOT_TESTED, *map(higher_in, self.labels)], calls.NO_CALL)
-        columns = {"first": estimates[0] / offset, "second": estimates[1], quantity.change: change, "prob": prob}
-        return Outcome(pd.DataFrame(columns | {"call": call, "reason": reason}, index=self.genes), found, threshold)
+        columns = {"first": estimates[0] / offset, "second": estimates[1], quantity.change: change, "tail_prob": tail}
+        table = pd.DataFrame(columns | {"prob": prob, "call": call, "reason": reason}, index=self.genes)
+        return Outcome(table, found, threshold)
 
-    def _tails(self, quantity: Quantity, genes: pd.Index, threshold: float, offset: float) -> NDArray[np.float64]:
+    def _positions(self, among: NDArray[np.bool_]) -> Pair[NDArray[np.intp]]:
+        first, second = (fit.counts.genes.get_indexer(self.genes[among]) for fit in self.fits)
+        return first, second
+
+    def _tails(self, quantity: Quantity, at: Pair[NDArray], threshold: float, offset: float) -> NDArray[np.float64]:
         """The median change of each gene, and the probability that its size exceeds the threshold."""
-        paired, at = pairing(*self.fits), [fit.counts.genes.get_indexer(genes) for fit in self.fits]
-        parts = []
-        for which in pieces(len(genes), len(paired[0])):
+        paired, parts = pairing(*self.fits), []
+        for which in pieces(len(at[0]), len(paired[0])):
             first, second = (
                 rows(self.fits[side], quantity.block, at[side][which]).take(paired[side], axis=1) for side in (0, 1)
             )

@@ -1,5 +1,6 @@
 """``denoise``: counts freed of each cell's size factor, and rates freed of shot noise as well."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from scipy import sparse
 from pyvalid.analysis.annotation import Analysis, Annotation, check_dense
 from pyvalid.analysis.calls import convergence_warnings
 from pyvalid.analysis.draws import cell_scale, load_basics, median, medians, rows
-from pyvalid.engines.settings import Settings
+from pyvalid.errors import InputError
 from pyvalid.files import PathLike, write_csv
 from pyvalid.posterior.fit import Fit
 from pyvalid.progress import progress_bar
@@ -116,16 +117,19 @@ def denoise(fit: Fit | PathLike, *, rates: bool = True, jobs: int | None = None,
 
     The rates are dense and take time in proportion to draws x genes x cells, so ``rates=False`` leaves them out.
     """
-    settings, fit = Settings(jobs=jobs, progress=progress), load_basics(fit)
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be at least 1, not {jobs}.")
+    fit = load_basics(fit)
     kappa = cell_scale(fit, "nu")
-    cells = pd.DataFrame({"size_factor": median(kappa.T)}, index=fit.counts.cells)
+    cells = pd.DataFrame({"size_factor": median(np.ascontiguousarray(kappa.T))}, index=fit.counts.cells)
     cells = cells.assign(**{name: medians(fit, name) for name in ("phi", "nu", "s") if name in fit.draws})
     if not rates:
         return Denoised(fit, cells, None)
-    return Denoised(fit, cells, pd.DataFrame(_rates(fit, kappa, settings), fit.counts.genes, cells.index, copy=False))
+    values = _rates(fit, kappa, jobs or os.cpu_count(), progress)
+    return Denoised(fit, cells, pd.DataFrame(values, fit.counts.genes, cells.index, copy=False))
 
 
-def _rates(fit: Fit, kappa: NDArray[np.float64], settings: Settings) -> NDArray[np.float64]:
+def _rates(fit: Fit, kappa: NDArray[np.float64], workers: int | None, progress: bool) -> NDArray[np.float64]:
     """rho is the gene's own level in a cell, with posterior mean (1 + delta x) / (1 + delta mu kappa) in each draw."""
     matrix, (n_draws, n_cells) = fit.counts.matrix, kappa.shape
     check_dense(n_cells, matrix.shape[0])
@@ -134,15 +138,15 @@ def _rates(fit: Fit, kappa: NDArray[np.float64], settings: Settings) -> NDArray[
     def fill(gene: int) -> None:
         mu, delta = (rows(fit, name, slice(gene, gene + 1))[0] for name in ("mu", "delta"))
         # That mean is (a + x b) / (a + kappa) with b = 1 / mu and a = b / delta: one reciprocal and a matrix product.
-        tiny = np.finfo(np.float32).tiny
-        weights = 1 / np.maximum([mu * delta, mu], tiny)
+        mu = np.maximum(mu, np.finfo(np.float32).tiny)
+        weights = 1 / np.array([mu * np.maximum(delta, np.finfo(np.float32).tiny), mu])
         sums = np.zeros((2, n_cells))
         for start in range(0, n_draws, step):
             block = kappa[start : start + step] + weights[0, start : start + step, None]
             sums += weights[:, start : start + step] @ np.reciprocal(block, out=block)
         rates[gene] = median(mu) * (sums[0] + rates[gene] * sums[1]) / n_draws
 
-    with progress_bar("denoise", show=settings.progress) as advance, ThreadPoolExecutor(settings.workers) as pool:
+    with progress_bar("denoise", show=progress) as advance, ThreadPoolExecutor(workers) as pool:
         try:
             for done, _ in enumerate(pool.map(fill, range(len(rates)))):
                 advance(done, len(rates))

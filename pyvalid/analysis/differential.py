@@ -12,9 +12,9 @@ import pandas as pd
 from pyvalid.analysis import calls
 from pyvalid.analysis.annotation import Analysis, Annotation
 from pyvalid.analysis.calls import Rule
-from pyvalid.analysis.changes import QUANTITIES, Comparison, Outcome, higher_in
+from pyvalid.analysis.changes import CHANGE_PRIORS, QUANTITIES, UNCHOSEN, Comparison, Outcome, higher_in
 from pyvalid.analysis.draws import load_basics
-from pyvalid.analysis.offset import Pair, check_offset, median_of_ratios, ratio_of_medians
+from pyvalid.analysis.offset import METHODS, Pair, median_of_ratios, ratio_of_medians
 from pyvalid.data.assay import amount, as_text
 from pyvalid.data.delimited import existing, open_text
 from pyvalid.errors import InputError, some
@@ -82,9 +82,14 @@ class Differential(Analysis):
         return pd.concat(parts, axis=1)
 
     def annotation(self) -> Annotation:
-        settings = dict(zip(("first", "second"), self.labels, strict=True))
-        folds = {f"{test}_fold": self.folds[test] for test in self.outcomes}
-        uns = {**settings, **folds, "offset": self.offset, "efdr": self.comparison.rule.efdr}
+        uns = {
+            "first": self.labels[0],
+            "second": self.labels[1],
+            "offset": self.offset,
+            "efdr": self.comparison.rule.efdr,
+            "change_prior": self.comparison.change_prior,
+            **{f"{test}_fold": self.folds[test] for test in self.outcomes},
+        }
         return Annotation(var=self.genes, uns={"differential": uns})
 
     def page(self) -> Page:
@@ -119,6 +124,7 @@ class Differential(Analysis):
                 "labels": self.labels,
                 "efdr": efdr,
                 "converged": all(fit.converged for fit in fits),
+                "change_prior": self.comparison.change_prior,
                 "offset": self.offset,
                 "offsets": self.offsets,
                 "tests": {
@@ -144,8 +150,11 @@ class Differential(Analysis):
             gene_figures.call_styles(*map(higher_in, self.labels)),
         )
         figure = f"MA and volcano plots of the {quantity.title}. Dashes mark a {self.folds[test]:g}-fold change."
-        caption = f"Posterior medians of {quantity.block} in {first} (first) and {second} (second). Calls come first."
-        parts = [Picture(test, figure, draw), Table(test, caption, self._ranked(test))]
+        caption = (
+            f"Posterior medians of {quantity.block} in {first} (first) and {second} (second). Calls come first. They "
+            "are made by prob; tail_prob is BASiCS's probability."
+        )
+        parts: list[Picture | Table] = [Picture(test, figure, draw), Table(test, caption, self._ranked(test))]
         return Section(quantity.title.capitalize(), [_EXPLANATIONS[test], *parts])
 
     def _offset_text(self) -> str:
@@ -174,15 +183,15 @@ class Differential(Analysis):
         ]
         if shared := _shared_cells(fits):
             warnings.append(f"Both fits hold {amount(shared, 'cell')} in common, but the tests need separate groups.")
-        if ("epsilon" in fits[0].draws) != ("epsilon" in fits[1].draws):
+        if self.comparison.change_prior == "basics":
             warnings.append(
-                "Only one fit has the regression, so the over-dispersions have different priors and the residual "
-                "test is left out. Fit both groups with the same options."
+                "BASiCS's probabilities presume that most genes change, so more calls are false than the EFDR says. "
+                "`pyvalid check-calls --change-prior basics` measures how many."
             )
         gap = np.exp(abs(np.log(self.offset / self.offsets["ratios"])))
         if self.method != "none" and gap > 1.1:
             warnings.append(f"This offset leaves the typical gene changed {gap:.2f}-fold. Try --offset ratios.")
-        if self.method != "none" and (genes := mean.table["prob"].count()) < _FEW_GENES:
+        if self.method != "none" and (genes := mean.table["tail_prob"].count()) < _FEW_GENES:
             warnings.append(f"The offset rests on only {amount(genes, 'gene')}. Fit more, even if you test few.")
         if self.method != "none" and mean.threshold and mean.calls.called.sum() > mean.calls.tested / 2:
             warnings.append("Most means differ, so no offset is clearly right. Read changes as relative to each other.")
@@ -195,6 +204,7 @@ def differential(
     *,
     labels: Sequence[str] | None = None,
     offset: str = "ratios",
+    change_prior: str = "learned",
     mean_fold: float = FOLD,
     dispersion_fold: float = FOLD,
     residual_fold: float = FOLD,
@@ -212,6 +222,9 @@ def differential(
     offset
         How to remove the factor that all means share: ``"ratios"`` (the median of the genes' ratios), ``"basics"``
         (BASiCS's ratio of medians) or ``"none"``, which needs spike-ins in both groups.
+    change_prior
+        ``"learned"`` fits the distribution of changes to all the genes. ``"basics"`` calls by the tail probabilities
+        of the two separate posteriors, which gives more calls, and more false ones than the EFDR says.
     mean_fold, dispersion_fold, residual_fold
         The least change that counts in mu, delta and exp(epsilon). 1 tests only the direction.
     efdr
@@ -222,9 +235,9 @@ def differential(
         Test only these: their names, or a file with a name on each line. The offset still comes from all.
     """
     rule = Rule(efdr, min_prob, min_ess)
-    folds = checked_folds(mean=mean_fold, dispersion=dispersion_fold, residual=residual_fold)
+    folds = {"mean": mean_fold, "dispersion": dispersion_fold, "residual": residual_fold}
     fits = load_basics(first), load_basics(second)
-    check_offset(offset, *fits)
+    check_tests(fits, offset, change_prior, folds)
     ours, theirs = (fit.counts.genes for fit in fits)
     if not ours.isin(theirs).any():
         raise InputError(
@@ -232,9 +245,8 @@ def differential(
             "Name the genes in the same way in both."
         )
     known = ours.union(theirs, sort=False)
-    chosen = _chosen(known, genes)
-    comparison = Comparison(fits, _labels(labels, fits, (first, second)), rule, known.union(chosen, sort=False))
-    unchosen = ("not among the chosen genes", ~comparison.genes.isin(chosen))
+    chosen, names = _chosen(known, genes), _labels(labels, fits, (first, second))
+    comparison = Comparison(fits, names, rule, known.union(chosen, sort=False), chosen, change_prior)
 
     mu = comparison.estimates("mu")
     shared = np.isfinite(mu[0] + mu[1])
@@ -243,29 +255,37 @@ def differential(
     offsets = {"ratios": median_of_ratios(*scales), "basics": basics, "none": 1.0}
     if np.isnan(offsets[offset]):
         raise InputError(
-            "BASiCS's offset needs genes with a mean of at least 1, and there are none. Leave out --offset."
+            "BASiCS's offset needs genes with a mean of 1 or more, and there are none. Leave out --offset."
         )
 
     seen = [comparison.aligned(side, calls.cells_seen(fit), 0) for side, fit in enumerate(fits)]
     empty, rare = ("no counts in either group", seen[0] + seen[1] == 0), calls.too_rare(np.minimum(*seen))
-    mean = comparison.test(QUANTITIES["mean"], mu, mean_fold, [unchosen, empty], offsets[offset])
-    unsteady = [("its mean differs", mean.calls.called), ("its mean was not tested", mean.table["reason"] != "")]
-    obstacles = {"dispersion": [unchosen, rare, *unsteady], "residual": [unchosen, rare]}
+    mean = comparison.test(QUANTITIES["mean"], mu, mean_fold, [empty], offsets[offset])
+    untested = ~mean.table["reason"].isin(["", UNCHOSEN]).to_numpy()
+    obstacles = {"dispersion": [rare, ("its mean differs", mean.calls.called), ("its mean was not tested", untested)]}
+    obstacles |= {"residual": [rare]} if "epsilon" in fits[0].draws else {}
     outcomes = {"mean": mean}
-    for test, quantity in QUANTITIES.items():
-        if test in obstacles and all(quantity.block in fit.draws for fit in fits):
-            outcomes[test] = comparison.test(
-                quantity, comparison.estimates(quantity.block), folds[test], obstacles[test]
-            )
+    for test in obstacles:
+        quantity = QUANTITIES[test]
+        outcomes[test] = comparison.test(quantity, comparison.estimates(quantity.block), folds[test], obstacles[test])
     return Differential(comparison, outcomes, folds, offset, offsets, offset_genes)
 
 
-def checked_folds(**folds: float) -> dict[str, float]:
-    """Each test's least fold change."""
+def check_tests(fits: Sequence[Fit], offset: str, change_prior: str, folds: Mapping[str, float]) -> None:
+    """Refuse options that make no sense, or that these fits do not allow."""
+    for option, value, known in [("offset", offset, METHODS), ("change-prior", change_prior, CHANGE_PRIORS)]:
+        if value not in known:
+            raise InputError(f"--{option} is one of {', '.join(known)}, not {value!r}.")
     for test, fold in folds.items():
-        if not 1 <= fold < np.inf:
-            raise InputError(f"--{test}-fold is a fold change of at least 1, such as 1.5, not a logarithm ({fold}).")
-    return folds
+        if not 1 <= fold <= 1000:
+            raise InputError(f"--{test}-fold is a fold change from 1 to 1,000, such as 1.5, and not a log ({fold}).")
+    if offset == "none" and not all("phi" in fit.draws for fit in fits):
+        raise InputError("Without spike-ins the scale of mu is arbitrary, so an offset is needed. Leave out --offset.")
+    if len({"epsilon" in fit.draws for fit in fits}) > 1:
+        raise InputError(
+            "Only one of the fits has the regression, so their over-dispersions cannot be compared. "
+            "Fit both groups with it, or both with --no-regression."
+        )
 
 
 def _chosen(known: pd.Index, genes: Iterable[str] | PathLike | None) -> pd.Index:

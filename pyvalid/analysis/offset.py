@@ -5,7 +5,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.analysis.draws import median, pairing, pieces, pooled
-from pyvalid.errors import InputError
 from pyvalid.posterior.fit import Fit
 
 METHODS = ("ratios", "basics", "none")
@@ -15,13 +14,6 @@ _ENOUGH_COUNTS = 10
 _FEWEST_GENES = 50
 
 type Pair[Item] = tuple[Item, Item]
-
-
-def check_offset(method: str, *fits: Fit) -> None:
-    if method not in METHODS:
-        raise InputError(f"--offset is one of {', '.join(METHODS)}, not {method!r}.")
-    if method == "none" and not all("phi" in fit.draws for fit in fits):
-        raise InputError("Without spike-ins the scale of mu is arbitrary, so an offset is needed. Leave out --offset.")
 
 
 def median_of_ratios(fits: Pair[Fit], genes: pd.Index, mu: Pair[NDArray]) -> float:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 CHANGED = 0.1
 FOLDS = (2.0, 3.0, 4.0)
 CONDITIONS = ("control", "treated")
+# Intercept and slope of log delta. A trend from the prior rises as often as it falls, and may take delta past 100.
+_TREND = np.array([0.5, -0.5])
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Groups(Simulation):
 
     def to_anndata(self) -> "AnnData":
         data = super().to_anndata()
-        data.var = data.var.join(self.changes.add_prefix("true_"))
+        for name, folds in self.changes.items():
+            data.var[f"true_{name}"] = folds
         return data
 
     def __repr__(self) -> str:
@@ -80,16 +83,22 @@ class Groups(Simulation):
 def simulate_groups(*, changed: float = CHANGED, folds: Sequence[float] = FOLDS, **options: Any) -> Groups:
     """As ``simulate``, but every second cell is treated, and some genes differ there by one of ``folds``.
 
-    The share ``changed`` of the genes differ in mean, and as many others in over-dispersion.
+    The share ``changed`` of the genes differ in mean, and as many others in over-dispersion. With the regression,
+    delta falls with the square root of mu.
     """
-    changes, control = Changes(changed, folds), simulate(**options)
-    assert isinstance(control.model, Basics)
-    counts, rng = control.counts, np.random.default_rng([options.get("seed", 0), 1])
-    values, planted = changes.plant(control.model, control.truth, rng)
-    treated = np.arange(len(counts.cells)) % 2
-    others = control.model.draw_counts(values, counts, rng)
-    matrix = sparse.csr_array(np.where(treated, others.matrix.toarray(), counts.matrix.toarray()))
-    table = counts.cell_table.assign(condition=pd.Categorical.from_codes(treated, CONDITIONS))
-    return Groups(
-        replace(counts, matrix=matrix, cell_table=table), control.truth, control.model, planted.set_axis(counts.genes)
+    changes, drawn = Changes(changed, folds), simulate(**options)
+    model, like, truth = drawn.model, drawn.counts, dict(drawn.truth)
+    assert isinstance(model, Basics)
+    if model.regression:
+        truth["beta"] = np.pad(_TREND, (0, model.priors.k - len(_TREND)))
+        truth["delta"] = np.exp(_TREND[0] + _TREND[1] * np.log(truth["mu"]) + truth["epsilon"])
+    rng = np.random.default_rng([options.get("seed", 0), 1])
+    values, planted = changes.plant(model, truth, rng)
+    treated, control = (model.draw_counts(each, like, rng).matrix.toarray() for each in (values, truth))
+    condition = np.arange(len(like.cells)) % 2
+    counts = replace(
+        like,
+        matrix=sparse.csr_array(np.where(condition, treated, control)),
+        cell_table=like.cell_table.assign(condition=pd.Categorical.from_codes(condition, CONDITIONS)),
     )
+    return Groups(counts, truth, model, planted.set_axis(like.genes))

@@ -20,7 +20,7 @@ class Noise:
 
     scale: NDArray[np.float64]
     """The typical cell's counts for each unit of mu."""
-    theta: NDArray[np.float64]
+    theta: NDArray[np.floating]
 
     @classmethod
     def overall(cls, fit: Fit) -> Self:

@@ -33,6 +33,11 @@ test_options = together(
         type=click.Choice(["ratios", "basics", "none"]),
         help="The factor that all means share: the median of the genes' ratios, or as in BASiCS.  [default: ratios]",
     ),
+    click.option(
+        "--change-prior",
+        type=click.Choice(["learned", "basics"]),
+        help="Learn from all genes how common changes are, or use BASiCS's tail probabilities.  [default: learned]",
+    ),
     _fold("mean", "the mean"),
     _fold("dispersion", "the over-dispersion"),
     _fold("residual", "the residual over-dispersion"),

@@ -1,0 +1,36 @@
+"""Figures of checked calls."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pyvalid.report.style import BLUE, INK, VERDICT_COLOURS, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def false_calls(curves: pd.DataFrame, tests: pd.DataFrame, efdr: float) -> "Figure":
+    figure, axes = panels(len(tests))
+    for axis, (test, row) in zip(axes, tests.iterrows(), strict=True):
+        curve = 100 * curves.loc[test, "fdr"]
+        axis.axline((0, 0), slope=1, color=INK, linewidth=0.7, linestyle="--")
+        axis.plot(100 * curve.index, curve, color=BLUE, marker="o", markersize=3)
+        limits = [100 * row["fdr_low"], 100 * row["fdr_high"]]
+        axis.vlines(100 * efdr, *limits, color=VERDICT_COLOURS[row["verdict"]], linewidth=4, alpha=0.7)
+        axis.set(xlabel="nominal EFDR (%)", ylabel="false calls (%)", title=test, xlim=(0, None), ylim=(0, None))
+    return figure
+
+
+def power(table: pd.DataFrame) -> "Figure":
+    tests = table.index.unique()
+    figure, axes = panels(max(len(tests), 1))
+    for axis, test in zip(axes, tests, strict=False):
+        for fold, rows in table.loc[[test]].groupby("fold"):
+            axis.plot(rows["mean_count"], 100 * rows["power"], marker="o", markersize=3, label=f"{fold:g}-fold")
+        axis.set(xscale="log", xlabel="mean count in a cell", ylabel="changes found (%)", title=test, ylim=(-3, 103))
+    if len(tests):
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+    else:
+        axes[0].set(title="no changes were planted", xticks=[], yticks=[])
+    return figure
