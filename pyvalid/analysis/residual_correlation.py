@@ -51,6 +51,6 @@ class ResidualCorrelation:
         if not len(self.correlations):
             return "One gene has no other to be correlated with."
         return (
-            f"{self.dependent:,} of {len(self.correlations):,} pairs among {self.n_genes:,} genes are correlated beyond "
-            f"doubt after the fit. The typical correlation beyond chance is {self.excess:.2f}."
+            f"{self.dependent:,} of {len(self.correlations):,} pairs among {self.n_genes:,} genes are correlated "
+            f"beyond doubt after the fit. The typical correlation beyond chance is {self.excess:.2f}."
         )

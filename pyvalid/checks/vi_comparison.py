@@ -27,7 +27,7 @@ class Comparison:
     mcmc: Fit
     vi: Fit
     parameters: dict[str, pd.DataFrame]
-    """For each block, a row for each parameter. Its ``estimate`` and its ``uncertainty`` are safe, unsafe or unclear."""
+    """For each block, a row for each parameter. Its ``estimate`` and ``uncertainty`` are safe, unsafe or unclear."""
     blocks: pd.DataFrame
     correlations: pd.DataFrame
 

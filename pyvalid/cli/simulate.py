@@ -25,12 +25,18 @@ size_options = together(
     help="Make two conditions, with this share of the genes changed in mean and as many in over-dispersion.",
 )
 @fold_option
+@click.option(
+    "--doses", is_flag=True, help="Make genes that respond to a dose, for perturb: 30 by 400 cells by default."
+)
 @model_options
 @seed_option
 @output("The file to write.", required=True, metavar="FILE.h5ad")
-def command(out: Path, force: bool, **options: Any) -> None:
+def command(out: Path, force: bool, doses: bool, **options: Any) -> None:
     """Simulate a data set, with its true parameters."""
     check_target(out, force=force)
     chosen = given(options)
-    simulation = (pyvalid.simulate_groups if chosen.keys() & {"changed", "folds"} else pyvalid.simulate)(**chosen)
+    if doses and chosen.keys() - {"genes", "cells", "seed"}:
+        raise click.UsageError("--doses goes with --genes, --cells and --seed only.")
+    make = pyvalid.simulate_groups if chosen.keys() & {"changed", "folds"} else pyvalid.simulate
+    simulation = (pyvalid.simulate_doses if doses else make)(**chosen)
     click.echo(f"{simulation}\nSaved: {simulation.save(out, force=force)}")

@@ -12,7 +12,7 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = (
 GREY, INK = "#999999", "#222222"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, INK, YELLOW)
 VERDICT_COLOURS = {"pass": GREEN, "fail": VERMILION, "inconclusive": ORANGE}
-_ENGINE_COLOURS = {"gibbs": BLUE, "nuts": GREEN, "basics": ORANGE, "basics-patched": PURPLE, "vi": SKY}
+_ENGINE_COLOURS = {"gibbs": BLUE, "nuts": GREEN, "basics": ORANGE, "basics-patched": PURPLE, "vi": VERMILION}
 
 
 def engine_colour(engine: str) -> str:

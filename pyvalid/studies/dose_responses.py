@@ -108,7 +108,7 @@ class DoseResponses(Result):
         )
 
     def _examples(self) -> list[str]:
-        """The clearest genes of each model and direction, in turn; and of those with no response, the most expressed."""
+        """The clearest genes of each model and direction in turn. Of those with no response, the most expressed."""
         ordered = self.genes.sort_values(["log_bayes_factor", "freq"], ascending=False)
         turn = ordered.groupby([ordered["best_model"], ordered["beta"] > 0]).cumcount()
         return list(turn.sort_values(kind="stable").index[:_CURVES])
@@ -131,7 +131,7 @@ class DoseResponses(Result):
         totals = "each cell's total" + (" count" if model.preset else " over the genes that do not move with the dose")
         levels = len(np.unique(model.p))
         return [
-            f"{amount(len(counts.genes), 'gene')} and {amount(len(counts.cells), 'cell')}, in {self.seconds['total']:,.0f} s.",
+            f"{amount(len(counts.genes), 'gene')} and {len(counts.cells):,} cells, in {self.seconds['total']:,.0f} s.",
             f"The dose p is {scale} over its maximum, and takes {levels:,} values.",
             *["With so few doses the shapes can hardly be told apart, so the simplest is chosen."] * (levels <= 3),
             f"The library is {model.library or totals}.",
@@ -146,8 +146,8 @@ class DoseResponses(Result):
             f"{row.genes:,} {name} ({row.up:,} up, {row.down:,} down)" for name, row in responding.iterrows()
         )
         rule = (
-            f"Each gene gets the simplest model unless another has {self.bayes_factor:g} times its evidence. beta is the "
-            f"relative change at full effect (1 doubles, -0.5 halves), with its {self.prob:.0%} interval; gamma is "
+            f"Each gene gets the simplest model unless another has {self.bayes_factor:g} times its evidence. beta is "
+            f"the relative change at full effect (1 doubles, -0.5 halves), with its {self.prob:.0%} interval; gamma is "
             "where a switch is. log_bayes_factor is against no response, and p_ gives each model's probability."
         )
         curves = f"Counts (grey) and their averages by dose (black), under the best curve and its {self.prob:.0%} band."
@@ -173,7 +173,8 @@ class DoseResponses(Result):
         return Page(
             title="Responses to a dose",
             verdict=None,
-            headline=f"{responding['genes'].sum():,} of {len(self.genes):,} genes respond to {self.model().dose}: {kinds}.",
+            headline=f"{responding['genes'].sum():,} of {len(self.genes):,} genes respond to {self.model().dose}: "
+            f"{kinds}.",
             advice="genes.csv has each gene's best model and effect. Look at its curve before you rely on a shape.",
             answers=[
                 Answer("Can the fits be trusted?", verdict, reliability),

@@ -124,7 +124,7 @@ class Findings:
         rows = [
             (
                 "VI from init_to_feasible often sticks in a local optimum, and from init_to_median it does not.",
-                f"It lost {self.lost(ways.FEASIBLE)} switches from feasible and {self.lost(ways.PAPER_VI)} from median.",
+                f"It lost {self.lost(ways.FEASIBLE)} switches from feasible, {self.lost(ways.PAPER_VI)} from median.",
                 rate[ways.FEASIBLE] > rate[ways.PAPER_VI] + 0.1,
             ),
             (
@@ -144,7 +144,8 @@ class Findings:
             ),
             (
                 "VI always underestimates the variance.",
-                f"Its sd of beta is the smaller in {narrow:.0%} of fits; the median ratio is {every['sd_ratio'].median():.2f}.",
+                f"Its sd of beta is the smaller in {narrow:.0%} of fits; "
+                f"the median ratio is {every['sd_ratio'].median():.2f}.",
                 narrow >= 0.9,
             ),
             (
@@ -168,8 +169,8 @@ class Findings:
             ),
             (
                 "VI is safe for most genes, with care.",
-                f"For genes of the model's own kind, its estimate of beta is shown to be safe for {safe['estimate']:.0%}, "
-                f"and its uncertainty for {safe['uncertainty']:.0%}.",
+                f"For genes of the model's own kind, its estimate of beta is shown to be safe for "
+                f"{safe['estimate']:.0%}, and its uncertainty for {safe['uncertainty']:.0%}.",
                 min(safe.values()) > 0.5,
             ),
         ]

@@ -34,8 +34,8 @@ class ViReproduction(Result):
         found = self.findings
         accuracy, claims = found.accuracy, found.claims
         causes = (
-            f"The true switch genes under the Switch model. A switch is lost if the median of gamma is over {LOST} from "
-            "the truth. Coverage is of 89% intervals, and the bias is the median error of the log2 fold change."
+            f"The true switch genes under the Switch model. A switch is lost if the median of gamma is over {LOST} "
+            "from the truth. Coverage is of 89% intervals, and the bias is the median error of the log2 fold change."
         )
         return Page(
             title="VI against MCMC, reproduced",
@@ -48,8 +48,8 @@ class ViReproduction(Result):
             facts=[
                 "Bitsakis, Goel, Jain and Saelens, Variational Inference compared to Markov Chain Monte Carlo for "
                 "modelling gene expression. Its generator is not public, so only its qualitative claims can be tested.",
-                f"Data sets of 30 genes and 400 cells: {len(found.papers)}. Figures of single genes are from the first.",
-                "The paper's priors, starts and run lengths are used, but here each gene has its own step size in NUTS.",
+                f"Data sets of 30 genes and 400 cells: {len(found.papers)}. Figs 2, 3 and 7 to 9 are of the first.",
+                "The paper's priors, starts and run lengths are used, but each gene has its own step size in NUTS.",
             ],
             sections=[
                 Section("Claims", [Table("claims", "The paper's claims, in our words, and our results.", claims)]),

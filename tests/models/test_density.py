@@ -113,9 +113,10 @@ def test_the_numpyro_model_has_the_stated_density(simulation, density):
     assert model.log_likelihood(at, counts) == pytest.approx(log_likelihood(density, model, counts, at), abs=1e-9)
 
 
-def test_the_fast_program_is_the_same_posterior_with_its_jacobian(simulation):
+@pytest.mark.parametrize("natural", [False, True])
+def test_the_fast_program_is_the_same_posterior_with_its_jacobian(simulation, natural):
     model, counts = simulation.model, simulation.counts
-    program = model.program(counts)
+    program = model.program(counts).natural if natural else model.program(counts)
     start, unravel = jax.flatten_util.ravel_pytree(dict(program.start))
     pinned = np.flatnonzero(model.pinned(len(counts.genes)))
 
