@@ -27,14 +27,16 @@ type Tables = Mapping[str, pd.DataFrame]
 def explain(first: Fit, second: Fit, blocks: pd.DataFrame, parameters: Tables) -> list[str]:
     """A paragraph for each match, from the ``blocks`` and ``parameters`` of the two fits' Crosscheck."""
     unsettled = {name: parameters[name] for name in blocks.index[blocks["verdict"] != "pass"]}
+    # A block whose chains were too short to compare says nothing about their target.
+    measured = {name: table for name, table in unsettled.items() if pd.notna(blocks.loc[name, "mean_distance"])}
     found: list[str | None] = []
     for fit, side, other in [(first, "first", "second"), (second, "second", "first")]:
         if unsettled and fit.run.engine == "basics" and isinstance(fit.model, Basics):
             found += [
                 _assumed_priors(fit, first, second) if (blocks["verdict"] == "fail").any() else None,
                 _slow_cells(fit, fit.model, blocks, unsettled, side, other),
-                _stale_design(fit, fit.model, unsettled),
-                _reference_genes(fit, fit.model, unsettled, side, other),
+                _stale_design(fit, fit.model, measured),
+                _reference_genes(fit, fit.model, measured, side, other),
                 _missing_genes(fit, unsettled),
             ]
     return list(dict.fromkeys(filter(None, found)))

@@ -38,6 +38,14 @@ def test_the_regression_is_explained_by_the_stale_design_matrix(tmp_path):
     assert "stale design matrix" in (tmp_path / "report/report.html").read_text()
 
 
+def test_a_chain_too_short_to_compare_is_not_said_to_depart():
+    stock, exact = fits("steep_trend")
+    short = {name: block.values[:, :20] for name, block in stock.draws.items()}
+    check = pyvalid.crosscheck(pyvalid.Fit.from_arrays(short, stock.model, stock.counts, stock.run), exact)
+    assert check.blocks.loc["epsilon", "verdict"] == "inconclusive"
+    assert not any("stale" in cause for cause in check.known_causes)
+
+
 def test_only_stock_basics_has_a_gap_in_epsilon():
     stock, exact = fits("regression")
     assert design_gap(exact, exact.model).max() < 1e-4 < 0.05 < np.nanmax(design_gap(stock, stock.model))
