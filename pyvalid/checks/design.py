@@ -59,7 +59,7 @@ class Design:
             fit = load_fit(like)
             model, like = model or _imitation(fit, chosen.get("priors", {})), fit.counts
         model = model.resolve(like)
-        if drop_empty_cells and isinstance(model, Basics) and np.ndim(model.priors.mu_mu) + np.ndim(model.priors.p_phi):
+        if drop_empty_cells and any(isinstance(prior, list) for prior in model.describe().get("priors", {}).values()):
             raise InputError("--drop-empty-cells cannot go with --like, or with a prior for each gene or cell.")
         return cls(model, like, drop_empty_cells)
 

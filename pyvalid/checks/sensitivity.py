@@ -20,6 +20,7 @@ from pyvalid.errors import EngineError, InputError, some
 from pyvalid.models.model import Model, Values
 from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.fit import Fit
+from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.runner import Replicates, check_count, replicate
 from pyvalid.report import sensitivity_figures
 from pyvalid.report.page import Answer, Page, Picture, Section, Table, Verdict, worst
@@ -46,7 +47,10 @@ class Sensitivity(BlockCheck):
     counts: Counts
     engine: str
     runs: Replicates
-    """Replicate ``i`` is of model ``i`` modulo their number, in the order of ``_distinct``."""
+    fitted: Mapping[str, Sequence[Record]]
+    """The runs' records, by the description of their model."""
+    unanswered: Mapping[str, str]
+    """The default questions that the engine refuses, and why."""
     margin: float
     false_alarm: float
     truth: Values | None
@@ -58,11 +62,10 @@ class Sensitivity(BlockCheck):
 
     @cached_property
     def _pooled(self) -> dict[str, dict[str, Pooled]]:
-        models, found = _distinct(self.questions), {}
-        for position, (key, model) in enumerate(models.items()):
-            records = [record for index, record in self.runs.records.items() if index % len(models) == position]
-            found[key] = {name: Pooled.of(records, name) for name in model.parameters}
-        return found
+        return {
+            key: {name: Pooled.of(self.fitted[key], name) for name in model.parameters}
+            for key, model in _distinct(self.questions).items()
+        }
 
     def labels(self, name: str) -> pd.Index:
         record = next(record for record in self.runs.records.values() if f"labels.{name}" in record)
@@ -240,6 +243,7 @@ class Sensitivity(BlockCheck):
         baselines = [f"Baseline for {each.topic}: {next(iter(each.models.values()))}." for each in self.questions]
         facts = [f"{self.counts}.", *baselines, f"Engine {self.engine}, {len(self._pooled)} priors. {self.runs}"]
         answers = [self.answer(question) for question in self.questions]
+        answers += [Answer(f"Does {topic} matter?", None, reason) for topic, reason in self.unanswered.items()]
         summary = {"margin": self.margin, "failed_fits": len(self.runs.failures), "answers": [*map(asdict, answers)]}
         return replace(self.as_page("Sensitivity to the priors", facts, engine=self.engine, **summary), answers=answers)
 
@@ -297,11 +301,28 @@ def sensitivity(
     runs = replicate(
         task, replicates * len(models), seed=seed, identity=identity, label="sensitivity", placement=placement
     )
-    for position in set(range(len(models))) - {index % len(models) for index in runs.records}:
-        failure = runs.failures[position]
-        raise (InputError if failure.refused else EngineError)(f"Every fit of one prior failed: {failure.reason}")
-    known = isinstance(source, Simulation) and source.counts.difference(counts) is None
-    return Sensitivity(questions, counts, fitter.name, runs, margin, false_alarm, source.truth if known else None)
+    fitted, unanswered = _sort_runs(runs, questions, optional=not (vary or alternatives))
+    questions = [question for question in questions if question.topic not in unanswered]
+    truth = source.truth if isinstance(source, Simulation) and source.counts.difference(counts) is None else None
+    return Sensitivity(questions, counts, fitter.name, runs, fitted, unanswered, margin, false_alarm, truth)
+
+
+def _sort_runs(
+    runs: Replicates, questions: Sequence[Question], *, optional: bool
+) -> tuple[dict[str, list[Record]], dict[str, str]]:
+    """Each model's records, and the questions that the engine refused. Only ``optional`` ones may be."""
+    keys = list(_distinct(questions))
+    fitted, unanswered = {key: list[Record]() for key in keys}, {}
+    for index, record in runs.records.items():
+        fitted[keys[index % len(keys)]].append(record)
+    for question in questions:
+        for label, model in question.models.items():
+            if not fitted[key := _key(model)]:
+                failure = runs.failures[keys.index(key)]
+                unanswered[question.topic] = failure.reason
+                if not (optional and failure.refused and len(unanswered) < len(questions)):
+                    raise (InputError if failure.refused else EngineError)(f"No fit of {label} ran: {failure.reason}")
+    return fitted, unanswered
 
 
 def _key(model: Model) -> str:

@@ -12,7 +12,10 @@ from pyvalid.cli.replicating import placement_options, report_replicates
 def _grids(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[float]]:
     grids: dict[str, list[float]] = {}
     for name, _, values in (text.partition("=") for text in texts):
-        grids.setdefault(name, []).extend(click.FLOAT.convert(each, param, ctx) for each in values.split(",") if each)
+        try:
+            grids.setdefault(name, []).extend(float(each) for each in values.split(",") if each)
+        except ValueError:
+            raise click.BadParameter(f"{values!r} is not a list of numbers, such as 0.5,2.") from None
     return grids
 
 

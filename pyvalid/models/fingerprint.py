@@ -18,7 +18,8 @@ def code_digest(function: Callable[..., Any]) -> str:
     """Changes with the function's own code, and with the numbers and text that it reads from outside."""
     bound: dict[Any, Any] = {}
     if isinstance(function, partial):
-        function, bound = function.func, {**dict(enumerate(function.args)), **function.keywords}
+        bound = {**dict(enumerate(function.args)), **function.keywords}
+        function = function.func
     if inspect.isfunction(function):
         seen = inspect.getclosurevars(function)
         bound |= {**seen.globals, **seen.nonlocals}

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.errors import InputError
-from pyvalid.files import PathLike, writing
+from pyvalid.files import PathLike, check_target, writing
 
 _SETTINGS = "pyvalid-replicates.json"
 
@@ -20,16 +20,14 @@ type Record = dict[str, NDArray]
 
 
 class Checkpoint:
-    """Opening one creates the folder, or refuses one whose replicates had other settings."""
+    """Opening one refuses a folder whose replicates had other settings. The first replicate creates the folder."""
 
     def __init__(self, folder: PathLike, identity: Mapping[str, Any]) -> None:
-        self.folder = Path(folder)
-        ours, file = _flattened(json.loads(json.dumps(identity))), self.folder / _SETTINGS
-        if not file.exists():
+        self.folder = check_target(folder, force=True, folder=True)
+        self._identity = ours = _flattened(json.loads(json.dumps(identity)))
+        if not (file := self.folder / _SETTINGS).exists():
             if any(self.folder.glob("replicate-*.npz")):
                 raise self._refusal(f"their {_SETTINGS} is missing")
-            with writing(file, force=True) as draft:
-                draft.write_text(json.dumps(ours, indent=1), encoding="utf-8")
             return
         try:
             theirs = dict(json.loads(file.read_bytes()))
@@ -48,6 +46,9 @@ class Checkpoint:
             return None
 
     def save(self, index: int, record: Record) -> None:
+        if not (self.folder / _SETTINGS).exists():
+            with writing(self.folder / _SETTINGS, force=True) as draft:
+                draft.write_text(json.dumps(self._identity, indent=1), encoding="utf-8")
         with writing(self._file(index), force=True) as draft:
             np.savez(draft, allow_pickle=False, **record)
 

@@ -15,6 +15,8 @@ from pyvalid.replicates.job import Failure, Job, attempt_packed
 
 # Workers wait this long for another run, which then skips importing and compiling.
 _IDLE_SECONDS = 60
+# loky takes growth of 300 MB for a leak and restarts the worker, but compiled programs alone can take that much.
+_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
 
 
 def run_locally(job: Job, indices: Sequence[int], workers: int) -> Generator[tuple[int, Record | Failure]]:
@@ -23,7 +25,9 @@ def run_locally(job: Job, indices: Sequence[int], workers: int) -> Generator[tup
         yield from ((index, job.attempt(index)) for index in indices)
         return
     packed = job.packed()
-    pool = loky.get_reusable_executor(workers, timeout=_IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),))
+    pool = loky.get_reusable_executor(
+        workers, timeout=_IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=_ENVIRONMENT
+    )
     try:
         futures = {pool.submit(attempt_packed, packed, index): index for index in indices}
         for future in as_completed(futures):

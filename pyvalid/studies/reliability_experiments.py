@@ -59,7 +59,7 @@ def run_experiments(
     """``options`` are the seed and those of ``Placement``."""
     size = size or (QUICK if quick else FULL)
     in_r = (_QUICK_RUN_IN_R if quick else _PAPER_RUN_IN_R) if engine in _R_ENGINES else {}
-    run = _PAPER_RUN | in_r
+    run: dict[str, Any] = _PAPER_RUN | in_r
     fitter, placement = Fitter.from_options(engine, rest := run | options)
     if rest:
         raise InputError(f"There is no option called {next(iter(rest))!r}.")

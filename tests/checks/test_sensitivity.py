@@ -51,7 +51,7 @@ def test_a_prior_that_the_engine_refuses_is_an_error(data):
             raise InputError("Use another engine.")
         return exact(model, counts, settings)
 
-    with pytest.raises(InputError, match="Every fit of one prior failed: Use another"):
+    with pytest.raises(InputError, match="No fit of other ran: Use another"):
         vary(data, GammaPoisson(shape=12), engine)
 
 

@@ -82,6 +82,12 @@ def test_other_settings_are_refused_by_name_and_nothing_is_lost(tmp_path):
     assert len(list(tmp_path.glob("*.npz"))) == 6
 
 
+def test_a_run_in_which_every_fit_fails_leaves_nothing_in_the_way(tmp_path):
+    with pytest.raises(EngineError, match="6 of 6 fits failed"):
+        run(lambda index, rng: 1 / 0, checkpoint=tmp_path / "saved")
+    assert not any(tmp_path.iterdir())
+
+
 def test_discarding_leaves_other_files(tmp_path):
     run(checkpoint=tmp_path / "a" / "b")
     (tmp_path / "notes.txt").write_text("mine")
