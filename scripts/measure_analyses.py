@@ -1,8 +1,8 @@
 """The figures in docs/analysis.md: times, calls, smFISH and checked calls on real data.
 
-    python scripts/measure_analyses.py DATA OUT [grun] [checked] [droplet]
+    python scripts/measure_analyses.py DATA OUT [grun] [checked] [droplet] [unequal]
 
-DATA holds grun2014/ and kang2018.h5ad. The fits and reports stay in OUT, and `checked` uses the fit that `grun` made.
+DATA holds grun2014/ and kang2018.h5ad. The fits and reports stay in OUT, and later parts use the earlier fits.
 """
 
 import resource
@@ -129,7 +129,18 @@ def droplet(data: Path, out: Path) -> None:
     check_both_priors(first, out / "checked-NK")
 
 
-PARTS = {"grun": grun, "checked": checked, "droplet": droplet}
+def unequal(data: Path, out: Path) -> None:
+    """Real cells of one type, with one group a sixth of the other's size and half its depth. Every call is false."""
+    counts, rng = pyvalid.load_fit(out / "B.nc").counts, np.random.default_rng(0)
+    few = rng.permutation(len(counts.cells)) < len(counts.cells) // 7
+    small, large = counts.select(cells=few), counts.select(cells=~few)
+    thinned = Counts.from_arrays(rng.binomial(small.matrix.toarray(), 0.5), genes=small.genes, batch=small.batch)
+    fits = [pyvalid.fit(group, progress=False) for group in (thinned, large)]
+    print(*fits, sep="\n")
+    compare_rules(*fits)
+
+
+PARTS = {"grun": grun, "checked": checked, "droplet": droplet, "unequal": unequal}
 
 
 @click.command(help=__doc__)

@@ -1,6 +1,7 @@
 """The three tests of whether a gene differs between two fits (Vallejos et al. 2016; Eling et al. 2018)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from pyvalid.analysis.calls import Calls, Obstacles, Rule
 from pyvalid.analysis.draws import median, medians, pairing, pieces, rows
 from pyvalid.analysis.learned import change_probabilities
 from pyvalid.analysis.offset import Pair
+from pyvalid.analysis.outliers import ONE_CELL, rests_on_one_cell
 from pyvalid.posterior.fit import Fit
 
 CHANGE_PRIORS = ("learned", "basics")
@@ -86,6 +88,8 @@ class Comparison:
             *obstacles,
             (calls.LOW_ESS, unmixed[0] | unmixed[1] | ~np.isfinite(change)),
         ]
+        if self.change_prior == "learned" and quantity.block != "mu":
+            obstacles.append((ONE_CELL, np.where(change > 0, *self._on_one_cell)))
         if self.change_prior == "basics":
             # Only a posterior that spills over both thresholds has a high tail probability and a small median.
             obstacles.append((_NO_DIRECTION, (tail > self.rule.min_prob) & (np.abs(change) < threshold)))
@@ -103,6 +107,10 @@ class Comparison:
         columns = {"first": estimates[0] / offset, "second": estimates[1], quantity.change: change, "tail_prob": tail}
         table = pd.DataFrame(columns | {"prob": prob, "call": call, "reason": reason}, index=self.genes)
         return Outcome(table, found, threshold)
+
+    @cached_property
+    def _on_one_cell(self) -> list[NDArray[np.bool_]]:
+        return [self.aligned(side, rests_on_one_cell(fit), False) for side, fit in enumerate(self.fits)]
 
     def _positions(self, among: NDArray[np.bool_]) -> Pair[NDArray[np.intp]]:
         first, second = (fit.counts.genes.get_indexer(self.genes[among]) for fit in self.fits)

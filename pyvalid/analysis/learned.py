@@ -30,6 +30,7 @@ _LAGS = (np.arange(2 * _BINS) - _BINS) * _STEP
 _REACHES = 0.02 * 2 ** np.arange(0, 10.1, 0.5)
 # g is fitted as if this many more genes were unchanged, which makes it cautious where genes are few.
 _UNCHANGED_GENES = 10
+_TREND_DRAWS = 200
 _MOST_STEPS, _TOLERANCE = 5000, 1e-4
 
 
@@ -55,7 +56,9 @@ class Marginal:
                 centre += priors.constraint - centre[model.pinned(len(centre))].mean()
             return cls(fit, block, centre, lambda x: -(x**2) / (2 * priors.s2_mu))
         if model.regression:
-            centre = np.log(medians(fit, "delta")) - medians(fit, "epsilon") if block == "delta" else centre
+            if block == "delta":  # the trend at the gene's mean, for which a few hundred draws are plenty
+                some = slice(None, None, -(-len(pooled(fit, block)) // _TREND_DRAWS))
+                centre = median((_log(pooled(fit, block)[some]) - pooled(fit, "epsilon")[some]).T)
             spread = priors.eta * medians(fit, "sigma2")[0]
             return cls(fit, block, centre, lambda x: -(priors.eta + 1) / 2 * np.log1p(x**2 / spread))
 
@@ -72,7 +75,7 @@ class Marginal:
         """Each gene's median, and around it the posterior over the square root of the prior, as (gene, bin)."""
         draws = rows(self.fit, self.block, genes)
         if self.fit.model.parameters[self.block].positive:
-            np.log(np.maximum(draws, np.finfo(np.float32).tiny, out=draws), out=draws)
+            draws = _log(draws)
         middle = median(draws)
         bins = np.clip((draws - middle[:, None]) / _STEP + (_BINS // 2 + 0.5), 0, _BINS - 1).astype(np.intp)
         bins += _BINS * np.arange(len(genes))[:, None]
@@ -121,6 +124,10 @@ def _likelihood(sides: Pair[Marginal], genes: Pair[NDArray[np.intp]], shift: flo
         below = np.array([np.interp(edges, _LAGS + _STEP / 2 + x, row) for x, row in zip(change, total, strict=True)])
         parts.append(np.diff(below, axis=1) / total[:, -1:])
     return np.concatenate(parts)
+
+
+def _log(draws: NDArray) -> NDArray:
+    return np.log(np.maximum(draws, np.finfo(np.float32).tiny))
 
 
 def _differences(first: NDArray, second: NDArray) -> NDArray:

@@ -12,6 +12,7 @@ from pyvalid.analysis import calls
 from pyvalid.analysis.annotation import Analysis, Annotation
 from pyvalid.analysis.calls import Calls, Rule
 from pyvalid.analysis.draws import load_basics, median, medians, pieces, pooled, rows
+from pyvalid.analysis.outliers import rests_on_one_cell
 from pyvalid.analysis.shares import FROM_NU, OVERALL, Noise, decompose, theta_caveat, theta_is_inflated
 from pyvalid.errors import InputError
 from pyvalid.files import PathLike
@@ -83,6 +84,11 @@ class Variable(Analysis):
         warnings = calls.convergence_warnings(self.fit)
         if self.by != "epsilon":
             warnings.append(f"These calls are by variance share (--by {self.by}). {theta_caveat(self.fit)}")
+        if lone := int(genes.loc[self.highly_variable, "one_cell"].sum()):
+            warnings.append(
+                f"In {lone:,} of the highly variable genes most of the variation comes from a single cell, which may "
+                "be a rare type or a doublet. The column one_cell marks them."
+            )
         untested = genes.loc[genes["reason"] != "", "reason"].value_counts()
         meaning = "over-dispersion beyond the trend (epsilon)" if self.by == "epsilon" else "biological share"
         rule = (
@@ -178,6 +184,7 @@ def variable(
     genes["prob_high"], genes["prob_low"] = np.where(reason == "", np.concatenate(tails, axis=1), np.nan)
     found = {HIGH: rule.call(genes["prob_high"].to_numpy()), LOW: rule.call(genes["prob_low"].to_numpy())}
     kinds = [reason != "", found[HIGH].called, found[LOW].called]
+    genes["one_cell"] = rests_on_one_cell(fit)
     genes = genes.assign(call=np.select(kinds, [calls.NOT_TESTED, HIGH, LOW], calls.NO_CALL), reason=reason)
     order = np.lexsort([-estimates, (genes["prob_low"] - genes["prob_high"]).to_numpy()])
     return Variable(fit, genes.iloc[order], by, cuts, rule, found)

@@ -8,6 +8,7 @@ import click
 
 from pyvalid.cli.options import Decorator, output, together
 from pyvalid.cli.reporting import report
+from pyvalid.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,6 +70,11 @@ def analyse[Kind: "Analysis"](
 ) -> None:
     """``report``, and the results into the user's AnnData if they asked."""
     from pyvalid.analysis.annotation import check_annotatable
+
+    if out is not None and out.suffix.lower() in (".h5ad", ".csv"):
+        raise InputError(
+            f"--out is a folder for all the results, not a file like {out}. To add to an .h5ad, use --into."
+        )
 
     def run_and_annotate() -> Kind:
         if into is not None:

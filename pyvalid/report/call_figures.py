@@ -15,7 +15,7 @@ def false_calls(curves: pd.DataFrame, tests: pd.DataFrame, efdr: float) -> "Figu
     for axis, (test, row) in zip(axes, tests.iterrows(), strict=True):
         curve = 100 * curves.loc[test, "fdr"]
         axis.axline((0, 0), slope=1, color=INK, linewidth=0.7, linestyle="--")
-        axis.plot(100 * curve.index, curve, color=BLUE, marker="o", markersize=3)
+        axis.plot(100 * curve.index, curve, color=BLUE, marker="o", markersize=3, clip_on=False)
         limits = [100 * row["fdr_low"], 100 * row["fdr_high"]]
         axis.vlines(100 * efdr, *limits, color=VERDICT_COLOURS[row["verdict"]], linewidth=4, alpha=0.7)
         axis.set(xlabel="nominal EFDR (%)", ylabel="false calls (%)", title=test, xlim=(0, None), ylim=(0, None))

@@ -14,6 +14,8 @@ from pyvalid.report.page import Verdict
 
 # A pass has to show that the realised rate is below this many times the nominal one.
 MARGIN = 2
+# The share of the genes that may be called between two halves of one group.
+SPLIT_ALLOWANCE = 0.0025
 _MOST_UNMIXED = 0.1
 _NOMINAL = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.2)
 _COUNT_GROUPS = 5
@@ -30,12 +32,21 @@ def rate_limits(false: NDArray, calls: NDArray, alpha: float) -> tuple[float, fl
     if 0 < rate < 1 and used.sum() > 1:
         freedom = used.sum() - 1
         scatter = ((false - rate * calls)[used] ** 2 / (calls[used] * rate * (1 - rate))).sum() / freedom
-        excess += max(scatter - 1, 0) * (special.stdtrit(freedom, alpha) / special.ndtri(alpha)) ** 2
+        # Student's correction for fewer trials than the default 8 would leave no limits at all.
+        excess += max(scatter - 1, 0) * (special.stdtrit(max(freedom, 7), alpha) / special.ndtri(alpha)) ** 2
     wrong, right = false.sum() / excess, (calls - false).sum() / excess
     return (
         float(special.betaincinv(wrong, right + 1, alpha)) if wrong else 0.0,
         float(special.betaincinv(wrong + 1, right, 1 - alpha)) if right else 1.0,
     )
+
+
+def judge_split(calls: float, tested: float, alpha: float) -> Verdict:
+    """From the average over splits. They share their cells, so together they count as only one."""
+    allowed = max(1.0, SPLIT_ALLOWANCE * tested)
+    if calls <= allowed:
+        return "pass"
+    return "fail" if special.gammainc(calls, allowed) < alpha else "inconclusive"  # a Poisson's upper tail
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,11 +113,11 @@ class Scores:
 
     def _judge(self, low: float, high: float) -> tuple[Verdict, str]:
         if low > self.rule.efdr:
-            return "fail", "more false calls than the EFDR says"
+            return "fail", "too many false calls"
         if self.unmixed.mean() > _MOST_UNMIXED:
             return "inconclusive", "too few effective draws"
         if high <= MARGIN * self.rule.efdr:
-            return "pass", "false calls in line with the EFDR"
+            return "pass", "few enough false calls"
         return "inconclusive", "too few calls to tell"
 
 

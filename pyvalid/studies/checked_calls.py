@@ -24,13 +24,14 @@ from pyvalid.models.simulation import check_size
 from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.runner import Replicates, check_count, replicate
 from pyvalid.report import call_figures
-from pyvalid.report.page import Answer, Page, Picture, Section, Table
-from pyvalid.studies.call_scores import MARGIN, Scores
+from pyvalid.report.page import Answer, Page, Picture, Section, Table, worst
+from pyvalid.studies.call_scores import MARGIN, SPLIT_ALLOWANCE, Scores, judge_split
 from pyvalid.studies.call_trials import Trials
 
 # Genes mix faster than the cells' parameters, and a call needs their probabilities only to a per cent or two.
 SHORT_RUN = {"chains": 2, "draws": 400}
 _FEWEST_TO_SPLIT = 4
+_SPLIT_CALLS = "calls between random halves of the real cells"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,11 +50,16 @@ class CheckedCalls(BlockCheck):
 
     @cached_property
     def blocks(self) -> pd.DataFrame:
-        rows = {test: scores.row(self.false_alarm / len(self.scores)) for test, scores in self.scores.items()}
+        alpha = self.false_alarm / len(self.scores) / (2 if self.halved else 1)
+        rows = {test: scores.row(alpha) for test, scores in self.scores.items()}
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("test")
-        if too_many_broke(self.simulated):
+        if any(too_many_broke(runs) for runs in (self.simulated, self.halved) if runs):
             table.loc[table["verdict"] == "pass", ["verdict", "reading"]] = "inconclusive", "too many failed fits"
         halves = self.splits.groupby("test")[["calls", "tested"]].mean().astype(float)
+        for test, row in halves.iterrows():
+            verdict = judge_split(row["calls"], row["tested"], alpha)
+            if worst([verdict, table.loc[test, "verdict"]]) != table.loc[test, "verdict"]:
+                table.loc[test, ["verdict", "reading"]] = verdict, _SPLIT_CALLS
         return table.join(halves.add_prefix("split_"))
 
     @property
@@ -77,25 +83,29 @@ class CheckedCalls(BlockCheck):
 
     @property
     def headline(self) -> str:
-        nominal = f"At a nominal EFDR of {self.rule.efdr * 100:g}%, simulations like your data show"
-        return f"{nominal} {self.readings(self.verdict)}."
+        found = "; ".join(filter(None, map(self.readings, ("fail", "pass", "inconclusive"))))
+        return f"At an EFDR of {self.rule.efdr * 100:g}%, there were {found}."
 
     @property
     def advice(self) -> str:
         advice = list(self.warnings)
-        for test, row in self.blocks.loc[self.with_verdict("fail")].iterrows():
+        if passed := self.with_verdict("pass"):
+            advice.append(f"Use the calls for {', '.join(passed)}, but a gene with no call may still have changed.")
+        for test, row in self.blocks.query("verdict == 'fail' and reading != @_SPLIT_CALLS").iterrows():
             advice.append(
                 f"No --efdr kept the {test} test's false calls to {self.rule.efdr * 100:g}%: treat them as candidates."
                 if np.isnan(row["safe_efdr"])
                 else f"For the {test} test, --efdr {row['safe_efdr']:g} kept false calls to {self.rule.efdr * 100:g}%."
             )
         remedies = {
+            _SPLIT_CALLS: "The real counts vary in ways that the model lacks, so expect about that many false calls on "
+            "top of the EFDR. Remove doublets and stray cell types; `pyvalid ppc` shows which cells misfit.",
             "too few calls to tell": "More --sims give a sharper answer, and --cells shows what more cells would find.",
             "too few effective draws": "Give more --draws.",
             "too many failed fits": "See the table of failed fits.",
         }
         advice += [remedy for reading, remedy in remedies.items() if (self.blocks["reading"] == reading).any()]
-        return " ".join(advice) or "Use the calls. Where power is low, a gene with no call may still have changed."
+        return " ".join(advice)
 
     def section(self, title: str = "") -> Section:
         curves, power, efdr = self.curves, self.power, self.rule.efdr
@@ -106,7 +116,8 @@ class CheckedCalls(BlockCheck):
             "what you expect.",
             Picture(
                 "false-calls",
-                "The realised against the nominal rate. Points above the diagonal are more false calls than promised.",
+                "Points above the diagonal are more false calls than promised. "
+                "The bar spans the limits at the EFDR asked for.",
                 lambda: call_figures.false_calls(curves, self.blocks, efdr),
             ),
             Picture("power", "The share of planted changes that were found.", lambda: call_figures.power(power)),
@@ -128,13 +139,15 @@ class CheckedCalls(BlockCheck):
         facts = [
             f"{len(self.simulated.records):,} simulations of two groups of {trials.cells:,} cells and "
             f"{len(trials.counts.genes):,} genes. {trials.changes.share * 100:g}% of the genes changed in mean, and as "
-            f"many in over-dispersion ({folds}-fold). {self.simulated}",
+            f"many in over-dispersion ({folds}-fold).",
+            *(str(runs) for runs in (self.simulated, self.halved) if runs and runs.failures),
             *self.source,
         ]
         if self.halved is not None:
             why = (
                 "The real cells were split at random, so every call between the halves is false. Unlike a simulation, "
-                "this does not assume that the model is right. Each half has only half the cells."
+                "this does not assume that the model is right. A test passes with "
+                f"calls in at most {SPLIT_ALLOWANCE:.2%} of the genes, and fails with surely more."
             )
             table = Table("splits", "Calls between random halves of the real cells.", self.splits)
             sections.append(

@@ -97,11 +97,27 @@ def test_without_an_offset_a_global_change_is_called(small, made_up):
 
 def test_genes_with_too_few_counts_have_their_reason(small):
     matrix = small.counts.matrix.toarray() + 1
-    matrix[0], matrix[1, 1:] = 0, 0
+    matrix[0], matrix[1, 1:], matrix[2] = 0, 0, 3
     rare = replace(small, counts=replace(small.counts, matrix=sparse.csr_array(matrix)))
     genes = pyvalid.differential(made_up_fit(rare, 1, draws=100), made_up_fit(altered(rare), 2, draws=100)).genes
     assert genes["mean_reason"].iloc[:3].tolist() == ["no counts in either group", "", ""]
     assert genes["residual_reason"].iloc[:3].tolist() == ["seen in fewer than 2 cells"] * 2 + [""]
+
+
+def test_one_cell_cannot_make_a_change_in_variability(small):
+    matrix = small.counts.matrix.toarray() + 1
+    matrix[:3] = 1
+    matrix[[0, 2], 5], matrix[1, :10] = 500, 500
+    wild = altered(small, delta=np.array([50, 50, 1 / 50] + [1] * 37))
+    wild = replace(wild, counts=replace(wild.counts, matrix=sparse.csr_array(matrix)))
+    steady = replace(small, counts=replace(small.counts, matrix=sparse.csr_array(np.ones_like(matrix))))
+    fits = made_up_fit(wild, 1, draws=100), made_up_fit(steady, 2, draws=100)
+    table = pyvalid.differential(*fits)["dispersion"].iloc[:3]
+    assert table["call"].tolist() == ["not tested", "higher in first", "higher in second"]
+    assert table["reason"].iloc[0] == "its variation rests on one cell"
+    assert len(pyvalid.differential(*fits, change_prior="basics").called("dispersion")) == 3
+    marked = pyvalid.variable(fits[0]).genes["one_cell"]
+    assert marked[["gene_1", "gene_2", "gene_3"]].tolist() == [True, False, True]
 
 
 def test_no_gene_is_called_from_chains_that_are_too_short(small, tmp_path):

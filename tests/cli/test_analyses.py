@@ -47,7 +47,13 @@ def test_variable_replaces_nothing_unasked(tmp_path):
     assert "4 highly" in run("variable mutant.nc --high 3 --out out --into data.h5ad").stdout
     assert {"genes.csv", "shares.csv", "trend.csv", "variable.png"} <= {path.name for path in tmp_path.glob("out/*")}
     before = (tmp_path / "data.h5ad").read_bytes()
-    for options in ("--out out --into data.h5ad --key new", "--into data.h5ad", "--into wild.nc", "--efdr 10"):
+    for options in (
+        "--out out --into data.h5ad --key new",
+        "--into data.h5ad",
+        "--into wild.nc",
+        "--out new.h5ad",
+        "--efdr 10",
+    ):
         result = run(f"variable mutant.nc {options}")
         assert (result.exit_code, result.stderr[:6]) == (2, "Error:")
     assert (tmp_path / "data.h5ad").read_bytes() == before

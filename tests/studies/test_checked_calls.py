@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from scipy import sparse
 
 import pyvalid
 from pyvalid import Fit, InputError
@@ -62,6 +63,18 @@ def test_an_overconfident_engine_fails(fit, remembering):
     assert "residual test" in result.advice
 
 
+def test_real_cells_that_the_model_does_not_describe_fail(fit, remembering):
+    """Three cells of each gene have counts that no simulation from the fit would give."""
+    matrix, rng = fit.counts.matrix.toarray(), np.random.default_rng(0)
+    for row in matrix[:150]:
+        row[rng.choice(len(row), 3, replace=False)] = 30 * (1 + row.max())
+    spoilt = replace(fit, counts=replace(fit.counts, matrix=sparse.csr_array(matrix)))
+    result = pyvalid.check_calls(spoilt, engine=remembering, **QUICK)
+    assert result.blocks.loc["mean", "fdr_low"] < 0.05
+    assert (result.verdict, result.blocks.loc["mean", "verdict"]) == ("fail", "fail")
+    assert "random halves" in result.headline and "doublets" in result.advice
+
+
 def test_changes_below_the_threshold_are_false_calls(fit, remembering):
     blocks = pyvalid.check_calls(fit, engine=remembering, mean_fold=4, change_prior="basics", efdr=0.3, **QUICK).blocks
     assert blocks.loc["mean", "calls"] > 0
@@ -99,12 +112,15 @@ def test_trials_take_the_genes_and_cells_asked_for():
 
 @pytest.mark.parametrize("spread", [0.0, 0.5])
 def test_the_limits_seldom_exclude_the_true_rate(spread):
-    """Even where trials differ in their rates. Limits of exactly 1% would miss this bound in 0.1% of runs."""
+    """Limits of exactly 1% would miss the bound in 0.1% of runs.
+
+    Where trials differ in their rates the limits are approximate, and are held to twice their level.
+    """
     rng = np.random.default_rng(0)
     calls = rng.poisson(150, (4000, 8))
     false = rng.binomial(calls, 0.05 * rng.uniform(1 - spread, 1 + spread, calls.shape))
     low, high = np.array([rate_limits(*pair, 0.01) for pair in zip(false, calls, strict=True)]).T
-    assert max((low > 0.05).mean(), (high < 0.05).mean()) < 0.015
+    assert max((low > 0.05).mean(), (high < 0.05).mean()) < (0.02 if spread else 0.015)
     assert np.median(high) < MARGIN * 0.05  # and yet they are narrow enough for a pass
     assert rate_limits(np.zeros(8), np.zeros(8), 0.01) == (0, 1)
 
