@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 type PathLike = str | os.PathLike[str]
 
+# Drafts are made in hidden folders of this name. A killed process leaves one behind, which must block nothing.
+_SCRATCH = ".pyvalid-"
+
 
 def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
     """Refuse an output path that cannot or must not be written. Call it before the work that fills it."""
@@ -22,7 +25,7 @@ def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
         if target.is_dir() != folder:
             found, wanted = ("file", "folder") if folder else ("folder", "file")
             raise InputError(f"{target} is a {found}, but the output is a {wanted}. Choose another path.")
-        if not force and (not folder or any(target.iterdir())):
+        if not force and (not folder or any(not part.name.startswith(_SCRATCH) for part in target.iterdir())):
             raise InputError(f"{target} already exists. Choose another path, or replace it with --force.")
     home = _nearest_existing(target if folder else target.parent)
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
@@ -38,12 +41,12 @@ def writing(path: PathLike, *, force: bool, folder: bool = False) -> Iterator[Pa
     """
     target = check_target(path, force=force, folder=folder)
     try:
-        with tempfile.TemporaryDirectory(prefix=".pyvalid-", dir=_nearest_existing(target, folder)) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=_nearest_existing(target, folder)) as scratch:
             draft = Path(scratch) / f"draft{''.join(target.suffixes)}"
             if folder:
                 draft.mkdir()
             yield draft
-            check_target(target, force=force or Path(scratch).parent == target.absolute(), folder=folder)
+            check_target(target, force=force, folder=folder)
             _move(draft, target)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error

@@ -39,6 +39,11 @@ def test_an_empty_or_missing_folder_needs_no_force(tmp_path):
     assert listing(tmp_path) == {"x": "1", "a/b/x": "1"}
 
 
+def test_what_a_killed_run_left_does_not_block_the_next(tmp_path):
+    (tmp_path / ".pyvalid-k1lled").mkdir()
+    assert check_target(tmp_path, force=False, folder=True) == tmp_path
+
+
 def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
     with pytest.raises(InputError, match="already exists"), writing(tmp_path / "x", force=False) as draft:
         draft.write_text("ours")
