@@ -14,10 +14,14 @@ _SPARE = 1.5
 _MOST_STORED = 4_000
 
 
-def least_ess(fit: Fit, name: str) -> float:
-    """0 for a chain that never moved. Parameters that the engine gave no draws of are left out."""
+def least_ess(fit: Fit, name: str, but: float = 0.0) -> float:
+    """A block's least ESS, ``but`` for that share of it. It is 0 for a chain that never moved.
+
+    Parameters that the engine gave no draws of are left out.
+    """
     given = ~np.isnan(fit.flat(name)).any(axis=(0, 1))
-    return float(np.nan_to_num(np.ravel(fit.convergence.ess[name]))[given].min(initial=np.inf))
+    ess = np.sort(np.nan_to_num(np.ravel(fit.convergence.ess[name]))[given])
+    return float(ess[int(but * len(ess))]) if len(ess) else np.inf
 
 
 def fit_to_rule(

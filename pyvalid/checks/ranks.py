@@ -70,9 +70,23 @@ class Ranks:
     def shift_and_width(self) -> tuple[float, float]:
         """The bias of the draws in posterior sds, and their sd over the right one, if all were normal."""
         square = (self.draws * (self.scores[:, 1, 0] - self.inflation).mean() - 1 / 4) / (self.draws - 1)
-        variance = np.clip(square - (self.mean - 0.5) ** 2, 1e-4, 0.2499)
-        shift = -np.sqrt(2) * special.ndtri(np.clip(self.mean, 1e-4, 1 - 1e-4))
-        return float(shift), float(np.sqrt(1 / np.sin(2 * np.pi * variance) - 1))
+        mean = np.clip(self.mean, 1e-4, 1 - 1e-4)
+        height = special.ndtri(mean)
+        # The mean of u (1 - u) is twice Owen's T at width / sqrt(2 + width^2), which rises with the width.
+        widths = np.geomspace(0.01, 100, 401)
+        width = np.interp(1 / 4 - square, 2 * special.owens_t(height, widths / np.sqrt(2 + widths**2)), widths)
+        return float(-height * np.sqrt(1 + width**2)), float(width)
+
+    def reading(self, level: float) -> str | None:
+        """The main fault of the draws, or None if no pattern is significant at ``level`` over the three."""
+        found = {name for name, (_, p_value) in self.pooled.items() if p_value * len(PATTERNS) < level}
+        shift, width = self.shift_and_width
+        # A shift also crowds the ranks at one end, which the other two patterns pick up.
+        if "location" in found and ("width" not in found or abs(shift) > abs(np.log(width))):
+            return "too high" if shift > 0 else "too low"
+        if "width" in found:
+            return "too narrow" if width < 1 else "too wide"
+        return "skewed" if found else None
 
     def gammas(self) -> NDArray:
         """Each parameter's gamma statistic."""

@@ -34,6 +34,8 @@ _PLAYERS = 50
 # Below this ESS the ends of an interval are mostly noise. A block is judged if this share of its fits is above it.
 _USABLE_ESS = 100
 _USABLE_SHARE = 0.9
+# The least of thousands of ESS estimates is low by chance, so this share of a block is overlooked.
+_UNLUCKY = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class _Recover:
         record = {f"scores.{LOG_LIKELIHOOD}": rank_block(cast[LOG_LIKELIHOOD][:, None], rng)[1][:1]}
         for name in fit.model.parameters:
             columns, covered = _summarise(fit, name, cast[name].reshape(1 + _PLAYERS, -1))
-            record |= {f"scores.{name}": covered, f"ess.{name}": np.array(least_ess(fit, name))}
+            record |= {f"scores.{name}": covered, f"ess.{name}": np.array(least_ess(fit, name, but=_UNLUCKY))}
             for column, values in columns.items():
                 shaped = values.reshape(cast[name].shape[1:])
                 record[f"{column}.{name}"] = self.design.spread(name, shaped, simulation.counts, np.nan)

@@ -32,7 +32,6 @@ LEAST_SIMS = 50
 _MOST_SHORT = 0.05
 # The share of the false alarms that is spent on single parameters. The pooled tests have the rest.
 _SINGLE_SHARE = 0.1
-_READINGS = {"location": ("too high", "too low"), "width": ("too wide", "too narrow"), "skew": ("skewed", "skewed")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,14 +119,13 @@ class Calibration(BlockCheck):
         if name not in self.ranks:
             return row
         ranks, single = self.ranks[name], self.parameters.loc[name]
-        pattern = max(PATTERNS, key=lambda pattern: abs(ranks.pooled[pattern][0]))
         p_value = min(1.0, len(PATTERNS) * min(p for _, p in ranks.pooled.values()))
         row |= {"mean_rank": ranks.mean, **dict(zip(["shift_sd", "width_ratio"], ranks.shift_and_width, strict=True))}
         row |= {"p_pooled": p_value, "p_first": gamma_p_value(ranks.first, ranks.draws), "short_ess": int(short.sum())}
         if short.mean() > _MOST_SHORT:
             return row | {"reading": f"ESS below {self.min_ess:g} in {short.mean():.0%} of fits"}
-        if p_value < (1 - _SINGLE_SHARE) * self.false_alarm / len(self.names):
-            return row | {"verdict": "fail", "reading": _READINGS[pattern][ranks.pooled[pattern][0] > 0]}
+        if fault := ranks.reading((1 - _SINGLE_SHARE) * self.false_alarm / len(self.names)):
+            return row | {"verdict": "fail", "reading": fault}
         if single["miscalibrated"].any():
             return row | {"verdict": "fail", "reading": f"wrong at {some(single.index[single['miscalibrated']], 3)}"}
         doubts = {

@@ -89,10 +89,17 @@ def _recovery(found: Experiments) -> Iterator[tuple[str, str, str]]:
 
 
 def _predictions(found: Experiments) -> Iterator[tuple[str, str, str]]:
+    gains = []
+    for variant, result in found.predictions.items():
+        assert result.comparison is not None
+        gain, error = result.comparison.difference
+        gains.append(
+            f"{gain if VARIANTS[variant] else -gain:+.1f} (standard error {error:.1f}) on the data made with {variant}"
+        )
     yield (
         "Figs 4, 5",
         "The regression model predicts better, judged by four counts of each model's own data set.",
-        " ".join(f"On the data made with {variant}: {each.comparison}" for variant, each in found.predictions.items()),
+        f"On the same counts, the regression's gain in expected log predictive density is {', and '.join(gains)}.",
     )
 
 

@@ -52,10 +52,14 @@ def test_autocorrelation_at_the_ess_rule_is_not_taken_for_narrowness():
     assert ranks.pooled["width"][1] > 1e-3
 
 
-@pytest.mark.parametrize(("shift", "width"), [(0.2, 1), (0, 0.8), (0, 1.25)])
+@pytest.mark.parametrize(("shift", "width"), [(0.2, 1), (0, 0.8), (0, 1.25), (-1, 1)])
 def test_the_size_of_a_fault_is_estimated(shift, width):
     ranks = normal_ranks(np.random.default_rng(3), 200, genes=200, shift=shift, width=width)
     assert ranks.shift_and_width == pytest.approx((shift, width), abs=0.025)  # over 4 standard errors
+
+
+def test_a_large_shift_is_not_called_narrowness():
+    assert normal_ranks(np.random.default_rng(5), 100, shift=-2).reading(1e-3) == "too low"
 
 
 def test_gamma_follows_its_definition():
