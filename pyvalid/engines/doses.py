@@ -36,7 +36,8 @@ def prepare_doses(
         raise InputError(f"--{stray[0]} is an option of BASiCS, not of the perturbation models.")
     chosen = {name: options[name] for name in _MODEL_OPTIONS if name in options}
     models = [Perturbation(name, **chosen) for name in names]
-    reading = {name: options[name] for name in READ_OPTIONS if name in options} | {"no_spikes": True}
+    reading = {name: options[name] for name in READ_OPTIONS if name in options}
+    reading["no_spikes"] = True
     whole = read_counts(source, tell=lambda message: say(message, show=options.get("progress", True)), **reading)
     p, sizes = models[0].design(whole)
     rest = {name: value for name, value in options.items() if name not in (*_MODEL_OPTIONS, *READ_OPTIONS)}

@@ -19,7 +19,8 @@ LANES = 16
 type Tree = Any
 
 
-def take(tree: Tree, rows: NDArray | slice) -> Tree:
+def take(tree: Tree, rows: NDArray | slice | None) -> Tree:
+    """These rows of every array. None adds an axis instead."""
     return jax.tree.map(lambda values: values[rows], tree)
 
 
@@ -40,7 +41,7 @@ class InLanes:
     def __init__(self, function: Callable[[tuple[Any, ...], Tree, Tree], Tree]) -> None:
         def batch(shared: tuple[Any, ...], genes: tuple[Any, ...], own: Tree, common: Tree) -> Tree:
             if not genes:
-                return take(function(shared, jax.tree.map(lambda values: values[0], own), common), np.newaxis)  # type: ignore[arg-type]
+                return take(function(shared, jax.tree.map(lambda values: values[0], own), common), np.newaxis)
             return jax.vmap(lambda gene, own: function((*shared, *gene), own, common))(genes, own)
 
         # Higher levels take longer to compile, and run no faster.

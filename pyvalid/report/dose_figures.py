@@ -28,7 +28,7 @@ def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float, columns: int
     model = _model(shown[0][1][0])
     scale = f"log(1 + {model.dose})" if model.dose_scale == "log" else model.dose
     figure.supxlabel(literal(f"dose p: {scale} over its maximum"), fontsize=10)
-    figure.supylabel("count in a cell of average library", fontsize=10)
+    figure.supylabel("count at the average library", fontsize=10)
     if len(shown[0][1]) > 1:
         lines = {line.get_label(): line for axis in axes for line in axis.lines}
         figure.legend(lines.values(), list(lines), loc="outside upper center", ncols=4, frameon=False)

@@ -46,7 +46,7 @@ def marginals(fits: Sequence[Fit], name: str, genes: Sequence[str]) -> "Figure":
     figure, axes = panels(len(genes), columns=5, size=(2.0, 1.8))
     for axis, gene in zip(axes, genes, strict=True):
         draws = [fit.draws[name].sel(gene=gene).values.ravel() for fit in fits]
-        edges = np.linspace(*np.quantile(np.concatenate(draws), [0.002, 0.998]), 30)
+        edges = np.histogram_bin_edges(np.quantile(np.concatenate(draws), [0.002, 0.998]), bins=30)
         for fit, values in zip(fits, draws, strict=True):
             colour, engine = engine_colour(fit.run.engine), fit.run.engine
             axis.hist(values, edges, density=True, histtype="step", color=colour, linewidth=1.4, label=engine)

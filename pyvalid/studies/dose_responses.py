@@ -157,13 +157,13 @@ class DoseResponses(Result):
             "genes are then not separate evidence."
         )
         independent: Verdict = "fail" if residuals.dependent else "pass" if len(residuals.pairs) else "inconclusive"
-        responses = [
+        responses: list[Picture | Table] = [
             Picture("curves", curves, self.curves),
             Picture("effects", "Each responding gene's effect.", lambda: dose_figures.effects(self.genes, self.fits)),
             Table("genes", rule, self.genes.sort_values("log_bayes_factor", ascending=False, kind="stable")),
             Table("estimates", "Every model of every gene. sound says whether its diagnostics passed.", self.estimates),
         ]
-        correlation = [
+        correlation: list[str | Picture | Table] = [
             dependence,
             Picture(
                 "residuals", str(residuals), lambda: dose_figures.residuals(residuals.correlations, residuals.n_cells)

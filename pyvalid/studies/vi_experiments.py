@@ -23,6 +23,7 @@ PAPER_NUTS, PAPER_VI, REFERENCE = "paper: NUTS", "paper: VI", "paper's posterior
 FEASIBLE, UNIFORM = "paper: VI from feasible", "paper: VI from uniform"
 NO_FLOOR, TRUE_LIBRARY, BOTH = "paper: NUTS, no floor", "paper: NUTS, true libraries", "true libraries, our NUTS"
 ESTIMATED, GIVEN = "defaults", "defaults with --library"
+_REFERENCE_DRAWS = 400
 _TRACED_STEPS = (1, 50, 100, 200, 300, 400, 600, 800, 1100, 1500, 2000)
 
 
@@ -46,21 +47,18 @@ class PaperRuns:
     simulation: DoseSimulation
     settings: Settings
     comparisons: dict[str, Comparison]
-    """For each model, the paper's NUTS and VI on every gene."""
+    """For each model, the paper's VI on every gene, against our NUTS, as its own may be trapped."""
     switches: dict[str, Fit]
     """The Switch model in each of several ways. All hold the true switch genes, and some the others too."""
 
     @classmethod
     def of(cls, seed: int, jobs: int | None) -> Self:
-        simulation, settings, comparisons = simulate_doses(seed=seed), Settings(seed=seed, jobs=jobs), {}
-        for name in PAPER_RESPONSES:
-            model = Perturbation(name, preset="paper").resolve(simulation.counts)
-            mcmc, vi = (fit_doses(model, simulation.counts, settings, way, as_paper=True) for way in ("nuts", "vi"))
-            comparisons[name] = Comparison.of(mcmc, vi, MARGIN, FALSE_ALARM)
+        simulation, settings = simulate_doses(seed=seed), Settings(seed=seed, jobs=jobs)
+        comparisons = {name: _compare(simulation, name, settings) for name in PAPER_RESPONSES}
         paper = Perturbation("switch", preset="paper")
         known, unfloored = replace(paper, library="library"), replace(paper, priors={"floor": 1e-6})
         switches = {
-            PAPER_NUTS: comparisons["switch"].mcmc,
+            PAPER_NUTS: fit_doses(paper.resolve(simulation.counts), simulation.counts, settings, "nuts", as_paper=True),
             PAPER_VI: comparisons["switch"].vi,
             FEASIBLE: _fit_switches(simulation, paper, replace(settings, init="feasible"), "vi"),
             UNIFORM: _fit_switches(simulation, paper, replace(settings, init="uniform"), "vi"),
@@ -83,6 +81,12 @@ class PaperRuns:
             init: pd.DataFrame({steps: after(init, steps) for steps in _TRACED_STEPS}).T
             for init in ("median", "uniform")
         }
+
+
+def _compare(simulation: DoseSimulation, response: str, settings: Settings) -> Comparison:
+    model = Perturbation(response, preset="paper").resolve(simulation.counts)
+    mcmc = fit_doses(model, simulation.counts, replace(settings, draws=_REFERENCE_DRAWS), "nuts", as_paper=False)
+    return Comparison.of(mcmc, fit_doses(model, simulation.counts, settings, "vi", as_paper=True), MARGIN, FALSE_ALARM)
 
 
 def _fit_switches(

@@ -35,7 +35,7 @@ class Findings:
     @property
     def accuracy(self) -> dict[str, float]:
         """For each way, the share of genes whose true model was chosen."""
-        right = pd.Series({key: row[key[1].split("_")[0]] for key, row in self.confusion.iterrows()})  # type: ignore[index]
+        right = pd.Series({key: row[key[1].split("_")[0]] for key, row in self.confusion.iterrows()})
         return (right.groupby(level=0).sum() / self.confusion.sum(axis=1).groupby(level=0).sum()).to_dict()
 
     @cached_property
@@ -44,22 +44,24 @@ class Findings:
         tables = []
         for number, (paper, default) in enumerate(zip(self.papers, self.defaults, strict=True)):
             linear = paper.comparisons["linear"]
-            fits = [*paper.switches.items(), (ways.PAPER_NUTS, linear.mcmc), (ways.PAPER_VI, linear.vi)]
+            fits = [*paper.switches.items(), (ways.REFERENCE, linear.mcmc), (ways.PAPER_VI, linear.vi)]
             fits += [(way, each.fits[name]) for way, each in default.results.items() for name in ("linear", "switch")]
             tables += [against_truth(fit, paper.simulation).assign(way=way, dataset=number) for way, fit in fits]
         table = pd.concat(tables).reset_index()
         table["lost"] = (table["gamma"] - table["true_gamma"]).abs() > LOST
-        table["floored"] = table["lost"] & (table["beta"] < -0.9)
+        table["floored"] = table["beta"] < -0.9
+        table["trapped"] = table["lost"] & table["floored"]
         table["log2_error"] = np.log2(np.maximum(1 + table["beta"], 0.1) / (1 + table["true_beta"]))
         return table
 
     @cached_property
     def recovery(self) -> pd.DataFrame:
-        """By way and kind: switches lost, those of them on the floor, the 89% intervals' coverage, and beta's bias."""
+        """By way and kind: switches lost, medians of beta below -0.9, the 89% intervals' coverage, and beta's bias."""
         return self.estimates.groupby(["way", "kind"], sort=False).agg(
             genes=("gene", "size"),
             lost=("lost", "sum"),
-            lost_on_floor=("floored", "sum"),
+            on_floor=("floored", "sum"),
+            lost_on_floor=("trapped", "sum"),
             beta_covered=("beta_covered", "mean"),
             gamma_covered=("gamma_covered", lambda covered: covered.astype(float).mean()),
             log2_bias=("log2_error", "median"),
@@ -73,13 +75,13 @@ class Findings:
         return sides[0].add_prefix("down_").join(sides[1].add_prefix("up_"))
 
     def parameters(self, model: str, block: str) -> pd.DataFrame:
-        """The paper's VI against its NUTS, for every gene of every data set."""
+        """The paper's VI against our NUTS, for every gene of every data set."""
         tables = [run.comparisons[model].parameters[block].join(run.simulation.truth["kind"]) for run in self.papers]
         return pd.concat(tables)
 
     @cached_property
     def correlations(self) -> pd.DataFrame:
-        """The pairs whose correlation under the paper's NUTS is significant, strongest first."""
+        """The pairs whose correlation under NUTS is significant, strongest first."""
         keys = [(number, name) for number in range(len(self.papers)) for name in PAPER_RESPONSES]
         tables = {key: self.papers[key[0]].comparisons[key[1]].correlations for key in keys}
         table = pd.concat(tables, names=["dataset", "model"]).droplevel(-1).rename(columns={"name": "gene"})
@@ -97,6 +99,11 @@ class Findings:
         """What the runs that change one thing at a time show about the switch genes."""
         paper, exact, known = (self.causes.loc[way] for way in (ways.PAPER_NUTS, ways.REFERENCE, ways.BOTH))
         floored = self.recovery.loc[ways.PAPER_NUTS, "lost_on_floor"].sum()
+        pushed = [
+            self.recovery.loc[(way, f"switch_{side}"), "on_floor"]
+            for way in (ways.REFERENCE, ways.BOTH)
+            for side in ("down", "up")
+        ]
         return [
             f"The floor makes a trap: a switch at dose 0 with beta below -0.9 is a flat line, on which the likelihood "
             f"no longer pulls beta back. The paper's one chain of NUTS lost {self.lost(ways.PAPER_NUTS)} switches "
@@ -106,6 +113,9 @@ class Findings:
             f"paper's model put the down genes' log2 fold change off by {exact['down_log2_bias']:+.2f}, and its 89% "
             f"intervals held beta for {exact['down_beta_covered']:.0%} of them. With the true libraries that is "
             f"{known['down_log2_bias']:+.2f} and {known['down_beta_covered']:.0%}.",
+            "One fault is the down genes' alone: the totals can push their apparent fold change below 0.1, which the "
+            f"floor does not let the curve reach. Sampled well, {pushed[0]} down genes and {pushed[1]} up genes have "
+            f"beta below -0.9; with the true libraries, {pushed[2]} and {pushed[3]}.",
         ]
 
     @property
@@ -117,8 +127,9 @@ class Findings:
         every = pd.concat([self.parameters(name, "beta") for name in ("linear", "switch")])
         agree, narrow = (own["shift"].abs() < 0.5).mean(), (every["sd_ratio"] < 1).mean()
         safe = {quantity: (own[quantity] == "safe").mean() for quantity in ("estimate", "uncertainty")}
-        linear = self.estimates.query("way == @ways.PAPER_NUTS and kind.str.startswith('linear')")
-        signs = (np.sign(linear["beta"]) == np.sign(linear["true_beta"])).mean()
+        linear = self.estimates.query("kind.str.startswith('linear')")
+        signs = (np.sign(linear["beta"]) == np.sign(linear["true_beta"])).groupby(linear["way"]).mean()
+        bias = linear.groupby("way")["log2_error"].median()
         down, up = (self._lost(ways.PAPER_NUTS, f"switch_{side}").mean() for side in ("down", "up"))
         pairs = self.correlations.query("first == 'freq' and second == 'beta'")["mcmc_r"]
         rows = [
@@ -150,9 +161,10 @@ class Findings:
             ),
             (
                 "The Linear model does well on linear genes.",
-                f"It has the right sign for {signs:.0%} of them, with a bias in log2 fold change of "
-                f"{linear['log2_error'].median():+.2f}, which comes from the observed totals.",
-                signs >= 0.9,
+                f"NUTS has the right sign for {signs[ways.REFERENCE]:.0%} of them and VI for "
+                f"{signs[ways.PAPER_VI]:.0%}, with a bias in log2 fold change of {bias[ways.REFERENCE]:+.2f} and "
+                f"{bias[ways.PAPER_VI]:+.2f}.",
+                min(signs[ways.REFERENCE], signs[ways.PAPER_VI]) >= 0.9,
             ),
             (
                 "The Switch model fits switch_up genes, but not switch_down genes.",

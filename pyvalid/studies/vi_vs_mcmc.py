@@ -1,5 +1,6 @@
 """``reproduce vi-vs-mcmc``: Figs 1 to 9 and the table of Bitsakis et al., with each claim beside our result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -50,6 +51,7 @@ class ViReproduction(Result):
                 "modelling gene expression. Its generator is not public, so only its qualitative claims can be tested.",
                 f"Data sets of 30 genes and 400 cells: {len(found.papers)}. Figs 2, 3 and 7 to 9 are of the first.",
                 "The paper's priors, starts and run lengths are used, but each gene has its own step size in NUTS.",
+                "Its NUTS is often trapped, so in Figs 3 to 9 and the table the same posterior is sampled by ours.",
             ],
             sections=[
                 Section("Claims", [Table("claims", "The paper's claims, in our words, and our results.", claims)]),
@@ -93,7 +95,7 @@ class ViReproduction(Result):
             return vi_figures.joints(pairs["switch"], panels, draws)
 
         linear_genes = list(truth.index[truth["model"] == "linear"])
-        figures = [
+        figures: list[tuple[str, Callable[[], Figure]]] = [
             ("The worst switch of all, for VI from init_to_feasible (left) and for NUTS (right)", self._traps),
             ("VI's mean of beta for each switch gene, from two starts", partial(vi_paper_figures.paths, self.paths)),
             ("One gene's posterior under the Switch model; contours hold 50% and 90%", joints),

@@ -45,7 +45,8 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     length = settings.draws or max(STRIDE, math.ceil(_DRAWS_PER_ESS * settings.min_ess / n_chains))
     with Runner("vi", model, counts, settings) as runner:
         job = _Job(runner, program, compiled, units, settings.generators(1)[0])
-        climber = job.start(settings.init or "estimate", settings.restarts or _RESTARTS, settings.steps)
+        restarts = settings.restarts or _RESTARTS
+        climber = job.start(settings.init or "estimate", restarts, race=restarts > 1 or settings.steps is None)
         climber, steps, settled = (
             job.converge(climber) if settings.steps is None else job.march(climber, settings.steps)
         )
@@ -92,17 +93,16 @@ class _Job:
     def _climb(self, climber: Climber, units: NDArray, steps: int, *, plain: bool = False) -> Climber:
         return self.compiled.climb(self.runner, self.program, units, climber, (steps, plain))
 
-    def start(self, init: str, restarts: int, fixed_steps: int | None) -> Climber:
+    def start(self, init: str, restarts: int, *, race: bool) -> Climber:
         """The best of several starts. All but the first are scattered, and spread evenly over the rough sites."""
         lanes, number = np.repeat(self.units, restarts), np.tile(np.arange(restarts), len(self.units))
-        known = take(jax.tree.map(np.asarray, dict(self.program.start)), lanes if self.program.independent else None)
-        if not self.program.independent:
-            known = take(known, lanes)
+        known = jax.tree.map(np.asarray, dict(self.program.start))
+        known = take(known if self.program.independent else take(known, np.newaxis), lanes)
         place = np.abs(number - 0.5) / max(restarts - 1, 1)
         self.runner.expect(len(lanes) * (1 + len(_RACE)), "comparing starts")
         own = known, random_keys(self.rng, len(lanes)), (number > 0).astype(float), place
         climber = self.compiled.start[init](self.runner, self.program, lanes, own)
-        if restarts == 1 and fixed_steps is not None:
+        if not race:
             return climber
         for steps, rate in _RACE:
             climber = self._climb(climber._replace(rate=np.full(len(lanes), rate)), lanes, steps)

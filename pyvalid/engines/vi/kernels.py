@@ -19,21 +19,22 @@ from pyvalid.engines.lanes import InLanes, Tree
 from pyvalid.engines.positions import Space
 from pyvalid.engines.vi.guides import Guide, Params
 from pyvalid.models.model import GENE_LOG_DENSITY
+from pyvalid.models.trend import AnyArray
 
 STRIDE = 50
 
 
 class Climber(NamedTuple):
-    """An optimisation after a window of steps."""
+    """An optimisation after a window of steps. Between kernels its arrays are NumPy's, with a row for each lane."""
 
     optimiser: Any
     key: Array
-    rate: Array
+    rate: AnyArray
     last: Params
     average: Params
     """The guide's parameters after the window's last step, and averaged over it."""
-    loss: Array
-    loss_error: Array
+    loss: AnyArray
+    loss_error: AnyArray
     """The window's mean of minus the ELBO, and its standard error."""
     movement: Array
     """How far the average guide is from the last window's, in its own sds."""

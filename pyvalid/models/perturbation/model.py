@@ -63,7 +63,8 @@ class Perturbation:
     def from_description(cls, description: Mapping[str, Any]) -> Self:
         """The inverse of ``describe``."""
         fields = {name: value for name, value in description.items() if name != "family"}
-        return cls(**fields | {name: np.array(fields[name]) for name in ("p", "sizes") if fields[name] is not None})
+        fields |= {name: np.array(fields[name]) for name in ("p", "sizes") if fields[name] is not None}
+        return cls(**fields)
 
     def describe(self) -> dict[str, Any]:
         return {
