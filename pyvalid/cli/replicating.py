@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pyvalid.cli.options import given, together
+from pyvalid.cli.options import engine_option, false_alarm_option, given, output, run_options, strict_option, together
 from pyvalid.cli.reporting import report
 
 placement_options = together(
@@ -17,6 +17,14 @@ placement_options = together(
         metavar="DIR",
         help="Keep finished fits here, and resume from them.  [default: OUT.partial, until the report is written]",
     ),
+)
+check_options = together(
+    engine_option,
+    run_options,
+    placement_options,
+    false_alarm_option,
+    output("A folder for the report.", metavar="DIR"),
+    strict_option,
 )
 design_options = together(
     click.option("--like", type=click.Path(path_type=Path), metavar="FIT", help="Imitate this fit's size and range."),

@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 import pyvalid
-from pyvalid.cli.options import engine_option, false_alarm_option, model_options, output, run_options, strict_option
-from pyvalid.cli.replicating import design_options, placement_options, report_replicates
+from pyvalid.cli.options import model_options
+from pyvalid.cli.replicating import check_options, design_options, report_replicates
 from pyvalid.cli.simulate import size_options
 
 
@@ -13,15 +13,10 @@ from pyvalid.cli.simulate import size_options
 @size_options
 @model_options
 @design_options
-@engine_option
 @click.option("--rank-draws", type=int, metavar="L", help="Draws that the truth is ranked among.  [default: 50]")
 @click.option("--ess-for", multiple=True, metavar="BLOCK", help="Apply the ESS rule to these blocks alone.")
 @click.option("--most-growth", type=float, help="Longest rerun, as a multiple of the first run.  [default: 100]")
-@run_options
-@placement_options
-@false_alarm_option
-@output("A folder for the report.", metavar="DIR")
-@strict_option
+@check_options
 def command(**options: Any) -> None:
     """Is an engine calibrated? Simulation-based calibration.
 

@@ -5,8 +5,8 @@ import click
 
 import pyvalid
 from pyvalid.cli.data_options import data_options
-from pyvalid.cli.options import engine_option, false_alarm_option, model_options, output, run_options, strict_option
-from pyvalid.cli.replicating import placement_options, report_replicates
+from pyvalid.cli.options import model_options
+from pyvalid.cli.replicating import check_options, report_replicates
 
 
 def _grids(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[float]]:
@@ -33,12 +33,7 @@ def _grids(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
 @click.option("--margin", type=float, help="Largest shift that does not matter, in posterior sds.  [default: 0.3]")
 @data_options
 @model_options
-@engine_option
-@run_options
-@placement_options
-@false_alarm_option
-@output("A folder for the report.", metavar="DIR")
-@strict_option
+@check_options
 def command(counts: Path, **options: Any) -> None:
     """How far do other priors move the posterior?"""
     report_replicates(lambda **given: pyvalid.sensitivity(counts, **given), options)
