@@ -5,23 +5,23 @@
 #' Pinned genes move in random pairs, one up and one down, so every gene's likelihood counts. The others move alone.
 #' Returns the new mu and whether each gene moved, as two columns, like BASiCS's steps.
 #'
-#' @param log_prior A function of mu giving each gene's log prior density of log mu, and of delta given it.
-constrained_mu_move <- function(mu, variance, counts, totals, delta, nu, pinned, log_prior) {
+#' @param prior_gain A function of the proposed mu and its step in log mu: each gene's change in log prior density.
+constrained_mu_move <- function(mu, variance, counts, totals, delta, nu, pinned, prior_gain) {
   n_genes <- length(mu)
   shuffled <- which(pinned)[sample.int(sum(pinned))]
   half <- seq_len(length(shuffled) %/% 2)
   up <- shuffled[half]
   down <- shuffled[length(half) + half]
 
-  step <- stats::rnorm(n_genes) * sqrt(variance)
-  step[shuffled] <- 0
-  step[up] <- stats::rnorm(length(half)) / sqrt(1 / variance[up] + 1 / variance[down])
+  noise <- stats::rnorm(n_genes)
+  step <- noise * sqrt(variance) * !pinned
+  step[up] <- noise[up] / sqrt(1 / variance[up] + 1 / variance[down])
   step[down] <- -step[up]
   proposed <- mu * exp(step)
 
   growth <- log1p(expm1(step) / (1 + tcrossprod(1 / (mu * delta), 1 / nu)))
   gain <- totals * step - drop(((counts + 1 / delta) * growth) %*% rep(1, length(nu)))
-  gain <- gain + log_prior(proposed) - log_prior(mu)
+  gain <- gain + prior_gain(proposed, step)
   gain[up] <- gain[up] + gain[down]
   accepted <- !is.na(gain) & log(stats::runif(n_genes)) < gain
   accepted[down] <- accepted[up]

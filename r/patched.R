@@ -123,17 +123,22 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
 
   update_mu <- function(now, variance, kappa) {
     if (is.null(spikes)) {
-      log_prior <- function(mu) {
-        misfit <- if (regression) now$lambda * (log(now$delta) - drop(design_at(mu) %*% now$beta))^2 / now$sigma2 else 0
-        -((log(mu) - prior$mu.mu)^2 / prior$s2.mu + misfit) / 2
+      prior_gain <- function(proposed, step) {
+        gain <- -step * (log(now$mu) - prior$mu.mu + step / 2) / prior$s2.mu
+        if (!regression) {
+          return(gain)
+        }
+        log_delta <- log(now$delta)
+        squares <- (log_delta - now$design %*% now$beta)^2 - (log_delta - design_at(proposed) %*% now$beta)^2
+        gain + now$lambda * drop(squares) / (2 * now$sigma2)
       }
-      constrained_mu_move(now$mu, variance, counts, gene_totals, now$delta, kappa, data$pinned, log_prior)
+      constrained_mu_move(now$mu, variance, counts, gene_totals, now$delta, kappa, data$pinned, prior_gain)
     } else if (regression) {
       steps$.muUpdateReg(
         mu0 = now$mu, prop_var = variance, Counts = counts, delta = now$delta, phinu = kappa,
         sum_bycell_bio = gene_totals, mu_mu = prior$mu.mu, s2_mu = prior$s2.mu, q0 = q, n = n,
         mu1 = numeric(q), u = numeric(q), ind = numeric(q), k = prior$k, lambda = now$lambda, beta = now$beta,
-        X = if (is.null(now$design)) design_at(now$mu) else now$design, sigma2 = now$sigma2, variance = prior$variance,
+        X = now$design, sigma2 = now$sigma2, variance = prior$variance,
         FixLocations = TRUE, RBFMinMax = TRUE, RBFLocations = prior$RBFLocations, exponent = 1, mintol = lowest$mu
       )
     } else {
@@ -226,6 +231,7 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
     cell_theta <- now$theta[batch]
     kappa <- phi * now$nu
 
+    if (regression && is.null(now$design)) now$design <- design_at(now$mu)
     mu_step <- update_mu(now, variance$mu, kappa)
     now$mu <- mu_step[, 1]
     if (regression) now$design <- design_at(now$mu)

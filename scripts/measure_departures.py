@@ -187,7 +187,8 @@ def speed() -> None:
         return sum(sum(worker.cpu_times()[:2]) for worker in psutil.Process().children())
 
     def each(model: Basics, counts: Counts, patched: bool) -> float:
-        return pilot(model, counts, chains=1, patched=patched, clock=cpu_seconds)[1]
+        iterations = 15_000 if len(counts.genes) <= 100 else 400
+        return pilot(model, counts, iterations, chains=1, patched=patched, clock=cpu_seconds)[1]
 
     table: dict[str, dict[str, str]] = {name: {} for name in variants}
     for genes, cells in [(100, 50), (1_000, 100)]:

@@ -91,7 +91,7 @@ RECORDINGS: dict[str, Callable[[], None]] = {
         RECORDED / "paper_length.nc", "basics", paper_data(), Settings(chains=1, warmup=10_000, draws=1_000, thin=5)
     ),
     "regression": partial(_small, "regression", "basics"),
-    # The regression's departure grows with the slope of the trend, and is within the margin on the small data.
+    # On the small data the regression's departure is within the margin. On these it is not.
     "steep_trend": lambda: record(
         RECORDED / "steep_trend.nc", "basics", default_data(), Settings(chains=1, warmup=5_000, draws=400, thin=20)
     ),

@@ -21,6 +21,7 @@ from pyvalid.progress import progress_bar
 
 _ITERATION = re.compile(r"Iteration (\d+) out of")
 _MOST_ITERATIONS = 2**31 - 1
+_PILOT_ITERATIONS = 3_300
 _PILOT_WORK = 2e7  # entries times iterations: a second or two
 
 
@@ -121,16 +122,22 @@ def time_chains(model: Basics, counts: Counts, settings: Settings, *, patched: b
     length = Length.of(settings)
     _check_memory(counts, length, settings)
     side_by_side = min(length.chains, settings.workers)
-    fixed, each = pilot(model, counts, chains=side_by_side, patched=patched)
+    iterations = min(int(_PILOT_WORK / np.prod(counts.matrix.shape)), _PILOT_ITERATIONS)
+    fixed, each = pilot(model, counts, iterations, chains=side_by_side, patched=patched)
     return -(-length.chains // side_by_side) * (fixed + each * length.iterations)
 
 
 def pilot(
-    model: Basics, counts: Counts, *, chains: int, patched: bool, clock: Callable[[], float] = time.perf_counter
+    model: Basics,
+    counts: Counts,
+    iterations: int,
+    *,
+    chains: int,
+    patched: bool,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> tuple[float, float]:
     """The seconds that a chain spends outside its loop, and on each iteration, timed between its progress lines."""
-    # BASiCS prints a line at every second stored draw.
-    thin = int(np.clip(_PILOT_WORK / np.prod(counts.matrix.shape) / 12, 2, 300))
+    thin = max(2, iterations // 11)  # BASiCS prints a line at every second stored draw
     length = Length(chains, burn=thin, draws=10, thin=thin)
     marks: list[list[tuple[int, float]]] = [[] for _ in range(chains)]
 
@@ -143,7 +150,7 @@ def pilot(
         results = bridge.call_each("run_chain", arguments, workers=chains, on_line=on_line)
     # The first iterations are left out, since R is still compiling the patched sampler's loop.
     spans = [np.subtract(seen[-1], seen[len(seen) // 4]) for seen in marks]
-    each = max(seconds / iterations for iterations, seconds in spans)
+    each = max(seconds / done for done, seconds in spans)
     return max(0.0, *(result["seconds"].item() - each * length.iterations for result in results)), each
 
 

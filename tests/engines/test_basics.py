@@ -156,8 +156,10 @@ def test_the_estimate_scales_the_pilot_to_the_run(monkeypatch):
 def test_the_pilot_times_iterations_between_progress_lines(patched):
     simulation = small()
     lines = count()
-    _, each = r_chains.pilot(simulation.model, simulation.counts, chains=1, patched=patched, clock=lambda: next(lines))
-    assert 1 / each == pytest.approx(16 if patched else 600)
+    _, each = r_chains.pilot(
+        simulation.model, simulation.counts, 440, chains=1, patched=patched, clock=lambda: next(lines)
+    )
+    assert 1 / each == pytest.approx(2 if patched else 80)
 
 
 @pytest.mark.basics
