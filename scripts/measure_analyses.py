@@ -125,6 +125,7 @@ def droplet(data: Path, out: Path) -> None:
         timed("fit", data / "kang2018.h5ad", "--batch", "donor", "--where", f"cell_type={kind}", "--out", path)
     first, second = map(pyvalid.load_fit, paths.values())
     print(first, second, sep="\n")
+    print(pyvalid.variable(first))
     compare_rules(first, second)
     check_both_priors(first, out / "checked-NK")
 

@@ -2,7 +2,7 @@
 
 Two separate fits treat a gene's two values as unrelated, which presumes that most genes change. Where most do not,
 their tail probabilities are too high, and so is the share of false calls. Here each gene's likelihood of a change is
-recovered from its draws, and the distribution of changes is fitted to all of them (as in Stephens 2017).
+recovered from its draws, and the distribution of changes is fitted to all of them (adaptive shrinkage).
 
 With prior densities p1 and p2 in the two fits, the joint prior p1(x1) p2(x2) is replaced by
 g(x1 - x2) sqrt(p1(x1) p2(x2)) / c, where c makes g the density of the change. A gene that does not change keeps

@@ -83,7 +83,10 @@ class Variable(Analysis):
         genes, measure = self.genes, _MEASURES[self.by]
         warnings = calls.convergence_warnings(self.fit)
         if self.by != "epsilon":
-            warnings.append(f"These calls are by variance share (--by {self.by}). {theta_caveat(self.fit)}")
+            warnings.append(
+                f"These calls are by variance share (--by {self.by}), which also follows a gene's mean. Calls by "
+                f"epsilon, from a fit with the regression, do not. {theta_caveat(self.fit)}"
+            )
         if lone := int(genes.loc[self.highly_variable, "one_cell"].sum()):
             warnings.append(
                 f"In {lone:,} of the highly variable genes most of the variation comes from a single cell, which may "

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 from pyvalid.analysis import calls
 from pyvalid.analysis.calls import Rule
 from pyvalid.analysis.changes import QUANTITIES
-from pyvalid.analysis.differential import EFDR, FOLD, check_tests
+from pyvalid.analysis.differential import check_tests, differential
 from pyvalid.analysis.draws import load_basics
 from pyvalid.analysis.planted import CHANGED, FOLDS, Changes
 from pyvalid.checks.repeats import Fitter, counts_digest, failure_parts, too_many_broke
@@ -30,6 +31,7 @@ from pyvalid.studies.call_trials import Trials
 
 # Genes mix faster than the cells' parameters, and a call needs their probabilities only to a per cent or two.
 SHORT_RUN = {"chains": 2, "draws": 400}
+_NOT_TEST_OPTIONS = ("first", "second", "labels", "genes")
 _FEWEST_TO_SPLIT = 4
 _SPLIT_CALLS = "calls between random halves of the real cells"
 
@@ -83,7 +85,7 @@ class CheckedCalls(BlockCheck):
 
     @property
     def headline(self) -> str:
-        found = "; ".join(filter(None, map(self.readings, ("fail", "pass", "inconclusive"))))
+        found = "; ".join(filter(None, [self.readings("fail"), self.readings("pass"), self.readings("inconclusive")]))
         return f"At an EFDR of {self.rule.efdr * 100:g}%, there were {found}."
 
     @property
@@ -178,14 +180,6 @@ def check_calls(
     cells: int | None = None,
     changed: float = CHANGED,
     folds: Sequence[float] = FOLDS,
-    offset: str = "ratios",
-    change_prior: str = "learned",
-    mean_fold: float = FOLD,
-    dispersion_fold: float = FOLD,
-    residual_fold: float = FOLD,
-    efdr: float = EFDR,
-    min_prob: float = calls.MIN_PROB,
-    min_ess: float = calls.MIN_ESS,
     engine: str | Engine = "gibbs",
     false_alarm: float = FALSE_ALARM,
     **options: Any,
@@ -197,8 +191,10 @@ def check_calls(
     and in as many others the over-dispersion does. The tests' options are those of ``differential``, and the rest
     those of ``Settings`` and ``Placement``.
     """
-    rule, changes = Rule(efdr, min_prob, min_ess), Changes(changed, tuple(folds))
-    least = {"mean": mean_fold, "dispersion": dispersion_fold, "residual": residual_fold}
+    defaults = {name: option.default for name, option in signature(differential).parameters.items()}
+    tests = {name: options.pop(name, defaults[name]) for name in defaults if name not in _NOT_TEST_OPTIONS}
+    rule, changes = Rule(tests["efdr"], tests["min_prob"], tests["min_ess"]), Changes(changed, tuple(folds))
+    least = {test: tests[f"{test}_fold"] for test in QUANTITIES}
     check_false_alarm(false_alarm)
     check_count(sims, "--sims", 2)
     check_count(splits, "--splits", 0)
@@ -208,7 +204,7 @@ def check_calls(
     if options:
         raise InputError(f"There is no option called {some(options)}.")
     fit, seed = load_basics(fit), fitter.settings.seed
-    check_tests([fit], offset, change_prior, least)
+    check_tests([fit], tests["offset"], tests["change_prior"], least)
     cells = len(fit.counts.cells) if cells is None else cells
     if cells < 2:
         raise InputError(f"--cells is the size of each simulated group, and must be at least 2, not {cells}.")
@@ -216,8 +212,6 @@ def check_calls(
     if splits and len(fit.counts.cells) < _FEWEST_TO_SPLIT:
         raise InputError(f"The fit's {len(fit.counts.cells)} cells are too few to split in two. Give --splits 0.")
 
-    tests = asdict(rule) | {"offset": offset, "change_prior": change_prior}
-    tests |= {f"{test}_fold": fold for test, fold in least.items()}
     trials = Trials.of(
         fit, genes, np.random.default_rng(seed), changes=changes, cells=cells, fitter=fitter, options=tests
     )
