@@ -42,7 +42,8 @@ BASiCS_MCMC_patched <- function(Data, N, Thin, Burn, Regression, WithSpikes = TR
     capture <- if (WithSpikes) (mean(data$spikes$counts) + 0.5) / data$spikes$molecules else 1
     log_mu <- log(rough_fit(data$counts)$mu / capture)
     if (is.null(prior$RBFLocations)) prior$RBFLocations <- steps$.estimateRBFLocations(log_mu, prior$k, prior$RBFMinMax)
-    if (is.null(Start)) Start <- dispersed_start(data$counts, data$spikes, prior, mean(log_mu[data$pinned]), data$pinned)
+    constraint <- mean(log_mu[data$pinned])
+    if (is.null(Start)) Start <- dispersed_start(data$counts, data$spikes, prior, constraint, data$pinned)
   }
   stopifnot(
     "PriorParam$mu.mu needs one value for each gene" = length(prior$mu.mu) == nrow(Data),
@@ -95,7 +96,9 @@ adapt_and_sample <- function(sweep, state, iterations, thin, burn, rate, print_p
     } else if ((iteration - burn) %% thin == 0) {
       stored[[(iteration - burn) %/% thin]] <- values[!names(values) %in% c("lambda", "design")]
     }
-    if (print_progress && iteration %% report_every == 0) cat(sprintf("Iteration %d out of %d\n", iteration, iterations))
+    if (print_progress && iteration %% report_every == 0) {
+      cat(sprintf("Iteration %d out of %d\n", iteration, iterations))
+    }
   }
   sapply(names(stored[[1]]), function(name) do.call(rbind, lapply(stored, `[[`, name)), simplify = FALSE)
 }
