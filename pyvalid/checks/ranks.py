@@ -82,7 +82,7 @@ class Ranks:
         found = {name for name, (_, p_value) in self.pooled.items() if p_value * len(PATTERNS) < level}
         shift, width = self.shift_and_width
         # A shift also crowds the ranks at one end, which the other two patterns pick up.
-        if "location" in found and ("width" not in found or abs(shift) > abs(np.log(width))):
+        if "location" in found and ("width" not in found or abs(shift) > min(1, abs(np.log(width)))):
             return "too high" if shift > 0 else "too low"
         if "width" in found:
             return "too narrow" if width < 1 else "too wide"

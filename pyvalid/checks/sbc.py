@@ -28,8 +28,10 @@ from pyvalid.report.page import Page, Picture, Section, Table
 
 # With fewer simulations than this, a lone parameter could be half a posterior sd out and still pass.
 LEAST_SIMS = 50
-# A block is judged only if at most this share of its fits missed the ESS rule, or of its values were missing.
+# A block passes only if at most this share of its fits missed the ESS rule, or of its values were missing.
 _MOST_SHORT = 0.05
+# If most fits missed it, uneven ranks show a slow engine and not a wrong one. A few miss it by chance.
+_MOST_SHORT_TO_FAIL = 0.5
 # The share of the false alarms that is spent on single parameters. The pooled tests have the rest.
 _SINGLE_SHARE = 0.1
 
@@ -122,13 +124,15 @@ class Calibration(BlockCheck):
         p_value = min(1.0, len(PATTERNS) * min(p for _, p in ranks.pooled.values()))
         row |= {"mean_rank": ranks.mean, **dict(zip(["shift_sd", "width_ratio"], ranks.shift_and_width, strict=True))}
         row |= {"p_pooled": p_value, "p_first": gamma_p_value(ranks.first, ranks.draws), "short_ess": int(short.sum())}
-        if short.mean() > _MOST_SHORT:
-            return row | {"reading": f"ESS below {self.min_ess:g} in {short.mean():.0%} of fits"}
+        slow = f"ESS below {self.min_ess:g} in {short.mean():.0%} of fits"
+        if short.mean() > _MOST_SHORT_TO_FAIL:
+            return row | {"reading": slow}
         if fault := ranks.reading((1 - _SINGLE_SHARE) * self.false_alarm / len(self.names)):
             return row | {"verdict": "fail", "reading": fault}
         if single["miscalibrated"].any():
             return row | {"verdict": "fail", "reading": f"wrong at {some(single.index[single['miscalibrated']], 3)}"}
         doubts = {
+            slow: short.mean() > _MOST_SHORT,
             f"{missing:.0%} of values missing": missing > _MOST_SHORT,
             "too many fits failed": too_many_broke(self.runs),
             f"under {LEAST_SIMS} simulations": len(ranks.values) < LEAST_SIMS,

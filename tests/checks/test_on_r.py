@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import signal
 
+import bridge
 import pyvalid
 from pyvalid.errors import InputError
+from pyvalid.posterior.diagnostics import bulk_ess_and_rhat
 from tests.conjugate import QUIET
 
 pytestmark = pytest.mark.basics
@@ -57,3 +60,11 @@ def test_the_contamination_grid_needs_the_patched_sampler():
 def test_stock_basics_refuses_the_papers_whole_data_sets():
     with pytest.raises(InputError, match=r"3 of 3 fits failed.*refuses cells"):
         pyvalid.sbc(sims=3, engine="basics", preset="paper", **RUN)
+
+
+def test_our_ess_is_close_to_the_autoregressive_estimate_that_the_paper_uses():
+    """coda, which BASiCS needs, has the same estimator as LaplacesDemon. The true ESS here is at the rule: 53."""
+    chains = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(1100, 200)), axis=0)[100:]
+    ratio = bulk_ess_and_rhat(chains[None])[0] / bridge.call("function(x) unname(coda::effectiveSize(x))", x=chains)
+    print(np.quantile(ratio, [0.05, 0.5, 0.95]))
+    assert np.median(ratio) == pytest.approx(1, abs=0.1)

@@ -58,8 +58,9 @@ def test_the_size_of_a_fault_is_estimated(shift, width):
     assert ranks.shift_and_width == pytest.approx((shift, width), abs=0.025)  # over 4 standard errors
 
 
-def test_a_large_shift_is_not_called_narrowness():
-    assert normal_ranks(np.random.default_rng(5), 100, shift=-2).reading(1e-3) == "too low"
+@pytest.mark.parametrize("shift", [-2, -20])
+def test_a_large_shift_is_not_called_narrowness(shift):
+    assert normal_ranks(np.random.default_rng(5), 100, shift=shift).reading(1e-3) == "too low"
 
 
 def test_gamma_follows_its_definition():

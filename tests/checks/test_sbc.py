@@ -54,6 +54,14 @@ def test_only_the_log_likelihood_shows_that_data_were_ignored(fault):
     assert calibrate(FAULTS[fault]).miscalibrated == ["log_likelihood"]
 
 
+def test_a_few_short_fits_withhold_a_pass_but_do_not_hide_a_fault():
+    def sometimes_slow(model, counts, settings, **fault):
+        return exact(model, counts, settings, memory=0.95 * (settings.seed % 5 == 0), **fault)
+
+    assert calibrate(partial(sometimes_slow, cells=0.0), most_growth=1).verdict == "fail"
+    assert calibrate(sometimes_slow, most_growth=1).verdict != "pass"
+
+
 def test_one_wrong_gene_among_many_is_named():
     result = calibrate(partial(exact, shift=2.0 * (np.arange(600) == 4)), like=design(600, 4), draws=100)
     assert result.parameters.query("miscalibrated").index.tolist() == [("mu", "gene_5")]
@@ -167,7 +175,8 @@ def test_power_over_independent_runs(fault):
 
 
 @pytest.mark.long
-def test_power_against_faults_planted_in_gibbs():
+@pytest.mark.parametrize("faults", [("narrow", "shifted"), ("prior", "half")], ids=["distorted", "ignoring"])
+def test_power_against_faults_planted_in_gibbs(faults):
     """200 simulations for each fault, resampled. Without spike-ins, half the cells can be ignored exactly."""
     fits = {}
 
@@ -201,8 +210,8 @@ def test_power_against_faults_planted_in_gibbs():
         "half": half,
     }
     rng = np.random.default_rng(0)
-    for name, engine in engines.items():
-        result = pyvalid.sbc(sims=200, engine=engine, preset="paper", spikes=0, regression=False, **QUIET)
+    for name in faults:
+        result = pyvalid.sbc(sims=200, engine=engines[name], preset="paper", spikes=0, regression=False, **QUIET)
         records = list(result.runs.records.values())
         resampled = [dict(enumerate(records[i] for i in rng.integers(len(records), size=200))) for _ in range(50)]
         caught = sum(replace(result, runs=Replicates(each, {})).verdict == "fail" for each in resampled)
