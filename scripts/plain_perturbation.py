@@ -48,7 +48,9 @@ def main() -> None:
             jax.random.key(1), 2000, *args, progress_bar=False
         )
         jax.block_until_ready(guide.sample_posterior(jax.random.key(2), fitted.params, sample_shape=(2000,)))
-        print(f"Plain NumPyro has fitted {response}.", file=sys.stderr, flush=True)
+        print(
+            f"Plain NumPyro has fitted {response}, to an ESS of {least_ess[response]:.0f}.", file=sys.stderr, flush=True
+        )
     print(json.dumps(least_ess))
 
 

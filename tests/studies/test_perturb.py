@@ -28,7 +28,7 @@ def run(tmp_path, monkeypatch):
 def test_the_command_finds_the_true_models_and_its_fits_serve_the_checks(run, tmp_path):
     assert run("perturb doses.h5ad --dose dose --engine vi --out found").exit_code == 0
     genes, truth = pd.read_csv("found/genes.csv", index_col="gene").loc[SIMULATION.truth.index], SIMULATION.truth
-    assert (genes["best_model"] == truth["model"]).sum() >= 24  # at 93% a gene, fewer would be a 0.3% event
+    assert (genes["best_model"] == truth["model"]).sum() >= 26  # at 98% a gene, false alarms: under 0.1%
     responding = genes["beta"].notna() & truth["beta"].notna()
     assert (np.sign(genes["beta"]) == np.sign(truth["beta"]))[responding].all()
     assert sum(json.loads((tmp_path / "found" / "summary.json").read_text())["best_model"].values()) == 30
