@@ -41,7 +41,7 @@ def theta_finding(found: Experiments) -> tuple[bool, str]:
         f"With {engines} its mean rank is {ranks[0]} on whole data sets, and {ranks[1]} once empty cells are gone."
     )
     explained = all(_departs(each) and each.ranks["theta"].mean > 0.5 for each in dropped)
-    if explained and not any(map(_departs, whole)):
+    if explained and all("theta" in each.with_verdict("pass") for each in whole):
         return True, f"theta fails calibration as in the paper, but only after the paper's preprocessing. {figures}"
     return False, f"These runs do not single out the preprocessing as the cause of theta's failure. {figures}"
 

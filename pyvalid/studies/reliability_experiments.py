@@ -9,7 +9,7 @@ import numpy as np
 from pyvalid.checks.ppc import PredictiveCheck, ppc
 from pyvalid.checks.recovery import Recovery, recovery
 from pyvalid.checks.repeats import Fitter
-from pyvalid.checks.sbc import Calibration, sbc
+from pyvalid.checks.sbc import LEAST_SIMS, Calibration, sbc
 from pyvalid.checks.sensitivity import Sensitivity, sensitivity
 from pyvalid.errors import InputError
 from pyvalid.progress import say
@@ -36,7 +36,7 @@ class Size:
     sims: int
 
 
-FULL, QUICK = Size(20, 100, 200, 100), Size(3, 3, 3, 30)
+FULL, QUICK = Size(20, 100, 200, 100), Size(3, 3, 3, LEAST_SIMS)
 
 
 @dataclass(frozen=True, eq=False)
