@@ -20,7 +20,13 @@ _SCRATCH = ".pyvalid-"
 
 def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
     """Refuse an output path that cannot or must not be written. Call it before the work that fills it."""
-    target = Path(path)
+    target = Path(path).expanduser()
+    with _explained(target):
+        _check(target, force, folder)
+    return target
+
+
+def _check(target: Path, force: bool, folder: bool) -> None:
     if target.exists():
         if target.is_dir() != folder:
             found, wanted = ("file", "folder") if folder else ("folder", "file")
@@ -30,7 +36,14 @@ def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
     home = _nearest_existing(target if folder else target.parent)
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {target}: {home} is not a folder that you may write to.")
-    return target
+
+
+@contextmanager
+def _explained(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
 @contextmanager
@@ -40,16 +53,16 @@ def writing(path: PathLike, *, force: bool, folder: bool = False) -> Iterator[Pa
     In a folder that already exists only the draft's own files are replaced, so ``--out . --force`` deletes nothing.
     """
     target = check_target(path, force=force, folder=folder)
-    try:
-        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=_nearest_existing(target, folder)) as scratch:
-            draft = Path(scratch) / f"draft{''.join(target.suffixes)}"
-            if folder:
-                draft.mkdir()
-            yield draft
-            check_target(target, force=force, folder=folder)
-            _move(draft, target)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+    with (
+        _explained(target),
+        tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=_nearest_existing(target, folder)) as home,
+    ):
+        draft = Path(home) / f"draft{''.join(target.suffixes)}"
+        if folder:
+            draft.mkdir()
+        yield draft
+        check_target(target, force=force, folder=folder)
+        _move(draft, target)
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:

@@ -67,3 +67,16 @@ def test_text_does_not_become_a_formula_and_numbers_stay_numbers(tmp_path):
         "mu,'=1+1,-1.5,'-cmd",
         "mu,NA,2,fine",
     ]
+
+
+def test_a_path_that_cannot_even_be_looked_at_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Cannot write .* too long"):
+        check_target(tmp_path / ("x" * 300), force=False)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    with writing("~/x", force=False) as draft:
+        draft.write_text("1")
+    assert listing(tmp_path) == {"home/x": "1"}

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import psutil
 from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.data.assay import amount, as_text
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike, writing
+from pyvalid.hdf5_output import write_hdf5
+from pyvalid.memory import require_memory
 from pyvalid.report.page import Result
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Analysis(Result):
 
 def check_annotatable(path: PathLike) -> Path:
     """Refuse a file that results cannot be added to. Call it before the work."""
+    path = Path(path).expanduser()
     with _opened(path) as file:
         if any(axis not in file or file[axis].attrs.get("encoding-version") != "0.2.0" for axis in _AXES):
             raise InputError(
@@ -76,19 +78,16 @@ def check_annotatable(path: PathLike) -> Path:
 
 def check_dense(cells: int, genes: int) -> None:
     """Refuse a matrix of denoised rates that would not fit in memory."""
-    needed, memory = 8 * cells * genes, psutil.virtual_memory().total
-    if needed > memory / 2:
-        raise InputError(
-            f"Rates for {genes:,} genes by {cells:,} cells need {needed / 1e9:,.1f} GB, over half of this machine's "
-            f"{memory / 1e9:.0f} GB. Give --no-rates: the denoised counts stay sparse."
-        )
+    work = f"Rates for {genes:,} genes by {cells:,} cells"
+    # They are copied once on their way to a file.
+    require_memory(2 * 8 * cells * genes, work, "Give --no-rates: the denoised counts stay sparse.")
 
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator["h5py.File"]:
     from pyvalid.data.formats.hdf5 import open_hdf5
 
-    if not Path(path).is_file():
+    if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises in a closed folder
         raise InputError(f"There is no file {path}. Results are added to an .h5ad file that you already have.")
     with open_hdf5(Path(path), "an AnnData file") as file:
         yield file
@@ -120,9 +119,9 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
         held: dict[str, Any] = {axis: read_elem(file[axis]) for axis in _AXES}
         held |= {place: list(file.get(place, ())) for place in ("layers", "uns")}
     additions, message = _plan(annotation, held, key, force)
-    with writing(target, force=True) as draft:
-        shutil.copy2(target, draft)
-        with h5py.File(draft, "r+") as file:
+
+    def add(stream: Any) -> None:
+        with h5py.File(stream, "r+") as file:
             for place, entries in additions.items():
                 if place not in file:
                     write_elem(file, place, {})
@@ -131,6 +130,10 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
                 if place in _AXES and entries:
                     order = dict.fromkeys([*held[place].columns, *entries])
                     file[place].attrs["column-order"] = np.array(list(order), dtype=h5py.string_dtype())
+
+    with writing(target, force=True) as draft:
+        shutil.copy2(target, draft)
+        write_hdf5(draft, add)
     return message
 
 

@@ -16,6 +16,7 @@ from pyvalid.analysis.calls import convergence_warnings
 from pyvalid.analysis.draws import cell_scale, load_basics, median, medians, rows
 from pyvalid.errors import InputError
 from pyvalid.files import PathLike, write_csv
+from pyvalid.hdf5_output import write_anndata
 from pyvalid.posterior.fit import Fit
 from pyvalid.progress import progress_bar
 from pyvalid.report import gene_figures
@@ -75,7 +76,7 @@ class Denoised(Analysis):
 
     def write(self, folder: Path) -> None:
         super().write(folder)
-        self.to_anndata().write_h5ad(folder / "denoised.h5ad")
+        write_anndata(self.to_anndata(), folder / "denoised.h5ad")
         if self._small:
             spikes = self.spike_counts if self.fit.counts.has_spikes else None
             for name, table in {"counts": self.counts, "rates": self.rates, "spike-ins": spikes}.items():

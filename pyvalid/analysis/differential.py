@@ -94,7 +94,10 @@ class Differential(Analysis):
 
     def page(self) -> Page:
         fits, efdr, tests = self.comparison.fits, self.comparison.rule.efdr, self.tests
-        counts = [f"{tests.loc[test, 'called']:,} in {QUANTITIES[test].title}" for test in self.outcomes]
+        counts = [
+            f"{tests.loc[test, 'called']:,} of {tests.loc[test, 'tested']:,} tested in {QUANTITIES[test].title}"
+            for test in self.outcomes
+        ]
         untested = {test: self[test]["reason"].value_counts().drop("", errors="ignore") for test in self.outcomes}
         overview: list[str | Picture | Table] = [
             Table("tests", "The calls, and their expected false discovery (efdr) and negative (efnr) rates.", tests)

@@ -22,7 +22,7 @@ def command(counts: Path, out: Path, force: bool, strict: bool, **options: Any) 
 
     A long fit keeps its work in FIT.nc.checkpoint. If it is interrupted, the same command resumes it.
     """
-    check_target(out, force=force)
+    out = check_target(out, force=force)
     fit = pyvalid.fit(counts, checkpoint=f"{out}.checkpoint", **given(options))
     click.echo(f"{fit}\nSaved: {fit.save(out, force=force)}")
     if strict and not fit.converged:

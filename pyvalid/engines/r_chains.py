@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import psutil
 
 import bridge
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import EngineError, InputError
+from pyvalid.memory import require_memory
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit, Run, library_versions
@@ -197,8 +197,5 @@ def _check_memory(counts: Counts, length: Length, settings: Settings) -> None:
     # R holds about eight dense copies of the counts, and three of a chain on its way out.
     chain = 3 * (genes + cells) * length.draws
     needed = 8 * (min(length.chains, settings.workers) * (8 * genes * cells + 3 * chain) + length.chains * chain)
-    if needed > (memory := psutil.virtual_memory().total):
-        raise InputError(
-            f"BASiCS would need about {needed / 1e9:,.0f} GB for {counts} and {length.draws:,} draws a chain, but "
-            f"this machine has {memory / 1e9:,.0f} GB. Use fewer genes, --draws or --jobs, or --engine gibbs."
-        )
+    work = f"BASiCS, with {counts} and {length.draws:,} draws a chain,"
+    require_memory(needed, work, "Use fewer genes, --draws or --jobs, or --engine gibbs.")

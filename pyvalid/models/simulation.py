@@ -13,6 +13,7 @@ from scipy import sparse
 from pyvalid.data.counts import Counts
 from pyvalid.errors import InputError
 from pyvalid.files import PathLike, writing
+from pyvalid.hdf5_output import write_anndata
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model, Values
 
@@ -89,7 +90,7 @@ def write_h5ad(data: "AnnData", path: PathLike, *, force: bool) -> Path:
     if Path(path).suffix != ".h5ad":
         raise InputError(f"A simulation is saved as an .h5ad file, so {path} needs that ending.")
     with writing(path, force=force) as draft:
-        data.write_h5ad(draft)
+        write_anndata(data, draft)
     return Path(path)
 
 

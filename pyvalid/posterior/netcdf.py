@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -14,6 +15,7 @@ from scipy import sparse
 from pyvalid.data.counts import Counts
 from pyvalid.errors import InputError
 from pyvalid.files import PathLike, writing
+from pyvalid.hdf5_output import write_hdf5
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model
 from pyvalid.models.perturbation.model import Perturbation
@@ -21,6 +23,8 @@ from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
 
 FORMAT_VERSION = 1
+# Values under one checksum.
+_CHUNK = 2**17
 
 _FAMILIES: dict[str, Callable[[Mapping[str, Any]], Model]] = {
     "basics": Basics.from_description,
@@ -50,23 +54,43 @@ def write_fit(fit: Fit, path: PathLike, *, force: bool) -> Path:
         "diagnostics": xr.Dataset(diagnostics, coords={"diagnostic": ["ess_bulk", "rhat"], **labels}),
         "counts": _counts_group(fit.counts),
     }
+    tree = xr.DataTree.from_dict(groups)
+    encoding = {f"/{name}": _checksums(group) for name, group in groups.items() if name != "/"}
     with writing(path, force=force) as draft:
-        xr.DataTree.from_dict(groups).to_netcdf(draft, engine="h5netcdf")
-    return Path(path)
+        write_hdf5(draft, lambda file: tree.to_netcdf(file, engine="h5netcdf", encoding=encoding))
+    return Path(path).expanduser()
+
+
+def _checksums(group: xr.Dataset) -> dict[Any, dict[str, Any]]:
+    """Without them, a copy with a hole in it would open with wrong draws under its stored diagnostics."""
+    encoding = {}
+    for name, array in group.data_vars.items():
+        if array.size and array.ndim and array.dtype.kind in "fiu":
+            room, chunks = _CHUNK, list[int]()
+            for size in reversed(array.shape):
+                pieces = -(-size // max(room, 1))
+                chunks.insert(0, -(-size // pieces))
+                room //= size
+            encoding[name] = {"fletcher32": True, "chunksizes": tuple(chunks)}
+    return encoding
 
 
 def read_fit(path: PathLike) -> Fit:
-    if not Path(path).is_file():
-        raise InputError(f"There is no file {path}.")
+    path = Path(path).expanduser()
     try:
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        with h5py.File(path) as file:  # h5netcdf prints a traceback of its own if the root is damaged
+            version = int(np.ravel(file.attrs["pyvalid_format"])[0])
+        if version > FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}, from a newer pyvalid. Upgrade pyvalid to open it.")
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access", mask_and_scale=False) as tree:
-            version = int(tree.attrs["pyvalid_format"])
-            if version > FORMAT_VERSION:
-                raise InputError(f"{path} has format {version}, from a newer pyvalid. Upgrade pyvalid to open it.")
             return _fit(tree.load())
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError) as error:
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: permission denied.") from error
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is not a fit that pyvalid wrote, or it is damaged ({error}).") from error
 
 

@@ -44,6 +44,8 @@ def rate_limits(false: NDArray, calls: NDArray, alpha: float) -> tuple[float, fl
 def judge_split(calls: float, tested: float, alpha: float) -> Verdict:
     """From the average over splits. They share their cells, so together they count as only one."""
     allowed = max(1.0, SPLIT_ALLOWANCE * tested)
+    if tested <= allowed:  # even calling every gene would pass
+        return "inconclusive"
     if calls <= allowed:
         return "pass"
     return "fail" if special.gammainc(calls, allowed) < alpha else "inconclusive"  # a Poisson's upper tail

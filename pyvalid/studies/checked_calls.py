@@ -34,6 +34,7 @@ SHORT_RUN = {"chains": 2, "draws": 400}
 _NOT_TEST_OPTIONS = ("first", "second", "labels", "genes")
 _FEWEST_TO_SPLIT = 4
 _SPLIT_CALLS = "calls between random halves of the real cells"
+_SPLIT_UNTESTED = "too few genes tested in halves of the real cells"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +62,7 @@ class CheckedCalls(BlockCheck):
         for test, row in halves.iterrows():
             verdict = judge_split(row["calls"], row["tested"], alpha)
             if worst([verdict, table.loc[test, "verdict"]]) != table.loc[test, "verdict"]:
-                table.loc[test, ["verdict", "reading"]] = verdict, _SPLIT_CALLS
+                table.loc[test, ["verdict", "reading"]] = verdict, _SPLIT_CALLS if row["calls"] else _SPLIT_UNTESTED
         return table.join(halves.add_prefix("split_"))
 
     @property
@@ -102,6 +103,7 @@ class CheckedCalls(BlockCheck):
         remedies = {
             _SPLIT_CALLS: "The real counts vary in ways that the model lacks, so expect about that many false calls on "
             "top of the EFDR. Remove doublets and stray cell types; `pyvalid ppc` shows which cells misfit.",
+            _SPLIT_UNTESTED: "Give more --draws, or --splits 0 if the cells are too few to split.",
             "too few calls to tell": "More --sims give a sharper answer, and --cells shows what more cells would find.",
             "too few effective draws": "Give more --draws.",
             "too many failed fits": "See the table of failed fits.",

@@ -70,3 +70,13 @@ def test_format_1_still_opens():
     assert fit.draws["beta"].shape == (2, 10, 12)
     np.testing.assert_allclose(fit.draws["phi"].sum("cell"), 4)
     assert list(pyvalid.summary(fit)["mu"].index) == [f"gene_{number}" for number in range(1, 6)]
+
+
+def test_a_copy_with_a_hole_in_it_is_refused(fit, tmp_path):
+    path = fit.save(tmp_path / "fit.nc")
+    whole = path.read_bytes()
+    at = whole.index(fit.draws["mu"].values.tobytes()[:64])
+    for start, size in [(at + 64, 64), (3000, len(whole) - 3000)]:
+        path.write_bytes(whole[:start] + bytes(size) + whole[start + size :])
+        with pytest.raises(InputError, match="it is damaged"):
+            pyvalid.load_fit(path)

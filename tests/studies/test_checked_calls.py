@@ -10,7 +10,7 @@ import pyvalid
 from pyvalid import Fit, InputError
 from pyvalid.cli import main
 from pyvalid.engines import gibbs
-from pyvalid.studies.call_scores import MARGIN, rate_limits
+from pyvalid.studies.call_scores import MARGIN, judge_split, rate_limits
 from tests.fits import made_up_fit
 
 QUICK = {"jobs": 1, "progress": False, "false_alarm": 0.001, "sims": 6, "splits": 1, "changed": 0.2}
@@ -139,3 +139,7 @@ def test_the_limits_seldom_exclude_the_true_rate(spread):
 def test_bad_options_are_refused_before_any_fit(fit, options, message):
     with pytest.raises(InputError, match=message):
         pyvalid.check_calls(fit, engine=lambda *_: pytest.fail("a fit was started"), **options)
+
+
+def test_a_split_that_tested_nothing_does_not_pass():
+    assert [judge_split(0, tested, 0.01) for tested in (0, 1, 100)] == ["inconclusive", "inconclusive", "pass"]

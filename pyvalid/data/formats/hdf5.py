@@ -18,7 +18,7 @@ def open_hdf5(path: Path, what: str) -> Iterator[h5py.File]:
             yield file
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, TypeError) as error:
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot read {path} as {what}. It may be cut short, or another kind of file ({error})."
         ) from error
