@@ -4,8 +4,10 @@ After one failed write the HDF5 library cannot close its file, and it crashes th
 """
 
 import io
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +18,8 @@ if TYPE_CHECKING:
 def write_hdf5(path: Path, write: Callable[[Any], object]) -> None:
     """Call ``write`` with ``path`` open for reading and writing. Raise the disk's first error once it has returned."""
     path.touch()
-    # Ctrl-C goes to the main thread, so it cannot make a write fail either.
-    with _Unfailing(path, "r+") as file, ThreadPoolExecutor(1) as pool:
-        pool.submit(write, file).result()
+    with _interrupt_deferred(), _Unfailing(path, "r+") as file:
+        write(file)
     if file.failure is not None:
         raise file.failure
 
@@ -34,6 +35,22 @@ def write_anndata(data: "AnnData", path: Path) -> None:
 
     data.strings_to_categoricals()
     write_hdf5(path, write)
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """Ctrl-C would make a write fail too."""
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    caught: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 class _Unfailing(io.FileIO):

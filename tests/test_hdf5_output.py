@@ -1,11 +1,13 @@
+import signal
 import subprocess
 import sys
 
 import anndata
 import numpy as np
+import pytest
 
 import pyvalid
-from pyvalid.hdf5_output import write_anndata
+from pyvalid.hdf5_output import write_anndata, write_hdf5
 from tests.fits import made_up_fit
 
 # In a process of its own, because the fault was a crash as Python exits.
@@ -42,3 +44,17 @@ def test_anndata_reads_what_was_written(tmp_path):
     write_anndata(anndata.AnnData(np.eye(2), obs={"batch": ["a", "a"]}, uns={"n": 1}), tmp_path / "data.h5ad")
     back = anndata.read_h5ad(tmp_path / "data.h5ad")
     assert (back.X.tolist(), back.obs["batch"].dtype, back.uns) == ([[1, 0], [0, 1]], "category", {"n": 1})
+
+
+def test_ctrl_c_waits_for_the_write_to_end(tmp_path):
+    def write(file):
+        signal.raise_signal(signal.SIGINT)
+        file.write(b"whole")
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            write_hdf5(tmp_path / "x", write)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (tmp_path / "x").read_bytes() == b"whole"

@@ -76,7 +76,7 @@ def check_names(names: pd.Index, kind: str, place: str) -> None:
         repeated = names[names.duplicated()].unique()
         raise InputError(
             f"Duplicate {kind} names in {place}: {some(repeated)}. Give each {kind} a name of its own."
-            + (" These look like counts: is the column of names missing?" if repeated.str.isdigit().all() else "")
+            + (" These look like counts: are the names missing?" if repeated.str.isdigit().all() else "")
         )
 
 

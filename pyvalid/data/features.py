@@ -16,6 +16,8 @@ _READ_TALLIES = [
     *["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"],
     *["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"],
 ]
+# A second header row, which describes the cells.
+_CELL_LABELS = r"(?i)batch|condition|group|plate|cluster|replicate"
 _TOTALS = r"(?i)(grand )?(totals?|sum):?"
 
 
@@ -77,7 +79,7 @@ def _stored_molecules(table: pd.DataFrame) -> pd.Series:
 
 
 def _not_genes(table: pd.DataFrame) -> NDArray[np.bool_]:
-    other = table.index.isin(_READ_TALLIES) | is_total(table.index)
+    other = table.index.isin(_READ_TALLIES) | is_total(table.index) | table.index.str.fullmatch(_CELL_LABELS)
     if "feature_types" in table and "Gene Expression" in (types := as_text(table["feature_types"])):
         other |= ~types.isin(["Gene Expression", ""])
     return other

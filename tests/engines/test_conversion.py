@@ -159,3 +159,20 @@ def test_bad_requests_exit_with_status_2(arguments, message):
     result = CliRunner().invoke(main, ["convert", *map(str, arguments)])
     assert result.exit_code == 2
     assert message in result.output
+
+
+@pytest.mark.basics
+def test_a_chain_that_r_cut_short_does_not_replace_the_earlier_one(tmp_path, monkeypatch):
+    """saveRDS() says nothing if the disk fills during its last block."""
+    call, out = bridge.call, tmp_path / "chain.rds"
+
+    def on_a_full_disk(function, **arguments):
+        call(function, **arguments)
+        draft = Path(arguments["path"])
+        draft.write_bytes(draft.read_bytes()[:-100])
+
+    out.write_text("earlier")
+    monkeypatch.setattr(bridge, "call", on_a_full_disk)
+    with pytest.raises(InputError, match="disk may be full"):
+        pyvalid.convert(RECORDED / "regression.nc", out, force=True)
+    assert out.read_text() == "earlier"

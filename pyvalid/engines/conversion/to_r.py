@@ -1,8 +1,12 @@
 """A Fit as a ``BASiCS_Chain``."""
 
+import gzip
+import io
 import json
+import zlib
 from dataclasses import asdict, replace
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 
@@ -45,7 +49,18 @@ def write_chain(fit: Fit, path: PathLike, *, draws: int, force: bool) -> Fit:
             locations=model.priors.locations if model.regression else None,
             description=json.dumps(description),
         )
+        if not _is_whole(draft):
+            raise InputError(f"Cannot write {path}: R could not write all of it. The disk may be full.")
     return fit
+
+
+def _is_whole(path: Path) -> bool:
+    """Reading a gzip file to its end checks its length and its checksum."""
+    try:
+        with gzip.open(path) as file:
+            return file.seek(0, io.SEEK_END) > 0
+    except (OSError, EOFError, zlib.error):
+        return False
 
 
 def _thinned(fit: Fit, most: int) -> Fit:

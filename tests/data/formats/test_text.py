@@ -107,3 +107,10 @@ def test_names_stay_text(tmp_path_factory, genes, cells, separator):
     pd.DataFrame(1, index=genes, columns=cells).to_csv(path, sep=separator, index_label="gene")
     counts = read_counts(path)
     assert (list(counts.genes), list(counts.cells)) == (genes, cells)
+
+
+def test_a_row_of_batch_numbers_is_not_a_gene(tmp_path):
+    (tmp_path / "counts.csv").write_text("gene,a,b\nBatch,1,2\nActb,5,7\n")
+    said = []
+    assert list(read_counts(tmp_path / "counts.csv", tell=said.append).genes) == ["Actb"]
+    assert "'Batch'" in said[0]
