@@ -10,46 +10,43 @@ import pandas as pd
 
 from pyvalid.checks import departures
 from pyvalid.checks.agreement import MARGIN_FACTORS, STATISTICS, Differences
+from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.posterior.summaries import slices, unconstrained
 from pyvalid.report import agreement_figures
-from pyvalid.report.page import Page, Picture, Result, Section, Table, Verdict, worst
+from pyvalid.report.page import Page, Picture, Section, Table, Verdict
 
 MARGIN = 0.15
-FALSE_ALARM = 0.01
 # One parameter has twice the margin, as does a block too small to average over.
 SMALL_BLOCK = 20
 # A pass is an equivalence test at the customary level: the one-sided 95% bound lies within the margin.
 FALSE_PASS = 0.05
-# Below this ESS a Monte Carlo error cannot be estimated. A block is judged if this share of it is above that.
+# Below this ESS a Monte Carlo error cannot be estimated. A block can fail if this share of it is above that,
+# and pass only if all of it is.
 USABLE_ESS = 50
 USABLE_SHARE = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Crosscheck(Result):
+class Crosscheck(BlockCheck):
     fits: tuple[Fit, Fit]
-    blocks: pd.DataFrame
-    """One row for each block: its verdict, the reason, and its distances in posterior sds."""
+    _blocks: pd.DataFrame
     parameters: Mapping[str, pd.DataFrame]
     """For each block, one row for each parameter."""
     margin: float
     false_alarm: float
 
     @property
-    def verdict(self) -> Verdict:
-        return worst(self.blocks["verdict"])
+    def blocks(self) -> pd.DataFrame:
+        """One row for each block: its verdict, the reason, and its distances in posterior sds."""
+        return self._blocks
 
     @property
     def names(self) -> tuple[str, str]:
         return _names(*self.fits)
-
-    def with_verdict(self, verdict: Verdict) -> list[str]:
-        """The blocks that have this verdict."""
-        return list(self.blocks.index[self.blocks["verdict"] == verdict])
 
     @property
     def headline(self) -> str:
@@ -102,28 +99,19 @@ class Crosscheck(Result):
             self.verdict,
         )
 
-    def page(self) -> Page:
+    @property
+    def advice(self) -> str:
         advice = {
             "pass": "Either fit can be used.",
             "fail": "At least one fit is not this model's posterior. A third engine, such as nuts, can tell which.",
             "inconclusive": "This is not a disagreement. Run the fit with the lower ESS for longer, and compare again.",
         }
+        return " ".join([advice[self.verdict], *self.known_causes])
+
+    def page(self) -> Page:
         first, second = (fit.facts() for fit in self.fits)
-        return Page(
-            title="Cross-check of two posteriors",
-            verdict=self.verdict,
-            headline=self.headline,
-            advice=" ".join([advice[self.verdict], *self.known_causes]),
-            facts=first + second[1:],
-            sections=[self.section()],
-            summary={
-                "fits": self.names,
-                "known_causes": self.known_causes,
-                "margin": self.margin,
-                "false_alarm_rate": self.false_alarm,
-                "parameters": self.blocks.to_dict("index"),
-            },
-        )
+        summary = {"fits": self.names, "known_causes": self.known_causes, "margin": self.margin}
+        return self.as_page("Cross-check of two posteriors", first + second[1:], **summary)
 
 
 def crosscheck(
@@ -134,11 +122,14 @@ def crosscheck(
     A block fails if it, or any one parameter, is beyond its margin (in posterior sds) at ``false_alarm`` over all the
     tests. It passes if it is shown to be within the margin. Otherwise it is inconclusive.
     """
-    if not (margin > 0 and 0 < false_alarm < 1):
-        raise InputError("The margin must be above 0, and the false-alarm rate between 0 and 1.")
+    check_false_alarm(false_alarm)
+    if not 0 < margin < np.inf:
+        raise InputError(f"The margin must be a number above 0, not {margin}.")
     fits = load_fit(first), load_fit(second)
     require_same_posterior(*fits)
     names = list(fits[0].model.parameters)
+    if all(np.array_equal(*(fit.flat(name)[0, :4] for fit in fits)) for name in names):
+        raise InputError("The two fits share their draws, so they could not disagree. Give one of them another --seed.")
     # Half of the false alarms are spent on blocks, and half on single parameters.
     block_level = false_alarm / 2 / len(STATISTICS) / len(names)
     single_level = false_alarm / 2 / len(STATISTICS) / sum(fits[0].flat(name).shape[2] for name in names)
@@ -240,6 +231,9 @@ def _judge(
         faults.append(f"{len(differing):,} of {len(table):,} differ beyond doubt ({some(differing)})")
     if faults:
         return row | {"verdict": "fail", "reason": f"{'; '.join(faults)}."}
+    if not compared.all():
+        left_out = f"{(~compared).sum():,} of {len(table):,} ({some(table.index[~compared])})"
+        return row | {"reason": f"{left_out} have no draws to compare or an ESS below {USABLE_ESS}. No other differs."}
     if (distance.high < margins).all():
         return row | {"verdict": "pass", "reason": "within the margin."}
     widest = int((distance.high / margins).argmax())

@@ -1,5 +1,9 @@
 """The command line: parsing and printing only. Commands import the heavy libraries when they run."""
 
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -32,6 +36,14 @@ COMMANDS = [
 ]
 
 
+def _exit_on_lost_interrupt(otherwise: Callable[[Any], object], unraisable: Any) -> None:
+    """Python drops a Ctrl-C that lands in a callback of the garbage collector or of an import, and runs on."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        click.echo("\nInterrupted.", err=True)
+        os._exit(130)
+    otherwise(unraisable)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
@@ -40,6 +52,8 @@ class _Commands(click.Group):
         return import_module(f"pyvalid.cli.{cmd_name.replace('-', '_')}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.call_on_close(partial(setattr, sys, "unraisablehook", sys.unraisablehook))
+        sys.unraisablehook = partial(_exit_on_lost_interrupt, sys.unraisablehook)
         try:
             return super().invoke(ctx)
         except (InputError, EngineError) as error:

@@ -70,6 +70,11 @@ class Answer:
     verdict: Verdict | None
     text: str
 
+    @property
+    def word(self) -> str:
+        """The verdict as an answer, so that a "no" to a side question does not read as the page's failure."""
+        return {"pass": "yes", "fail": "no", "inconclusive": "unclear", None: "not run"}[self.verdict]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
@@ -110,7 +115,7 @@ class Page:
         return environment.get_template(template).render(page=self, images=encoded, version=__version__)
 
     def __str__(self) -> str:
-        answers = [f"  {answer.question} [{answer.verdict or 'not run'}] {answer.text}" for answer in self.answers]
+        answers = [f"  {answer.question} [{answer.word}] {answer.text}" for answer in self.answers]
         opening = f"{self.verdict.upper()}: {self.headline}" if self.verdict else self.headline
         return "\n".join(filter(None, [opening, *answers, self.advice]))
 

@@ -63,7 +63,7 @@ class Part:
 @dataclass(frozen=True, eq=False)
 class Comparisons:
     nuts: Crosscheck
-    """Against a second sampler, on the user's model."""
+    """Against a second sampler, on the user's model: nuts, unless that is the first."""
     control: Crosscheck | None
     """Against R, on the one variant whose posterior BASiCS does sample: spike-ins and no regression."""
     stock: Crosscheck | None
@@ -80,8 +80,9 @@ def compare(
     """Compare ``ours``, a fit of a Part, with the other engines'."""
     model, counts = ours.model, ours.counts
     assert isinstance(model, Basics)
-    shared = Settings(seed=settings.seed, jobs=settings.jobs, progress=settings.progress)
-    nuts = crosscheck(ours, find_engine("nuts")(model, counts, replace(shared, min_ess=1.5 * settings.min_ess)))
+    shared = Settings(seed=settings.seed + 1, jobs=settings.jobs, progress=settings.progress)
+    second_engine = find_engine("gibbs" if ours.run.engine == "nuts" else "nuts")
+    nuts = crosscheck(ours, second_engine(model, counts, replace(shared, min_ess=1.5 * settings.min_ess)))
 
     control_model = replace(model, regression=False) if model.spikes and model.regression else None
     try:

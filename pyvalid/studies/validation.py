@@ -22,7 +22,8 @@ _QUESTIONS = {
     "vi": "Could the approximate engine vi be used instead?",
 }
 _ADVICE = {
-    "pass": "Use the fit, which is saved beside the report as fit.nc.",
+    "pass": 'Use the fit, which is saved beside the report as fit.nc. A "no" below does not mean that it was '
+    "computed wrongly: it says which results to read with care.",
     "fail": "This points to a fault in a sampler, not in your data. Please report it, with this folder.",
     "inconclusive": "Run again with more --draws or a higher --min-ess.",
 }
@@ -69,7 +70,7 @@ class Validation(Result):
         compared, (convergence, estimates) = self.comparisons, summary(self.fit).page().sections
         source = "a chain recorded from real BASiCS" if compared.recorded else "BASiCS"
         shown: dict[str, tuple[str, Crosscheck | None]] = {
-            "nuts": ("Against NUTS", compared.nuts),
+            "nuts": (f"Against {compared.nuts.names[1]}", compared.nuts),
             "basics": (f"Against {source}", compared.stock),
         }
         if compared.control is not compared.stock:

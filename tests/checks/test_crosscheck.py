@@ -59,6 +59,18 @@ def test_a_chain_without_a_usable_error_is_neither_pass_nor_fail(how, tmp_path):
     assert result.save(tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("value", [np.nan, 50.0])
+def test_one_missing_or_stuck_gene_withholds_the_pass(value):
+    result = crosscheck(FIRST, changed("mu", lambda z: np.where(np.arange(40) == 3, value, z)))
+    assert (result.verdict, result.with_verdict("inconclusive")) == ("inconclusive", ["mu"])
+    assert "1 of 40 ('gene_4')" in result.blocks.at["mu", "reason"]
+
+
+def test_a_fit_is_not_compared_with_itself():
+    with pytest.raises(InputError, match="share their draws"):
+        crosscheck(FIRST, FIRST)
+
+
 def test_short_runs_are_inconclusive():
     result = crosscheck(*(made_up_fit(SIMULATION, seed, draws=25, common=0.5) for seed in (3, 4)))
     assert result.blocks.at["mu", "verdict"] == result.verdict == "inconclusive"
