@@ -65,7 +65,7 @@ class Crosscheck(BlockCheck):
     def section(self, title: str = "Agreement") -> Section:
         """The comparison as one part of a page."""
         method = (
-            "A distance is the root-mean-square difference over a block, in posterior standard deviations, after taking "
+            "A distance is the root-mean-square difference over a block, in posterior sds, after taking "
             f"off Monte Carlo error. The margin is {self.margin:g} for means and sds, and twice that for tails, for "
             f"blocks of under {SMALL_BLOCK} and for single parameters. Fits within it fail at most "
             f"{self.false_alarm:.1%} of the time. Positive parameters are compared on the log scale."
@@ -128,7 +128,7 @@ def crosscheck(
     fits = load_fit(first), load_fit(second)
     require_same_posterior(*fits)
     names = list(fits[0].model.parameters)
-    if all(np.array_equal(*(fit.flat(name)[0, :4] for fit in fits)) for name in names):
+    if all(np.array_equal(fits[0].flat(name)[0, :4], fits[1].flat(name)[0, :4]) for name in names):
         raise InputError("The two fits share their draws, so they could not disagree. Give one of them another --seed.")
     # Half of the false alarms are spent on blocks, and half on single parameters.
     block_level = false_alarm / 2 / len(STATISTICS) / len(names)

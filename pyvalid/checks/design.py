@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.checks.repeats import counts_digest
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_as_paper
 from pyvalid.errors import InputError, some
@@ -92,7 +91,7 @@ class Design:
         return {
             "size": str(self.like),
             "model": self.model.describe(),
-            "design": counts_digest(self.like),
+            "design": self.like.digest(),
             "drop_empty_cells": self.drop_empty_cells,
         }
 

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from pyvalid.checks.design import Design
 from pyvalid.checks.ess_rule import least_ess
-from pyvalid.checks.estimates import BAND, ESTIMATES, compare_estimates, point_estimates
-from pyvalid.checks.exchange import LOG_LIKELIHOOD, exchange_test, players
-from pyvalid.checks.ranks import rank_block
+from pyvalid.checks.estimates import ESTIMATES, compare_estimates, point_estimates
 from pyvalid.checks.repeats import Fitter, failure_parts, too_many_broke
 from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
 from pyvalid.data.counts import Counts
@@ -21,7 +19,9 @@ from pyvalid.engines.settings import Engine
 from pyvalid.files import PathLike
 from pyvalid.models.model import Model
 from pyvalid.models.simulation import Simulation
+from pyvalid.posterior.exchange import LOG_LIKELIHOOD, exchange_test, players
 from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.ranks import rank_block
 from pyvalid.posterior.summaries import highest_density, slices, unconstrained
 from pyvalid.replicates.job import generator
 from pyvalid.replicates.runner import Replicates, check_count, replicate
@@ -233,8 +233,8 @@ class Recovery(BlockCheck):
             Picture(
                 "medians",
                 f"Posterior medians from {len(self.refits.records):,} runs on the first data set. Dashed lines are "
-                f"{BAND:.0%} from the truth. Distance from the diagonal is the data's limit, and a column's height the "
-                "sampler's noise.",
+                f"{recovery_figures.BAND:.0%} from the truth. Distance from the diagonal is the data's "
+                "limit, and a column's height the sampler's noise.",
                 lambda: recovery_figures.medians(truths, medians, positive),
             ),
             *map(self.best_estimates, self.shown),

@@ -1,6 +1,5 @@
 """What the checks that fit many times share: their options, their engine, and their account of failures."""
 
-import hashlib
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
@@ -48,16 +47,6 @@ class Fitter:
         settings = {name: np.asarray(value).tolist() for name, value in asdict(self.settings).items()}
         code = None if isinstance(self.engine, str) else code_digest(self.engine)
         return {"engine": self.name, "engine_code": code, **settings}
-
-
-def counts_digest(counts: Counts) -> str:
-    """Changes with anything that a model can see."""
-    matrix, table = counts.matrix, counts.cell_table.to_csv()
-    arrays = matrix.data, matrix.indices, matrix.indptr, counts.spike_counts, counts.batch_codes, counts.molecules
-    digest = hashlib.sha256(repr((list(counts.genes), table)).encode())
-    for array in arrays:
-        digest.update(np.asarray(array, dtype=float).tobytes())
-    return digest.hexdigest()[:16]
 
 
 def too_many_broke(runs: Replicates) -> bool:

@@ -12,8 +12,6 @@ import pandas as pd
 
 from pyvalid.checks.design import Design
 from pyvalid.checks.ess_rule import fit_to_rule, least_ess
-from pyvalid.checks.exchange import LOG_LIKELIHOOD, players
-from pyvalid.checks.ranks import PATTERNS, UNRANKED, Ranks, gamma_p_value, rank_block
 from pyvalid.checks.repeats import Fitter, failure_parts, too_many_broke
 from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
 from pyvalid.data.counts import Counts
@@ -21,7 +19,9 @@ from pyvalid.engines.settings import Engine
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike, write_csv
 from pyvalid.models.model import Model
+from pyvalid.posterior.exchange import LOG_LIKELIHOOD, players
 from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.ranks import PATTERNS, UNRANKED, Ranks, gamma_p_value, rank_block
 from pyvalid.replicates.runner import Replicates, check_count, replicate
 from pyvalid.report import sbc_figures
 from pyvalid.report.page import Page, Picture, Section, Table

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.alternatives import CONTAMINATION, Question, Vary, questions_about, sample_genes, usual_questions
-from pyvalid.checks.repeats import Fitter, counts_digest, failure_parts, too_many_broke
+from pyvalid.checks.repeats import Fitter, failure_parts, too_many_broke
 from pyvalid.checks.shifts import Pooled, judge_shifts, reduce_fit, shift_table
 from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
 from pyvalid.data.counts import Counts
@@ -293,7 +293,7 @@ def sensitivity(
     identity = {
         "check": "sensitivity",
         **fitter.identity(),
-        "counts": counts_digest(counts),
+        "counts": counts.digest(),
         "priors": [label for question in questions for label in question.models],
         "models": {str(position): each.describe() for position, each in enumerate(models.values())},
     }

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import block_table, slices, unconstrained
+from pyvalid.posterior.summaries import CURVE_LEVELS, block_table, slices, unconstrained
 from pyvalid.replicates.checkpoint import Record
 
-CURVE_LEVELS = special.ndtr(np.linspace(-2.3, 2.3, 17))
 # Below this ESS a Monte Carlo error cannot be estimated. A block is judged if this share of it is above that.
 _USABLE_ESS, _USABLE_SHARE = 50, 0.95
 _ONE_SIDED_95 = 1.645

@@ -81,5 +81,5 @@ def _traces(fit: Fit) -> "Figure":
         shown = np.arange(0, draws.shape[1], -(-draws.shape[1] // _MOST_TRACED))
         axis.plot(shown, draws[:, shown].T, linewidth=0.5, alpha=0.75)
         axis.set(xlabel="draw", ylabel=f"log {name}" if block.positive else name)
-        axis.set_title(literal(fit.labels(name)[slowest]), fontsize=10)
+        axis.set_title(literal(fit.title(name, slowest)), fontsize=10)
     return figure

@@ -1,5 +1,6 @@
 """The counts record that every model, engine and check receives."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,6 +104,14 @@ class Counts:
 
     def without_spikes(self) -> Self:
         return self.select(spikes=np.array([], dtype=int))
+
+    def digest(self) -> str:
+        """Changes with anything that a model can see."""
+        matrix = self.matrix
+        digest = hashlib.sha256(repr((list(self.genes), self.cell_table.to_csv())).encode())
+        for array in (matrix.data, matrix.indices, matrix.indptr, self.spike_counts, self.batch_codes, self.molecules):
+            digest.update(np.ascontiguousarray(array, dtype=float).data)
+        return digest.hexdigest()[:16]
 
     def difference(self, other: "Counts") -> str | None:
         """Name the first thing that a model would see differently in ``other``, or None if there is none."""

@@ -48,20 +48,8 @@ class Checkpoint:
         options = {
             name: value for name, value in asdict(settings).items() if name not in ("jobs", "progress", "checkpoint")
         }
-        digest = hashlib.sha256(
-            json.dumps([engine, model.describe(), options, library_versions()], default=str).encode()
-        )
-        matrix = counts.matrix
-        for part in (
-            matrix.data,
-            matrix.indices,
-            matrix.indptr,
-            counts.batch_codes,
-            counts.spike_counts,
-            counts.molecules,
-        ):
-            digest.update(np.ascontiguousarray(part).data)
-        self._folder = Path(settings.checkpoint) / digest.hexdigest()[:16]
+        identity = json.dumps([engine, model.describe(), counts.digest(), options, library_versions()], default=str)
+        self._folder = Path(settings.checkpoint) / hashlib.sha256(identity.encode()).hexdigest()[:16]
         say(f"Resuming from {settings.checkpoint}.", show=settings.progress and self._folder.is_dir())
 
     def stretch(self, name: str, chain: Resumable, run: Callable[[], Values]) -> tuple[Values, bool]:

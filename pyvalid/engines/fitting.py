@@ -1,7 +1,8 @@
 """``fit``: from what the user has to a posterior, by any engine."""
 
+import zlib
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 from typing import Any
 
@@ -44,6 +45,7 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     data_options = {name: value for name, value in options.items() if name not in _MODEL_OPTIONS + _RUN_OPTIONS}
     source = source.counts if isinstance(source, Simulation) else source
     counts = prepare_counts(source, tell=lambda message: say(message, show=settings.progress), **data_options)
+    settings = replace(settings, stream=(zlib.crc32(counts.matrix.sum(axis=0).tobytes()),))
     return model or Basics.from_options(spikes=counts.has_spikes, **model_options), counts, settings
 
 

@@ -29,6 +29,8 @@ class Settings:
     min_ess: float = MIN_ESS
     """The least bulk ESS that counts as converged. Without ``draws``, the JAX engines sample until they reach it."""
     seed: int = 0
+    stream: tuple[int, ...] = ()
+    """Tells apart runs that share a seed. ``fit`` sets it from the counts, so two groups' draws are independent."""
     jobs: int | None = None
     """How many chains run at once. The draws do not depend on it."""
     progress: bool = False
@@ -65,8 +67,9 @@ class Settings:
         return self
 
     def generators(self, count: int) -> list[np.random.Generator]:
-        """Independent random streams that depend on the seed alone."""
-        return [np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(self.seed).spawn(count)]
+        """Independent random streams that depend on the seed and the stream alone."""
+        children = np.random.SeedSequence(self.seed, spawn_key=self.stream).spawn(count)
+        return [np.random.Generator(np.random.SFC64(child)) for child in children]
 
 
 type Engine = Callable[[Model, Counts, Settings], Fit]

@@ -78,6 +78,11 @@ class Fit:
         axes = [self.draws[dim].values for dim in dims]
         return [", ".join(str(axis[i]) for axis, i in zip(axes, at, strict=True)) for at in np.ndindex(*map(len, axes))]
 
+    def title(self, name: str, position: int) -> str:
+        """One parameter's label, with what it is where that is not plain: "Sox2", but "batch 2"."""
+        dims, label = self.model.parameters[name].dims, self.labels(name)[position]
+        return label if dims in [(), ("gene",), ("cell",)] else f"{', '.join(dims)} {label}"
+
     def flat(self, name: str) -> NDArray[np.floating]:
         """A block's draws as (chain, draw, parameter), without a copy."""
         block = self.draws[name].values

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import special
 
 from pyvalid.errors import InputError
 from pyvalid.posterior.fit import Fit
 
+CURVE_LEVELS = special.ndtr(np.linspace(-2.3, 2.3, 17))
+"""The quantiles that stand for a whole posterior in a figure."""
 _SLICE = 2**18
 
 

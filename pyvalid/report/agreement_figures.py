@@ -50,6 +50,6 @@ def marginals(
             density = np.histogram(values, edges)[0] / max(len(values), 1) / np.diff(edges)
             axis.stairs(density, edges, color=colour, linewidth=1.5, label=literal(label))
         axis.set(xlabel=axis_name(fits[0], name), ylabel="density")
-        axis.set_title(literal(table.index[furthest]), fontsize=10)
+        axis.set_title(literal(fits[0].title(name, furthest)), fontsize=10)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     return figure

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.checks.estimates import BAND
 from pyvalid.report.style import BLUE, GREEN, INK, ORANGE, SKY, VERMILION, literal, marker_size, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+BAND = 0.2
+"""The relative error that Li et al. (2021) draw about the truth."""
 
 _MOST_INTERVALS = 120
 _MOST_POINTS = 30_000

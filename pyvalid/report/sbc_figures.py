@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.checks.ranks import Ranks, ecdf_difference, histograms, levels
+from pyvalid.posterior.ranks import Ranks, ecdf_difference, histograms, levels
 from pyvalid.report.style import BLUE, INK, SKY, literal, panels
 
 if TYPE_CHECKING:

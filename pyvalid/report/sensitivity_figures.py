@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.checks.shifts import CURVE_LEVELS
+from pyvalid.posterior.summaries import CURVE_LEVELS
 from pyvalid.report.style import INK, PALETTE, literal, marker_size, panels
 
 if TYPE_CHECKING:

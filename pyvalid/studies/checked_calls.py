@@ -16,7 +16,7 @@ from pyvalid.analysis.changes import QUANTITIES
 from pyvalid.analysis.differential import check_tests, differential
 from pyvalid.analysis.draws import load_basics
 from pyvalid.analysis.planted import CHANGED, FOLDS, Changes
-from pyvalid.checks.repeats import Fitter, counts_digest, failure_parts, too_many_broke
+from pyvalid.checks.repeats import Fitter, failure_parts, too_many_broke
 from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
 from pyvalid.engines.settings import Engine
 from pyvalid.errors import InputError, some
@@ -218,7 +218,7 @@ def check_calls(
         fit, genes, np.random.default_rng(seed), changes=changes, cells=cells, fitter=fitter, options=tests
     )
     identity = {
-        "counts": counts_digest(trials.counts),
+        "counts": trials.counts.digest(),
         "fit": hashlib.sha256(repr(fit.model.describe()).encode() + trials.draws[0]["mu"].tobytes()).hexdigest(),
         "cells": cells,
         **asdict(changes),

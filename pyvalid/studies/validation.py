@@ -124,7 +124,7 @@ class Validation(Result):
                 " BASiCS is known to depart from its own model in this variant, so this does not count against our fit."
             )
         elif compared.stock.verdict == "inconclusive":
-            text += " That is BASiCS's slow mixing, not a disagreement; --r-iterations makes it run for longer."
+            text += " Its section below says why for each. More --r-iterations may settle it."
         return Answer(question, compared.stock.verdict, text)
 
 

@@ -10,7 +10,6 @@ from scipy import stats
 
 import pyvalid
 from pyvalid.checks.design import Design
-from pyvalid.checks.repeats import counts_digest
 from pyvalid.engines import gibbs
 from pyvalid.engines.gibbs.sampler import _compiled_sweeps
 from pyvalid.errors import EngineError, InputError
@@ -181,7 +180,7 @@ def test_power_against_faults_planted_in_gibbs(faults):
     fits = {}
 
     def distorted(model, counts, settings, width=1.0, shift=0.0):
-        if (key := counts_digest(counts)) not in fits:
+        if (key := counts.digest()) not in fits:
             fits[key] = gibbs.sample(model, counts, settings)
         logs = {name: np.log(fits[key].draws[name].values, dtype=float) for name in model.parameters}
         moments = {name: (block.mean(axis=(0, 1)), block.std(axis=(0, 1))) for name, block in logs.items()}

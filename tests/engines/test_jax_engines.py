@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.signal import lfilter
 
 import pyvalid
@@ -73,6 +74,14 @@ def test_draws_depend_on_the_seed_alone(engine):
     assert one.draws.identical(two.draws)
     assert not one.draws.equals(other.draws)
     assert "NOT CONVERGED" in repr(one)
+
+
+def test_two_groups_fitted_with_one_seed_have_independent_draws():
+    model, counts = simulated("spikes")
+    other = replace(counts, matrix=counts.matrix[:, np.r_[1, 0, 2:14]])
+    a, b = (pyvalid.fit(each, model=model, no_filter=True, progress=False).flat("delta") for each in (counts, other))
+    a, b = (stats.zscore(np.log(draws).reshape(-1, 25)) for draws in (a, b))
+    assert abs((a * b).mean()) < 0.05  # over ten standard errors; shared random numbers give over 0.5
 
 
 def test_thinning_keeps_every_nth_sweep():

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.checks.exchange import exchange_test
+from pyvalid.posterior.exchange import exchange_test
 
 UNRANKED = -1
 PATTERNS = ("location", "width", "skew")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from pyvalid.checks.exchange import exchange_test
-from pyvalid.checks.ranks import UNRANKED, Ranks, ecdf_difference, gamma, gamma_p_value, histograms, rank_block
+from pyvalid.posterior.exchange import exchange_test
+from pyvalid.posterior.ranks import UNRANKED, Ranks, ecdf_difference, gamma, gamma_p_value, histograms, rank_block
 
 
 def normal_ranks(rng, sims, *, genes=20, draws=20, shared=0.0, memory=0.0, width=1.0, shift=0.0):
