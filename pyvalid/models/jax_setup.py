@@ -15,5 +15,6 @@ if jax.config.values["jax_compilation_cache_dir"] is None:
 
 
 def compiler_options() -> dict[str, int]:
-    """XLA leaves AVX-512 unused unless it is asked. On other processors the request does nothing."""
-    return {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else {}
+    """XLA leaves AVX-512 unused unless it is asked, and its higher optimisation levels only slow these programs."""
+    options = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
+    return options if jax.default_backend() == "cpu" else {}

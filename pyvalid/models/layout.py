@@ -10,8 +10,8 @@ from scipy import sparse
 from pyvalid.models.interpolation import nodes_needed
 
 # A cell joins the interpolation grid if its log kappa has a smaller sd than this. The grid extends this many sds
-# past every such cell; a step that long has a probability below 1e-11.
-_GRIDDED_SD = 0.15
+# past every such cell; even the least informed of them would go that far less than once in a million steps.
+_GRIDDED_SD = 0.35
 _REACH_IN_SDS = 10
 # Room for the spread of log kappa to turn out wider than its first estimate.
 _SPARE_WIDTH = 0.3

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 # Parameters are taken in blocks of about this many values, which stay in the processor's cache.
-_BLOCK = 2**17
+_BLOCK = 2**16
 _FIRST_LAGS = 12
 
 
@@ -60,46 +60,51 @@ def effective_size(series: NDArray) -> NDArray:
 def _diagnose(draws: NDArray) -> NDArray:
     series = split_chains(draws)
     flat = series.reshape(len(series), -1)
+    flat[~np.isfinite(flat).all(axis=1)] = 0
     bulk, ordered = _normal_scores(flat)
     middle = flat.shape[1] // 2
-    tail, _ = _normal_scores(np.abs(flat - (ordered[:, middle - 1, None] / 2 + ordered[:, middle, None] / 2)))
+    median = (ordered[:, middle - 1 : middle + 1] / 2).sum(axis=1, keepdims=True).astype(flat.dtype)
+    tail, _ = _normal_scores(np.abs(flat - median))
     bulk, tail = bulk.reshape(series.shape), tail.reshape(series.shape)
-    usable = np.isfinite(ordered[:, [0, -1]]).all(axis=1) & (ordered[:, 0] < ordered[:, -1])
-    return np.where(usable, [effective_size(bulk), np.fmax(_rhat(bulk), _rhat(tail))], np.nan)
+    return np.where(ordered[:, 0] < ordered[:, -1], [effective_size(bulk), np.fmax(_rhat(bulk), _rhat(tail))], np.nan)
 
 
 def _normal_scores(rows: NDArray) -> tuple[NDArray, NDArray]:
     """Replace each row's values by the normal quantiles of their average ranks; also give the sorted rows."""
-    count, size = rows.shape
-    offsets = np.arange(count)[:, None] * size
-    order = (_argsort(rows) + offsets).ravel()
-    ordered = rows.ravel().take(order)
-    changes = np.ones(rows.size + 1, dtype=bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=changes[1:-1])
-    changes[::size] = True
-    edges = np.flatnonzero(changes)
-    twice_rank = np.repeat(edges[:-1] + edges[1:], np.diff(edges)).reshape(count, size) - 2 * offsets
+    order, ordered = _sort(rows)
+    size, table = rows.shape[1], _score_table(rows.shape[1])
     scores = np.empty(rows.size, dtype=np.float32)
-    scores[order] = _score_table(size).take(twice_rank.ravel())
-    return scores.reshape(count, size), ordered.reshape(count, size)
+    scores[order] = table[::2]
+
+    # Ties are few, so they are mended afterwards. Each of these places has the same value as the next.
+    tied = np.flatnonzero(ordered.ravel()[:-1] == ordered.ravel()[1:])
+    tied = tied[tied % size != size - 1]
+    firsts = np.flatnonzero(np.diff(tied, prepend=-2) > 1)
+    lengths = np.diff(firsts, append=len(tied))
+    shared = np.repeat(table[2 * (tied[firsts] % size) + lengths], lengths)
+    scores[order.ravel()[tied]] = scores[order.ravel()[tied + 1]] = shared
+    return scores.reshape(rows.shape), ordered
 
 
-def _argsort(rows: NDArray) -> NDArray:
+def _sort(rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Each row's sorted values, after their positions in the flattened array."""
     if rows.dtype != np.float32:
-        return rows.argsort(axis=1)
+        order = rows.argsort(axis=1) + np.arange(0, rows.size, rows.shape[1])[:, None]
+        return order, rows.ravel().take(order)
     # A plain sort is three times as fast as argsort. Widening a float32 leaves 29 zero bits to carry its position.
     keys = rows.astype(np.float64)
     bits = keys.view(np.int64)
-    bits |= np.arange(rows.shape[1])
-    if not np.isfinite(rows).all():
-        return rows.argsort(axis=1)
+    bits |= np.arange(rows.size).reshape(rows.shape)
     keys.sort(axis=1)
-    return bits & (2**29 - 1)
+    order = bits & (2**29 - 1)
+    bits ^= order
+    return order, keys
 
 
 @lru_cache(maxsize=8)
 def _score_table(size: int) -> NDArray:
-    ranks = (np.arange(2 * size) + 1) / 2
+    """The normal quantile of each rank: 1, 1.5, 2 and so on."""
+    ranks = np.arange(2 * size - 1) / 2 + 1
     return special.ndtri((ranks - 3 / 8) / (size + 1 / 4)).astype(np.float32)
 
 
