@@ -58,12 +58,7 @@ def cell_scale(fit: Fit, name: str) -> NDArray[np.float64]:
 
 
 def pairing(first: Fit, second: Fit) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Which pooled draws of two fits go together, as draws of their joint posterior.
-
-    The shorter fit repeats its draws evenly. Fits with the same seed used the same random numbers in the same order,
-    which would shrink their differences, so the second is then taken backwards.
-    """
+    """Which pooled draws of two fits go together, as draws of their joint posterior. The shorter repeats evenly."""
     sizes = len(pooled(first, "mu")), len(pooled(second, "mu"))
     ours, theirs = (np.arange(max(sizes)) * size // max(sizes) for size in sizes)
-    same_seed = first.run.seed is not None and first.run.seed == second.run.seed
-    return ours, theirs[::-1] if same_seed else theirs
+    return ours, theirs

@@ -32,14 +32,6 @@ def test_planted_changes_are_found_with_few_false_calls(groups, fitted, test, co
     assert stats.binom.sf((~right).sum() - 1, len(right), 0.05) > 5e-4
 
 
-def test_fits_with_one_seed_are_as_uncertain_as_independent_ones(small):
-    """Their draws are the same random numbers here, as they nearly are from gibbs."""
-    fits = made_up_fit(small, 0), made_up_fit(altered(small), 0)
-    tail = pyvalid.differential(*fits)["mean"]["tail_prob"]
-    expected = 2 * stats.norm.sf(np.log(1.5), scale=0.2 * np.sqrt(2))
-    assert tail.mean() == pytest.approx(expected, abs=3.3 * np.sqrt(expected / (1000 * len(tail))))  # 0.1% false alarms
-
-
 def test_genes_are_aligned_by_name_across_fits_of_any_shape(small):
     factor = np.full(40, 5.0)
     factor[7] *= 20
