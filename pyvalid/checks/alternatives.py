@@ -44,10 +44,8 @@ def questions_about(model: Model, counts: Counts, vary: Vary) -> list[Question]:
 def sample_genes(model: Model, counts: Counts, size: int, rng: np.random.Generator) -> tuple[Model, Counts]:
     """A random sample of the genes, and the resolved model with the same priors for them."""
     basics, chosen = _basics(model), np.sort(rng.choice(len(counts.genes), size, replace=False))
-    centres = basics.priors.mu_mu
-    priors = replace(basics.priors, mu_mu=centres[chosen] if isinstance(centres, np.ndarray) else centres)
-    counts = counts.select(genes=chosen)
-    return replace(basics, priors=replace(priors, constraint=None), unpinned=()).resolve(counts), counts
+    priors, counts = replace(basics.priors.select(chosen), constraint=None), counts.select(genes=chosen)
+    return replace(basics, priors=priors, unpinned=()).resolve(counts), counts
 
 
 def _basics(model: Model) -> Basics:

@@ -69,6 +69,11 @@ class Priors:
                 raise InputError(f"There is no prior called {name!r}. The priors are: {', '.join(known)}.")
         return replace(self, **changes)
 
+    def select(self, genes: NDArray[np.intp], cells: NDArray[np.intp] | slice = slice(None)) -> Self:
+        """The same priors for the genes and cells at these positions."""
+        kept = {"mu_mu": genes, "p_phi": cells}
+        return self.updated({name: value[kept[name]] for name in kept if np.ndim(value := getattr(self, name))})
+
     @property
     def locations(self) -> NDArray[np.floating]:
         """Centres of the radial basis functions (``RBFLocations`` in R)."""

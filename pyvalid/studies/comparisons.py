@@ -50,9 +50,8 @@ class Part:
         part = filter_counts(counts.select(genes=rows, cells=columns)).counts
         if not len(part.genes) or len(part.cells) < 2:
             raise InputError("The sample for the comparisons has too few counts. Raise --r-genes or --r-cells.")
-        own = {"mu_mu": counts.genes.get_indexer(part.genes), "p_phi": counts.cells.get_indexer(part.cells)}
-        vectors = {name: value[own[name]] for name in own if np.ndim(value := getattr(model.priors, name))}
-        model = replace(model, priors=model.priors.updated(vectors), unpinned=())
+        priors = model.priors.select(counts.genes.get_indexer(part.genes), counts.cells.get_indexer(part.cells))
+        model = replace(model, priors=priors, unpinned=())
         statement = (
             f"The comparisons use a random sample, fitted by both sides: {len(part.genes):,} of {sizes[0]:,} genes in "
             f"{len(part.cells):,} of {sizes[1]:,} cells (--r-genes and --r-cells change that)."
