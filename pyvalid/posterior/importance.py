@@ -7,14 +7,17 @@ from pyvalid.posterior.fit import Fit
 
 K_HAT_LIMIT = 0.7
 _LEAST_DRAWS = 100
+_LEAST_TAIL = 20
 
 
 def pareto_k(log_ratios: NDArray) -> NDArray[np.floating]:
-    """k-hat of each row of log p - log q. It is NaN where the draws are too few or not finite."""
+    """k-hat of each row of log p - log q. It is NaN where the draws are too few, not finite, or tied at the top."""
     from arviz_stats.base import array_stats
 
     k_hat = np.full(len(log_ratios), np.nan)
     usable = np.isfinite(log_ratios).all(axis=1) & (log_ratios.shape[1] >= _LEAST_DRAWS)
+    # ArviZ raises an error for all the rows if one has a flat tail.
+    usable &= (log_ratios == log_ratios.max(axis=1, keepdims=True)).sum(axis=1) < _LEAST_TAIL
     if usable.any():
         with np.errstate(all="ignore"):
             # ArviZ expects log-likelihoods, and negates them.

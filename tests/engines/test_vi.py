@@ -68,6 +68,11 @@ def test_k_hat_is_the_tail_index_of_the_ratios():
     assert np.isnan(pareto_k(np.full((1, 200), np.inf))).all()
 
 
+def test_a_flat_tail_has_no_k_hat_and_spares_the_other_genes():
+    log_ratios = np.array([[0.0], [0.5]]) * stats.expon.ppf((np.arange(1000) + 0.5) / 1000)
+    assert np.isnan(pareto_k(log_ratios)).tolist() == [True, False]
+
+
 def lost(fit):
     truth = SIMULATION.truth["gamma"].dropna()
     return int((abs(fit.draws["gamma"].median(["chain", "draw"]).to_series()[truth.index] - truth) > 0.15).sum())
