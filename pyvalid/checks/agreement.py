@@ -20,7 +20,7 @@ _TAIL = 0.05
 _TAIL_DENSITY = float(np.exp(-(special.ndtri(_TAIL) ** 2) / 2) / np.sqrt(2 * np.pi))
 _BATCHES = 24
 # An ESS is itself estimated, about as well as a variance from this share of that many draws.
-_DEGREES_PER_ESS = 0.2
+DEGREES_PER_ESS = 0.2
 
 
 class Distance(NamedTuple):
@@ -61,7 +61,7 @@ class Differences:
             (shares, variances, ess, batches), (other_shares, other_variances, other_ess, other_batches) = parts
             difference = np.array([(means[0] - means[1]) / unit, np.log(sds[0] / sds[1]), *(shares - other_shares)])
             variance = variances + other_variances
-            degrees = variance**2 / (variances**2 / ess + other_variances**2 / other_ess) * _DEGREES_PER_ESS
+            degrees = variance**2 / (variances**2 / ess + other_variances**2 / other_ess) * DEGREES_PER_ESS
         return cls(means, sds, difference, np.sqrt(variance), np.maximum(degrees, 1), batches - other_batches)
 
     @classmethod

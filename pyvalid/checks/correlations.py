@@ -8,14 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.checks.crosscheck import USABLE_ESS
+from pyvalid.checks.agreement import DEGREES_PER_ESS
+from pyvalid.checks.verdicts import USABLE_ESS
 from pyvalid.posterior.diagnostics import effective_size, split_chains
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import slices, unconstrained
 
 MARGIN = 0.2
 AVERAGES = "block averages"
-_DEGREES_PER_ESS = 0.2
 
 
 def compare_correlations(mcmc: Fit, vi: Fit, false_alarm: float) -> pd.DataFrame:
@@ -61,7 +61,7 @@ def _pairs(mcmc: Fit, vi: Fit) -> Iterator[tuple[str, str, list[str], list[list[
 def _test(mcmc: list[NDArray], vi: list[NDArray]) -> dict[str, NDArray]:
     with np.errstate(invalid="ignore", divide="ignore"):
         (exact, error, ess), (approximate, other_error, other_ess) = _correlation(*mcmc), _correlation(*vi)
-        degrees = np.where(ess >= USABLE_ESS, _DEGREES_PER_ESS * np.minimum(ess, other_ess), np.nan)
+        degrees = np.where(ess >= USABLE_ESS, DEGREES_PER_ESS * np.minimum(ess, other_ess), np.nan)
         scores = {"p_mcmc": exact / error, "p_missed": (exact - approximate) / np.hypot(error, other_error)}
     return {"mcmc_r": exact, "vi_r": approximate} | {
         key: 2 * special.stdtr(degrees, -abs(z)) for key, z in scores.items()

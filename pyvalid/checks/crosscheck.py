@@ -10,7 +10,7 @@ import pandas as pd
 
 from pyvalid.checks import departures
 from pyvalid.checks.agreement import MARGIN_FACTORS, STATISTICS, Differences
-from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
+from pyvalid.checks.verdicts import FALSE_ALARM, FALSE_PASS, USABLE_ESS, USABLE_SHARE, BlockCheck, check_false_alarm
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike
@@ -22,12 +22,6 @@ from pyvalid.report.page import Page, Picture, Section, Table, Verdict
 MARGIN = 0.15
 # One parameter has twice the margin, as does a block too small to average over.
 SMALL_BLOCK = 20
-# A pass is an equivalence test at the customary level: the one-sided 95% bound lies within the margin.
-FALSE_PASS = 0.05
-# Below this ESS a Monte Carlo error cannot be estimated. A block can fail if this share of it is above that,
-# and pass only if all of it is.
-USABLE_ESS = 50
-USABLE_SHARE = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,8 +122,6 @@ def crosscheck(
     fits = load_fit(first), load_fit(second)
     require_same_posterior(*fits)
     names = list(fits[0].model.parameters)
-    if all(np.array_equal(fits[0].flat(name)[0, :4], fits[1].flat(name)[0, :4]) for name in names):
-        raise InputError("The two fits share their draws, so they could not disagree. Give one of them another --seed.")
     # Half of the false alarms are spent on blocks, and half on single parameters.
     block_level = false_alarm / 2 / len(STATISTICS) / len(names)
     single_level = false_alarm / 2 / len(STATISTICS) / sum(fits[0].flat(name).shape[2] for name in names)
@@ -143,7 +135,7 @@ def crosscheck(
 
 
 def require_same_posterior(first: Fit, second: Fit) -> None:
-    """Refuse fits of different data or priors, and name the difference."""
+    """Refuse fits of different data or priors, and name the difference. Refuse one fit given twice, too."""
     if what := first.counts.difference(second.counts):
         raise InputError(f"The two fits are of different data: they differ in {what}.")
     ours, theirs = first.model.describe(), second.model.describe()
@@ -152,6 +144,9 @@ def require_same_posterior(first: Fit, second: Fit) -> None:
             description["priors"].pop(name, None)
     if what := _first_difference(ours, theirs):
         raise InputError(f"The two fits are of different models, so their posteriors should differ: {what}.")
+    starts = ([fit.flat(name)[0, :4] for fit in (first, second)] for name in first.model.parameters)
+    if all(np.array_equal(a, b, equal_nan=True) for a, b in starts):
+        raise InputError("The two fits share their draws, so they could not disagree. Give one of them another --seed.")
 
 
 def _first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_as_paper
+from pyvalid.engines.fitting import MODEL_OPTIONS
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model
-from pyvalid.models.simulation import TAME_REGRESSION, Simulation, blank_design, simulation_model
+from pyvalid.models.simulation import TAME_REGRESSION, Simulation, blank_design, check_size, simulation_model
 from pyvalid.posterior.fit import Fit, load_fit
 
 _SIZES = {"genes": 100, "cells": 50, "spikes": 10, "batches": 1}
-_MODEL_OPTIONS = ("regression", "contamination", "priors", "preset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,10 @@ class Design:
         options: Mapping[str, Any],
     ) -> Self:
         """``options`` are those of ``simulate``. Priors that need data take them from ``like``, once and for all."""
-        if unknown := options.keys() - {*_SIZES, *_MODEL_OPTIONS}:
+        if unknown := options.keys() - {*_SIZES, *MODEL_OPTIONS}:
             raise InputError(f"There is no option called {some(sorted(unknown))}.")
         sizes = {name: options[name] for name in _SIZES if name in options}
-        chosen = {name: options[name] for name in _MODEL_OPTIONS if name in options}
+        chosen = {name: options[name] for name in MODEL_OPTIONS if name in options}
         if model is not None and chosen:
             raise InputError(f"Give either a model or the options {', '.join(chosen)}, not both.")
         if like is None:
@@ -57,6 +57,7 @@ class Design:
                 raise InputError(f"--like takes the model from the fit, so leave out --{fixed[0]}.")
             fit = load_fit(like)
             model, like = model or _imitation(fit, chosen.get("priors", {})), fit.counts
+        check_size(*like.matrix.shape)
         model = model.resolve(like)
         if drop_empty_cells and any(isinstance(prior, list) for prior in model.describe().get("priors", {}).values()):
             raise InputError("--drop-empty-cells cannot go with --like, or with a prior for each gene or cell.")

@@ -10,10 +10,11 @@ import pandas as pd
 
 from pyvalid.checks.misfit import FALSE_DISCOVERY, Misfit
 from pyvalid.checks.predictive import STATISTICS, UNITS, Predictions, waic_by_gene
-from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
+from pyvalid.checks.verdicts import FALSE_ALARM, USABLE_SHARE, BlockCheck, check_false_alarm
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike
+from pyvalid.memory import require_memory
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.report import ppc_figures
 from pyvalid.report.page import Page, Picture, Section, Table
@@ -23,7 +24,9 @@ _LEAST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 24, 400, 10_000
 _SIMULATED_COUNTS = 4e7
 _ENTRIES_SHOWN = 4
 # Predictions mix faster than the parameters behind them, so they need less than full convergence.
-_USABLE_RHAT, _USABLE_SHARE = 1.1, 0.95
+_USABLE_RHAT = 1.1
+# The observed counts, two tallies, and about five dense copies for one simulated data set.
+_BYTES_PER_COUNT = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,15 +95,17 @@ class PredictiveCheck(BlockCheck):
     def blocks(self) -> pd.DataFrame:
         """One row for each statistic of the genes and of the cells."""
         rows, rhats = {}, self.fit.convergence.rhat.values()
-        mixed = self.fit.converged or all((rhat <= _USABLE_RHAT).mean() >= _USABLE_SHARE for rhat in rhats)
+        mixed = 1.0 if self.fit.converged else min((rhat <= _USABLE_RHAT).mean() for rhat in rhats)
         for (unit, name), misfit in self._misfits.items():
             high, low = (int((misfit.listed & side).sum()) for side in (misfit.z > 0, misfit.z < 0))
-            if not mixed:
+            if mixed < USABLE_SHARE:
                 verdict, reading = "inconclusive", "chains that have not mixed"
             elif misfit.most_extreme and misfit.p_value < self.false_alarm / len(self._misfits):
                 upward = (misfit.z[misfit.z > 0] ** 4).sum() / (misfit.z**4).sum()
                 side = "higher" if upward > 0.8 else "lower" if upward < 0.2 else "both higher and lower"
                 verdict, reading = "fail", f"{side} than predicted"
+            elif mixed < 1:
+                verdict, reading = "inconclusive", "a few parameters that have not mixed, or have no draws"
             else:
                 verdict, reading = "pass", "as predicted"
             row = {"verdict": verdict, "reading": reading, "size": len(misfit.z), "too_high": high, "too_low": low}
@@ -115,7 +120,7 @@ class PredictiveCheck(BlockCheck):
         if self.verdict == "pass":
             return "The model describes the counts: their means, variances, zeros and maxima are as it predicts."
         if self.verdict == "inconclusive":
-            return f"The chains have not mixed, so their predictions may not be the model's. They miss {shares}."
+            return f"Some parameters have not mixed or have no draws, so the fit cannot be judged. It misses {shares}."
         found = self.readings("fail").replace("_", " ")
         if self.misfits.empty:
             return f"The model misfits slightly throughout, though no one gene or cell stands out: {found}."
@@ -194,6 +199,8 @@ def ppc(
     check_false_alarm(false_alarm)
     settings, fit = Settings(seed=seed, jobs=jobs, progress=progress), load_fit(fit)
     counts, other = fit.counts, None if compare is None else load_fit(compare)
+    needed = _BYTES_PER_COUNT * len(counts.genes) * len(counts.cells)
+    require_memory(needed, f"Predicting {counts}", "Check a fit of fewer genes (--min-detected) or cells (--where).")
     if draws is None:
         draws = int(np.clip(_SIMULATED_COUNTS / len(counts.genes) / len(counts.cells), _LEAST_DRAWS, _USUAL_DRAWS))
     if draws not in range(_LEAST_DRAWS, _MOST_DRAWS + 1):

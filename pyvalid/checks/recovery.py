@@ -154,7 +154,7 @@ class Recovery(BlockCheck):
         if name == LOG_LIKELIHOOD:
             ess = np.min([self.runs.stack(f"ess.{block}") for block in self.design.model.parameters], axis=0)
             fault = f"draws that fit the counts {'worse' if z > 0 else 'better'} than the truth"
-            given = scores.any(axis=(1, 2)).mean()
+            given, stuck = scores.any(axis=(1, 2)).mean(), False
         else:
             ess, fault = self.runs.stack(f"ess.{name}"), f"intervals that cover too {'often' if z > 0 else 'seldom'}"
             truth = self.runs.stack(f"truth.{name}")
@@ -163,12 +163,15 @@ class Recovery(BlockCheck):
             for percent in LEVELS:
                 low, high = (self.runs.stack(f"{end}_{percent}.{name}") for end in ("low", "high"))
                 row[f"coverage_{percent}"] = ((low <= truth) & (truth <= high))[fitted].mean() if given else np.nan
+            stuck = (low == high).any()  # the widest interval, which is the last
             row["median_spread_sd"] = self.parameters[name]["median_spread_sd"].median()
         row["p_value"] = min(1.0, p_value * scores.shape[1])
         if (ess >= _USABLE_ESS).mean() < _USABLE_SHARE or given < _USABLE_SHARE:
             return row | {"reading": f"an ESS below {_USABLE_ESS}" if given >= _USABLE_SHARE else "missing draws"}
         if row["p_value"] < level:
             return row | {"verdict": "fail", "reading": fault}
+        if given < 1 or stuck:
+            return row | {"reading": "missing draws" if given < 1 else "draws that never move"}
         if too_many_broke(self.runs) or too_many_broke(self.refits):
             return row | {"reading": "too many failed fits"}
         if len(scores) < LEAST_SIMS:
@@ -289,8 +292,8 @@ def recovery(
         _Refit(design, fitter, simulation),
         replicates,
         seed=seed,
-        identity=identity | {"data_set": first},
+        identity=identity,
         label="refits",
-        placement=placement.within("refits"),
+        placement=placement.within(f"refits-{first}"),  # a failed first fit may succeed on resuming
     )
     return Recovery(design, fitter.name, runs, simulation, refits, false_alarm)

@@ -28,7 +28,7 @@ from pyvalid.report.page import Page, Picture, Section, Table
 
 # With fewer simulations than this, a lone parameter could be half a posterior sd out and still pass.
 LEAST_SIMS = 50
-# A block passes only if at most this share of its fits missed the ESS rule, or of its values were missing.
+# A block passes only if at most this share of its fits missed the ESS rule.
 _MOST_SHORT = 0.05
 # If most fits missed it, uneven ranks show a slow engine and not a wrong one. A few miss it by chance.
 _MOST_SHORT_TO_FAIL = 0.5
@@ -133,7 +133,7 @@ class Calibration(BlockCheck):
             return row | {"verdict": "fail", "reading": f"wrong at {some(single.index[single['miscalibrated']], 3)}"}
         doubts = {
             slow: short.mean() > _MOST_SHORT,
-            f"{missing:.0%} of values missing": missing > _MOST_SHORT,
+            f"{100 * missing:.3g}% of values missing": missing > 0,
             "too many fits failed": too_many_broke(self.runs),
             f"under {LEAST_SIMS} simulations": len(ranks.values) < LEAST_SIMS,
         }

@@ -106,7 +106,7 @@ class Sensitivity(BlockCheck):
         rows = {}
         for name, each in own.groupby(level="block", sort=False):
             verdict, furthest = worst(each["verdict"]), each.iloc[each["distance"].fillna(-1).argmax()]
-            readings = {"pass": "holds", "fail": f"moves under {furthest.name[0]}", "inconclusive": "too noisy to tell"}
+            readings = {"pass": "holds", "fail": f"moves under {furthest.name[0]}", "inconclusive": "cannot be told"}
             rows[name] = {"verdict": verdict, "reading": readings[verdict], **furthest[["distance", "noise", "moved"]]}
             rows[name]["in_verdict"] = name in self.main_blocks
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
@@ -170,25 +170,34 @@ class Sensitivity(BlockCheck):
         return f"; its median is from {min(medians):.2g} to {max(medians):.2g}"
 
     @property
+    def _exceptions(self) -> pd.Index:
+        """The genes that move beyond doubt, as a few may in a block that passes."""
+        own = self.genes["question"].isin([question.topic for question in self.questions if not question.aside])
+        return self.genes[own & self.genes["moved"]].index.unique("name")
+
+    @property
     def headline(self) -> str:
         topics = " and ".join(question.topic for question in self.questions if not question.aside)
         main = self.blocks[self.blocks["in_verdict"]]
         named = ", ".join(main.index[main["verdict"] == self.verdict])
         others = ", ".join(name for name in self.with_verdict("fail") if name not in main.index)
         finding = {
-            "pass": f"Changing {topics} leaves {named} within {self.margin:g} posterior sd.",
+            "pass": f"Changing {topics} leaves {named} within {self.margin:g} posterior sd on average.",
             "fail": f"Changing {topics} moves {named} by more than {self.margin:g} posterior sd.",
             "inconclusive": f"These runs cannot tell whether changing {topics} moves {named}.",
         }[self.verdict]
+        if self.verdict != "fail" and len(self._exceptions):
+            finding += f" Beyond doubt, it moves {some(self._exceptions, 3)} by more than {self.margin:g} sd."
         return finding + f" The prior does drive {others}." * bool(others)
 
     @property
     def advice(self) -> str:
         others = any(name not in self.main_blocks for name in self.with_verdict("fail"))
+        but = ", but for those that the table of genes marks as moved" * (len(self._exceptions) > 0)
         return {
-            "pass": "Conclusions about the genes hold under these priors.",
+            "pass": f"Conclusions about the genes hold under these priors{but}.",
             "fail": "State your priors, and check any conclusion about the genes at the top of the table under both.",
-            "inconclusive": "Run more --replicates, or longer chains.",
+            "inconclusive": "Run more --replicates, or longer chains. The table of genes shows any not compared.",
         }[self.verdict] + " Do not read a parameter that the prior drives as a measurement." * others
 
     def curves(self, question: Question, block: str, name: str) -> sensitivity_figures.Curves:

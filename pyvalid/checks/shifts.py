@@ -9,13 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.checks.verdicts import FALSE_PASS, USABLE_ESS, USABLE_SHARE
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import CURVE_LEVELS, block_table, slices, unconstrained
 from pyvalid.replicates.checkpoint import Record
-
-# Below this ESS a Monte Carlo error cannot be estimated. A block is judged if this share of it is above that.
-_USABLE_ESS, _USABLE_SHARE = 50, 0.95
-_ONE_SIDED_95 = 1.645
 
 
 def reduce_fit(fit: Fit) -> dict[str, NDArray]:
@@ -57,7 +54,7 @@ class Pooled:
         variance = (sds**2 / ess).mean(axis=0)
         if len(records) > 1:
             variance = np.maximum(variance, means.var(axis=0, ddof=1))
-        usable = (np.median(ess, axis=0) >= _USABLE_ESS) & (variance > 0)
+        usable = (np.median(ess, axis=0) >= USABLE_ESS) & (variance > 0)
         error = np.sqrt(variance / len(records))
         return cls(means.mean(axis=0), sds.mean(axis=0), error, usable, intervals.mean(axis=0), curves)
 
@@ -79,10 +76,11 @@ def judge_shifts(table: pd.DataFrame, margin: float, level: float) -> dict[str, 
     """
     compared = table[table["compared"]]
     row = {"verdict": "inconclusive", "distance": np.nan, "noise": np.nan, "moved": int(table["moved"].sum())}
-    if len(compared) < _USABLE_SHARE * len(table):
+    if len(compared) < USABLE_SHARE * len(table):
         return row | {"moved": 0}
     raw, noise = np.sqrt((compared[["shift", "error"]] ** 2).mean())
     distance = np.sqrt(max(raw**2 - noise**2, 0))
-    within = (raw if len(table) == 1 else distance) + _ONE_SIDED_95 * noise < margin
+    bound = (raw if len(table) == 1 else distance) - special.ndtri(FALSE_PASS) * noise
+    within = bound < margin and len(compared) == len(table)
     verdict = "fail" if raw + special.ndtri(level / 2) * noise > margin else "pass" if within else "inconclusive"
     return row | {"verdict": verdict, "distance": distance, "noise": noise}

@@ -1,4 +1,4 @@
-"""The shape that ``sbc``, ``recovery``, ``ppc`` and ``sensitivity`` share: a verdict for each row of a table."""
+"""The shape that the checks share: a verdict for each row of a table."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -10,6 +10,12 @@ from pyvalid.errors import InputError
 from pyvalid.report.page import Page, Result, Section, Verdict, worst
 
 FALSE_ALARM = 0.01
+# A pass is an equivalence test at the customary level: the one-sided 95% bound lies within the margin.
+FALSE_PASS = 0.05
+# Below this ESS a Monte Carlo error cannot be estimated. A block can fail if this share of it is above that,
+# and pass only if all of it is.
+USABLE_ESS = 50
+USABLE_SHARE = 0.95
 
 
 def check_false_alarm(rate: float) -> None:

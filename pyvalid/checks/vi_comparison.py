@@ -10,7 +10,8 @@ from scipy import special
 
 from pyvalid.checks.agreement import Differences
 from pyvalid.checks.correlations import AVERAGES, compare_correlations
-from pyvalid.checks.crosscheck import FALSE_PASS, SMALL_BLOCK, USABLE_ESS, USABLE_SHARE, block_differences
+from pyvalid.checks.crosscheck import SMALL_BLOCK, block_differences
+from pyvalid.checks.verdicts import FALSE_PASS, USABLE_ESS, USABLE_SHARE
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import gene_k_hat
 from pyvalid.report.page import Verdict, worst
@@ -19,6 +20,7 @@ QUANTITIES = ("estimate", "uncertainty")
 # A block may have this share of exceptions, which the tables name.
 MOST_EXCEPTIONS = 0.05
 _CALL = 0.95
+_UNJUDGED = "not judged (MCMC has not converged, or draws are missing or constant)"
 _ORDER = ("safe", "unclear", "unsafe")
 
 
@@ -109,14 +111,14 @@ def _judge(
     verdicts: dict[str, Verdict] = dict.fromkeys(QUANTITIES, "inconclusive")
     figures = {"size": len(table), "unsafe": int((table[list(QUANTITIES)] == "unsafe").any(axis=1).sum())}
     if usable.mean() < USABLE_SHARE:
-        return {"verdict": "inconclusive", "reading": "not judged, as MCMC has not converged", **verdicts, **figures}
+        return {"verdict": "inconclusive", "reading": _UNJUDGED, **verdicts, **figures}
     with np.errstate(invalid="ignore"):
         distance = differences.distance(usable, level, FALSE_PASS)
     margin *= 1 if len(table) >= SMALL_BLOCK else 2
     for at, quantity in enumerate(QUANTITIES):
         if distance.low[at] > margin or (table[quantity] == "unsafe").mean() > MOST_EXCEPTIONS:
             verdicts[quantity] = "fail"
-        elif distance.high[at] < margin:
+        elif distance.high[at] < margin and usable.all():
             verdicts[quantity] = "pass"
     ratios = table["sd_ratio"][usable]
     width = "narrow" if np.log(ratios).mean() < 0 else "wide"
@@ -124,6 +126,8 @@ def _judge(
         reading = f"biased and too {width}" if verdicts["uncertainty"] == "fail" else "biased"
     elif verdicts["uncertainty"] == "fail":
         reading = f"too {width}" + (", with safe estimates," if verdicts["estimate"] == "pass" else "")
+    elif not usable.all():
+        reading = f"partly {_UNJUDGED}"
     else:
         reading = "safe" if worst(verdicts.values()) == "pass" else "too near the margin to judge"
     measured = {"shift": distance.estimate[0], "sd_ratio": ratios.median(), "least_sd_ratio": ratios.min()}
@@ -136,5 +140,5 @@ def _judge_correlations(table: pd.DataFrame) -> dict[str, Any]:
     if (table["missed"].groupby(kinds).mean() > MOST_EXCEPTIONS).any():
         return {"verdict": "fail", "reading": f"wrong in {figures['unsafe']:,} of {len(table):,} pairs", **figures}
     if table["p_missed"].notna().sum() < USABLE_SHARE * table["mcmc_r"].notna().sum() or table["p_missed"].isna().all():
-        return {"verdict": "inconclusive", "reading": "not judged, as MCMC has not converged", **figures}
+        return {"verdict": "inconclusive", "reading": _UNJUDGED, **figures}
     return {"verdict": "pass", "reading": "safe", **figures}

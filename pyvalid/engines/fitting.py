@@ -16,7 +16,7 @@ from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.fit import Fit
 from pyvalid.progress import say
 
-_MODEL_OPTIONS = ("regression", "contamination", "priors", "preset")
+MODEL_OPTIONS = ("regression", "contamination", "priors", "preset")
 _RUN_OPTIONS = tuple(field.name for field in fields(Settings))
 
 
@@ -37,12 +37,12 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     """
     from pyvalid.data.prepare import prepare_counts
 
-    model_options = {name: options[name] for name in _MODEL_OPTIONS if name in options}
+    model_options = {name: options[name] for name in MODEL_OPTIONS if name in options}
     if model is not None and model_options:
         raise InputError(f"Give either a model or the options {', '.join(model_options)}, not both.")
     run_options: dict[str, Any] = {name: options[name] for name in _RUN_OPTIONS if name in options}
     settings = Settings(progress=run_options.pop("progress", True), **run_options)
-    data_options = {name: value for name, value in options.items() if name not in _MODEL_OPTIONS + _RUN_OPTIONS}
+    data_options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS + _RUN_OPTIONS}
     source = source.counts if isinstance(source, Simulation) else source
     counts = prepare_counts(source, tell=lambda message: say(message, show=settings.progress), **data_options)
     settings = replace(settings, stream=(zlib.crc32(counts.matrix.sum(axis=0).tobytes()),))

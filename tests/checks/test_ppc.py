@@ -6,6 +6,7 @@ from scipy import sparse, special, stats
 
 import pyvalid
 from pyvalid.checks.misfit import _scores
+from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError
 from pyvalid.models.simulation import Simulation
@@ -73,6 +74,17 @@ def test_chains_that_disagree_are_inconclusive():
     fit = fitted()
     apart = as_fit({"mu": fit.flat("mu") * np.array([0.8, 1.2])[:, None, None]}, fit.model, fit.counts)
     assert check(apart).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("width", [np.nan, 0])
+def test_one_missing_or_stuck_gene_withholds_a_pass(width):
+    assert "pass" not in set(check(fitted(width=np.where(np.arange(60) == 4, width, 1))).blocks["verdict"])
+
+
+def test_counts_that_would_not_fit_in_memory_are_refused():
+    counts = Counts.from_arrays(sparse.csr_array((300_000, 300_000), dtype=int))
+    with pytest.raises(InputError, match="GB of memory"):
+        check(replace(fitted(), counts=counts))
 
 
 def test_comparison_is_waic_and_prefers_the_better_fit():

@@ -63,6 +63,24 @@ def test_too_little_information_is_inconclusive():
     assert recover(exact, sims=3).verdict == recover(exact, draws=40).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(("width", "reading"), [(np.nan, "missing draws"), (0, "draws that never move")])
+def test_one_missing_or_stuck_gene_withholds_a_pass(width, reading):
+    row = recover(partial(exact, width=np.where(np.arange(80) == 4, width, 1))).blocks.loc["mu"]
+    assert (row["verdict"], row["reading"]) == ("inconclusive", reading)
+
+
+def test_a_first_fit_that_succeeds_on_resuming_loses_nothing(tmp_path):
+    failures = [MemoryError()]
+
+    def engine(*arguments):
+        if failures:
+            raise failures.pop()
+        return exact(*arguments)
+
+    runs = [recover(engine, sims=2, checkpoint=tmp_path).runs for _ in range(2)]
+    assert [list(each.records) for each in runs] == [[1], [0, 1]]
+
+
 def test_estimates_of_a_log_normal():
     ordered = stats.lognorm(0.5).ppf((np.arange(4001) + 0.5) / 4001)[None]
     expected = {"median": 1, "geometric_mean": 1, "mean": np.exp(0.125), "mode": np.exp(-0.25)}

@@ -6,10 +6,11 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import pyvalid
 from pyvalid.checks.design import Design
+from pyvalid.data.counts import Counts
 from pyvalid.engines import gibbs
 from pyvalid.engines.gibbs.sampler import _compiled_sweeps
 from pyvalid.errors import EngineError, InputError
@@ -88,6 +89,16 @@ def test_draws_that_are_missing_or_stuck_are_never_a_pass(engine, tmp_path):
     result = calibrate(engine, most_growth=1)
     assert result.verdict == "inconclusive"
     assert result.save(tmp_path / "out").exists()
+
+
+def test_one_gene_without_draws_withholds_its_blocks_pass():
+    row = calibrate(partial(exact, shift=np.where(np.arange(30) == 4, np.nan, 0))).blocks.loc["mu"]
+    assert (row["verdict"], row["reading"]) == ("inconclusive", "3.33% of values missing")
+
+
+def test_a_design_past_the_limit_of_a_simulation_is_refused():
+    with pytest.raises(InputError, match="past the limit"):
+        calibrate(exact, like=Counts.from_arrays(sparse.csr_array((20_000, 20_000), dtype=int)))
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(InputError, "pass"), (ZeroDivisionError, "inconclusive")])

@@ -45,6 +45,21 @@ def test_short_chains_are_inconclusive(data):
     assert vary(data, GammaPoisson(shape=12), partial(exact, memory=0.99), draws=100).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize("width", [np.nan, 0])
+def test_one_missing_or_stuck_gene_withholds_a_pass(data, width):
+    engine = partial(exact, width=np.where(np.arange(30) == 4, width, 1))
+    assert vary(data, GammaPoisson(shape=4.001), engine).verdict == "inconclusive"
+
+
+def test_a_pass_names_the_genes_that_move_all_the_same(data):
+    def engine(model, counts, settings):
+        return exact(model, counts, settings, shift=1.0 * (model.shape > 4) * (np.arange(30) == 4))
+
+    result = vary(data, GammaPoisson(shape=4.001), engine)
+    assert result.verdict == "pass"
+    assert "moves 'gene_5' by more" in result.headline
+
+
 def test_a_prior_that_the_engine_refuses_is_an_error(data):
     def engine(model, counts, settings):
         if model.shape > 4:

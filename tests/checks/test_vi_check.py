@@ -51,6 +51,14 @@ def test_unconverged_mcmc_is_never_a_pass():
     assert "not converged" in result.headline
 
 
+@pytest.mark.parametrize("width", [np.nan, 0])
+def test_one_missing_or_stuck_gene_withholds_its_blocks_pass(width):
+    result = check(lambda name, z: z * np.where(np.arange(40) == 6, width, 1) if name == "mu" else z)
+    # Rounding decides whether a constant has no sd to compare, or one that is far too small.
+    assert list(result.blocks.index[result.blocks["verdict"] != "pass"]) == ["mu"]
+    assert list(result.genes.index[result.genes["vi"] != "safe"]) == ["gene_7"]
+
+
 def correlated(seed, r, **options):
     """log mu and log delta of the first five genes have the correlation ``r``."""
     seen, weight = {}, r * (np.arange(40) < 5)
@@ -94,6 +102,7 @@ def test_the_mean_field_guide_is_caught_and_the_structured_one_is_not(tmp_path):
         (made_up_fit(SIMULATION, 0, engine="vi", draws=4), {}, "itself by VI"),
         (made_up_fit(SIMULATION, 0, draws=4), {"regression": True}, "leave out --regression"),
         (made_up_fit(SIMULATION, 0, draws=4), {"vi": made_up_fit(pyvalid.simulate(), 0, draws=4)}, "different data"),
+        (made_up_fit(SIMULATION, 0, draws=4), {"vi": made_up_fit(SIMULATION, 0, draws=4)}, "share their draws"),
         (SIMULATION, {"engine": "vi"}, "MCMC engine"),
         (SIMULATION, {"library": "total"}, "needs --dose"),
     ],
