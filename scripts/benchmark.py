@@ -73,7 +73,8 @@ def timed(arguments: Sequence[object], cache: Path | None = None, cores: Sequenc
 
 
 def fit(scratch: Path, *arguments: object, **how: Any) -> tuple[Timed, Fit]:
-    run = timed(["-m", "pyvalid", "fit", *arguments, "--quiet", "--force", "--out", scratch / "fit.nc"], **how)
+    (scratch / "fit.nc").unlink(missing_ok=True)  # replacing a file makes some file systems wait for the disk
+    run = timed(["-m", "pyvalid", "fit", *arguments, "--quiet", "--out", scratch / "fit.nc"], **how)
     return run, pyvalid.load_fit(scratch / "fit.nc")
 
 
@@ -207,7 +208,7 @@ def sweep(data: Path, _: Path) -> Iterator[Row]:
         counts = pyvalid.filter_counts(pyvalid.read_counts(data / file, where=where)).counts
         model, entries = pyvalid.Basics(counts.has_spikes).resolve(counts), np.prod(counts.matrix.shape)
         sample = partial(gibbs.sample, model, counts)
-        sample(Settings(chains=1, warmup=5, draws=4))
+        sample(Settings(chains=1, warmup=60, draws=4))
         short, long = (_cpu_seconds(partial(sample, Settings(chains=1, warmup=n, draws=4))) for n in (60, 360))
         one_pass = jax.jit(lambda x, a, b: (x * jax.numpy.log1p(a[:, None] * b[None, :])).sum(axis=1))
         arrays = jax.device_put((counts.matrix.toarray().astype(float), *map(np.ones, counts.matrix.shape)))

@@ -75,9 +75,10 @@ def gibbs_time(folder: Path, sims: int) -> None:
 @main.command()
 @click.option("--sims", default=5)
 @click.option("--most-growth", default=1000.0, help="A lower cap is quicker, and gives a lower bound on the time.")
-def basics_time(sims: int, most_growth: float) -> None:
+@click.option("--seed", default=0)
+def basics_time(sims: int, most_growth: float, seed: int) -> None:
     """Stock BASiCS needs the paper's preprocessing, so its data sets are a fifth smaller than those of gibbs."""
-    run = {"warmup": 10_000, "draws": 1_000, "thin": 5, "most_growth": most_growth, "jobs": 1}
+    run = {"warmup": 10_000, "draws": 1_000, "thin": 5, "most_growth": most_growth, "jobs": 1, "seed": seed}
     began = time.perf_counter()
     result = pyvalid.sbc(sims=sims, engine="basics", preset="paper", regression=False, drop_empty_cells=True, **run)
     seconds = sum(sum(worker.cpu_times()[:2]) for worker in psutil.Process().children())

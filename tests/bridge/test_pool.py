@@ -26,7 +26,9 @@ def start_python(code, **options):
 def start_busy_parent():
     echo = "lambda _, line: os.write(1, f'{line}\\n'.encode())"
     code = f"bridge.call_each({BUSY!r}, [{{}}, {{}}], workers=2, on_line={echo})"
-    parent = start_python(f"import os\n{code}", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    # A test runner in the background passes on an ignored SIGINT.
+    code = f"import os, signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n{code}"
+    parent = start_python(code, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     return parent, [psutil.Process(int(parent.stdout.readline().split()[1])) for _ in range(2)]
 
 

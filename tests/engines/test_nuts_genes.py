@@ -9,6 +9,7 @@ from scipy import special, stats
 import pyvalid
 from pyvalid import Settings
 from pyvalid.engines.evidence import log_evidence
+from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.diagnostics import effective_size, split_chains
 from tests.doses import SIMULATION, fitted, model
 
@@ -63,9 +64,18 @@ def test_the_bayes_factor_is_that_of_quadrature(switch, quadrature):
     assert abs(above[0] - below[0] - quadrature[3]) < 3.3 * np.hypot(error[0], other[0])  # false alarms: 0.1%
 
 
-def test_only_the_genes_that_need_it_run_longer(switch):
-    thin = switch.run.details["gene_thin"]
-    assert thin[0] > 1 == min(thin)
+def test_only_the_genes_that_need_it_run_longer(monkeypatch):
+    def run(*looks):
+        """Each look at the diagnostics finds the next of these sets of genes short."""
+        short = iter(looks)
+        monkeypatch.setattr(Convergence, "unconverged_genes", lambda *_: np.isin(genes, next(short, [])))
+        return pyvalid.fit(COUNTS, model=model("linear"), engine="nuts", min_ess=50, no_filter=True, progress=False)
+
+    genes = np.arange(len(COUNTS.genes))
+    plain, longer = run(), run([0, 2], [2])
+    assert longer.run.details["gene_thin"] == [3, 1, 9] + [1] * (len(genes) - 3)
+    redrawn = (plain.flat("beta") != longer.flat("beta")).any(axis=(0, 1))
+    assert np.flatnonzero(redrawn).tolist() == [0, 2]
 
 
 def test_draws_do_not_depend_on_the_threads_and_a_fit_survives_its_file(tmp_path):
