@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 # Parameters are taken in blocks of about this many values, which stay in the processor's cache.
-_BLOCK = 2**16
+_BLOCK = 2**17
 _FIRST_LAGS = 12
 
 
@@ -87,17 +87,21 @@ def _normal_scores(rows: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def _sort(rows: NDArray) -> tuple[NDArray, NDArray]:
-    """Each row's sorted values, after their positions in the flattened array."""
-    if rows.dtype != np.float32:
-        order = rows.argsort(axis=1) + np.arange(0, rows.size, rows.shape[1])[:, None]
-        return order, rows.ravel().take(order)
-    # A plain sort is three times as fast as argsort. Widening a float32 leaves 29 zero bits to carry its position.
-    keys = rows.astype(np.float64)
+    """Each row's sorted values, after their positions in the flattened array.
+
+    A plain sort is three times as fast as argsort, so each value's position rides in its last bits. A float32 has
+    29 to spare. A float64 gives up a dozen or so, and values that differ only in those count as tied.
+    """
+    size = rows.shape[1]
+    keys, spare = rows.astype(np.float64), (1 << size.bit_length()) - 1
     bits = keys.view(np.int64)
-    bits |= np.arange(rows.size).reshape(rows.shape)
+    if rows.dtype != np.float32:
+        bits &= ~spare
+    bits |= np.arange(size)
     keys.sort(axis=1)
-    order = bits & (2**29 - 1)
+    order = bits & spare
     bits ^= order
+    order += np.arange(0, rows.size, size)[:, None]
     return order, keys
 
 

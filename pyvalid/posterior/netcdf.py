@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import h5py
 import numpy as np
 import pandas as pd
@@ -49,15 +50,21 @@ def write_fit(fit: Fit, path: PathLike, *, force: bool) -> Path:
         "run": json.dumps(asdict(fit.run)),
     }
     groups = {
-        "/": xr.Dataset(attrs=attrs),
+        "": xr.Dataset(attrs=attrs),
         "posterior": fit.draws,
         "diagnostics": xr.Dataset(diagnostics, coords={"diagnostic": ["ess_bulk", "rhat"], **labels}),
         "counts": _counts_group(fit.counts),
     }
-    tree = xr.DataTree.from_dict(groups)
-    encoding = {f"/{name}": _checksums(group) for name, group in groups.items() if name != "/"}
+
+    def write(stream: Any) -> None:
+        # Not ``to_netcdf``, which imports Dask wherever that is installed. That takes longer than the writing.
+        with h5netcdf.File(stream, "w") as file:
+            for name, group in groups.items():
+                store = xr.backends.H5NetCDFStore(file.create_group(name) if name else file, mode="w", lock=False)
+                group.dump_to_store(store, encoding=_checksums(group))
+
     with writing(path, force=force) as draft:
-        write_hdf5(draft, lambda file: tree.to_netcdf(file, engine="h5netcdf", encoding=encoding))
+        write_hdf5(draft, write)
     return Path(path).expanduser()
 
 
