@@ -7,6 +7,7 @@ import pyvalid
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import NOT_PASSED, engine_option, given, model_options, output, run_options
 from pyvalid.files import check_target
+from pyvalid.tidying import tidying_last
 
 
 @click.command()
@@ -23,7 +24,8 @@ def command(counts: Path, out: Path, force: bool, strict: bool, **options: Any) 
     A long fit keeps its work in FIT.nc.checkpoint. If it is interrupted, the same command resumes it.
     """
     out = check_target(out, force=force)
-    fit = pyvalid.fit(counts, checkpoint=f"{out}.checkpoint", **given(options))
-    click.echo(f"{fit}\nSaved: {fit.save(out, force=force)}")
+    with tidying_last():
+        fit = pyvalid.fit(counts, checkpoint=f"{out}.checkpoint", **given(options))
+        click.echo(f"{fit}\nSaved: {fit.save(out, force=force)}")
     if strict and not fit.converged:
         raise SystemExit(NOT_PASSED)

@@ -1,6 +1,7 @@
 """Options and the ending of the commands that fit many times."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from pyvalid.cli.options import engine_option, false_alarm_option, given, output, run_options, strict_option, together
 from pyvalid.cli.reporting import report
+from pyvalid.tidying import tidy
 
 placement_options = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers."),
@@ -41,14 +43,12 @@ def report_replicates(
     from pyvalid.replicates.checkpoint import discard
 
     out, force, strict = options.pop("out"), options.pop("force"), options.pop("strict", False)
-    options, partial = given(options), None
-    if out is not None and "checkpoint" not in options:
-        partial = options["checkpoint"] = Path(f"{out.resolve()}.partial")
-    try:
-        report(lambda: run(**options), out, force=force, strict=strict, show=show)
-    except SystemExit:  # --strict, once the report is written
-        if partial is not None:
-            discard(partial)
-        raise
-    if partial is not None:
-        discard(partial)
+    options = given(options)
+
+    def run_with_own_checkpoint() -> Any:
+        folder = Path(f"{out.resolve()}.partial")
+        tidy(partial(discard, folder))
+        return run(checkpoint=folder, **options)
+
+    own = out is not None and "checkpoint" not in options
+    report(run_with_own_checkpoint if own else partial(run, **options), out, force=force, strict=strict, show=show)

@@ -8,6 +8,7 @@ import click
 
 from pyvalid.cli.options import NOT_PASSED
 from pyvalid.files import check_target
+from pyvalid.tidying import tidying_last
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,13 +27,14 @@ def report[Kind: "Result"](
     """Check ``out``, run the work, print its finding (and the table that ``show`` picks), save it and exit."""
     if out is not None:
         check_target(out, force=force, folder=True)
-    result = run()
-    page = result.page()
-    if show is not None:
-        print_table(show(result))
-    click.echo(str(page))
-    if out is not None:
-        click.echo(f"Report: {result.save(out, force=force)}")
+    with tidying_last():
+        result = run()
+        page = result.page()
+        if show is not None:
+            print_table(show(result))
+        click.echo(str(page))
+        if out is not None:
+            click.echo(f"Report: {result.save(out, force=force)}")
     if strict and page.verdict != "pass":
         raise SystemExit(NOT_PASSED)
 

@@ -20,6 +20,7 @@ from pyvalid.memory import require_memory
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.progress import progress_bar
+from pyvalid.tidying import tidy
 
 CHAINS = 4
 # A run that has not converged stops at this many iterations, over all chains, for each unit of ESS that was asked.
@@ -28,8 +29,8 @@ _CAP_PER_ESS = 150
 _STORED_BYTES = 400e6
 _LEAST_DRAWS_PER_ESS = 5
 _FEW_PARAMETERS = 200
-# Stored draws between checkpoints.
-_STRETCH = 100
+# Stored draws between checkpoints: a whole number of every engine's calls.
+_STRETCH = 120
 
 type Draws = dict[str, NDArray]
 
@@ -59,7 +60,7 @@ class Runner:
         self._stop.set()
         self._stack.close()
         if failure is None:
-            self._checkpoint.discard()
+            tidy(self._checkpoint.discard)
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self._pool.map(function, items))

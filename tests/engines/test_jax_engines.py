@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy import stats
 from scipy.signal import lfilter
 
 import pyvalid
 from pyvalid import Counts, InputError, Settings, crosscheck
-from pyvalid.engines import chains, gibbs, nuts
+from pyvalid.cli import main
+from pyvalid.engines import chains, checkpoint, gibbs, nuts
 from pyvalid.models import layout
 from pyvalid.models.guess import Guess
 from pyvalid.models.simulation import Simulation, blank_design, simulation_model
@@ -165,4 +167,18 @@ def test_a_killed_fit_resumes_to_the_same_draws(tmp_path, engine):
         tmp_path / "counts.h5ad", batch="batch", regression=False, engine=engine, draws=2000, thin=2, progress=False
     )
     assert pyvalid.load_fit(tmp_path / "fit.nc").draws.equals(whole.draws)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["counts.h5ad", "fit.nc"]
+
+
+def test_a_fit_that_cannot_be_saved_keeps_its_checkpoint(tmp_path, monkeypatch):
+    def full_disk(*_, **__):
+        raise InputError("No space left on device.")
+
+    counts = pyvalid.simulate(genes=25, cells=14, batches=2, regression=False).save(tmp_path / "counts.h5ad")
+    command = ["fit", str(counts), "--batch", "batch", "--no-regression", "--out", str(tmp_path / "fit.nc")]
+    monkeypatch.setattr(checkpoint, "SECONDS_BEFORE_SAVING", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(pyvalid.Fit, "save", full_disk)
+        assert CliRunner().invoke(main, command).exit_code == 2
+    assert "Resuming" in CliRunner().invoke(main, command).output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["counts.h5ad", "fit.nc"]
