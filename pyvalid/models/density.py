@@ -11,8 +11,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import gammaln
+from jax import Array, lax
 from scipy import special
 
 from pyvalid.data.counts import Counts
@@ -143,4 +142,4 @@ def s_laplace(log_nu: AnyArray, log_theta: AnyArray, a_s: AnyArray, b_s: AnyArra
 
 
 def _height(shape: Array) -> Array:
-    return shape * jnp.log(shape) - shape - gammaln(shape)
+    return shape * jnp.log(shape) - shape - lax.lgamma(shape)

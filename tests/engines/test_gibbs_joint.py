@@ -13,6 +13,7 @@ from scipy import stats
 
 from pyvalid.engines.gibbs import dragging
 from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
+from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.density import Density
@@ -46,7 +47,7 @@ def statistics(values, model, counts):
     return found | {f"{name} spread": np.tanh(free[name].std(axis=1)).mean() for name in ("mu", "delta", "nu")}
 
 
-def joint_test(model, *, sims, sampled=None, gridded=False):
+def joint_test(model, *, sims, sampled=None, large=False):
     """The names of the statistics that drift, and the share of each block that moved."""
     rng, sampled, changes, moved = np.random.default_rng(0), sampled or model, [], []
     for _ in range(sims):
@@ -54,11 +55,13 @@ def joint_test(model, *, sims, sampled=None, gridded=False):
         simulation = Simulation.draw(model, like, rng)
         counts, guess = simulation.counts, Guess.of(sampled, simulation.counts)
         layout = Layout.choose(counts.matrix, guess.kappa, guess.kappa_sd)
-        if gridded:  # half of the cells, with a grid that is generous enough for poorly known ones
+        schedule = Schedule.of(layout)
+        if large:  # half of the cells go on a grid, which is generous enough for poorly known ones
             layout = Layout(32, 32, 16, 80, np.array([0, 16, 1, 17, 2, 18]), np.full(CELLS, 12.0))
+            schedule = Schedule.of(replace(layout, genes=9000))._replace(rounds=10)
         density, tuning = Density.build(sampled, counts, layout), Tuning.first(guess, sampled, layout)
         start = State.at(guess.moved_to(simulation.truth, sampled, counts), sampled, layout)
-        after = next(iter(GibbsChain(start, rng, Sampler(sampled, counts, layout, density, tuning))))
+        after = next(iter(GibbsChain(start, rng, Sampler(sampled, counts, layout, density, tuning, schedule))))
         before = {name: value[None] for name, value in simulation.truth.items()}
         first, last = statistics(before, model, counts), statistics(after, model, counts)
         changes.append([last[name] - first[name] for name in first])
@@ -69,10 +72,12 @@ def joint_test(model, *, sims, sampled=None, gridded=False):
 
 
 @pytest.mark.parametrize("sims", [500, pytest.param(10_000, marks=pytest.mark.long)])
-@pytest.mark.parametrize("variant", [*VARIANTS, "gridded"])
-def test_sweeps_keep_the_joint_distribution_and_move(variant, sims):
-    model = simulation_model(**VARIANTS.get(variant, VARIANTS["spikes"]))
-    drifting, moved = joint_test(model, sims=sims, gridded=variant == "gridded")
+@pytest.mark.parametrize(
+    ("variant", "large"), [*((name, False) for name in VARIANTS), ("spikes", True), ("no-spikes-regression", True)]
+)
+def test_sweeps_keep_the_joint_distribution_and_move(variant, large, sims):
+    """With ``large``, the data are sampled as large data are."""
+    drifting, moved = joint_test(simulation_model(**VARIANTS[variant]), sims=sims, large=large)
     assert drifting == []
     assert min(moved.values()) > 0.95
 

@@ -33,8 +33,7 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     began = time.perf_counter()
     with Runner("gibbs", model, counts, settings) as runner:
         chains, warmup = _warm_up(model, counts, settings, runner)
-        small = chains[0].sampler.small
-        draws, thin, convergence = runner.collect(chains, per_ess=8 if small else 5)
+        draws, thin, convergence = runner.collect(chains, per_ess=chains[0].sampler.schedule.draws_per_ess)
     run = Run(engine="gibbs", seed=settings.seed, warmup=warmup, thin=thin, seconds=time.perf_counter() - began)
     return Fit.from_arrays(draws, model, counts, run, convergence=convergence)
 
@@ -43,11 +42,11 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
     guess, generators = Guess.of(model, counts), settings.generators(settings.chains or CHAINS)
     for _ in range(3):
         sampler = Sampler.build(model, counts, guess)
-        layout = sampler.layout
+        layout, schedule = sampler.layout, sampler.schedule
         chains = [GibbsChain(State.at(guess.scattered(model, rng), model, layout), rng, sampler) for rng in generators]
-        asked = settings.warmup if settings.warmup is not None else max(120, 480 // len(chains)) * (1 + sampler.small)
-        windows = np.diff(np.ceil(asked * _WINDOWS.cumsum().round(9) / sampler.stride).astype(int), prepend=0)
-        runner.expect(windows.sum() * sampler.stride * len(chains), "warming up")
+        asked = settings.warmup if settings.warmup is not None else schedule.warmup // min(len(chains), CHAINS)
+        windows = np.diff(np.ceil(asked * _WINDOWS.cumsum().round(9) / schedule.stride).astype(int), prepend=0)
+        runner.expect(windows.sum() * schedule.stride * len(chains), "warming up")
         sampler.compile(chains[0].state)
         history = None
         for strides in windows[windows > 0]:
@@ -57,7 +56,7 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
             return chains, 0
         kappa = (history.kappa - sampler.tuning.average_kappa(history))[:, layout.slot]
         if layout.suits(counts.matrix, kappa.mean(axis=0), kappa.std(axis=0)):
-            return chains, int(windows.sum() * sampler.stride)
+            return chains, int(windows.sum() * schedule.stride)
         # The first estimates were too far out for the interpolation grid, so start again from better ones.
         last = {name: values[-1] for name, values in history.values(model, counts, layout).items()}
         guess = replace(guess.moved_to(last, model, counts), kappa_sd=np.maximum(guess.kappa_sd, kappa.std(axis=0)))
@@ -66,7 +65,7 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
 
 def _run_window(chains: list[GibbsChain], strides: int, runner: Runner) -> State:
     """Advance every chain, and stack their latest states."""
-    stride = chains[0].sampler.stride
+    stride = chains[0].sampler.schedule.stride
 
     def advance(chain: GibbsChain) -> Values:
         kept: deque[State] = deque(maxlen=_MOST_REMEMBERED // stride)

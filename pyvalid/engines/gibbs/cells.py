@@ -7,25 +7,22 @@ import numpy as np
 from jax import Array, lax
 
 from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
-from pyvalid.engines.gibbs.proposals import StepNoise, propose
+from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.density import Density, log_gamma_density
 
-_REPEATS = 3
-
 
 class CellNoise(NamedTuple):
-    step: StepNoise
-    theta: StepNoise
+    step: Array
+    theta: Array
     uniform: Array
     phi_total: Array
     """Gamma variates for the sum that the Dirichlet divides out."""
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sweeps: int, concentration: float, tuning: Tuning) -> Self:
-        repeats = (sweeps, _REPEATS)
-        steps = (StepNoise.draw(rng, repeats, proposal) for proposal in (tuning.cells, tuning.theta))
+    def draw(cls, rng: np.random.Generator, repeats: tuple[int, ...], concentration: float, tuning: Tuning) -> Self:
+        steps = (proposal.noise(rng, repeats) for proposal in (tuning.cells, tuning.theta))
         return cls(*steps, rng.random((*repeats, 2)), rng.standard_gamma(concentration, repeats))  # type: ignore[call-arg,arg-type]
 
 
@@ -38,7 +35,7 @@ class _Carry(NamedTuple):
     delta_prior: Array
 
 
-def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNoise, level_noise: StepNoise) -> State:
+def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNoise, level_noise: Array) -> State:
     """Alternate between every cell's (phi, nu, s) and theta. Then, with spike-ins, move the common scale."""
     average = tuning.average_mu(state)
     # Against the genes' average, the likelihood stays valid when the common scale moves.
@@ -71,7 +68,7 @@ def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNois
         proposed = proposed._replace(state=moved, delta_prior=delta_prior(moved))
         return choose(proposed.delta_prior - carry.delta_prior > jnp.log(noise.uniform[1]), proposed, carry)
 
-    def step_theta(carry: _Carry, noise: StepNoise) -> _Carry:
+    def step_theta(carry: _Carry, noise: Array) -> _Carry:
         state = carry.state
         (theta,), hurdle = propose([state.theta], tuning.theta, noise)
         fresh = capture(state._replace(theta=theta))
@@ -82,7 +79,7 @@ def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNois
             capture=jnp.where(accept @ density.membership > 0, fresh, carry.capture),
         )
 
-    def step_level(carry: _Carry, noise: StepNoise) -> _Carry:
+    def step_level(carry: _Carry, noise: Array) -> _Carry:
         state = carry.state
         (new_level,), hurdle = propose([tuning.average_mu(state)], tuning.level, noise)
         moved = shift_scale(state, (new_level - tuning.average_mu(state))[0], density)

@@ -28,9 +28,9 @@ class DragNoise(NamedTuple):
     uniform: NDArray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sweeps: int, tuning: Tuning) -> Self:
+    def draw(cls, rng: np.random.Generator, sweeps: tuple[int, ...], tuning: Tuning) -> Self:
         need = np.maximum(1 - tuning.beta_share / _SLOW, 0)
-        shape = (sweeps, _MOST_STEPS)
+        shape = (*sweeps, _MOST_STEPS)
         direction = rng.choice(len(need), shape, p=need / need.sum()) if need.any() else np.zeros(shape, int)
         length = rng.standard_normal(shape) * np.exp(rng.uniform(np.log(0.5), np.log(3), shape))
         steps = np.full(sweeps, min(round(4 * need.sum()), _MOST_STEPS))
@@ -44,7 +44,7 @@ def drag_beta(
     density: Density,
     tuning: Tuning,
     noise: DragNoise,
-) -> State:
+) -> tuple[State, Array]:
     """``likelihood`` is each gene's as a function of log delta, and ``current`` is its value at ``state``."""
 
     def step(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
@@ -58,4 +58,4 @@ def drag_beta(
         rise += density.regression_prior(beta, state.sigma2) - density.regression_prior(state.beta, state.sigma2)
         return choose(rise > jnp.log(noise.uniform[index]), (moved, fresh), carry)
 
-    return lax.fori_loop(0, noise.steps, step, (state, current))[0]
+    return lax.fori_loop(0, noise.steps, step, (state, current))

@@ -1,5 +1,6 @@
 """Updates of the genes, given the cells."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -9,37 +10,43 @@ from jax import Array, lax
 
 from pyvalid.engines.gibbs.dragging import DragNoise, drag_beta
 from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
-from pyvalid.engines.gibbs.proposals import StepNoise, propose
+from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.regression import relax_sigma2
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.density import Density
 
-_REPEATS = 3
-
 
 class GeneNoise(NamedTuple):
-    step: StepNoise
+    step: Array
     normal: Array
     uniform: Array
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sweeps: int, tuning: Tuning) -> Self:
-        repeats = (sweeps, _REPEATS)
-        step = StepNoise.draw(rng, repeats, tuning.genes)
+    def draw(cls, rng: np.random.Generator, repeats: tuple[int, ...], tuning: Tuning) -> Self:
+        step = tuning.genes.noise(rng, repeats)
         return cls(step, rng.standard_normal((*repeats, 2)), rng.random((*repeats, 2)))  # type: ignore[arg-type]
 
 
-def update_genes(state: State, density: Density, tuning: Tuning, noise: GeneNoise, drag: DragNoise | None) -> State:
-    """Step every gene's (mu, delta) a few times, and sigma2 in between. Then let beta drag the genes."""
-    cell_level = tuning.average_kappa(state)
-    # Against the cells' average, the likelihood stays valid when the common scale moves.
-    likelihood = density.likelihood.of_genes(state.kappa - cell_level)
+def update_genes(
+    state: State,
+    current: Array,
+    likelihood: Callable[[Array, Array], Array],
+    density: Density,
+    tuning: Tuning,
+    noise: GeneNoise,
+    drag: DragNoise | None,
+) -> tuple[State, Array]:
+    """Step every gene's (mu, delta) a few times, and sigma2 after each. Then let beta drag the genes.
+
+    ``likelihood`` is each gene's, of log mu times the average kappa and of log delta. ``current`` is its value at
+    ``state``, and the new state comes with its own.
+    """
 
     def prior(state: State) -> Array:
         return density.mu_prior(state.mu) + density.delta_prior(state.delta - state.trend, state.sigma2)
 
-    def step_all(state: State, current: Array, noise: StepNoise, tilt: Array | float) -> tuple[State, Array]:
+    def step_all(state: State, current: Array, noise: Array, tilt: Array | float) -> tuple[State, Array]:
         (product, own_part), hurdle = propose(tuning.gene_coordinates(state), tuning.genes, noise)
         proposed = move_mu(state, product - tuning.average_kappa(state), density)
         proposed = proposed._replace(delta=own_part + tuning.following * proposed.trend)
@@ -77,7 +84,7 @@ def update_genes(state: State, density: Density, tuning: Tuning, noise: GeneNois
             state = relax_sigma2(state, density, tuning.sigma2, noise.normal[1], noise.uniform[1])
         return (state, current), None
 
-    (state, current), _ = lax.scan(repeat, (state, likelihood(state.mu + cell_level, state.delta)), noise)
+    (state, current), _ = lax.scan(repeat, (state, current), noise)
     if drag is None:
-        return state
+        return state, current
     return drag_beta(state, current, partial(likelihood, state.mu + tuning.average_kappa(state)), density, tuning, drag)

@@ -4,12 +4,12 @@ Weakly measured genes follow the regression and it follows them, so plain Gibbs 
 Overrelaxation (Adler 1981) doubles their length.
 """
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 
 from pyvalid.engines.gibbs.state import State
 from pyvalid.models.density import Density
@@ -27,10 +27,10 @@ class RegressionNoise(NamedTuple):
     beta: Array
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sweeps: int, priors: Priors, genes: int, slots: int) -> Self:
-        weight = rng.standard_gamma((priors.eta + 1) / 2, (sweeps, slots))
+    def draw(cls, rng: np.random.Generator, sweeps: tuple[int, ...], priors: Priors, genes: int, slots: int) -> Self:
+        weight = rng.standard_gamma((priors.eta + 1) / 2, (*sweeps, slots))
         sigma2 = rng.standard_gamma(priors.a_sigma2 + (genes + priors.k) / 2, sweeps)
-        return cls(weight, sigma2, rng.standard_normal((sweeps, priors.k)))  # type: ignore[arg-type]
+        return cls(weight, sigma2, rng.standard_normal((*sweeps, priors.k)))  # type: ignore[arg-type]
 
 
 def update_regression(state: State, density: Density, noise: RegressionNoise) -> State:
@@ -43,9 +43,10 @@ def update_regression(state: State, density: Density, noise: RegressionNoise) ->
     weighted = design * weight[None, :]
     precision = weighted @ design.T + jnp.eye(len(state.beta)) / prior["s2_beta"]
     factor = lax.linalg.cholesky(precision, symmetrize_input=False)
-    to_mean = solve_triangular(factor, weighted @ epsilon - state.beta / prior["s2_beta"], lower=True)
+    solve = partial(lax.linalg.triangular_solve, factor, left_side=True, lower=True)
+    to_mean = solve(weighted @ epsilon - state.beta / prior["s2_beta"])
     scores = (1 - _RELAXATION) * to_mean + _FRESH * jnp.sqrt(sigma2) * noise.beta
-    beta = state.beta + solve_triangular(factor, scores, lower=True, trans="T")
+    beta = state.beta + solve(scores, transpose_a=True)
     return state._replace(beta=beta, sigma2=jnp.log(sigma2), trend=beta @ design)
 
 

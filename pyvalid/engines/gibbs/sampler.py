@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import Chain
 from pyvalid.engines.gibbs.cells import CellNoise, update_cells
 from pyvalid.engines.gibbs.dragging import DragNoise
 from pyvalid.engines.gibbs.genes import GeneNoise, update_genes
-from pyvalid.engines.gibbs.proposals import StepNoise
 from pyvalid.engines.gibbs.regression import RegressionNoise, update_regression
+from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.basics import Basics
@@ -27,33 +27,49 @@ from pyvalid.models.layout import Layout
 from pyvalid.models.model import Values
 
 
-class Noise(NamedTuple):
-    """Every random number of some sweeps."""
-
+class SweepNoise(NamedTuple):
     genes: GeneNoise
     drag: DragNoise | None
     regression: RegressionNoise | None
+
+
+class Noise(NamedTuple):
+    """Every random number of some rounds."""
+
     cells: CellNoise
-    level: StepNoise
+    level: Array
+    sweeps: SweepNoise
 
 
-def sweeps(state: State, density: Density, tuning: Tuning, noise: Noise) -> tuple[State, State]:
-    """Run as many sweeps as there is noise for. Give the last state, and every state with its genes in float32."""
+def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tuple[State, State]:
+    """Run as many rounds as there is noise for. Give the last state, and that after each sweep, its genes in float32.
 
-    def sweep(state: State, noise: Noise) -> tuple[State, State]:
-        state = update_genes(state, density, tuning, noise.genes, noise.drag)
-        if noise.regression is not None:
-            state = update_regression(state, density, noise.regression)
+    A round updates the cells, which takes both passes over the matrix, and then sweeps the genes one or more times.
+    """
+
+    def one_round(state: State, noise: Noise) -> tuple[State, State]:
         state = update_cells(state, density, tuning, noise.cells, noise.level)
-        narrow = {name: getattr(state, name).astype(jnp.float32) for name in ("mu", "delta", "trend")}
-        return state, state._replace(**narrow)
+        cell_level = tuning.average_kappa(state)
+        # Against the cells' average, the likelihood stays valid when the common scale moves.
+        likelihood = density.likelihood.of_genes(state.kappa - cell_level)
 
-    return lax.scan(sweep, state, noise)
+        def sweep(carry: tuple[State, Array], noise: SweepNoise) -> tuple[tuple[State, Array], State]:
+            state, current = update_genes(*carry, likelihood, density, tuning, noise.genes, noise.drag)
+            if noise.regression is not None:
+                state = update_regression(state, density, noise.regression)
+            narrow = {name: getattr(state, name).astype(jnp.float32) for name in ("mu", "delta", "trend")}
+            return (state, current), state._replace(**narrow)
+
+        (state, _), history = lax.scan(sweep, (state, likelihood(state.mu + cell_level, state.delta)), noise.sweeps)
+        return state, history
+
+    state, history = lax.scan(one_round, state, noise)
+    return state, State(*(values.reshape(values.shape[0] * values.shape[1], *values.shape[2:]) for values in history))
 
 
 @cache
-def _compiled_sweeps() -> Any:
-    return jax.jit(sweeps, compiler_options=compiler_options())
+def _compiled_rounds() -> Any:
+    return jax.jit(rounds, compiler_options=compiler_options())
 
 
 @dataclass(eq=False)
@@ -65,36 +81,31 @@ class Sampler:
     layout: Layout
     density: Density
     tuning: Tuning
+    schedule: Schedule
 
     @classmethod
     def build(cls, model: Basics, counts: Counts, guess: Guess) -> Self:
         layout = Layout.choose(counts.matrix, guess.kappa, guess.kappa_sd).quickened(counts.matrix)
-        return cls(model, counts, layout, Density.build(model, counts, layout), Tuning.first(guess, model, layout))
-
-    @property
-    def small(self) -> bool:
-        """Whether a sweep is so quick that the cost of a call matters."""
-        return self.layout.genes + self.layout.cells < 1000
-
-    @property
-    def stride(self) -> int:
-        """Sweeps in one call. Large data take few, so that their noise stays in the processor's cache."""
-        return 20 if self.small else 5
+        density, tuning = Density.build(model, counts, layout), Tuning.first(guess, model, layout)
+        return cls(model, counts, layout, density, tuning, Schedule.of(layout))
 
     def noise(self, rng: np.random.Generator) -> Noise:
-        priors, stride, tuning = self.model.priors, self.stride, self.tuning
-        sizes = len(self.counts.genes), self.layout.genes
+        priors, tuning, plan, regression = self.model.priors, self.tuning, self.schedule, self.model.regression
+        sweeps, sizes = (plan.rounds, plan.sweeps), (len(self.counts.genes), self.layout.genes)
+        concentration = np.full(len(self.counts.cells), priors.p_phi).sum()
         return Noise(
-            GeneNoise.draw(rng, stride, tuning),
-            DragNoise.draw(rng, stride, tuning) if self.model.regression else None,
-            RegressionNoise.draw(rng, stride, priors, *sizes) if self.model.regression else None,
-            CellNoise.draw(rng, stride, np.full(len(self.counts.cells), priors.p_phi).sum(), tuning),
-            StepNoise.draw(rng, (stride,), tuning.level),
+            CellNoise.draw(rng, (plan.rounds, plan.cell_steps), concentration, tuning),
+            tuning.level.noise(rng, (plan.rounds,)),  # type: ignore[arg-type]
+            SweepNoise(
+                GeneNoise.draw(rng, (*sweeps, plan.gene_steps), tuning),
+                DragNoise.draw(rng, sweeps, tuning) if regression else None,
+                RegressionNoise.draw(rng, sweeps, priors, *sizes) if regression else None,
+            ),
         )
 
     def compile(self, state: State) -> None:
         """Compile ahead of the chains, which would otherwise each do it."""
-        _compiled_sweeps()(state, self.density, self.tuning, self.noise(np.random.default_rng(0)))
+        _compiled_rounds()(state, self.density, self.tuning, self.noise(np.random.default_rng(0)))
 
 
 @dataclass(eq=False)
@@ -105,7 +116,7 @@ class GibbsChain(Chain):
         """Endless runs of consecutive states, under the sampler's present tuning."""
         sampler, tuning = self.sampler, jax.device_put(self.sampler.tuning)
         while True:
-            self.state, history = _compiled_sweeps()(self.state, sampler.density, tuning, sampler.noise(self.rng))
+            self.state, history = _compiled_rounds()(self.state, sampler.density, tuning, sampler.noise(self.rng))
             yield jax.tree.map(np.asarray, history)
 
     def __iter__(self) -> Iterator[Values]:

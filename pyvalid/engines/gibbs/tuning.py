@@ -14,6 +14,8 @@ from pyvalid.models.layout import Layout
 from pyvalid.models.trend import AnyArray, design_matrix
 
 _BLOCKS = ("genes", "cells", "theta", "level")
+# However many cells there are, a few outlying counts can put a moment estimate of log delta this far out.
+_MOMENT_ERROR = 0.3
 
 
 class Tuning(NamedTuple):
@@ -41,10 +43,10 @@ class Tuning(NamedTuple):
         state = State.at(guess, model, layout)
         gene_weight, cell_weight = (sd**-2 / (sd**-2).sum() for sd in (guess.mu_sd, guess.kappa_sd))
         weights = layout.by_gene(gene_weight), layout.by_cell(cell_weight)
-        tuning = cls(*weights, *_regression_geometry(state, *weights, model), *[Proposal(*weights)] * 4)
+        tuning = cls(*weights, *_regression_geometry(state, *weights, model), *[Proposal.diagonal([], [])] * 4)
         cell_sds = [guess.kappa_sd, np.ones(len(guess.nu)), *[guess.nu_sd] * model.spikes]
         sds = (
-            [layout.by_gene(sd, 1.0) for sd in (guess.mu_sd, guess.delta_sd)],
+            [layout.by_gene(sd, 1.0) for sd in (guess.mu_sd, np.hypot(guess.delta_sd, _MOMENT_ERROR))],
             [layout.by_cell(sd, 1.0) for sd in cell_sds],
             [np.ones(len(guess.theta))],
             [np.array([(guess.nu_sd**-2).sum() ** -0.5])],

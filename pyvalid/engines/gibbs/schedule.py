@@ -1,0 +1,37 @@
+"""How often each kind of step is taken. Any schedule has the same target; these spend least on an effective draw."""
+
+from typing import NamedTuple, Self
+
+from pyvalid.models.layout import Layout
+
+# Below this many genes and cells together, the cost of a call matters and that of the matrix does not.
+_SMALL = 1000
+
+
+class Schedule(NamedTuple):
+    rounds: int
+    """In one call. Large data take few, so that their noise stays in the processor's cache."""
+    sweeps: int
+    """Of the genes, in a round. Each is a draw."""
+    gene_steps: int
+    """In a sweep."""
+    cell_steps: int
+    """In a round."""
+    warmup: int
+    """Sweeps over all chains."""
+    draws_per_ess: float
+    """How many draws the slowest parameter usually needs for an effective one."""
+
+    @classmethod
+    def of(cls, layout: Layout) -> Self:
+        genes, cells = layout.genes, layout.cells
+        if genes + cells < _SMALL:
+            return cls(rounds=20, sweeps=1, gene_steps=3, cell_steps=3, warmup=960, draws_per_ess=8)
+        # The steps of whichever there are fewer of cost little, so more are taken.
+        gene_steps, cell_steps = 2 if genes > cells else 3, min(max(5, genes // cells), 9)
+        return cls(rounds=2, sweeps=3, gene_steps=gene_steps, cell_steps=cell_steps, warmup=576, draws_per_ess=6)
+
+    @property
+    def stride(self) -> int:
+        """Sweeps in one call."""
+        return self.rounds * self.sweeps
