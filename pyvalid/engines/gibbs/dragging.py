@@ -19,7 +19,7 @@ from pyvalid.models.density import Density
 
 _MOST_STEPS = 8
 # A direction is slow if the counts hold less than this share of the information that Gibbs steps assume.
-_SLOW = 0.1
+_SLOW = 0.3
 
 
 class DragNoise(NamedTuple):
