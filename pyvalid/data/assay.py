@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.errors import InputError, some
+from pyvalid.memory import require_memory
 
 type Tell = Callable[[str], None]
+
+_BYTES_TO_READ_AN_ENTRY = 28
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,12 @@ class Assay:
         )
 
 
+def require_room(entries: int) -> None:
+    """Refuse, before reading it, a file with too many counts above zero."""
+    work = f"Reading {entries:,} counts above zero"
+    require_memory(_BYTES_TO_READ_AN_ENTRY * entries, work, "Save a subset of the cells, and give that.")
+
+
 def named(names: Iterable[object]) -> pd.DataFrame:
     """A table with these row names and no columns."""
     return pd.DataFrame(index=as_text(names))
@@ -62,7 +71,10 @@ def as_text(values: Iterable[object]) -> pd.Index:
     index = pd.Index(values if hasattr(values, "__len__") else list(values), tupleize_cols=False)
     if isinstance(index.dtype, pd.StringDtype):
         return pd.Index([*map(str, index.fillna("").tolist())], dtype=str)  # NumPy's own strings print badly.
-    return pd.Index([_text(value) for value in index], dtype=str)
+    if index.dtype != object:  # Flags, numbers and categories repeat, so each is spelt once.
+        codes, distinct = index.factorize(use_na_sentinel=False)
+        return pd.Index([*map(_text, distinct)], dtype=str)[codes]
+    return pd.Index([*map(_text, index)], dtype=str)
 
 
 def check_names(names: pd.Index, kind: str, place: str) -> None:

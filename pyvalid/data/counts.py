@@ -44,9 +44,7 @@ class Counts:
         cell_table: pd.DataFrame | None = None,
     ) -> Self:
         """Build the record from a (gene, cell) matrix, numbering whatever has no names."""
-        stored = sparse.csr_array(matrix, dtype=np.int64, copy=True)
-        stored.sum_duplicates()
-        stored.eliminate_zeros()
+        stored = _canonical(matrix)
         n_genes, n_cells = stored.shape
         amounts = np.asarray(molecules, dtype=float)
         spikes = _names("spike_in", len(amounts), molecules.index if isinstance(molecules, pd.Series) else None)
@@ -92,9 +90,11 @@ class Counts:
         if spikes is not None:
             kept = replace(kept, spike_counts=kept.spike_counts[spikes], molecules=kept.molecules.iloc[spikes])
         if cells is not None:
+            matrix = kept.matrix[:, cells]
+            matrix.sort_indices()
             kept = replace(
                 kept,
-                matrix=kept.matrix[:, cells].sorted_indices(),
+                matrix=matrix,
                 cells=kept.cells[cells],
                 batch=kept.batch[cells],
                 spike_counts=kept.spike_counts[:, cells],
@@ -140,6 +140,17 @@ class Counts:
 
     def __repr__(self) -> str:
         return f"<Counts: {self}>"
+
+
+def _canonical(matrix: ArrayLike | sparse.sparray) -> sparse.csr_array:
+    """One copy, with the narrowest indices that fit."""
+    given = sparse.csr_array(matrix)
+    index = sparse.get_index_dtype(maxval=max(given.nnz, *given.shape))
+    parts = given.data.astype(np.int64), given.indices.astype(index), given.indptr.astype(index)
+    stored = sparse.csr_array(parts, shape=given.shape)
+    stored.sum_duplicates()
+    stored.eliminate_zeros()
+    return stored
 
 
 def _names(kind: str, size: int, given: Sequence[str] | pd.Index | None) -> pd.Index:

@@ -95,7 +95,7 @@ def filter_counts(
         for group, members in _groups(sieve.counts, filter_by).items():
             size = int(members.sum())
             least = max(min_cells, int(np.ceil(round(min_detected * size, 9))))
-            detected = sieve.counts.matrix.sign() @ members
+            detected = np.diff((sieve.counts.matrix if members.all() else sieve.counts.matrix[:, members]).indptr)
             sieve.remove("gene", detected < least, f"seen in fewer than {amount(least, 'cell')}{group}")
             if min_mean:
                 means = sieve.counts.matrix @ members / max(size, 1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pyvalid.data import cells
 from pyvalid.data.assay import Assay, Tell, amount, check_names
@@ -82,10 +83,15 @@ def read_counts(
         counts = source.without_spikes() if no_spikes else source
     else:
         spike_names = None if listed is None else listed.index
-        assay = orient(load(source, layer), transpose=transpose, cell_table=table, spike_names=spike_names, tell=tell)
-        assay = _checked(assay, source, tell)
-        if layer is None:
-            _refuse_rival_layer(assay, source)
+        assay = load(source, layer)
+        rival = _rival_layer(assay, source) if layer is None else None
+        assay = orient(assay, transpose=transpose, cell_table=table, spike_names=spike_names, tell=tell)
+        assay = _checked(replace(assay, matrix=assay.matrix.tocsr()), source, tell)
+        if rival:
+            raise InputError(
+                f"X and the layer {rival!r} both hold whole numbers, but they differ. "
+                f"Say which has the raw counts: --layer {rival} or --layer X."
+            )
         if spike_counts is not None:
             assay = assay.with_spikes(_checked(_spike_assay(spike_counts, assay.cells.index), spike_counts, tell))
             check_names(assay.features.index, "spike-in", "the counts and the spike-in counts together")
@@ -130,7 +136,7 @@ def _checked(assay: Assay, source: Any, tell: Tell) -> Assay:
     check_names(assay.features.index, "gene", place)
     check_names(assay.cells.index, "cell", place)
     if fault := fault_in_values(assay):
-        usable = [name for name in assay.layers if _holds_counts(source, name)]
+        usable = [name for name in assay.layers if _counts_in(source, name) is not None]
         if usable:
             fault += f" There are raw counts in {some(usable)}: give --layer {usable[0]}."
         elif assay.layers:
@@ -141,28 +147,26 @@ def _checked(assay: Assay, source: Any, tell: Tell) -> Assay:
     return assay
 
 
-def _refuse_rival_layer(assay: Assay, source: Any) -> None:
+def _rival_layer(assay: Assay, source: Any) -> str | None:
     """Whole numbers in X can be rounded or corrected values, with the raw counts kept in a layer beside them."""
-    if assay.layer != "X":
-        return
-    for name in filter(says_counts, assay.layers):
-        if _holds_counts(source, name) and (load(source, name).matrix != load(source).matrix).nnz:
-            raise InputError(
-                f"X and the layer {name!r} both hold whole numbers, but they differ. "
-                f"Say which has the raw counts: --layer {name} or --layer X."
-            )
+    for name in filter(says_counts, assay.layers if assay.layer == "X" else ()):
+        if (matrix := _counts_in(source, name)) is not None and (matrix != assay.matrix).nnz:
+            return name
+    return None
 
 
-def _holds_counts(source: Any, layer: str) -> bool:
+def _counts_in(source: Any, layer: str) -> sparse.sparray | None:
+    """A layer's matrix, if it holds raw counts."""
     try:
-        return fault_in_values(load(source, layer)) is None
+        assay = load(source, layer)
     except InputError:
-        return False
+        return None
+    return None if fault_in_values(assay) else assay.matrix
 
 
 def _as_counts(assay: Assay, listed: pd.Series | None, no_spikes: bool, tell: Tell) -> Counts:
     is_gene, is_spike, molecules = sort_features(assay, listed, no_spikes=no_spikes, tell=tell)
-    matrix = assay.matrix.tocsr()
+    matrix = assay.matrix
     counts = Counts.from_arrays(
         matrix if is_gene.all() else matrix[is_gene],
         genes=assay.features.index[is_gene],

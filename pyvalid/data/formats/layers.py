@@ -20,6 +20,19 @@ def choose_layer(layer: str | None, available: Sequence[str], default: str) -> t
     return chosen, tuple(name for name in available if name != chosen)
 
 
+def choose_place(layer: str | None, places: Sequence[str]) -> tuple[str, str, tuple[str, ...]]:
+    """Choose among an AnnData's ``X``, ``layers/NAME`` and ``raw/X``: the place, its name, and the others' names.
+
+    One whose short name is taken, such as a layer called X, goes by its place.
+    """
+    names: dict[str, str] = {}
+    for place in places:
+        short = "raw" if place == "raw/X" else place.removeprefix("layers/")
+        names[place if short in names else short] = place
+    chosen, others = choose_layer(layer, [*names], "X")
+    return names[chosen], chosen, others
+
+
 def refuse_layer(layer: str | None, what: str) -> None:
     """For containers that hold one matrix."""
     if layer is not None:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pyvalid.data.assay import Assay, as_text, named
 from pyvalid.data.counts import Counts
-from pyvalid.data.formats.layers import choose_layer, refuse_layer
+from pyvalid.data.formats.layers import choose_place, refuse_layer
 from pyvalid.errors import InputError, some
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def from_frame(frame: pd.DataFrame, layer: str | None) -> Assay:
     """Rows are genes. The names are the index, or a first column of text if the index only numbers the rows."""
     refuse_layer(layer, "a DataFrame")
     is_text = ~np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in frame.infer_objects().dtypes], dtype=bool)
-    if is_text[:1].any() and isinstance(frame.index, pd.RangeIndex):
+    if is_text[:1].any() and pd.api.types.is_integer_dtype(frame.index):
         frame, is_text = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0]), is_text[1:]
     if is_text.any():
         raise InputError(f"Some columns of the DataFrame are not numbers: {some(frame.columns[is_text])}. Drop them.")
@@ -37,12 +37,13 @@ def from_frame(frame: pd.DataFrame, layer: str | None) -> Assay:
 
 
 def from_anndata(data: "AnnData", layer: str | None) -> Assay:
-    layers = [name for name, _ in data.layers.items() if name is not None]
-    available = ["X"] * (data.X is not None) + layers + ["raw"] * (data.raw is not None)
-    chosen, others = choose_layer(layer, available, "X")
-    if chosen == "raw" and chosen not in layers:
-        return cells_by_genes(data.raw.X, data.obs, with_marks(data.raw.var, data.var), chosen, others)
-    return cells_by_genes(data.layers[chosen] if chosen in layers else data.X, data.obs, data.var, chosen, others)
+    layers = {f"layers/{name}": matrix for name, matrix in data.layers.items() if name is not None}
+    matrices = {"X": data.X, **layers, "raw/X": None if data.raw is None else data.raw.X}
+    place, chosen, others = choose_place(layer, [place for place, matrix in matrices.items() if matrix is not None])
+    obs, var = _in_memory(data.obs), _in_memory(data.var)
+    if place == "raw/X":
+        var = with_marks(_in_memory(data.raw.var), var)
+    return cells_by_genes(matrices[place], obs, var, chosen, others)
 
 
 def with_marks(raw_var: pd.DataFrame, var: pd.DataFrame) -> pd.DataFrame:
@@ -59,10 +60,9 @@ def cells_by_genes(matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, layer: str
 
 def as_sparse(matrix: Any) -> sparse.sparray:
     """Any numeric matrix, in memory or not, as a sparse array."""
-    if hasattr(matrix, "to_memory"):
-        matrix = matrix.to_memory()
-    if hasattr(matrix, "compute"):
-        matrix = matrix.compute()
+    matrix = _in_memory(matrix)
+    if matrix.ndim != 2:
+        raise InputError(f"The counts have {matrix.ndim} dimensions, not 2. Give a matrix of genes and cells.")
     if matrix.dtype.kind not in "iuf":
         raise InputError(f"The matrix holds values of type {matrix.dtype}, not numbers. Give raw integer counts.")
     if sparse.issparse(matrix):
@@ -71,3 +71,9 @@ def as_sparse(matrix: Any) -> sparse.sparray:
     step, dtype = max(1, 10**7 // max(1, matrix.shape[1])), np.promote_types(matrix.dtype, np.int16)
     blocks = [sparse.csr_array(np.asarray(matrix[at : at + step], dtype)) for at in range(0, matrix.shape[0], step)]
     return sparse.vstack(blocks, format="csr") if blocks else sparse.csr_array(matrix.shape)
+
+
+def _in_memory(part: Any) -> Any:
+    """A table or sparse matrix of a backed or lazy AnnData, read."""
+    part = part.to_memory() if hasattr(type(part), "to_memory") else part
+    return part.compute() if hasattr(type(part), "compute") else part

@@ -1,13 +1,14 @@
 """Cell Ranger's output: a Matrix Market folder or an HDF5 file, from before or after version 3."""
 
 import re
+import zlib
 from pathlib import Path
 
 import h5py
 import pandas as pd
 from scipy import sparse
 
-from pyvalid.data.assay import Assay, as_text, named
+from pyvalid.data.assay import Assay, as_text, named, require_room
 from pyvalid.data.delimited import open_text
 from pyvalid.data.formats import h5ad
 from pyvalid.data.formats.hdf5 import compressed, open_hdf5
@@ -57,11 +58,14 @@ def _find_matrix(folder: Path) -> Path:
 
 
 def _read_folder(path: Path) -> Assay:
-    from scipy.io import mmread
+    from scipy.io import mminfo, mmread
 
     try:
+        require_room(mminfo(path)[2])
         matrix = sparse.csr_array(mmread(path, spmatrix=False))
-    except (ValueError, OSError, EOFError, OverflowError) as error:
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, OverflowError, zlib.error) as error:
         raise InputError(f"Cannot read {path} as a Matrix Market file. It may be cut short ({error}).") from error
     return Assay(matrix, _features(_beside(path, "features", "genes")), named(_beside(path, "barcodes")[0]))
 

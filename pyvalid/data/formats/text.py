@@ -1,6 +1,7 @@
 """A count table in delimited text, read row by row into a sparse matrix."""
 
 import re
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def read(path: Path, layer: str | None) -> Assay:
         for row in chain(sample, body):
             parsed = _parse(row, values_at, path)
             names.append(row.fields[names_at].strip())
-            columns.append(np.flatnonzero(parsed).astype(np.int32))
+            columns.append(np.flatnonzero(parsed != 0).astype(np.int32))
             values.append(parsed[columns[-1]])
     starts = np.cumsum([0, *map(len, columns)])
     matrix = sparse.csr_array((np.concat(values), np.concat(columns), starts), shape=(len(names), len(values_at)))
@@ -73,20 +74,20 @@ def _columns(header: list[str], sample: list[Row]) -> tuple[int, list[int]]:
 
 def _parse(row: Row, wanted: list[int], path: Path) -> np.ndarray:
     fields = row.fields[1:] if len(wanted) == len(row.fields) - 1 else [row.fields[at] for at in wanted]
-    place, joined = f"Line {row.line:,} of {path} ({row.fields[0][:60]!r})", "".join(fields)
+    place, joined = f"Line {row.line:,} of {path} ({row.fields[0][:60]!r})", "\t".join(fields)
     if not joined.strip():
         raise InputError(f"{place} has no counts. If it is a note, remove it; if counts are missing, fill them in.")
     # Beside a plain 12, 2.000 may be a German two thousand, and would pass for the count 2.
-    if "." in joined and any(field.isdigit() and field != "0" for field in fields):
+    points = joined.count(".")
+    if 0 < points < len(fields) and any(field.isdigit() and field != "0" for field in fields):
         for field in filter(_POINT_AND_THREE.fullmatch, fields):
             raise InputError(
                 f"{place} has {field!r}. If the point marks thousands, write the counts in digits only. "
                 "If it marks decimals, the data look normalised; give the raw integer counts."
             )
-    try:
-        return np.array(fields, dtype=float)
-    except ValueError:
-        pass  # A missing value, a decimal comma or a mistake, which the slower parser tells apart.
+    with suppress(ValueError):  # A missing value, a decimal comma or a mistake, which the slower parser tells apart.
+        kind = float if points or "e" in joined else np.int64
+        return np.loadtxt([joined], kind, delimiter="\t", comments=None).reshape(len(fields))
     try:
         return numbers(fields)
     except ValueError as error:

@@ -53,6 +53,110 @@ def test_a_current_file_is_read_without_importing_anndata_or_jax(annotated, tmp_
     assert done.stdout.strip() == "set()"
 
 
+def rewrite(file, place, dtype):
+    values, attributes = file[place][()], dict(file[place].attrs)
+    del file[place]
+    file.create_dataset(place, data=values.astype(dtype)).attrs.update(attributes)
+
+
+def as_version_0_7(file):
+    """A categorical column was its codes, with a reference to its categories."""
+    obs = file["obs"]
+    obs.move("kind/categories", "__categories/kind")
+    codes = obs.pop("kind")["codes"][()]
+    obs.create_dataset("kind", data=codes).attrs["categories"] = obs["__categories/kind"].ref
+    obs.attrs["encoding-version"] = "0.1.0"
+
+
+def as_version_0_6(file):
+    """A table was one array of records, with its categories in uns."""
+    del file["obs"], file.attrs["encoding-type"], file.attrs["encoding-version"]
+    file["obs"] = np.rec.fromarrays([[b"c1", b"c2", b"c3", b"c4"], [0, 0, 1, 1]], names=["index", "kind"])
+    file["uns/kind_categories"] = np.array([b"a", b"b"])
+    matrix = file["X"].attrs
+    matrix.update({"h5sparse_format": "csr", "h5sparse_shape": matrix.pop("shape")})
+    del matrix["encoding-type"], matrix["encoding-version"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        pytest.param(as_version_0_7, id="0.7"),
+        pytest.param(as_version_0_6, id="0.6"),
+        pytest.param(lambda file: rewrite(file, "X/indices", np.uint8), id="narrow indices"),
+        pytest.param(lambda file: rewrite(file, "obs/kind/categories", "S1"), id="fixed-length text"),
+        pytest.param(lambda file: file["obs"].attrs.create("column-order", np.array([b"kind"])), id="names as bytes"),
+    ],
+)
+def test_files_from_other_writers(edit, annotated, tmp_path):
+    path, annotated.X = tmp_path / "data.h5ad", sparse.csr_matrix(annotated.X)
+    annotated.write_h5ad(path, compression="lzf")
+    with h5py.File(path, "r+") as file:
+        edit(file)
+    assert read_counts(path, batch="kind").difference(read_counts(annotated, batch="kind")) is None
+
+
+@pytest.mark.parametrize("place", ["X", "obs/kind"])
+def test_an_encoding_from_the_future_is_not_guessed_at(place, annotated, tmp_path):
+    path, annotated.X = tmp_path / "data.h5ad", sparse.csr_matrix(annotated.X)
+    annotated.write_h5ad(path)
+    with h5py.File(path, "r+") as file:
+        file[place].attrs["encoding-version"] = "9.0.0"
+    with pytest.raises(InputError, match=r"anndata cannot read .*9\.0\.0"):
+        read_counts(path)
+
+
+def test_compression_by_a_plug_in_is_named(annotated, tmp_path):
+    annotated.write_h5ad(path := tmp_path / "data.h5ad")
+    with h5py.File(path, "r+") as file:
+        shape, zstd = file.pop("X").shape, 32015
+        matrix = file.create_dataset("X", shape, "f4", chunks=shape, compression=zstd, allow_unknown_filter=True)
+        matrix.id.write_direct_chunk((0, 0), b"compressed")
+    with pytest.raises(InputError, match="compressed by a plug-in"):
+        read_counts(path)
+
+
+def test_a_file_that_another_program_is_writing_is_not_called_damaged(annotated, tmp_path):
+    fcntl = pytest.importorskip("fcntl")
+    annotated.write_h5ad(path := tmp_path / "data.h5ad")
+    with path.open() as file, pytest.raises(InputError, match="open for writing"):
+        fcntl.flock(file, fcntl.LOCK_EX)
+        read_counts(path)
+
+
+def test_a_matrix_too_large_for_memory_is_refused_unread(annotated, tmp_path):
+    path, annotated.X = tmp_path / "data.h5ad", sparse.csr_matrix(annotated.X)
+    annotated.write_h5ad(path)
+    with h5py.File(path, "r+") as file:
+        file["X/data"].resize((10**13,))
+    with pytest.raises(InputError, match="10,000,000,000,000 counts above zero would need"):
+        read_counts(path)
+
+
+def test_a_layer_hides_neither_x_nor_raw(source, annotated):
+    annotated.raw = annotated.copy()
+    annotated.layers["X"], annotated.layers["raw"], annotated.X = 2 * annotated.X, 3 * annotated.X, 4 * annotated.X
+    data = source(annotated)
+    largest = [read_counts(data, layer=layer).matrix.max() for layer in ["raw/X", "layers/X", "raw", None]]
+    assert largest == [1200, 2400, 3600, 4800]
+
+
+def test_reading_leaves_the_users_matrix_alone(annotated):
+    annotated.X = sparse.csc_array(annotated.X.astype(np.int64))
+    annotated.X.data[0] = 0
+    annotated.var = pd.DataFrame(index=[*"abcde"])  # With no spike-ins to take out, nothing else forces a copy.
+    before = annotated.X.copy()
+    assert read_counts(annotated).matrix.nnz == before.nnz - 1
+    np.testing.assert_array_equal(annotated.X.data, before.data)
+
+
+def test_a_lazy_anndata(annotated, tmp_path):
+    pytest.importorskip("dask")
+    annotated.write_h5ad(tmp_path / "data.h5ad")
+    with h5py.File(tmp_path / "data.h5ad") as file:
+        assert read_counts(anndata.experimental.read_lazy(file)).difference(read_counts(annotated)) is None
+
+
 def test_a_backed_anndata(annotated, tmp_path):
     annotated.X = sparse.csr_matrix(annotated.X)
     annotated.write_h5ad(tmp_path / "data.h5ad")

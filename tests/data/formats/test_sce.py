@@ -8,7 +8,11 @@ OBJECTS = Path(__file__).parent / "r_objects"  # Written by real R: see make.R t
 
 
 @pytest.mark.parametrize(
-    "name", ["sce.rds", "workspace.RData", "summarized.rds", "matrix.rds", "triplets.rds", "data_frame.rds"]
+    "name",
+    [
+        *["sce.rds", "workspace.RData", "summarized.rds", "matrix.rds", "triplets.rds", "data_frame.rds"],
+        *["cluttered.rds", "table.rds", "blank_axes.rds", "version_2.rds", "filtered_frame.rds"],
+    ],
 )
 def test_every_container_gives_the_same_counts(name):
     counts = read_counts(OBJECTS / name)
@@ -25,12 +29,18 @@ def test_spike_ins_and_columns_come_from_the_experiment():
     assert counts.cell_table["note"].tolist() == ["x", "NA"]
 
 
+def test_named_factors_and_run_lengths_are_columns():
+    table = read_counts(OBJECTS / "cluttered.rds").cell_table.astype(object).fillna("?")
+    assert table.to_dict("list") == {"named": ["v", "?", "u"], "runs": ["a", "a", "b"], "na_level": ["u", "?", "u"]}
+
+
 @pytest.mark.parametrize(
     ("name", "layer", "cause"),
     [
         ("sce.rds", "logcounts", "normalised.*--layer counts"),
         ("missing.rds", None, "'Gène' has no count in cell 'NA'"),
         ("delayed.rds", None, "class DelayedMatrix"),
+        ("repeated.rds", None, "Duplicate cell names.*'c1'"),
         ("two.rds", None, "holds 2 objects"),
     ],
 )

@@ -45,6 +45,7 @@ def test_several_matrices_in_a_folder_need_a_choice(tmp_path):
         ({"barcodes": None}, "barcodes.tsv is missing"),
         ({"barcodes": "AAAC-1\n"}, "4 by 2, but there are names for 4 genes and 1 cells"),
         ({"matrix": FILES["matrix.mtx"][:-8]}, "cut short"),
+        ({"matrix": FILES["matrix.mtx"].replace("4 2 4", f"4 2 {10**13}")}, "above zero would need"),
     ],
 )
 def test_an_incomplete_folder_is_refused(changed, cause, tmp_path):

@@ -25,3 +25,25 @@ saveRDS(as.data.frame(counts), "data_frame.rds")
 saveRDS(replace(counts, 3, NA), "missing.rds")
 saveRDS(SingleCellExperiment(list(counts = DelayedArray::DelayedArray(counts))), "delayed.rds")
 saveRDS(list(a = counts, b = counts), "two.rds")
+
+# Ordinary objects that rdata's own converter fails on, or misreads.
+cluttered <- SingleCellExperiment(
+  list(counts = counts),
+  colData = DataFrame(
+    named = factor(c(a = "v", b = NA, c = "u")), runs = Rle(c("a", "a", "b")),
+    na_level = addNA(factor(c("u", NA, "u"))),
+    row.names = cells
+  ),
+  metadata = list(step = function(x) x, tally = table(1:2, 3:4))
+)
+saveRDS(cluttered, "cluttered.rds")
+blank_axes <- counts
+names(dimnames(blank_axes)) <- c("", "")
+saveRDS(as.table(blank_axes), "table.rds")
+saveRDS(Matrix::Matrix(blank_axes, sparse = TRUE), "blank_axes.rds")
+undeclared <- counts
+Encoding(rownames(undeclared)) <- "unknown"
+saveRDS(undeclared, "version_2.rds", version = 2)
+with_names <- data.frame(gene = c("", rownames(counts)), rbind(0L, counts), check.names = FALSE, row.names = NULL)
+saveRDS(with_names[2:3, ], "filtered_frame.rds")
+saveRDS(setNames(as.data.frame(counts), c("c1", "c1", "c2")), "repeated.rds")
