@@ -50,7 +50,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, **_ONE_THREAD, "TMPDIR": self._scratch, "PYTHONIOENCODING": "utf-8"},
+            env=_environment(self._scratch),
             start_new_session=True,  # Ctrl-C reaches the parent alone, which decides what to stop
         )
         assert self._process.stdin and self._process.stdout and self._process.stderr
@@ -123,6 +123,18 @@ class Worker:
                     if on_line := self._on_line:
                         with suppress(Exception):  # a failing progress display must not stop the draining
                             on_line(line)
+
+
+def _environment(scratch: str) -> dict[str, str]:
+    environment = {**os.environ, **_ONE_THREAD, "TMPDIR": scratch, "PYTHONIOENCODING": "utf-8"}
+    home = os.environ.get("R_HOME")
+    if not home and (program := shutil.which("R")):
+        home = subprocess.run([program, "RHOME"], capture_output=True, text=True).stdout.strip()
+    if home:
+        # An R built from source keeps its BLAS and LAPACK here. rpy2 adds the folder only once it is too late.
+        folders = [str(Path(home, "lib")), os.environ.get("LD_LIBRARY_PATH")]
+        environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    return environment
 
 
 def _ending(status: int) -> str:

@@ -56,7 +56,7 @@ def _start_r(sources: tuple[str, ...]) -> Callable[[str, dict[str, Any]], Any]:
     callbacks.consolewrite_print = callbacks.consolewrite_warnerror = write
     options: Any = ("pyvalid", "--quiet", "--no-save", "--no-restore")  # rpy2 annotates them as one string
     embedded.set_initoptions(options)
-    ri.initr()
+    ri.initr(interactive=False)  # An interactive R would ask a question for ever, with nobody to answer.
     for source in sources:
         ri.baseenv["sys.source"](to_r(source), ri.globalenv)
     ri.globalenv["prepare_session"]()

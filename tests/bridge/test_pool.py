@@ -53,6 +53,17 @@ def test_a_worker_is_reused_even_after_an_error():
     assert worker_id() == before != os.getpid()
 
 
+def test_r_never_waits_for_an_answer():
+    with pytest.raises(bridge.RError, match="non-interactively"):
+        bridge.call("function() { setTimeLimit(elapsed = 10, transient = TRUE); utils::menu('yes') }")
+
+
+def test_a_worker_starts_with_rs_own_libraries_on_its_path():
+    """The loader reads the variable once, so what rpy2 sets later does not count."""
+    at_start = psutil.Process(worker_id()).environ()["LD_LIBRARY_PATH"]
+    assert at_start.split(os.pathsep)[0] == bridge.call("R.home", component="lib")[0]
+
+
 def test_calls_run_side_by_side_and_keep_their_order(tmp_path):
     meet = """function(mine, other) {
         file.create(mine)
