@@ -21,7 +21,8 @@ from pyvalid.cli.options import given
 from pyvalid.cli.reporting import print_table
 from pyvalid.data.counts import Counts
 from pyvalid.engines.fitting import find_engine, prepare
-from pyvalid.engines.r_chains import data_in_r, pilot
+from pyvalid.engines.r_chains import data_in_r
+from pyvalid.engines.r_timing import pilot
 from pyvalid.engines.settings import Settings
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model

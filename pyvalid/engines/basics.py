@@ -3,7 +3,8 @@
 import numpy as np
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.r_chains import basics_model, run_chains, time_chains
+from pyvalid.engines.r_chains import basics_model, run_chains
+from pyvalid.engines.r_timing import time_chains
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError, some
 from pyvalid.models.basics import Basics

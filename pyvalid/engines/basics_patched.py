@@ -1,7 +1,8 @@
 """Engine ``basics-patched``: the R loop in r/patched.R over BASiCS's compiled steps. It samples the stated model."""
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.r_chains import basics_model, run_chains, time_chains
+from pyvalid.engines.r_chains import basics_model, run_chains
+from pyvalid.engines.r_timing import time_chains
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit

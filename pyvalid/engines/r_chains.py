@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -19,10 +19,8 @@ from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit, Run, library_versions
 from pyvalid.progress import progress_bar
 
-_ITERATION = re.compile(r"Iteration (\d+) out of")
+PROGRESS_LINE = re.compile(r"Iteration (\d+) out of")
 _MOST_ITERATIONS = 2**31 - 1
-_PILOT_ITERATIONS = 3_300
-_PILOT_WORK = 2e7  # entries times iterations: a second or two
 
 
 @dataclass(frozen=True)
@@ -78,17 +76,17 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
     """Sample with stock ``BASiCS_MCMC`` or with ``BASiCS_MCMC_patched``."""
     began, length = time.perf_counter(), Length.of(settings)
     engine = "basics-patched" if patched else "basics"
-    _check_memory(counts, length, settings)
+    check_memory(counts, length, settings)
     with using_r() as found, progress_bar(engine, show=settings.progress) as advance:
         done = [0] * length.chains
 
         def on_line(chain: int, line: str) -> None:
-            if reached := _ITERATION.match(line):
+            if reached := PROGRESS_LINE.match(line):
                 done[chain] = int(reached[1])
                 advance(sum(done), length.chains * length.iterations)
 
         advance(0, 1, "starting R")
-        arguments = _arguments(model, counts, settings, length, patched)
+        arguments = chain_arguments(model, counts, settings, length, patched)
         chains = bridge.call_each("run_chain", arguments, workers=settings.workers, on_line=on_line)
 
     draws = {name: np.stack([chain["draws"].pop(name) for chain in chains]) for name in model.parameters}
@@ -117,44 +115,7 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
     return Fit.from_arrays(draws, model, counts, run, min_ess=settings.min_ess)
 
 
-def time_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bool) -> float:
-    """Seconds that ``run_chains`` will take, from a pilot on the workers that will run it. It leaves them warm."""
-    length = Length.of(settings)
-    _check_memory(counts, length, settings)
-    side_by_side = min(length.chains, settings.workers)
-    iterations = min(int(_PILOT_WORK / np.prod(counts.matrix.shape)), _PILOT_ITERATIONS)
-    fixed, each = pilot(model, counts, iterations, chains=side_by_side, patched=patched)
-    return -(-length.chains // side_by_side) * (fixed + each * length.iterations)
-
-
-def pilot(
-    model: Basics,
-    counts: Counts,
-    iterations: int,
-    *,
-    chains: int,
-    patched: bool,
-    clock: Callable[[], float] = time.perf_counter,
-) -> tuple[float, float]:
-    """The seconds that a chain spends outside its loop, and on each iteration, timed between its progress lines."""
-    thin = max(2, iterations // 11)  # BASiCS prints a line at every second stored draw
-    length = Length(chains, burn=thin, draws=10, thin=thin)
-    marks: list[list[tuple[int, float]]] = [[] for _ in range(chains)]
-
-    def on_line(chain: int, line: str) -> None:
-        if reached := _ITERATION.match(line):
-            marks[chain].append((int(reached[1]), clock()))
-
-    with using_r():
-        arguments = _arguments(model, counts, Settings(progress=True), length, patched)
-        results = bridge.call_each("run_chain", arguments, workers=chains, on_line=on_line)
-    # The first iterations are left out, since R is still compiling the patched sampler's loop.
-    spans = [np.subtract(seen[-1], seen[len(seen) // 4]) for seen in marks]
-    each = max(seconds / done for done, seconds in spans)
-    return max(0.0, *(result["seconds"].item() - each * length.iterations for result in results)), each
-
-
-def _arguments(
+def chain_arguments(
     model: Basics, counts: Counts, settings: Settings, length: Length, patched: bool
 ) -> list[Mapping[str, Any]]:
     """The arguments of ``run_chain`` in r/engine.R, for each chain."""
@@ -192,7 +153,7 @@ def _arguments(
     return [shared | {"seed": rng.integers(2**31 - 1)} for rng in settings.generators(length.chains)]
 
 
-def _check_memory(counts: Counts, length: Length, settings: Settings) -> None:
+def check_memory(counts: Counts, length: Length, settings: Settings) -> None:
     genes, cells = len(counts.genes), len(counts.cells)
     # R holds about eight dense copies of the counts, and three of a chain on its way out.
     chain = 3 * (genes + cells) * length.draws

@@ -11,7 +11,7 @@ from scipy import sparse
 import bridge
 import pyvalid
 from pyvalid import Basics, EngineError, InputError, Settings
-from pyvalid.engines import basics, basics_patched, r_chains
+from pyvalid.engines import basics, basics_patched, r_chains, r_timing
 from pyvalid.engines.r_chains import Length
 
 SHORT = Settings(chains=1, warmup=20, draws=10, thin=2)
@@ -128,7 +128,7 @@ def test_killing_r_in_mid_run_gives_a_clear_error_and_a_working_next_call(monkey
     worker = psutil.Process(int(bridge.call("Sys.getpid")[0]))  # the next call takes the same worker
     with monkeypatch.context() as patch:
         patch.setattr(
-            r_chains, "_ITERATION", type("", (), {"match": lambda line: "Iteration" in line and worker.kill()})
+            r_chains, "PROGRESS_LINE", type("", (), {"match": lambda line: "Iteration" in line and worker.kill()})
         )
         with pytest.raises(EngineError, match=re.compile("killed by SIGKILL.*R's last output:\n  .", re.DOTALL)):
             engine.sample(simulation.model, simulation.counts, Settings(chains=1, thin=20, draws=50_000, progress=True))
@@ -145,7 +145,7 @@ def test_progress_follows_the_iterations(engine, capsys, monkeypatch):
 
 
 def test_the_estimate_scales_the_pilot_to_the_run(monkeypatch):
-    monkeypatch.setattr(r_chains, "pilot", lambda *_, **__: (1, 0.001))
+    monkeypatch.setattr(r_timing, "pilot", lambda *_, **__: (1, 0.001))
     simulation = small()
     seconds = basics.estimate_seconds(simulation.model, simulation.counts, Settings(chains=3, jobs=2))
     assert seconds == pytest.approx(2 * 21)
@@ -156,7 +156,7 @@ def test_the_estimate_scales_the_pilot_to_the_run(monkeypatch):
 def test_the_pilot_times_iterations_between_progress_lines(patched):
     simulation = small()
     lines = count()
-    _, each = r_chains.pilot(
+    _, each = r_timing.pilot(
         simulation.model, simulation.counts, 440, chains=1, patched=patched, clock=lambda: next(lines)
     )
     assert 1 / each == pytest.approx(2 if patched else 80)
