@@ -64,8 +64,11 @@ basics_chain <- function(draws, genes, cells, batch, locations = NULL) {
 write_chain <- function(path, draws, genes, cells, batch, locations, description) {
   chain <- basics_chain(draws, genes, cells, batch, locations)
   attr(chain, "pyvalid") <- description
+  # Draws barely compress, and saveRDS's own level takes many times as long to find that out.
+  file <- gzfile(path, "wb", compression = 1)
   # R reports only some failed writes, so the caller checks the file instead.
-  try(saveRDS(chain, path), silent = TRUE)
+  try(saveRDS(chain, file), silent = TRUE)
+  try(close(file), silent = TRUE)
   NULL
 }
 

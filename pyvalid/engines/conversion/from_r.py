@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 import bridge
 from pyvalid.data.counts import Counts
+from pyvalid.data.delimited import existing
 from pyvalid.data.read import read_counts
 from pyvalid.engines.r_chains import data_in_r, using_r
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike
 from pyvalid.models.basics import Basics
-from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.fit import Fit, Run
 
 _DEFAULT_MU_MU = """function(counts, batch, spikes, s2_mu)
@@ -35,13 +35,12 @@ def read_chain(
     **read_options: Any,
 ) -> Fit:
     """``counts`` may hold more genes and cells than the chain, in any order. The chain's labels give the batches."""
-    chain = _load(Path(path))
+    chain = _load(existing(path))
     draws, saved = chain["draws"], json.loads(chain["description"][0]) if chain["description"] else None
     if saved and saved["genes"] != chain["genes"]:
         saved = None  # it was edited in R after pyvalid wrote it
     spikes = "phi" in draws
-    source = counts.counts if isinstance(counts, Simulation) else counts
-    counts = read_counts(source, need_molecules=spikes, **read_options)
+    counts = read_counts(counts, need_molecules=spikes, **read_options)
     counts = _matching(counts, chain, saved)
     if spikes and not counts.has_spikes:
         raise InputError("The chain has phi, so it was fitted with spike-ins, but the counts have none.")
@@ -69,8 +68,6 @@ def read_chain(
 
 
 def _load(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
     with using_r(basics=False):
         chain = bridge.call("read_chain", path=str(path.absolute()))
     if "problem" in chain:
