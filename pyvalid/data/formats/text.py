@@ -20,6 +20,7 @@ _ANNOTATIONS = re.compile(
 _POINT_AND_THREE = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _CORNER = re.compile(r"^$|gene|feature|symbol|name|id|cell|barcode|sample|index", re.IGNORECASE)
 _GENE_HEADING = re.compile(r"(gene|feature)s?([ _.]?(id|name|symbol))?|symbol", re.IGNORECASE)
+_IDS = re.compile(r"^$|gene|feature|entrez|id$|index", re.IGNORECASE)
 _SAMPLE_ROWS = 100
 
 
@@ -39,6 +40,8 @@ def read(path: Path, layer: str | None) -> Assay:
             )
         if not header[0] and _GENE_HEADING.fullmatch(header[1]) and is_number(sample[0].fields[1]):
             raise InputError(f"The header of {path} starts with {header[1]!r} but is one name short. Name every cell.")
+        if _GENE_HEADING.fullmatch(header[-1]) and not _IDS.search(header[0]) and sample[0].fields[0].isdigit():
+            raise InputError(f"The last column of {path} is {header[-1]!r}. Move the genes' names to the first.")
         names_at, values_at = _columns(header, sample)
         if not values_at:
             raise InputError(f"No column of {path} holds counts: line {sample[0].line} is {some(sample[0].fields)}.")

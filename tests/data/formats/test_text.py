@@ -37,6 +37,7 @@ SAME = {
 }
 REFUSED = {
     "is empty": "\n\n",
+    "names to the first": "c1,c2,c3,gene\n1,0,3,Actb\n0,4,1200,Sox2\n",
     "no table of counts": "gene,c1,c2\n",
     "no header": CLEAN.partition("\n")[2],
     "Line 3 .* has 5 fields, but the header has 4": CLEAN.replace("1200", "1,200"),
