@@ -25,5 +25,7 @@ jobs:
         run: |
           sudo apt-get update -qq
           sudo apt-get install -y -qq libcurl4-openssl-dev libglpk-dev libtirpc-dev libxml2-dev
-          Rscript -e 'install.packages("renv"); renv::restore(lockfile = "renv.lock", library = .libPaths()[1], prompt = FALSE)'
+          # The locked BH is Debian's placeholder, which CRAN does not have.
+          Rscript -e 'install.packages(c("renv", "BH"))'
+          Rscript -e 'renv::restore(lockfile = "renv.lock", library = .libPaths()[1], exclude = "BH", prompt = FALSE)'
       - run: .ci/run
