@@ -10,14 +10,16 @@ _LARGEST_RATE = 1e15
 
 def log_mass(counts: NDArray, mean: NDArray, delta: NDArray) -> NDArray[np.floating]:
     """Log mass of each count. In R: ``dnbinom(counts, size = 1 / delta, mu = mean, log = TRUE)``."""
-    size = 1 / delta
-    positive = np.maximum(counts, 1)
+    counts, odds, size = np.broadcast_arrays(counts, mean * delta, 1 / delta)
+    mass, seen = np.asarray(-(counts + size) * np.log1p(odds)), counts > 0
+    counts, odds, size = counts[seen], odds[seen], size[seen]  # the slow terms are 0 elsewhere
     # betaln switches to an asymptotic series for a large size, where a difference of gammaln is noise.
-    choose = np.where(counts > 0, -special.betaln(positive, size) - np.log(positive), 0.0)
-    return choose + special.xlogy(counts, mean * delta) - (counts + size) * np.log1p(mean * delta)
+    mass[seen] += special.xlogy(counts, odds) - special.betaln(counts, size) - np.log(counts, dtype=float)
+    return mass
 
 
 def draw(mean: NDArray, delta: NDArray, rng: np.random.Generator) -> NDArray[np.int64]:
     """One count for each entry of ``mean``."""
-    rate = mean * delta * rng.standard_gamma(1 / delta, size=mean.shape)
-    return rng.poisson(np.minimum(rate, _LARGEST_RATE))
+    rate = rng.standard_gamma(1 / delta, size=mean.shape)
+    np.multiply(rate, mean * delta, out=rate)
+    return rng.poisson(np.minimum(rate, _LARGEST_RATE, out=rate))
