@@ -4,6 +4,8 @@ Every difference is in posterior sds. A tail quantile is compared through the sh
 turned into sds as for a Normal, which needs no density estimate and suits skewed posteriors.
 """
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -11,7 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.engines.settings import Settings
 from pyvalid.posterior.diagnostics import effective_size, split_chains
+from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.summaries import slices
 
 STATISTICS = ("mean", "sd", "lower_tail", "upper_tail")
 # A 5% quantile is about twice as hard to estimate as a mean, so its margin is twice as wide.
@@ -31,6 +36,31 @@ class Distance(NamedTuple):
     high: NDArray
 
 
+class Series(NamedTuple):
+    """Some parameters' draws, on the log scale if they are positive."""
+
+    mean: NDArray
+    sd: NDArray
+    centred: NDArray[np.float32]
+    """(parameter, half chain, draw)"""
+
+    @classmethod
+    def of(cls, draws: NDArray, *, log: bool = False) -> "Series":
+        """``draws`` is (chain, draw, parameter)."""
+        series = split_chains(draws).astype(float)
+        if log:
+            np.log(np.maximum(series, np.finfo(float).tiny, out=series), out=series)
+        with np.errstate(invalid="ignore"):
+            mean = series.mean(axis=(1, 2))
+            series -= mean[:, None, None]
+        centred = series.astype(np.float32)
+        return cls(mean, np.sqrt(np.vecdot(centred, centred).mean(axis=1, dtype=float) / centred.shape[2]), centred)
+
+    @classmethod
+    def from_fit(cls, fit: Fit, name: str, which: slice) -> "Series":
+        return cls.of(fit.flat(name)[:, :, which], log=fit.model.parameters[name].positive)
+
+
 @dataclass(frozen=True, eq=False)
 class Differences:
     """The first set of draws less the second. The last axis of every array runs over parameters."""
@@ -46,15 +76,11 @@ class Differences:
     """(statistic, batch, parameter) differences between stretches of the runs, which show how errors correlate."""
 
     @classmethod
-    def of(cls, first: NDArray, second: NDArray) -> Self:
-        """Compare (chain, draw, parameter) draws. A constant or missing parameter gives NaN."""
-        sets = [split_chains(draws) for draws in (first, second)]
-        means = np.array([series.mean(axis=(1, 2)) for series in sets])
-        centred = [(series - mean[:, None, None]).astype(np.float32) for series, mean in zip(sets, means, strict=True)]
+    def of(cls, first: Series, second: Series) -> Self:
+        """A constant or missing parameter gives NaN."""
+        means, centred = np.array([first.mean, second.mean]), [first.centred, second.centred]
+        sds = np.array([first.sd, second.sd])
         with np.errstate(invalid="ignore", divide="ignore"):
-            sds = np.array(
-                [np.sqrt(np.vecdot(each, each).mean(axis=1, dtype=float) / each.shape[2]) for each in centred]
-            )
             unit = np.sqrt((sds**2).mean(axis=0))
             limits = sum(_tail_limits(each) + mean for each, mean in zip(centred, means, strict=True)) / 2
             parts = [_statistics(centred[side], sds[side], unit, limits - means[side]) for side in (0, 1)]
@@ -97,6 +123,19 @@ class Differences:
         return Distance(np.sqrt(np.maximum(excess, 0)), np.maximum(low, 0), high)
 
 
+def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
+    def compare(which: slice) -> Differences:
+        return Differences.of(*(Series.from_fit(fit, name, which) for fit in fits))
+
+    return Differences.join(over_slices(compare, fits, name))
+
+
+def over_slices[Found](function: Callable[[slice], Found], fits: tuple[Fit, Fit], name: str) -> list[Found]:
+    """Apply a function to each cache-sized range of a block, on every core."""
+    with ThreadPoolExecutor(Settings().workers) as pool:
+        return list(pool.map(function, slices(*fits, name=name)))
+
+
 def _tail_limits(series: NDArray) -> NDArray:
     ordered = np.sort(series.reshape(len(series), -1), axis=1)
     rank = int(_TAIL * ordered.shape[1])
@@ -108,11 +147,13 @@ def _statistics(centred: NDArray, sd: NDArray, unit: NDArray, limits: NDArray) -
     sd, unit, lower, upper = (values.astype(np.float32)[:, None, None] for values in (sd, unit, *limits))
     height = np.float32(1 / _TAIL_DENSITY)
     series = centred / unit, (centred / sd) ** 2 / 2, (centred < lower) * -height, (centred > upper) * height
-    rows = np.array([values.reshape(len(centred), -1) for values in series])
     ess = np.array([effective_size(values) for values in series])
     ess = np.where(np.isnan(ess), ess[0], ess)  # no draw beyond a limit
-    spread = rows.var(axis=2)
+    rows = [values.reshape(len(centred), -1) for values in series]
+    size = rows[0].shape[1]
+    means = np.array([values.sum(axis=1) for values in rows], dtype=float) / size
+    spread = np.maximum(np.array([np.vecdot(values, values) for values in rows], dtype=float) / size - means**2, 0)
     spread[2:] = np.maximum(spread[2:], _TAIL * (1 - _TAIL) * height**2)
-    edges = np.linspace(0, rows.shape[2], _BATCHES + 1).astype(int)
-    batches = np.add.reduceat(rows, edges[:-1], axis=2) / np.maximum(np.diff(edges), 1).astype(np.float32)
-    return rows[2:].mean(axis=2, dtype=float), spread / ess, ess, batches.transpose(0, 2, 1)
+    edges = np.linspace(0, size, _BATCHES + 1).astype(int)
+    batches = np.array([np.add.reduceat(values, edges[:-1], axis=1).T for values in rows])
+    return means[2:], spread / ess, ess, batches / np.maximum(np.diff(edges), 1).astype(np.float32)[:, None]

@@ -1,5 +1,6 @@
 """The other priors that ``sensitivity`` tries, grouped into questions."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -27,6 +28,10 @@ class Question:
     aside: bool = False
     """Whether it is about another variant than the user's, and so has no part in the verdict."""
 
+    @property
+    def baseline(self) -> Model:
+        return next(iter(self.models.values()))
+
 
 def usual_questions(model: Model, counts: Counts) -> list[Question]:
     """The contamination grid of Li et al. (2021), and the prior on s."""
@@ -39,6 +44,16 @@ def usual_questions(model: Model, counts: Counts) -> list[Question]:
 def questions_about(model: Model, counts: Counts, vary: Vary) -> list[Question]:
     """One question for each prior that ``vary`` names."""
     return [_varied(_basics(model), counts, name, values) for name, values in vary.items()]
+
+
+def model_key(model: Model) -> str:
+    """The same text for models with the same priors."""
+    return json.dumps(model.describe())
+
+
+def distinct_models(questions: Sequence[Question]) -> dict[str, Model]:
+    """Questions with the same baseline share its fits."""
+    return {model_key(model): model for question in questions for model in question.models.values()}
 
 
 def sample_genes(model: Model, counts: Counts, size: int, rng: np.random.Generator) -> tuple[Model, Counts]:

@@ -1,6 +1,6 @@
 """Pearson correlations between parameters under MCMC and under VI, and which of them VI misses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,14 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.checks.agreement import DEGREES_PER_ESS
+from pyvalid.checks.agreement import DEGREES_PER_ESS, Series, over_slices
 from pyvalid.checks.verdicts import USABLE_ESS
-from pyvalid.posterior.diagnostics import effective_size, split_chains
+from pyvalid.posterior.diagnostics import effective_size
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import slices, unconstrained
 
 MARGIN = 0.2
 AVERAGES = "block averages"
+_FOUND = ("mcmc_r", "vi_r", "p_mcmc", "p_missed")
+# An sd this small is what rounding leaves of a constant.
+_ROUNDING = 1e-6
 
 
 def compare_correlations(mcmc: Fit, vi: Fit, false_alarm: float) -> pd.DataFrame:
@@ -24,12 +27,9 @@ def compare_correlations(mcmc: Fit, vi: Fit, false_alarm: float) -> pd.DataFrame
     The averages show what is shared by everything, such as the common scale of mu and nu. ``p_mcmc`` tests MCMC's
     correlation against 0 and ``p_missed`` against VI's, both with Holm's adjustment over all the rows.
     """
-    rows = [
-        pd.DataFrame({"first": first, "second": second, "name": names, **_test(*pairs)})
-        for first, second, names, pairs in _pairs(mcmc, vi)
-    ]
+    rows = [*_within((mcmc, vi), "gene"), *_within((mcmc, vi), "cell"), *_between_averages((mcmc, vi))]
     if not rows:
-        return pd.DataFrame(columns=["first", "second", "name", "mcmc_r", "vi_r", "p_mcmc", "p_missed", "missed"])
+        return pd.DataFrame(columns=["first", "second", "name", *_FOUND, "missed"])
     table = pd.concat(rows, ignore_index=True)
     table[["p_mcmc", "p_missed"]] = table[["p_mcmc", "p_missed"]].apply(_holm)
     gap = (table["mcmc_r"] - table["vi_r"]).abs()
@@ -45,38 +45,58 @@ def pair_draws(fit: Fit, block: str, name: str) -> NDArray:
     return np.asarray(sums) / fit.flat(block).shape[2]
 
 
-def _pairs(mcmc: Fit, vi: Fit) -> Iterator[tuple[str, str, list[str], list[list[NDArray]]]]:
-    blocks = mcmc.model.parameters
-    for pair in combinations(blocks, 2):
-        if blocks[pair[0]].dims == blocks[pair[1]].dims and blocks[pair[0]].dims in [("gene",), ("cell",)]:
-            labels = mcmc.labels(pair[0])
-            for which in slices(mcmc, vi, name=pair[0]):
-                yield *pair, labels[which], [[unconstrained(fit, name, which) for name in pair] for fit in (mcmc, vi)]
-    if any(block.dims != ("gene",) for block in blocks.values()):
-        averages = [{name: pair_draws(fit, name, AVERAGES) for name in blocks} for fit in (mcmc, vi)]
-        for pair in combinations(blocks, 2):
-            yield *pair, [AVERAGES], [[side[name] for name in pair] for side in averages]
+def _within(fits: tuple[Fit, Fit], unit: str) -> Iterator[pd.DataFrame]:
+    blocks = [name for name, block in fits[0].model.parameters.items() if block.dims == (unit,)]
+    if not (pairs := list(combinations(blocks, 2))):
+        return
+
+    def test(which: slice) -> list[NDArray]:
+        series = {name: [Series.from_fit(fit, name, which) for fit in fits] for name in blocks}
+        return [_test(series[first], series[second]) for first, second in pairs]
+
+    for pair, found in zip(pairs, np.concatenate(over_slices(test, fits, blocks[0]), axis=1), strict=True):
+        yield _rows(pair, fits[0].counts.coords[unit], found)
 
 
-def _test(mcmc: list[NDArray], vi: list[NDArray]) -> dict[str, NDArray]:
+def _between_averages(fits: tuple[Fit, Fit]) -> Iterator[pd.DataFrame]:
+    mcmc = fits[0]
+    if all(block.dims == ("gene",) for block in mcmc.model.parameters.values()):
+        return
+    series = {name: [Series.of(pair_draws(fit, name, AVERAGES)) for fit in fits] for name in mcmc.model.parameters}
+    # If parameters move while their average does not, a constraint fixes it, and it has no correlation to test.
+    fixed = [
+        name
+        for name, (average, _) in series.items()
+        if average.sd[0] <= _ROUNDING and (Series.from_fit(mcmc, name, slice(1)).sd > _ROUNDING).all()
+    ]
+    for first, second in combinations([name for name in series if name not in fixed], 2):
+        yield _rows((first, second), [AVERAGES], _test(series[first], series[second]))
+
+
+def _rows(pair: tuple[str, str], names: Sequence[str] | pd.Index, found: NDArray) -> pd.DataFrame:
+    columns = dict(zip(_FOUND, found.T, strict=True))
+    return pd.DataFrame({"first": pair[0], "second": pair[1], "name": names, **columns})
+
+
+def _test(first: list[Series], second: list[Series]) -> NDArray:
+    """(parameter, _FOUND), from each side's draws under MCMC and under VI."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        (exact, error, ess), (approximate, other_error, other_ess) = _correlation(*mcmc), _correlation(*vi)
+        (exact, error, ess), (approximate, other_error, other_ess) = map(_correlation, first, second)
         degrees = np.where(ess >= USABLE_ESS, DEGREES_PER_ESS * np.minimum(ess, other_ess), np.nan)
-        scores = {"p_mcmc": exact / error, "p_missed": (exact - approximate) / np.hypot(error, other_error)}
-    return {"mcmc_r": exact, "vi_r": approximate} | {
-        key: 2 * special.stdtr(degrees, -abs(z)) for key, z in scores.items()
-    }
+        scores = np.array([exact / error, (exact - approximate) / np.hypot(error, other_error)])
+    return np.transpose([exact, approximate, *2 * special.stdtr(degrees, -abs(scores))])
 
 
-def _correlation(first: NDArray, second: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+def _correlation(first: Series, second: Series) -> tuple[NDArray, NDArray, NDArray]:
     """r, its Monte Carlo error and its ESS, from its influence function, which assumes no Normal shape."""
-    x, y = (series - series.mean(axis=(1, 2), keepdims=True) for series in map(split_chains, (first, second)))
-    # A constraint can fix an average. What is left of it is rounding, and has no correlation.
-    x, y = (z / np.where((sd := z.std(axis=(1, 2), keepdims=True)) > 1e-6, sd, np.nan) for z in (x, y))
-    r = (x * y).mean(axis=(1, 2))
-    influence = (x * y - r[:, None, None] / 2 * (x**2 + y**2)).astype(np.float32)
+    x, y = (
+        each.centred / np.where(each.sd > _ROUNDING, each.sd, np.nan).astype(np.float32)[:, None, None]
+        for each in (first, second)
+    )
+    r = np.vecdot(x, y).mean(axis=1) / x.shape[2]
+    influence = x * y - r[:, None, None] / 2 * (x * x + y * y)  # its mean is 0
     ess = effective_size(influence)
-    return r, influence.std(axis=(1, 2)) / np.sqrt(ess), ess
+    return r, np.sqrt(np.vecdot(influence, influence).mean(axis=1) / x.shape[2] / ess), ess
 
 
 def _holm(p_values: pd.Series) -> pd.Series:

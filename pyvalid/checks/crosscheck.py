@@ -1,7 +1,6 @@
 """``crosscheck``: do two fits of the same data and priors have the same posterior?"""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks import departures
-from pyvalid.checks.agreement import MARGIN_FACTORS, STATISTICS, Differences
+from pyvalid.checks.agreement import MARGIN_FACTORS, STATISTICS, Differences, block_differences
+from pyvalid.checks.comparable import require_same_posterior
 from pyvalid.checks.verdicts import FALSE_ALARM, FALSE_PASS, USABLE_ESS, USABLE_SHARE, BlockCheck, check_false_alarm
-from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike
 from pyvalid.posterior.fit import Fit, load_fit
-from pyvalid.posterior.summaries import slices, unconstrained
 from pyvalid.report import agreement_figures
 from pyvalid.report.page import Page, Picture, Section, Table, Verdict
 
@@ -27,16 +25,12 @@ SMALL_BLOCK = 20
 @dataclass(frozen=True, eq=False, repr=False)
 class Crosscheck(BlockCheck):
     fits: tuple[Fit, Fit]
-    _blocks: pd.DataFrame
+    blocks: pd.DataFrame
+    """One row for each block: its verdict, the reason, and its distances in posterior sds."""
     parameters: Mapping[str, pd.DataFrame]
     """For each block, one row for each parameter."""
     margin: float
     false_alarm: float
-
-    @property
-    def blocks(self) -> pd.DataFrame:
-        """One row for each block: its verdict, the reason, and its distances in posterior sds."""
-        return self._blocks
 
     @property
     def names(self) -> tuple[str, str]:
@@ -46,6 +40,8 @@ class Crosscheck(BlockCheck):
     def headline(self) -> str:
         first, second = self.names
         phrases: dict[Verdict, str] = {"fail": "differ in", "pass": "agree on", "inconclusive": "cannot be compared on"}
+        if self.verdict == "pass":
+            return f"{first} and {second} agree on every parameter."
         found = [
             f"{text} {', '.join(names)}" for verdict, text in phrases.items() if (names := self.with_verdict(verdict))
         ]
@@ -79,8 +75,7 @@ class Crosscheck(BlockCheck):
                 Table("blocks", method, self.blocks.drop(columns="reason")),
                 Picture(
                     "differences",
-                    "Each parameter's difference in posterior mean. Dashed lines are a single parameter's margin. "
-                    "Crosses differ beyond doubt, and grey points have too little ESS to compare.",
+                    "Each parameter's difference in posterior mean. Dashed lines are a single parameter's margin.",
                     lambda: agreement_figures.differences(self.parameters, self.fits[0], self.names, 2 * self.margin),
                 ),
                 Picture(
@@ -97,7 +92,8 @@ class Crosscheck(BlockCheck):
     def advice(self) -> str:
         advice = {
             "pass": "Either fit can be used.",
-            "fail": "At least one fit is not this model's posterior. A third engine, such as nuts, can tell which.",
+            "fail": "At least one fit is wrong for those parameters, so rely on neither for them yet. A "
+            "third engine, such as nuts, can tell which.",
             "inconclusive": "This is not a disagreement. Run the fit with the lower ESS for longer, and compare again.",
         }
         return " ".join([advice[self.verdict], *self.known_causes])
@@ -105,7 +101,7 @@ class Crosscheck(BlockCheck):
     def page(self) -> Page:
         first, second = (fit.facts() for fit in self.fits)
         summary = {"fits": self.names, "known_causes": self.known_causes, "margin": self.margin}
-        return self.as_page("Cross-check of two posteriors", first + second[1:], **summary)
+        return self.as_page("Cross-check of two posteriors", first + second[1:], self.fits[0].model, **summary)
 
 
 def crosscheck(
@@ -134,55 +130,9 @@ def crosscheck(
     return Crosscheck(fits, table, parameters, margin, false_alarm)
 
 
-def require_same_posterior(first: Fit, second: Fit) -> None:
-    """Refuse fits of different data or priors, and name the difference. Refuse one fit given twice, too."""
-    if what := first.counts.difference(second.counts):
-        raise InputError(f"The two fits are of different data: they differ in {what}.")
-    ours, theirs = first.model.describe(), second.model.describe()
-    for name in departures.estimated_by_basics(first, second):  # a failed comparison says that these differed
-        for description in (ours, theirs):
-            description["priors"].pop(name, None)
-    if what := _first_difference(ours, theirs):
-        raise InputError(f"The two fits are of different models, so their posteriors should differ: {what}.")
-    starts = ([fit.flat(name)[0, :4] for fit in (first, second)] for name in first.model.parameters)
-    if all(np.array_equal(a, b, equal_nan=True) for a, b in starts):
-        raise InputError("The two fits share their draws, so they could not disagree. Give one of them another --seed.")
-
-
-def _first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:
-    for key in ours | dict(theirs):  # type: ignore[operator]
-        a, b = ours.get(key), theirs.get(key)
-        if isinstance(a, Mapping) and isinstance(b, Mapping):
-            if what := _first_difference(a, b):
-                return what
-        elif a != b and not _close(a, b):
-            return f"{key} is {_short(a)} in the first and {_short(b)} in the second"
-    return None
-
-
-def _close(a: Any, b: Any) -> bool:
-    """Priors estimated from the same counts on two machines may differ in the last digits."""
-    try:
-        return np.size(a) * np.size(b) > 0 and bool(np.allclose(a, b, rtol=1e-9, atol=1e-12))
-    except (TypeError, ValueError):
-        return False
-
-
-def _short(value: Any) -> str:
-    return f"[{some(value, 3)}]".replace("'", "") if isinstance(value, list) else str(value)
-
-
 def _names(first: Fit, second: Fit) -> tuple[str, str]:
     a, b = first.run.engine, second.run.engine
     return (a, b) if a != b else (f"{a} (first)", f"{b} (second)")
-
-
-def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
-    def compare(which: slice) -> Differences:
-        return Differences.of(*(unconstrained(fit, name, which) for fit in fits))
-
-    with ThreadPoolExecutor(Settings().workers) as pool:
-        return Differences.join(list(pool.map(compare, slices(*fits, name=name))))
 
 
 def _parameter_table(fits: tuple[Fit, Fit], name: str, differences: Differences, beyond: np.ndarray) -> pd.DataFrame:

@@ -7,10 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from pyvalid.report.recovery_figures import BAND
-
 ESTIMATES = ("median", "mean", "mode", "geometric_mean")
 # Li et al. (2021) draw this band of relative error around the truth.
+BAND = 0.2
 
 
 def point_estimates(ordered: NDArray, *, positive: bool) -> dict[str, NDArray]:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.misfit import FALSE_DISCOVERY, Misfit
-from pyvalid.checks.predictive import STATISTICS, UNITS, Predictions, waic_by_gene
+from pyvalid.checks.predictive import STATISTICS, UNITS, Predictions, memory_needed
 from pyvalid.checks.verdicts import FALSE_ALARM, USABLE_SHARE, BlockCheck, check_false_alarm
+from pyvalid.checks.waic import Comparison
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError, some
 from pyvalid.files import PathLike
@@ -25,30 +26,6 @@ _SIMULATED_COUNTS = 4e7
 _ENTRIES_SHOWN = 4
 # Predictions mix faster than the parameters behind them, so they need less than full convergence.
 _USABLE_RHAT = 1.1
-# The observed counts, two tallies, and about five dense copies for one simulated data set.
-_BYTES_PER_COUNT = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """Two models of the same counts, by how well each predicts them."""
-
-    names: tuple[str, str]
-    genes: pd.DataFrame
-    """Each gene's expected log predictive density (WAIC) under both, and the first less the second."""
-
-    @property
-    def difference(self) -> tuple[float, float]:
-        """The total, and its standard error over the genes."""
-        each = self.genes["difference"]
-        return float(each.sum()), float(each.std() * np.sqrt(len(each)))
-
-    def __str__(self) -> str:
-        total, error = self.difference
-        figures = f"a difference in expected log predictive density of {abs(total):,.1f}, standard error {error:,.1f}"
-        if not abs(total) > 2 * error:
-            return f"{self.names[0]} and {self.names[1]} predict these counts about equally well ({figures})."
-        return f"{self.names[total < 0]} predicts these counts better than {self.names[total > 0]} ({figures})."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,14 +101,15 @@ class PredictiveCheck(BlockCheck):
         found = self.readings("fail").replace("_", " ")
         if self.misfits.empty:
             return f"The model misfits slightly throughout, though no one gene or cell stands out: {found}."
-        return f"The model misfits {shares}. The counts are {found}."
+        return f"The model misfits {shares}. The data are {found}."
 
     @property
     def advice(self) -> str:
         return {
-            "pass": "Nothing here speaks against the model.",
-            "fail": "Treat the genes and cells in the table of misfits with care. If many share a fault, look for "
-            "mixed cell types, doublets, a missing --batch, or capped counts.",
+            "pass": "Nothing here speaks against the model, so go on to use the fit.",
+            "fail": "Large real data sets nearly always misfit somewhere. Read results for the genes and cells in "
+            "the table of misfits with care. If many share a fault, look for mixed cell types, doublets, a missing "
+            "--batch, or capped counts.",
             "inconclusive": "Fit again with longer chains, or with another engine.",
         }[self.verdict]
 
@@ -147,15 +125,15 @@ class PredictiveCheck(BlockCheck):
             Table("blocks", method, self.blocks),
             Picture(
                 "statistics",
-                "Observed against predicted, for each gene (top) and cell (bottom). Crosses are misfits.",
+                "Observed against predicted, for each gene (top) and cell (bottom). A log axis leaves out zeros.",
                 lambda: ppc_figures.statistics(tables, listed),
             ),
             Table("misfits", f"Misfits, worst first. Up to {FALSE_DISCOVERY:.0%} of a list is chance.", self.misfits),
             Picture(
                 "distribution",
-                "Left: where each count falls in its own predictions (randomised PIT). Flat is right, a U means counts "
-                "that vary more than predicted, and a hump less. Right: a hanging rootogram. A bar that ends below 0 "
-                "is a count that occurs more often than predicted.",
+                "Left: where each count falls in its own predictions (randomised PIT). Grey is chance, a U means "
+                "counts that vary more than predicted, and a hump less. Right: a hanging rootogram. A bar that ends "
+                "below 0 is a count that occurs more often than predicted.",
                 lambda: ppc_figures.distribution(found.pit, found.frequencies),
             ),
             Picture(
@@ -199,12 +177,12 @@ def ppc(
     check_false_alarm(false_alarm)
     settings, fit = Settings(seed=seed, jobs=jobs, progress=progress), load_fit(fit)
     counts, other = fit.counts, None if compare is None else load_fit(compare)
-    needed = _BYTES_PER_COUNT * len(counts.genes) * len(counts.cells)
-    require_memory(needed, f"Predicting {counts}", "Check a fit of fewer genes (--min-detected) or cells (--where).")
     if draws is None:
         draws = int(np.clip(_SIMULATED_COUNTS / len(counts.genes) / len(counts.cells), _LEAST_DRAWS, _USUAL_DRAWS))
     if draws not in range(_LEAST_DRAWS, _MOST_DRAWS + 1):
         raise InputError(f"--draws must be a whole number from {_LEAST_DRAWS} to {_MOST_DRAWS:,}, not {draws!r}.")
+    needed = memory_needed(fit, draws)
+    require_memory(needed, f"Predicting {counts}", "Use fewer --draws, or check a fit of fewer genes or cells.")
     if other is not None and (what := counts.without_spikes().difference(other.counts.without_spikes())):
         raise InputError(f"The two fits are of different data: they differ in {what}.")
     if not entries:
@@ -214,12 +192,5 @@ def ppc(
         if unknown := [name for name in names if name not in counts.coords[unit]]:
             raise InputError(f"The fit has no {unit} called {some(unknown)}.")
     positions = [(counts.genes.get_loc(gene), counts.cells.get_loc(cell)) for gene, cell in entries]
-    comparison = None if other is None else _compare(fit, other, draws, settings)
+    comparison = None if other is None else Comparison.of(fit, other, draws, settings)
     return PredictiveCheck(fit, Predictions.draw(fit, draws, positions, settings), entries, comparison, false_alarm)
-
-
-def _compare(first: Fit, second: Fit, draws: int, settings: Settings) -> Comparison:
-    names = str(first.model), str(second.model)
-    ours, theirs = (waic_by_gene(fit, draws, settings) for fit in (first, second))
-    genes = pd.DataFrame({"first": ours, "second": theirs, "difference": ours - theirs}, index=first.counts.genes)
-    return Comparison(names if names[0] != names[1] else ("The first fit", "the second fit"), genes)

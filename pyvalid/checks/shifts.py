@@ -11,7 +11,7 @@ from scipy import special
 
 from pyvalid.checks.verdicts import FALSE_PASS, USABLE_ESS, USABLE_SHARE
 from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import CURVE_LEVELS, block_table, slices, unconstrained
+from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density, slices
 from pyvalid.replicates.checkpoint import Record
 
 
@@ -19,15 +19,15 @@ def reduce_fit(fit: Fit) -> dict[str, NDArray]:
     """What is kept of each replicate."""
     record = {}
     for name, block in fit.model.parameters.items():
-        table, parts = block_table(fit, name), []
+        draws, parts = fit.flat(name).reshape(-1, fit.flat(name).shape[2]), []
         for which in slices(fit, name=name):
-            draws = np.sort(unconstrained(fit, name, which).reshape(-1, len(table[which])).T, axis=1)
-            curve = draws[:, (CURVE_LEVELS * len(draws.T)).astype(int)].T
-            parts.append([draws.mean(axis=1), draws.std(axis=1), *(np.exp(curve) if block.positive else curve)])
-        mean, sd, *curves = np.concatenate(parts, axis=1)
-        record[f"moments.{name}"] = np.array([mean, sd, table["ess_bulk"]])
-        record[f"interval.{name}"] = table[["median", "hdi_low", "hdi_high"]].to_numpy().T
-        record[f"curve.{name}"] = np.array(curves)
+            ordered = np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
+            median = ordered[:, [(len(draws) - 1) // 2, len(draws) // 2]].mean(axis=1)
+            scaled = np.log(np.maximum(ordered, np.finfo(float).tiny)) if block.positive else ordered
+            curve = ordered[:, (CURVE_LEVELS * len(draws)).astype(int)].T
+            parts.append([scaled.mean(axis=1), scaled.std(axis=1), median, *highest_density(ordered, 0.89), *curve])
+        moments, record[f"interval.{name}"], record[f"curve.{name}"] = np.split(np.concatenate(parts, axis=1), [2, 5])
+        record[f"moments.{name}"] = np.array([*moments, np.ravel(fit.convergence.ess[name])])
     return record
 
 

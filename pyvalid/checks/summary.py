@@ -10,13 +10,20 @@ import pandas as pd
 from pyvalid.files import PathLike
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.posterior.summaries import block_table, unconstrained
+from pyvalid.report import glossary
+from pyvalid.report.agreement_figures import axis_name
 from pyvalid.report.page import Page, Picture, Result, Section, Table, Verdict
-from pyvalid.report.style import literal, panels
+from pyvalid.report.style import panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_TRACED = 500
+_MOST_TRACED = 250
+_ADVICE = {
+    "pass": "The chains agree and are long enough, so the estimates can be used. To see whether the model suits the "
+    "counts, run pyvalid ppc on this fit.",
+    "inconclusive": "Do not rely on the parameters named. Fit again with more --draws or --thin.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +51,7 @@ class Summary(Result):
 
     def page(self) -> Page:
         fit, blocks = self.fit, self.blocks
-        traces = "The chains of the parameter with the least ESS in each block. They should overlap and show no drift."
+        traces = "Each block's parameter with the least ESS. The chains (colours) should overlap and show no drift."
         convergence: list[str | Picture | Table] = [
             str(fit.convergence),
             Table("convergence", "Bulk effective sample size (ESS) and R-hat, by block.", blocks),
@@ -56,8 +63,9 @@ class Summary(Result):
             title="Summary of a fit",
             verdict=self.verdict,
             headline=str(fit.convergence),
-            advice="" if fit.converged else "Do not rely on the blocks named. Fit again with more --draws or --thin.",
+            advice=_ADVICE[self.verdict],
             facts=fit.facts(),
+            terms=glossary.terms(fit.model),
             sections=[Section("Convergence", convergence, self.verdict), Section("Estimates", estimates)],
             summary={
                 "parameters": {
@@ -74,12 +82,13 @@ def summary(fit: Fit | PathLike, *, prob: float = 0.89) -> Summary:
 
 
 def _traces(fit: Fit) -> "Figure":
-    figure, axes = panels(len(fit.model.parameters), size=(3.3, 1.9))
-    for axis, (name, block) in zip(axes, fit.model.parameters.items(), strict=True):
+    figure, axes = panels(len(fit.model.parameters), size=(3.3, 1.7))
+    for axis, name in zip(axes, fit.model.parameters, strict=True):
         slowest = int(np.nan_to_num(fit.convergence.ess[name], nan=np.inf).argmin())
         draws = unconstrained(fit, name, slice(slowest, slowest + 1))[:, :, 0]
         shown = np.arange(0, draws.shape[1], -(-draws.shape[1] // _MOST_TRACED))
         axis.plot(shown, draws[:, shown].T, linewidth=0.5, alpha=0.75)
-        axis.set(xlabel="draw", ylabel=f"log {name}" if block.positive else name)
-        axis.set_title(literal(fit.title(name, slowest)), fontsize=10)
+        axis.set_ylabel(axis_name(fit, name))
+        axis.set_title(short(fit.title(name, slowest)), fontsize=10)
+    figure.supxlabel("draw", fontsize=10)
     return figure

@@ -1,12 +1,14 @@
 """The shape that the checks share: a verdict for each row of a table."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pyvalid.errors import InputError
+from pyvalid.models.model import Model, Parameter
+from pyvalid.report import glossary
 from pyvalid.report.page import Page, Result, Section, Verdict, worst
 
 FALSE_ALARM = 0.01
@@ -23,16 +25,20 @@ def check_false_alarm(rate: float) -> None:
         raise InputError(f"The false-alarm rate must lie between 0 and 1, not at {rate}.")
 
 
+def main_blocks(parameters: Mapping[str, Parameter]) -> list[str]:
+    """The blocks that users act on: the genes', or all if the model has none."""
+    return [name for name, block in parameters.items() if "gene" in block.dims] or list(parameters)
+
+
 class BlockCheck(Result):
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # A subclass may give either as a field or as a property.
 
         @property
         def false_alarm(self) -> float: ...
 
-    @property
-    @abstractmethod
-    def blocks(self) -> pd.DataFrame:
-        """A row for each thing judged, with its ``verdict`` and a ``reading`` of a few plain words."""
+        @property
+        def blocks(self) -> pd.DataFrame:
+            """A row for each thing judged, with its ``verdict`` and a ``reading`` of a few plain words."""
 
     @property
     @abstractmethod
@@ -61,13 +67,14 @@ class BlockCheck(Result):
             for reading, rows in groups
         )
 
-    def as_page(self, title: str, facts: Sequence[str], **summary: Any) -> Page:
+    def as_page(self, title: str, facts: Sequence[str], model: Model | None = None, **summary: Any) -> Page:
         return Page(
             title=title,
             verdict=self.verdict,
             headline=self.headline,
             advice=self.advice,
             facts=facts,
+            terms={} if model is None else glossary.terms(model),
             sections=[self.section()],
             summary={"false_alarm_rate": self.false_alarm, "parameters": self.blocks.to_dict("index")} | summary,
         )

@@ -1,6 +1,7 @@
 """One VI fit against one MCMC fit: by parameter, by block and by gene."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.checks.agreement import Differences
+from pyvalid.checks.agreement import Differences, block_differences
 from pyvalid.checks.correlations import AVERAGES, compare_correlations
-from pyvalid.checks.crosscheck import SMALL_BLOCK, block_differences
+from pyvalid.checks.crosscheck import SMALL_BLOCK
 from pyvalid.checks.verdicts import FALSE_PASS, USABLE_ESS, USABLE_SHARE
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import gene_k_hat
@@ -55,7 +56,7 @@ class Comparison:
     def gene_blocks(self) -> list[str]:
         return [name for name, block in self.mcmc.model.parameters.items() if block.dims == ("gene",)]
 
-    @property
+    @cached_property
     def genes(self) -> pd.DataFrame:
         """A row for each gene, which is as safe as the least safe of its parameters."""
         tables = {name: self.parameters[name] for name in self.gene_blocks}
@@ -71,13 +72,15 @@ class Comparison:
             table[[f"{name}_shift", f"{name}_sd_ratio"]] = each[["shift", "sd_ratio"]].to_numpy()
         return table
 
-    @property
+    @cached_property
     def decisions(self) -> pd.DataFrame:
         """For each signed quantity of the genes, how many each fit calls above or below 0 with 95% probability."""
         rows = {}
         for name in self.gene_blocks:
+            if self.mcmc.model.parameters[name].positive:
+                continue
             shares = [(fit.flat(name) > 0).mean(axis=(0, 1)) for fit in (self.mcmc, self.vi)]
-            if self.mcmc.model.parameters[name].positive or (shares[0] == 1).all():
+            if (shares[0] == 1).all():
                 continue
             for side, sided in {"above": shares, "below": [1 - share for share in shares]}.items():
                 exact, approximate = (share >= _CALL for share in sided)
@@ -139,6 +142,6 @@ def _judge_correlations(table: pd.DataFrame) -> dict[str, Any]:
     figures = {"size": len(table), "unsafe": int(table["missed"].sum())}
     if (table["missed"].groupby(kinds).mean() > MOST_EXCEPTIONS).any():
         return {"verdict": "fail", "reading": f"wrong in {figures['unsafe']:,} of {len(table):,} pairs", **figures}
-    if table["p_missed"].notna().sum() < USABLE_SHARE * table["mcmc_r"].notna().sum() or table["p_missed"].isna().all():
-        return {"verdict": "inconclusive", "reading": _UNJUDGED, **figures}
+    if (untested := table["p_missed"].isna()).any():
+        return {"verdict": "inconclusive", "reading": _UNJUDGED if untested.all() else f"partly {_UNJUDGED}", **figures}
     return {"verdict": "pass", "reading": "safe", **figures}

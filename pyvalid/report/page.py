@@ -1,29 +1,23 @@
 """What a result has to say, and the folder that it is written to."""
 
 import base64
-import io
 import json
-import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from pyvalid import __version__
 from pyvalid.files import PathLike, write_csv, writing
+from pyvalid.report.encoding import plain, png, table_data
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type Verdict = Literal["pass", "fail", "inconclusive"]
-
-# The page holds this many rows of a table, from the top. The CSV file holds them all.
-_MOST_ROWS = 20_000
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -69,11 +63,18 @@ class Answer:
     question: str
     verdict: Verdict | None
     text: str
+    section: str = ""
+    """The title of the section that has the evidence."""
 
     @property
     def word(self) -> str:
         """The verdict as an answer, so that a "no" to a side question does not read as the page's failure."""
         return {"pass": "yes", "fail": "no", "inconclusive": "unclear", None: "not run"}[self.verdict]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Its entry in ``summary.json``."""
+        return {"question": self.question, "verdict": self.verdict, "text": self.text}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +89,8 @@ class Page:
     answers: Sequence[Answer] = ()
     facts: Sequence[str] = ()
     """What was run, on what."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """Plain words for the symbols that the page uses."""
     sections: Sequence[Section] = ()
     summary: Mapping[str, Any] = field(default_factory=dict)
     """The rest of ``summary.json``. A check has ``parameters``: each block's ``verdict`` and figures."""
@@ -97,20 +100,20 @@ class Page:
 
     def write(self, folder: Path) -> None:
         """Fill an existing folder with report.html, summary.json, the tables and the figures."""
-        images = {picture.name: _png(picture.draw()) for picture in self.parts(Picture)}
+        images = {picture.name: png(picture.draw()) for picture in self.parts(Picture)}
         for name, image in images.items():
             (folder / f"{name}.png").write_bytes(image)
         for table in self.parts(Table):
             write_csv(table.frame, folder / f"{table.name}.csv")
         summary = ({"verdict": self.verdict} if self.verdict else {}) | {"headline": self.headline, **self.summary}
-        (folder / "summary.json").write_text(json.dumps(_plain(summary), indent=2) + "\n", encoding="utf-8")
+        (folder / "summary.json").write_text(json.dumps(plain(summary), indent=2) + "\n", encoding="utf-8")
         (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")
 
     def render(self, template: str, images: Mapping[str, bytes]) -> str:
         import jinja2
 
         environment = jinja2.Environment(loader=jinja2.PackageLoader("pyvalid.report"), autoescape=True)
-        environment.filters["cells"] = _cells
+        environment.filters["table_data"] = table_data
         encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
         return environment.get_template(template).render(page=self, images=encoded, version=__version__)
 
@@ -153,40 +156,3 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return self.page().render("notebook.html", {})
-
-
-def _png(figure: "Figure") -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # such a name is still right in the tables
-        figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 3})
-    return buffer.getvalue()
-
-
-def _cells(frame: pd.DataFrame) -> dict[str, Any]:
-    """A table as JSON values, with numbers cut to four significant digits."""
-    shown = frame.head(_MOST_ROWS).reset_index(drop=all(name is None for name in frame.index.names))
-    columns = [
-        [float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1e4 else value for value in column.tolist()]
-        for _, column in shown.items()
-    ]
-    return {
-        "header": list(map(str, shown.columns)),
-        "rows": _plain(list(zip(*columns, strict=True))),
-        "size": len(frame),
-    }
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON: no NumPy types, and null for a number that is not finite."""
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, str | int | None):
-        return value
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    return (
-        _plain(value.tolist()) if isinstance(value, np.ndarray | np.generic) else None if value is pd.NA else str(value)
-    )

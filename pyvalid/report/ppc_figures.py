@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.report.style import BLUE, INK, SKY, VERMILION, literal, marker_size, panels
+from pyvalid.report.style import BLUE, GREY, INK, SKY, VERMILION, crosses, dots, legend, log_axes, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,25 +16,33 @@ if TYPE_CHECKING:
 def statistics(tables: Mapping[str, pd.DataFrame], listed: Mapping[tuple[str, str], NDArray]) -> "Figure":
     figure, axes = panels(len(listed), columns=len(listed) // len(tables), size=(2.5, 2.4))
     for axis, ((unit, name), misfits) in zip(axes, listed.items(), strict=True):
-        points, size = tables[unit][[f"{name}_predicted", name]].to_numpy(), marker_size(len(misfits))
-        axis.scatter(*points[~misfits].T, s=size, color=BLUE, alpha=0.6, linewidths=0)
-        axis.scatter(*points[misfits].T, s=size + 8, color=VERMILION, marker="x", linewidths=0.8)
+        points = tables[unit][[f"{name}_predicted", name]].to_numpy()
+        axis.scatter(*points[~misfits].T, color=BLUE, label="as predicted", **dots(len(points)))
+        axis.scatter(*points[misfits].T, label="misfit", **crosses(len(points)))
         ends = points.min(), points.max()
-        axis.plot(ends, ends, color=INK, linewidth=0.7)
         if name != "zeros" and (seen := points[points > 0]).size and seen.max() > 20 * seen.min():
-            axis.set_xscale("log", nonpositive="mask")
-            axis.set_yscale("log", nonpositive="mask")
+            log_axes(axis)
+            ends = seen.min(), seen.max()
+        axis.plot(ends, ends, color=INK, linewidth=0.7)
         axis.set_title(f"{unit} {'share of zeros' if name == 'zeros' else name}", fontsize=10)
     figure.supxlabel("median prediction", fontsize=10)
     figure.supylabel("observed", fontsize=10)
+    legend(figure, axes[0])
     return figure
 
 
 def distribution(pit: NDArray, frequencies: NDArray) -> "Figure":
     figure, (left, right) = panels(2, size=(4.9, 2.7))
-    left.stairs(pit, np.linspace(0, 1, len(pit) + 1), fill=True, color=SKY)
+    left.stairs(pit, np.linspace(0, 1, len(pit) + 1), baseline=1, fill=True, color=SKY)
     left.axhline(1, color=INK, linewidth=0.7, linestyle="--")
-    left.set(xlabel="randomised PIT", ylabel="density")
+    chance = 2 * np.sqrt((len(pit) - 1) / frequencies[0].sum())
+    left.axhspan(1 - chance, 1 + chance, color=GREY, alpha=0.25, linewidth=0, zorder=0)
+    reach = 1.2 * max(0.05, chance, np.abs(pit - 1).max())
+    left.set(
+        xlabel="place of a count among its predictions",
+        ylabel="frequency over expected",
+        ylim=(max(0, 1 - reach), 1 + reach),
+    )
     counts, observed = np.arange(frequencies.shape[1]), np.sqrt(frequencies[0])
     expected = np.sqrt(frequencies[1:].mean(axis=0))
     right.bar(counts, observed, bottom=expected - observed, color=SKY, label="observed")
@@ -55,7 +63,7 @@ def entries(counts: NDArray, names: Sequence[tuple[str, str]]) -> "Figure":
         axis.stairs(np.histogram(values[1:], edges)[0], edges, fill=True, color=SKY)
         axis.axvline(values[0], color=VERMILION, linewidth=1.5)
         axis.locator_params(integer=True)
-        axis.set_title(literal(f"{gene:.24}\n{cell:.24}"), fontsize=9)
+        axis.set_title(f"{short(gene, 24)}\n{short(cell, 24)}", fontsize=9)
     figure.supxlabel("count", fontsize=10)
-    figure.supylabel("predictions", fontsize=10)
+    figure.supylabel("simulated data sets", fontsize=10)
     return figure

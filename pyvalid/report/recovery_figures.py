@@ -7,13 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.report.style import BLUE, GREEN, INK, ORANGE, SKY, VERMILION, literal, marker_size, panels
+from pyvalid.report.style import BLUE, GREEN, INK, ORANGE, SKY, VERMILION, dots, legend, literal, log_axes, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-BAND = 0.2
-"""The relative error that Li et al. (2021) draw about the truth."""
 
 _MOST_INTERVALS = 120
 _MOST_POINTS = 30_000
@@ -33,26 +30,30 @@ def intervals(tables: Mapping[str, pd.DataFrame], positive: Mapping[str, bool]) 
         if positive[name] and len(table):
             # An interval that starts at almost 0 would stretch a log axis without end.
             least = min(table["truth"].min(), table["median"].min())
-            axis.set(yscale="log", ylim=(max(least / 3, table["low_89"].clip(upper=least).min() / 1.3), None))
+            log_axes(axis, "y")
+            axis.set_ylim(max(least / 3, table["low_89"].clip(upper=least).min() / 1.3), None)
         axis.set(xlabel=f"{len(table):,} of {len(whole):,}, in order of median", ylabel=literal(name))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+    legend(figure, axes[0])
     return figure
 
 
 def medians(
-    truths: Mapping[str, NDArray], runs: Mapping[str, NDArray], positive: Mapping[str, bool], columns: int = 3
+    truths: Mapping[str, NDArray],
+    runs: Mapping[str, NDArray],
+    positive: Mapping[str, bool],
+    band: float,
+    columns: int = 3,
 ) -> "Figure":
-    """``runs`` holds each panel's (run, parameter) medians."""
+    """``runs`` holds each panel's (run, parameter) medians, and ``band`` is a relative error to mark."""
     figure, axes = panels(len(truths), columns=columns, size=(3.3, 3.1))
     for axis, (name, truth) in zip(axes, truths.items(), strict=True):
         found = runs[name][: max(2, _MOST_POINTS // len(truth))]
-        size, ends = marker_size(found.size), np.array([np.nanmin(truth), np.nanmax(truth)])
-        axis.scatter(np.broadcast_to(truth, found.shape), found, s=size, color=BLUE, alpha=0.5, linewidths=0)
+        ends = np.array([np.nanmin(truth), np.nanmax(truth)])
+        axis.scatter(np.broadcast_to(truth, found.shape), found, color=BLUE, **dots(found.size))
         axis.plot(ends, ends, color=INK, linewidth=0.7)
         if positive[name]:
-            axis.plot(ends, np.outer(ends, [1 - BAND, 1 + BAND]), color=GREEN, linewidth=0.9, linestyle="--")
-            axis.set(xscale="log", yscale="log")
-            axis.tick_params(which="minor", labelleft=False, labelbottom=False)
+            axis.plot(ends, np.outer(ends, [1 - band, 1 + band]), color=GREEN, linewidth=0.9, linestyle="--")
+            log_axes(axis)
         axis.set(xlabel="truth", ylabel="posterior median")
         axis.set_title(literal(name), fontsize=10)
     return figure

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.posterior.summaries import CURVE_LEVELS
-from pyvalid.report.style import INK, PALETTE, literal, marker_size, panels
+from pyvalid.report.style import INK, PALETTE, dots, legend, literal, log_axes, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,10 +33,10 @@ def posteriors(parameters: Sequence[Curves], columns: int = 3) -> "Figure":
             axis.axvline(parameter.truth, color=INK, linewidth=0.9, linestyle="--", label="truth")
         every = np.concatenate(list(parameter.quantiles.values()))
         if parameter.positive and every.max() > 30 * every.min():
-            axis.set_xscale("log")
-        axis.set_xlabel(literal(parameter.title))
+            log_axes(axis, "x")
+        axis.set_xlabel(short(parameter.title, 36))
     figure.supylabel("cumulative posterior", fontsize=10)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+    legend(figure, axes[0], 4)
     return figure
 
 
@@ -46,16 +46,13 @@ def shifts(tables: Mapping[tuple[str, str], pd.DataFrame], margin: float) -> "Fi
     figure, axes = panels(len(blocks), size=(9.9 / max(2, min(3, len(blocks))), 2.5))
     for (prior, block), table in tables.items():
         axis, colour = axes[blocks.index(block)], PALETTE[(priors.index(prior) + 1) % len(PALETTE)]
-        style = {"s": marker_size(len(table)), "color": colour, "alpha": 0.7, "linewidths": 0}
-        axis.scatter(table["baseline_median"], table["shift"], label=literal(prior), **style)
+        axis.scatter(table["baseline_median"], table["shift"], color=colour, label=literal(prior), **dots(len(table)))
         if 0 < 30 * table["baseline_median"].min() < table["baseline_median"].max():
-            axis.set_xscale("log")
+            log_axes(axis, "x")
     for axis, block in zip(axes, blocks, strict=True):
         for height in (-margin, margin):
             axis.axhline(height, color=INK, linewidth=0.7, linestyle="--")
         axis.set_xlabel(literal(f"baseline median of {block}"))
     figure.supylabel("shift (posterior sds)", fontsize=10)
-    legend = figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
-    for handle in legend.legend_handles:
-        handle.set(sizes=[25])  # type: ignore[union-attr]
+    legend(figure, axes[0], 4)
     return figure

@@ -30,17 +30,57 @@ def marker_size(points: int) -> float:
     return max(2.0, min(22.0, 220 / max(points, 1) ** 0.5))
 
 
+def dots(points: int) -> dict[str, Any]:
+    """Options of a scatter in which dense parts show as darker, however many points it has."""
+    return {"s": marker_size(points), "alpha": max(0.3, min(0.85, 20 / max(points, 1) ** 0.5)), "linewidths": 0}
+
+
+def crosses(points: int) -> dict[str, Any]:
+    """Options of a scatter of faults, which stand out by shape as well as colour."""
+    return {"s": marker_size(points) + 10, "color": VERMILION, "marker": "x", "linewidths": 0.9}
+
+
+def short(text: object, most: int = 28) -> str:
+    """A user's name, cut in the middle to fit over one panel."""
+    name = str(text)
+    return literal(name if len(name) <= most else f"{name[: most // 2]}\N{HORIZONTAL ELLIPSIS}{name[1 - most // 2 :]}")
+
+
+def log_axes(axis: Any, which: str = "xy") -> None:
+    """Log scales with plain numbers at round values. Matplotlib's own labels collide, and are slow to typeset."""
+    from matplotlib import ticker
+
+    from pyvalid.report.ticks import RoundTicks
+
+    for name in which:
+        getattr(axis, f"set_{name}scale")("log", nonpositive="mask")
+        line = getattr(axis, f"{name}axis")
+        line.set(major_locator=RoundTicks(), major_formatter="{x:,g}", minor_locator=ticker.NullLocator())
+
+
+def legend(figure: "Figure", axis: Any, columns: int = 6) -> None:
+    """One axis's key above the whole figure, with markers that can be seen however small the points are."""
+    key = figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=columns, frameon=False)
+    for handle in filter(None, key.legend_handles):
+        handle.set_alpha(1)
+        if hasattr(handle, "set_sizes"):
+            handle.set_sizes([25])
+
+
 def panels(count: int, *, columns: int = 3, size: tuple[float, float] = (3.3, 2.8)) -> tuple["Figure", list[Any]]:
     """A figure with ``count`` axes of the given size in inches. It is not registered with pyplot."""
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    figure.get_layout_engine().set(hspace=0.06, wspace=0.04)  # type: ignore[union-attr, call-arg]
+    grid = figure.add_gridspec(rows, columns)
+    with rc_context({"axes.spines.top": False, "axes.spines.right": False}):
+        axes = [figure.add_subplot(grid[index]) for index in range(count)]
     for axis in axes:
         axis.set_prop_cycle(color=PALETTE)
-        axis.spines[["top", "right"]].set_visible(False)
         axis.tick_params(labelsize=8.5)
         axis.locator_params(nbins=5)
     return figure, axes

@@ -12,12 +12,22 @@ from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import K_HAT_LIMIT
 from pyvalid.report import agreement_figures
 from pyvalid.report.agreement_figures import axis_name
-from pyvalid.report.style import BLUE, GREY, INK, VERMILION, engine_colour, literal, marker_size, panels
+from pyvalid.report.style import (
+    BLUE,
+    GREY,
+    INK,
+    crosses,
+    dots,
+    engine_colour,
+    legend,
+    literal,
+    log_axes,
+    panels,
+    short,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_STATES = {"safe": (BLUE, "o"), "unclear": (GREY, "o"), "unsafe": (VERMILION, "x")}
 
 
 def moments(table: pd.DataFrame, what: str) -> NDArray:
@@ -28,31 +38,32 @@ def moments(table: pd.DataFrame, what: str) -> NDArray:
 def identity_line(axis: Any, values: NDArray, *, log: bool) -> None:
     """Equal axes that hold all the values, and the line on which VI equals MCMC."""
     if log:
-        axis.set(xscale="log", yscale="log")
-        axis.tick_params(which="minor", labelbottom=False, labelleft=False)
+        log_axes(axis)
     if (kept := np.isfinite(values) & ((values > 0) | (not log))).any():
-        low, high = values[kept].min(), values[kept].max()
-        # A log axis needs a power of ten in view, or it has no labels.
-        ends = [10 ** np.floor(np.log10(low)), max(high * 1.2, 10 ** np.ceil(np.log10(low)))] if log else [low, high]
+        ends = np.array([values[kept].min(), values[kept].max()]) * ([1 / 1.5, 1.5] if log else 1)
         axis.plot(ends, ends, color=INK, linewidth=0.7, zorder=0)
 
 
 def _by_state(axis: Any, x: NDArray | pd.Series, y: NDArray | pd.Series, states: pd.Series) -> None:
-    for state, (colour, marker) in _STATES.items():
-        rows, cross = (states == state).to_numpy(), marker == "x"
-        size = marker_size(len(x)) * (1 + cross)
-        axis.scatter(x[rows], y[rows], s=size, color=colour, marker=marker, linewidths=cross * 1.0, label=state)
+    styles = {"safe": dots(len(x)) | {"color": BLUE}, "unclear": dots(len(x)) | {"color": GREY, "alpha": 0.85}}
+    for state, style in (styles | {"unsafe": crosses(len(x))}).items():
+        rows = (states == state).to_numpy()
+        axis.scatter(x[rows], y[rows], label=state, **style)
 
 
 def identity(tables: Mapping[str, pd.DataFrame], fits: tuple[Fit, Fit], what: str) -> "Figure":
     """Each parameter's posterior ``mean`` or ``variance``."""
-    figure, axes = panels(len(tables), size=(3.3, 2.6))
+    figure, axes = panels(len(tables), size=(3.3, 2.4))
     for axis, (name, table) in zip(axes, tables.items(), strict=True):
         pair = moments(table, what)
         _by_state(axis, pair[:, 0], pair[:, 1], table["estimate" if what == "mean" else "uncertainty"])
+        if what == "mean":  # with a posterior sd either side in view, a gap that does not matter looks small
+            pair = np.hstack([pair, pair[:, :1] + np.outer(table["mcmc_sd"], [-1, 1])])
         identity_line(axis, pair, log=what == "variance")
-        axis.set(xlabel=fits[0].run.engine, ylabel="VI")
         axis.set_title(f"{what} of {axis_name(fits[0], name)}", fontsize=10)
+    figure.supxlabel(literal(f"under {fits[0].run.engine}"), fontsize=10)
+    figure.supylabel("under VI", fontsize=10)
+    legend(figure, axes[0])
     return figure
 
 
@@ -79,8 +90,8 @@ def joints(
             _contours(axis, x.ravel(), y.ravel(), colour)
             axis.plot([], [], color=colour, label=fit.run.engine)
         axis.set(xlabel=axis_name(fits[0], first), ylabel=axis_name(fits[0], second), xlim=limits[0], ylim=limits[1])
-        axis.set_title(literal(name), fontsize=10)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+        axis.set_title(short(name), fontsize=10)
+    legend(figure, axes[0])
     return figure
 
 
@@ -94,10 +105,10 @@ def _contours(axis: Any, x: NDArray, y: NDArray, colour: str) -> None:
 
 
 def k_hat(genes: pd.DataFrame) -> "Figure":
-    figure, (axis,) = panels(1, size=(6, 2.8))
+    figure, (axis,) = panels(1, size=(6, 3.2))
     errors = pd.concat([genes.filter(like="_shift"), np.log(genes.filter(like="_sd_ratio"))], axis=1).abs()
     _by_state(axis, genes["k_hat"], errors.max(axis=1), genes["vi"])
     axis.axvline(K_HAT_LIMIT, color=INK, linewidth=0.7, linestyle="--")
     axis.set(xlabel="Pareto k-hat", ylabel="largest shift or |log sd ratio|")
-    figure.legend(loc="outside right upper", frameon=False, markerscale=(20 / marker_size(len(genes))) ** 0.5)
+    legend(figure, axis)
     return figure

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from pyvalid.checks.estimates import BAND
 from pyvalid.checks.sbc import Calibration
 from pyvalid.report import ppc_figures, recovery_figures, sbc_figures, sensitivity_figures
 from pyvalid.report.page import Page, Picture, Result, Section, Table
@@ -99,7 +100,7 @@ class Reproduction(Result):
         }
         truths = {title: each.runs.stack(f"truth.{name}")[0] for title, (name, each) in panels.items()}
         medians = {title: each.refits.stack(name) for title, (name, each) in panels.items()}
-        draw = partial(recovery_figures.medians, truths, medians, dict.fromkeys(panels, True), columns=2)
+        draw = partial(recovery_figures.medians, truths, medians, dict.fromkeys(panels, True), BAND, columns=2)
         parts.append(Picture("fig3", f"Fig 3. Every run's medians, and the 20% band.{_OTHER_SIMULATOR}", draw))
         estimates = {variant: each.estimates.loc[["delta", "mu"]] for variant, each in recoveries.items()}
         parts.append(Table("estimates", "Point estimates against the truth.", pd.concat(estimates, names=["model"])))

@@ -9,7 +9,8 @@ import numpy as np
 from pyvalid.checks.ppc import PredictiveCheck, ppc
 from pyvalid.checks.recovery import Recovery, recovery
 from pyvalid.checks.repeats import Fitter
-from pyvalid.checks.sbc import LEAST_SIMS, Calibration, sbc
+from pyvalid.checks.sbc import sbc
+from pyvalid.checks.sbc_result import LEAST_SIMS, Calibration
 from pyvalid.checks.sensitivity import Sensitivity, sensitivity
 from pyvalid.errors import InputError
 from pyvalid.progress import say

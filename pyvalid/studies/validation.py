@@ -1,13 +1,15 @@
 """The result of ``validate``: separate answers to separate questions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pyvalid.checks.crosscheck import Crosscheck
-from pyvalid.checks.summary import summary
+from pyvalid.checks.summary import Summary, summary
 from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.posterior.fit import Fit
+from pyvalid.report import glossary
 from pyvalid.report.page import Answer, Page, Result, Section, Verdict, worst
 from pyvalid.studies.comparisons import Comparisons
 
@@ -22,10 +24,10 @@ _QUESTIONS = {
     "vi": "Could the approximate engine vi be used instead?",
 }
 _ADVICE = {
-    "pass": 'Use the fit, which is saved beside the report as fit.nc. A "no" below does not mean that it was '
-    "computed wrongly: it says which results to read with care.",
+    "pass": 'Use the fit, which is saved beside the report: "pyvalid variable fit.nc" finds its variable genes. A "no" '
+    "below does not mean that it was computed wrongly. It says which results to read with care.",
     "fail": "This points to a fault in a sampler, not in your data. Please report it, with this folder.",
-    "inconclusive": "Run again with more --draws or a higher --min-ess.",
+    "inconclusive": "Do not rely on it yet. Run again with more --draws or a higher --min-ess.",
 }
 
 
@@ -62,12 +64,16 @@ class Validation(Result):
         """Is our fit converged and correct? Neither a misfit of the model nor a known fault of BASiCS changes this."""
         return worst(self.block_verdicts.values())
 
+    @cached_property
+    def _summary(self) -> Summary:
+        return summary(self.fit)
+
     def write(self, folder: Path) -> None:
         super().write(folder)
         self.fit.save(folder / "fit.nc")
 
     def page(self) -> Page:
-        compared, (convergence, estimates) = self.comparisons, summary(self.fit).page().sections
+        compared, (convergence, estimates) = self.comparisons, self._summary.page().sections
         source = "a chain recorded from real BASiCS" if compared.recorded else "BASiCS"
         shown: dict[str, tuple[str, Crosscheck | None]] = {
             "nuts": (f"Against {compared.nuts.names[1]}", compared.nuts),
@@ -77,14 +83,17 @@ class Validation(Result):
             shown["control"] = "Against BASiCS without the regression (a control)", compared.control
         checks = {key: (title, check) for key, (title, check) in shown.items() if check is not None}
         sections = [_with_facts(check, title).prefixed(key) for key, (title, check) in checks.items()]
-        answers = {"fit": self._our_answer(), "basics": self._basics_answer()}
+        answers = {
+            "fit": replace(self._our_answer(), section=convergence.title),
+            "basics": replace(self._basics_answer(), section=shown["basics"][0]),
+        }
         for key, result in self.checks.items():
             if isinstance(result, str):
                 answers[key] = Answer(_QUESTIONS[key], None, result)
                 continue
             advice = f" {result.advice}" if result.verdict != "pass" else ""
-            answers[key] = Answer(_QUESTIONS[key], result.verdict, result.headline + advice)
             sections.append(result.section().prefixed(key))
+            answers[key] = Answer(_QUESTIONS[key], result.verdict, result.headline + advice, sections[-1].title)
         return Page(
             title="Validation of a BASiCS fit",
             verdict=self.verdict,
@@ -92,10 +101,11 @@ class Validation(Result):
             advice=_ADVICE[self.verdict],
             answers=list(answers.values()),
             facts=[*self.fit.facts(), self.statement],
+            terms=glossary.terms(self.fit.model),
             sections=[convergence, *sections, estimates],
             summary={
                 "parameters": {name: {"verdict": verdict} for name, verdict in self.block_verdicts.items()},
-                "questions": {key: vars(answer) for key, answer in answers.items()},
+                "questions": {key: answer.summary for key, answer in answers.items()},
                 "r": "recorded" if compared.recorded else "not run" if compared.without_r else "live",
                 "comparisons": {
                     key: {"verdict": check.verdict, "parameters": check.blocks.to_dict("index")}

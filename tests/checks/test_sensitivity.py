@@ -39,6 +39,7 @@ def test_noise_is_not_taken_for_a_shift(data):
     result = vary(data, GammaPoisson(shape=4.001), draws=200)
     assert result.verdict == "pass"
     assert result.blocks.loc["mu", "moved"] == 0
+    assert "Do the estimates hold when the choice of model changes? [yes]" in repr(result)
 
 
 def test_short_chains_are_inconclusive(data):

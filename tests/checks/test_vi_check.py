@@ -55,8 +55,19 @@ def test_unconverged_mcmc_is_never_a_pass():
 def test_one_missing_or_stuck_gene_withholds_its_blocks_pass(width):
     result = check(lambda name, z: z * np.where(np.arange(40) == 6, width, 1) if name == "mu" else z)
     # Rounding decides whether a constant has no sd to compare, or one that is far too small.
-    assert list(result.blocks.index[result.blocks["verdict"] != "pass"]) == ["mu"]
+    assert list(result.blocks.index[result.blocks["verdict"] != "pass"]) == ["mu", "correlations"]
     assert list(result.genes.index[result.genes["vi"] != "safe"]) == ["gene_7"]
+
+
+def test_an_average_that_a_constraint_fixes_is_no_untested_pair():
+    def pinned(seed, **options):
+        return made_up_fit(
+            SIMULATION, seed, change=lambda name, z: z - (name == "mu") * z.mean(-1, keepdims=True), **options
+        )
+
+    result = pyvalid.vi_check(pinned(0), vi=pinned(1, engine="vi"), false_alarm=1e-3)
+    assert result.blocks.loc["correlations", "verdict"] == "pass"
+    assert result.correlations["p_missed"].notna().all()
 
 
 def correlated(seed, r, **options):

@@ -16,21 +16,23 @@ NAMES = ["</script><script>document.title='owned'</script>", "=1+1", "NA", "1e5"
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 # What a reader does: sort a table by a column twice, search it, and ask for more rows.
 READER = """<script>
-const box = document.querySelector("#table-parameters"), seen = {};
-const column = (index) => [...box.querySelectorAll("tbody tr")].map((row) => row.children[index].textContent);
-const search = (text) => { const input = box.querySelector("input"); input.value = text; input.oninput(); };
-seen.first = column(1);
-box.querySelectorAll("th button")[4].click();
-seen.ascending = column(4);
-box.querySelectorAll("th button")[4].click();
-seen.descending = column(4);
-search("OWNED");
-seen.found = column(1);
-search("");
-box.querySelector(".controls button").click();
-seen.more = column(1);
-seen.title = document.title;
-onload = () => {
+onload = async () => {
+  const box = document.querySelector("#table-parameters"), seen = {};
+  const column = (index) => [...box.querySelectorAll("tbody tr")].map((row) => row.children[index].textContent);
+  const search = (text) => { const input = box.querySelector("input"); input.value = text; return input.oninput(); };
+  seen.first = column(1);
+  await box.querySelectorAll("th button")[4].onclick();
+  seen.ascending = column(4);
+  await box.querySelectorAll("th button")[4].onclick();
+  seen.descending = column(4);
+  await search("OWNED");
+  seen.found = column(1);
+  await search("CELL_99");
+  seen.last = column(1);
+  await search("");
+  await box.querySelector(".controls button").onclick();
+  seen.more = column(1);
+  seen.title = document.title;
   seen.images = [...document.images].map((image) => image.naturalWidth);
   document.body.textContent = JSON.stringify(seen);
 };
@@ -39,7 +41,7 @@ onload = () => {
 
 @pytest.fixture(scope="module")
 def result():
-    simulation = pyvalid.simulate(genes=len(NAMES), cells=4, regression=False)
+    simulation = pyvalid.simulate(genes=len(NAMES), cells=99, regression=False)
     simulation = replace(simulation, counts=replace(simulation.counts, genes=pd.Index(NAMES, name="gene")))
     moved = made_up_fit(simulation, 2, change=lambda name, z: z + (name == "mu") * 1.0)
     return pyvalid.crosscheck(made_up_fit(simulation, 1), moved)
@@ -73,7 +75,13 @@ def test_names_stay_text_in_figures(name, tmp_path):
 def test_a_browser_shows_sorts_and_searches_the_page(page, tmp_path):
     (tmp_path / "page.html").write_text(page.read_text().replace("</body>", READER))
     quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags = [*quiet.split(), "disable-sync", "dump-dom", f"user-data-dir={tmp_path / 'profile'}"]
+    flags = [
+        *quiet.split(),
+        "disable-sync",
+        "dump-dom",
+        "virtual-time-budget=60000",
+        f"user-data-dir={tmp_path / 'profile'}",
+    ]
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [BROWSER, *(f"--{flag}" for flag in flags), (tmp_path / "page.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
@@ -82,7 +90,8 @@ def test_a_browser_shows_sorts_and_searches_the_page(page, tmp_path):
     assert seen["title"] == "Cross-check of two posteriors"
     assert set(seen["first"][: len(NAMES)]) == set(NAMES)
     assert seen["found"] == [NAMES[0]] * 2
-    assert (len(seen["first"]), len(seen["more"])) == (15, 29)
+    assert '"packed"' in page.read_text() and seen["last"] == ["cell_99"] * 3
+    assert (len(seen["first"]), len(seen["more"])) == (15, 60)
     ascending, descending = (list(map(float, seen[order])) for order in ("ascending", "descending"))
     assert ascending == sorted(ascending) and descending == sorted(descending, reverse=True)
     assert ascending[0] < -0.9 < descending[0]
