@@ -17,7 +17,7 @@ _PUBLIC = {
     "Priors": "models.priors",
     "Run": "posterior.fit",
     "Settings": "engines.settings",
-    "check_calls": "studies.checked_calls",
+    "check_calls": "studies.check_calls",
     "convert": "engines.conversion",
     "crosscheck": "checks.crosscheck",
     "denoise": "analysis.denoise",

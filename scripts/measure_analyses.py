@@ -23,7 +23,7 @@ from pyvalid.analysis.draws import medians
 from pyvalid.cli.reporting import print_table
 from pyvalid.engines import gibbs
 from pyvalid.models.model import Model
-from pyvalid.studies.checked_calls import SHORT_RUN
+from pyvalid.studies.check_calls import SHORT_RUN
 
 
 def timed(*arguments: object) -> float:

@@ -88,10 +88,3 @@ def reasons(obstacles: Obstacles) -> NDArray[np.object_]:
     """Each gene's first obstacle, or "" if it can be tested."""
     texts, masks = zip(*obstacles, strict=True)
     return np.select(masks, np.array(texts, dtype=object), "")
-
-
-def convergence_warnings(fit: Fit, which: str = "The fit") -> list[str]:
-    """What to say of a fit whose chains fell short."""
-    if fit.converged:
-        return []
-    return [f"{which} has not converged, so these results are provisional: fit again with more --draws."]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis import calls
 from pyvalid.analysis.calls import Calls, Obstacles, Rule
-from pyvalid.analysis.draws import median, medians, pairing, pieces, rows
+from pyvalid.analysis.draws import in_pieces, median, medians, pairing, rows
 from pyvalid.analysis.learned import change_probabilities
 from pyvalid.analysis.offset import Pair
 from pyvalid.analysis.outliers import ONE_CELL, rests_on_one_cell
@@ -118,18 +118,21 @@ class Comparison:
 
     def _tails(self, quantity: Quantity, at: Pair[NDArray], threshold: float, offset: float) -> NDArray[np.float64]:
         """The median change of each gene, and the probability that its size exceeds the threshold."""
-        paired, parts = pairing(*self.fits), []
-        for which in pieces(len(at[0]), len(paired[0])):
+        paired = pairing(*self.fits)
+
+        def tails(which: slice) -> list[NDArray]:
             first, second = (
-                rows(self.fits[side], quantity.block, at[side][which]).take(paired[side], axis=1) for side in (0, 1)
+                rows(fit, quantity.block, genes[which], None).take(draws, axis=1).astype(float)
+                for fit, genes, draws in zip(self.fits, at, paired, strict=True)
             )
             with np.errstate(divide="ignore", invalid="ignore"):  # a draw can underflow to 0 in float32
                 change = np.log2(first / offset / second) if quantity.is_ratio else first - second
                 middle = median(change)
             # Every change exceeds a threshold of 0, so BASiCS then asks how one-sided the posterior is.
             prob = (np.abs(change) > threshold).mean(axis=1) if threshold else np.abs(np.sign(change).mean(axis=1))
-            parts.append([middle, np.where(np.isnan(middle), np.nan, prob)])
-        return np.concatenate(parts, axis=1)
+            return [middle, np.where(np.isnan(middle), np.nan, prob)]
+
+        return in_pieces(tails, len(at[0]), len(paired[0]))
 
 
 def higher_in(label: str) -> str:

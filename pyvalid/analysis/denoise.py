@@ -1,24 +1,20 @@
 """``denoise``: counts freed of each cell's size factor, and rates freed of shot noise as well."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.analysis.annotation import Analysis, Annotation, check_dense
-from pyvalid.analysis.calls import convergence_warnings
-from pyvalid.analysis.draws import cell_scale, load_basics, median, medians, rows
+from pyvalid.analysis.draws import cell_scale, in_pieces, load_basics, median, medians, pooled
+from pyvalid.analysis.rates import denoised_rates
+from pyvalid.analysis.trust import convergence_answer, convergence_warnings
 from pyvalid.errors import InputError
 from pyvalid.files import PathLike, write_csv
 from pyvalid.hdf5_output import write_anndata
 from pyvalid.posterior.fit import Fit
-from pyvalid.progress import progress_bar
 from pyvalid.report import gene_figures
 from pyvalid.report.page import Page, Picture, Section, Table
 
@@ -27,7 +23,6 @@ if TYPE_CHECKING:
 
 # Larger matrices are saved only as .h5ad, because text takes longer to write than they do to compute.
 _MOST_CSV_ENTRIES = 2_000_000
-_BLOCK = 2**16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +87,8 @@ class Denoised(Analysis):
         what = "counts" if self.rates is None else "counts and rates"
         picture = Picture(
             "size-factors",
-            "Each cell's size factor against its total count, and the totals once it is divided out.",
+            "Each cell's size factor should rise with its total count (left). Once it is divided out, the totals "
+            "should be about level (right).",
             lambda: gene_figures.size_factors(
                 counts.matrix.sum(axis=0), self.cells["size_factor"].to_numpy(), counts.batch
             ),
@@ -104,6 +100,7 @@ class Denoised(Analysis):
             advice=" ".join(convergence_warnings(self.fit))
             or "Use them for plots and clustering within this fit. Rates are pulled towards each gene's mean, so test "
             "genes with `variable` and `differential`, and not on these values.",
+            answers=[convergence_answer(self.fit)],
             facts=[
                 "The saved matrices are in denoised.h5ad" + (", and in CSV files." if self._small else "."),
                 *self.fit.facts(),
@@ -121,36 +118,11 @@ def denoise(fit: Fit | PathLike, *, rates: bool = True, jobs: int | None = None,
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs must be at least 1, not {jobs}.")
     fit = load_basics(fit)
-    kappa = cell_scale(fit, "nu")
-    cells = pd.DataFrame({"size_factor": median(np.ascontiguousarray(kappa.T))}, index=fit.counts.cells)
+    sizes = in_pieces(lambda at: median(cell_scale(fit, "nu", cells=at).T.copy()), *pooled(fit, "nu").shape[::-1])
+    cells = pd.DataFrame({"size_factor": sizes}, index=fit.counts.cells)
     cells = cells.assign(**{name: medians(fit, name) for name in ("phi", "nu", "s") if name in fit.draws})
     if not rates:
         return Denoised(fit, cells, None)
-    values = _rates(fit, kappa, jobs or os.cpu_count(), progress)
+    check_dense(len(cells), len(fit.counts.genes))
+    values = denoised_rates(fit, jobs, progress)
     return Denoised(fit, cells, pd.DataFrame(values, fit.counts.genes, cells.index, copy=False))
-
-
-def _rates(fit: Fit, kappa: NDArray[np.float64], workers: int | None, progress: bool) -> NDArray[np.float64]:
-    """rho is the gene's own level in a cell, with posterior mean (1 + delta x) / (1 + delta mu kappa) in each draw."""
-    matrix, (n_draws, n_cells) = fit.counts.matrix, kappa.shape
-    check_dense(n_cells, matrix.shape[0])
-    rates, step = matrix.astype(float).toarray(), max(1, _BLOCK // n_cells)
-
-    def fill(gene: int) -> None:
-        mu, delta = (rows(fit, name, slice(gene, gene + 1))[0] for name in ("mu", "delta"))
-        # That mean is (a + x b) / (a + kappa) with b = 1 / mu and a = b / delta: one reciprocal and a matrix product.
-        mu = np.maximum(mu, np.finfo(np.float32).tiny)
-        weights = 1 / np.array([mu * np.maximum(delta, np.finfo(np.float32).tiny), mu])
-        sums = np.zeros((2, n_cells))
-        for start in range(0, n_draws, step):
-            block = kappa[start : start + step] + weights[0, start : start + step, None]
-            sums += weights[:, start : start + step] @ np.reciprocal(block, out=block)
-        rates[gene] = median(mu) * (sums[0] + rates[gene] * sums[1]) / n_draws
-
-    with progress_bar("denoise", show=progress) as advance, ThreadPoolExecutor(workers) as pool:
-        try:
-            for done, _ in enumerate(pool.map(fill, range(len(rates)))):
-                advance(done, len(rates))
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return rates

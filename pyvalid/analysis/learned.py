@@ -16,8 +16,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
+from threadpoolctl import threadpool_limits
 
-from pyvalid.analysis.draws import median, medians, pieces, pooled, rows
+from pyvalid.analysis.draws import in_pieces, median, medians, pooled, rows
 from pyvalid.analysis.offset import Pair
 from pyvalid.models.basics import Basics
 from pyvalid.posterior.fit import Fit
@@ -31,7 +32,7 @@ _REACHES = 0.02 * 2 ** np.arange(0, 10.1, 0.5)
 # g is fitted as if this many more genes were unchanged, which makes it cautious where genes are few.
 _UNCHANGED_GENES = 10
 _TREND_DRAWS = 200
-_MOST_STEPS, _TOLERANCE = 5000, 1e-4
+_MOST_STEPS, _TOLERANCE = 200, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +74,20 @@ class Marginal:
 
     def tempered(self, genes: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Each gene's median, and around it the posterior over the square root of the prior, as (gene, bin)."""
-        draws = rows(self.fit, self.block, genes)
+        draws = rows(self.fit, self.block, genes, None)
         if self.fit.model.parameters[self.block].positive:
             draws = _log(draws)
         middle = median(draws)
-        bins = np.clip((draws - middle[:, None]) / _STEP + (_BINS // 2 + 0.5), 0, _BINS - 1).astype(np.intp)
+        bins = (draws - middle[:, None].astype(draws.dtype)) / _STEP + (_BINS // 2 + 0.5)
+        bins = bins.clip(0, _BINS - 1, out=bins).astype(np.intp)
         bins += _BINS * np.arange(len(genes))[:, None]
-        histogram = np.bincount(bins.ravel(), minlength=_BINS * len(genes)).reshape(-1, _BINS)
-        weight = -self.log_prior((middle - self.centre[genes])[:, None] + _OFFSETS[None, :]) / 2
-        weight[histogram == 0] = -np.inf
-        return middle, histogram * np.exp(weight - weight.max(axis=1, keepdims=True))
+        histogram = np.bincount(bins.ravel(), minlength=_BINS * len(genes)).astype(float)
+        filled = np.flatnonzero(histogram > 0)
+        gene, place = np.divmod(filled, _BINS)
+        weight = -self.log_prior((middle - self.centre[genes])[gene] + _OFFSETS[place]) / 2
+        weight -= np.maximum.reduceat(weight, gene.searchsorted(np.arange(len(genes))))[gene]
+        histogram[filled] *= np.exp(weight)
+        return middle, histogram.reshape(-1, _BINS)
 
     def root_prior(self) -> NDArray[np.float64]:
         """On twice the range of the bins, at twice their step."""
@@ -90,6 +95,7 @@ class Marginal:
         return np.exp((log_prior - log_prior.max()) / 2)
 
 
+@threadpool_limits.wrap(limits=1)  # the products are small, and BLAS's idle threads would spin
 def change_probabilities(
     fits: Pair[Fit], block: str, genes: Pair[NDArray[np.intp]], shift: float, threshold: float
 ) -> NDArray[np.float64]:
@@ -112,8 +118,8 @@ def change_probabilities(
 def _likelihood(sides: Pair[Marginal], genes: Pair[NDArray[np.intp]], shift: float, edges: NDArray) -> NDArray:
     """(gene, interval): each gene's likelihood of a change, integrated between the edges and scaled to sum to 1."""
     normaliser = _differences(sides[0].root_prior(), sides[1].root_prior())
-    parts = []
-    for which in pieces(len(genes[0]), max(len(pooled(side.fit, "mu")) for side in sides)):
+
+    def integrate(which: slice) -> NDArray:
         at = genes[0][which], genes[1][which]
         (first, ours), (second, theirs) = sides[0].tempered(at[0]), sides[1].tempered(at[1])
         off_centre = first - second - (sides[0].centre[at[0]] - sides[1].centre[at[1]])
@@ -122,8 +128,9 @@ def _likelihood(sides: Pair[Marginal], genes: Pair[NDArray[np.intp]], shift: flo
         # A change too large for the grid is counted in its outermost interval.
         change = np.clip(first - second - shift, edges[0] - _LAGS[0], edges[-1] - _LAGS[-1])
         below = np.array([np.interp(edges, _LAGS + _STEP / 2 + x, row) for x, row in zip(change, total, strict=True)])
-        parts.append(np.diff(below, axis=1) / total[:, -1:])
-    return np.concatenate(parts)
+        return np.diff(below, axis=1).T / total[None, :, -1]
+
+    return in_pieces(integrate, len(genes[0]), max(len(_LAGS), *(len(pooled(side.fit, "mu")) for side in sides))).T
 
 
 def _log(draws: NDArray) -> NDArray:
@@ -138,15 +145,27 @@ def _differences(first: NDArray, second: NDArray) -> NDArray:
 
 
 def _mixture_weights(likelihood: NDArray) -> NDArray:
-    """The weights that best explain (gene, component) likelihoods, by expectation-maximisation."""
+    """The weights that best explain (gene, component) likelihoods.
+
+    Newton's method on their logs takes tens of steps, where expectation-maximisation takes thousands. They need no
+    constraint, because ``gain`` is highest where they sum to 1.
+    """
     size, components = likelihood.shape
     extra = np.full(components, 1 / components)
     extra[0] = _UNCHANGED_GENES
-    weights = extra / extra.sum()
+    weights, total = np.full(components, 1 / components), size + extra.sum()
+
+    def gain(weights: NDArray) -> float:
+        return np.log(likelihood @ weights).sum() + extra @ np.log(weights) - total * weights.sum()
+
     for _ in range(_MOST_STEPS):
-        gain = (1 / (likelihood @ weights)) @ likelihood + extra / weights
-        gain /= size + extra.sum()
-        weights = weights * gain
-        if gain.max() < 1 + _TOLERANCE:  # no weights have a log likelihood higher by this much for each gene
+        shares = likelihood * weights[None, :] / (likelihood @ weights)[:, None]
+        slope = shares.sum(axis=0) + extra - total * weights
+        step = np.linalg.solve(shares.T @ shares + np.diag(extra - np.minimum(slope, 0)), slope)
+        if slope @ step < _TOLERANCE:  # about twice the log likelihood that is left to gain
             break
-    return weights
+        step, before = step / max(1, np.abs(step).max() / 2), gain(weights)
+        while gain(weights * np.exp(step)) < before:
+            step /= 2
+        weights = weights * np.exp(step)
+    return weights / weights.sum()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.draws import median, pairing, pieces, pooled
+from pyvalid.analysis.draws import in_pieces, median, pairing, pooled
 from pyvalid.posterior.fit import Fit
 
 METHODS = ("ratios", "basics", "none")
@@ -42,4 +42,4 @@ def ratio_of_medians(fits: Pair[Fit], genes: pd.Index, mu: Pair[NDArray]) -> tup
 def _typical_mu(fit: Fit, genes: pd.Index) -> NDArray[np.float64]:
     """The median over some genes, in each draw."""
     mu, at = pooled(fit, "mu"), fit.counts.genes.get_indexer(genes)
-    return np.concatenate([median(mu[draws].take(at, axis=1)) for draws in pieces(len(mu), len(at))])
+    return in_pieces(lambda draws: median(mu[draws].take(at, axis=1)), len(mu), len(at))

@@ -1,13 +1,13 @@
 """Splitting each gene's variance into biological, technical and shot noise (Vallejos et al. 2015)."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.draws import cell_scale, median, pieces, pooled, rows
+from pyvalid.analysis.draws import cell_scale, in_pieces, median, pooled, rows
 from pyvalid.posterior.fit import Fit
 
 PARTS = ("biological", "technical", "shot_noise")
@@ -22,63 +22,75 @@ class Noise:
     """The typical cell's counts for each unit of mu."""
     theta: NDArray[np.floating]
 
-    @classmethod
-    def overall(cls, fit: Fit) -> Self:
-        return cls(median(cell_scale(fit, "s")), median(pooled(fit, "theta")))
-
-    @classmethod
-    def of_batch(cls, fit: Fit, batch: int) -> Self:
-        return cls(median(cell_scale(fit, "s")[:, fit.counts.batch_codes == batch]), pooled(fit, "theta")[:, batch])
-
-    @classmethod
-    def from_nu(cls, fit: Fit) -> Self:
-        """All of nu's spread counted as technical. The data fix nu, so this owes nothing to the prior on s."""
-        nu = pooled(fit, "nu")
-        return cls(median(cell_scale(fit, "nu")), nu.var(axis=1, dtype=float) / nu.mean(axis=1, dtype=float) ** 2)
-
     def shares(self, mu: NDArray[np.float64], delta: NDArray[np.float64]) -> tuple[NDArray, NDArray]:
         """The biological and the technical share of the squared coefficient of variation. All are (gene, draw)."""
-        scale, theta = self.scale[None, :], self.theta[None, :]
-        biological = delta * (1 + theta)
-        total = 1 / (scale * mu) + theta + biological
-        return biological / total, theta / total
+        biological, total = delta * (1 + self.theta[None, :]), np.reciprocal(self.scale[None, :] * mu)
+        total += self.theta[None, :]
+        total += biological
+        return np.divide(biological, total, out=biological), np.divide(self.theta[None, :], total, out=total)
 
 
-def decompose(fit: Fit) -> pd.DataFrame:
-    """Each gene's median shares, in columns (scope, part). Shot noise is what the other two leave.
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """Each part is worked out when it is first needed, and once."""
 
-    The scopes are "overall", "batch <label>" if there are several, and "from nu".
-    """
-    batches = fit.counts.batches if len(fit.counts.batches) > 1 else []
-    scopes = {OVERALL: Noise.overall(fit)}
-    scopes |= {f"batch {label}": Noise.of_batch(fit, code) for code, label in enumerate(batches)}
-    scopes[FROM_NU] = Noise.from_nu(fit)
-    shares = np.empty((len(fit.counts.genes), len(scopes), len(PARTS)))
-    for which in pieces(len(shares), len(pooled(fit, "mu"))):
-        mu, delta = rows(fit, "mu", which), rows(fit, "delta", which)
-        for at, noise in enumerate(scopes.values()):
-            biological, technical = map(median, noise.shares(mu, delta))
-            shares[which, at] = np.column_stack([biological, technical, 1 - biological - technical])
-    columns = pd.MultiIndex.from_product([list(scopes), PARTS], names=["scope", "part"])
-    return pd.DataFrame(shares.reshape(len(shares), -1), index=fit.counts.genes, columns=columns)
+    fit: Fit
 
+    @cached_property
+    def noise(self) -> dict[str, Noise]:
+        """By scope: "overall", "batch <label>" if there are several, and "from nu".
 
-def theta_is_inflated(fit: Fit) -> bool:
-    """Whether theta is far above what nu's spread allows, which only the prior on s can cause."""
-    return bool(median(Noise.overall(fit).theta) > 2 * median(Noise.from_nu(fit).theta))
+        The last counts all of nu's spread as technical. The data fix nu, so it owes nothing to the prior on s.
+        """
+        fit, theta = self.fit, pooled(self.fit, "theta")
+        batches = fit.counts.batches if len(fit.counts.batches) > 1 else []
+        members = [np.flatnonzero(fit.counts.batch_codes == code) for code in range(len(batches))]
 
+        def summarise(draws: slice) -> list[NDArray]:
+            s, nu = cell_scale(fit, "s", draws), pooled(fit, "nu")[draws]
+            spread = nu.var(axis=1, dtype=float) / nu.mean(axis=1, dtype=float) ** 2
+            by_batch = (median(s.take(cells, axis=1)) for cells in members)
+            return [median(s), *by_batch, median(cell_scale(fit, "nu", draws)), spread]
 
-def theta_caveat(fit: Fit) -> str:
-    """How far this fit's shares rest on the prior."""
-    theta, ceiling = (float(median(noise.theta)) for noise in (Noise.overall(fit), Noise.from_nu(fit)))
-    text = (
-        "The variance shares depend on theta, which the data fix only through the prior on s. "
-        f"Here theta is {theta:.2g}, and the cells' nu have a squared coefficient of variation of {ceiling:.2g}, "
-        "which is the most that technical noise can be."
-    )
-    if theta_is_inflated(fit):
-        return (
-            f"{text} So the prior has inflated the technical share. Read the shares marked '{FROM_NU}', or fit again "
-            f"with --prior b_s={1 / pooled(fit, 'nu').mean():.2g}, which puts s on the scale of nu."
+        overall, *by_batch, from_nu, spread = in_pieces(summarise, *pooled(fit, "nu").shape)
+        return {
+            OVERALL: Noise(overall, median(theta)),
+            **{f"batch {label}": Noise(by_batch[at], theta[:, at].astype(float)) for at, label in enumerate(batches)},
+            FROM_NU: Noise(from_nu, spread),
+        }
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Each gene's median shares, in columns (scope, part). Shot noise is what the other two leave."""
+        fit, scopes = self.fit, self.noise
+
+        def typical(which: slice) -> list[NDArray]:
+            mu, delta = rows(fit, "mu", which), rows(fit, "delta", which)
+            pairs = (map(median, noise.shares(mu, delta)) for noise in scopes.values())
+            return [part for first, second in pairs for part in (first, second, 1 - first - second)]
+
+        columns = pd.MultiIndex.from_product([list(scopes), PARTS], names=["scope", "part"])
+        return pd.DataFrame(in_pieces(typical, *pooled(fit, "mu").shape[::-1]).T, fit.counts.genes, columns)
+
+    @property
+    def theta_is_inflated(self) -> bool:
+        """Whether theta is far above what nu's spread allows, which only the prior on s can cause."""
+        return self._theta(OVERALL) > 2 * self._theta(FROM_NU)
+
+    @property
+    def caveat(self) -> str:
+        """How far this fit's shares rest on the prior."""
+        text = (
+            "The variance shares depend on theta, which the data fix only through the prior on s. Here theta is "
+            f"{self._theta(OVERALL):.2g}, and the cells' nu have a squared coefficient of variation of "
+            f"{self._theta(FROM_NU):.2g}, which is the most that technical noise can be."
         )
-    return f"{text} The shares marked '{FROM_NU}' take that upper limit."
+        if self.theta_is_inflated:
+            return (
+                f"{text} So the prior has inflated the technical share. Read the shares marked '{FROM_NU}', or fit "
+                f"again with --prior b_s={1 / pooled(self.fit, 'nu').mean():.2g}, which puts s on the scale of nu."
+            )
+        return f"{text} The shares marked '{FROM_NU}' take that upper limit."
+
+    def _theta(self, scope: str) -> float:
+        return float(median(self.noise[scope].theta))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pyvalid.report.style import BLUE, INK, VERDICT_COLOURS, panels
+from pyvalid.report.style import BLUE, INK, VERDICT_COLOURS, legend, log_axes, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -14,11 +14,15 @@ def false_calls(curves: pd.DataFrame, tests: pd.DataFrame, efdr: float) -> "Figu
     figure, axes = panels(len(tests))
     for axis, (test, row) in zip(axes, tests.iterrows(), strict=True):
         curve = 100 * curves.loc[test, "fdr"]
-        axis.axline((0, 0), slope=1, color=INK, linewidth=0.7, linestyle="--")
-        axis.plot(100 * curve.index, curve, color=BLUE, marker="o", markersize=3, clip_on=False)
-        limits = [100 * row["fdr_low"], 100 * row["fdr_high"]]
-        axis.vlines(100 * efdr, *limits, color=VERDICT_COLOURS[row["verdict"]], linewidth=4, alpha=0.7)
-        axis.set(xlabel="nominal EFDR (%)", ylabel="false calls (%)", title=test, xlim=(0, None), ylim=(0, None))
+        axis.axline((0, 0), slope=1, color=INK, linewidth=0.7, linestyle="--", label="promised")
+        axis.plot(100 * curve.index, curve, color=BLUE, marker="o", markersize=3, clip_on=False, label="found")
+        if row["calls"]:
+            limits = [100 * row["fdr_low"], 100 * row["fdr_high"]]
+            axis.vlines(100 * efdr, *limits, color=VERDICT_COLOURS[row["verdict"]], linewidth=4, alpha=0.7)
+        reach = 105 * curve.index.max()
+        axis.set(xlabel="nominal EFDR (%)", ylabel="false calls (%)", xlim=(0, reach))
+        axis.set(title=f"{test}: {row['calls']:,} called at {100 * efdr:g}%", ylim=(0, max(reach, axis.get_ylim()[1])))
+    legend(figure, axes[0])
     return figure
 
 
@@ -28,9 +32,10 @@ def power(table: pd.DataFrame) -> "Figure":
     for axis, test in zip(axes, tests, strict=False):
         for fold, rows in table.loc[[test]].groupby("fold"):
             axis.plot(rows["mean_count"], 100 * rows["power"], marker="o", markersize=3, label=f"{fold:g}-fold")
-        axis.set(xscale="log", xlabel="mean count in a cell", ylabel="changes found (%)", title=test, ylim=(-3, 103))
+        log_axes(axis, "x")
+        axis.set(xlabel="mean count in a cell", ylabel="changes found (%)", title=test, ylim=(-3, 103))
     if len(tests):
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+        legend(figure, axes[0])
     else:
         axes[0].set(title="no changes were planted", xticks=[], yticks=[])
     return figure

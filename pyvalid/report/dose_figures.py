@@ -1,24 +1,27 @@
 """Figures of responses to a dose."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special
 
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.style import BLUE, GREY, INK, PALETTE, engine_colour, literal, marker_size, panels
+from pyvalid.report.gene_figures import name_genes
+from pyvalid.report.style import BLUE, GREY, INK, PALETTE, engine_colour, legend, literal, log_axes, marker_size, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _BINS = 12
 _MOST_POINTS = 1500
 _MOST_WITH_BARS = 300
 
 
-def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float, columns: int = 3) -> Figure:
+def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float, columns: int = 3) -> "Figure":
     """A panel for each gene, with a curve for each of its fits."""
     figure, axes = panels(len(shown), columns=columns, size=(3.3, 2.3))
     for axis, (gene, fits) in zip(axes, shown, strict=True):
@@ -64,32 +67,33 @@ def _curve(axis: Any, fit: Fit, gene: str, prob: float, by_engine: bool) -> floa
     return 1.2 * median.max()
 
 
-def effects(genes: pd.DataFrame, fits: Mapping[str, Fit]) -> Figure:
-    figure, (axis,) = panels(1, size=(7.5, 3.4))
+def effects(genes: pd.DataFrame, fits: Mapping[str, Fit]) -> "Figure":
+    figure, (axis,) = panels(1, size=(9.8, 3.6))
     counts = fits["nothing"].counts
     mean, size = counts.matrix.sum(axis=1) / len(counts.cells), marker_size(len(genes))
     floor = np.max(_model(fits["nothing"]).priors.get("floor", 1e-6))
+    folds = np.log2(np.maximum(1 + genes[["beta_low", "beta", "beta_high"]].fillna(0), floor)).assign(mean=mean)
     for name, colour in zip(fits, (GREY, *PALETTE * len(fits)), strict=False):
-        rows = (genes["best_model"] == name).to_numpy()
-        low, middle, high = np.log2(
-            np.maximum(1 + genes.loc[rows, ["beta_low", "beta", "beta_high"]].fillna(0), floor)
-        ).T.values
-        axis.scatter(mean[rows], middle, s=size, color=colour, linewidths=0, label=literal(f"{name} ({rows.sum():,})"))
+        rows = folds[genes["best_model"] == name]
+        label = literal(f"{name} ({len(rows):,})")
+        axis.scatter(rows["mean"], rows["beta"], s=size, color=colour, linewidths=0, label=label)
         if len(genes) <= _MOST_WITH_BARS:
-            axis.vlines(mean[rows], low, high, color=colour, linewidth=0.8)
+            axis.vlines(rows["mean"], rows["beta_low"], rows["beta_high"], color=colour, linewidth=0.8)
     axis.set(xlabel="mean count", ylabel="log2 fold change at full effect")
-    axis.set_xscale("log")
-    figure.legend(loc="outside right upper", frameon=False, markerscale=(20 / size) ** 0.5)
+    log_axes(axis, "x")
+    name_genes(axis, folds[genes["beta"].notna()].sort_values("beta", key=abs, ascending=False), "mean", "beta")
+    legend(figure, axis)
     return figure
 
 
-def residuals(correlations: NDArray, n_cells: int) -> Figure:
-    figure, (axis,) = panels(1, size=(5.5, 2.8))
-    chance = stats.norm(scale=(n_cells - 1) ** -0.5)
-    reach = max(4 * chance.std(), np.abs(correlations).max(initial=0))
+def residuals(correlations: NDArray, n_cells: int) -> "Figure":
+    figure, (axis,) = panels(1, size=(6.6, 3.0))
+    chance = (n_cells - 1) ** -0.5
+    reach = max(4 * chance, np.abs(correlations).max(initial=0))
     edges = np.linspace(-reach, reach, 61 if len(correlations) > 1000 else 31)
     axis.stairs(np.histogram(correlations, edges)[0], edges, fill=True, color=BLUE, alpha=0.6, label="found")
-    axis.stairs(np.diff(chance.cdf(edges)) * len(correlations), edges, color=INK, label="independent genes")
+    expected = np.diff(special.ndtr(edges / chance)) * len(correlations)
+    axis.stairs(expected, edges, color=INK, label="independent genes")
     axis.set(xlabel="correlation of two genes' residuals", ylabel="pairs of genes")
-    axis.legend(frameon=False)
+    legend(figure, axis)
     return figure

@@ -7,20 +7,35 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.report.style import BLUE, GREEN, GREY, INK, ORANGE, VERMILION, literal, marker_size, panels
+from pyvalid.report.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALETTE,
+    VERMILION,
+    legend,
+    literal,
+    log_axes,
+    marker_size,
+    panels,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DASHED: dict[str, Any] = {"color": INK, "linewidth": 0.7, "linestyle": "--"}
-_MOST_NAMED = 6
-_MOST_BATCHES = 8
+_MOST_NAMED = 8
+_UNCALLED = {"not tested": "#DDDDDD", "no call": "#AAAAAA"}
+_MEASURES = {"epsilon": "residual over-dispersion, epsilon", "biological_share": "biological share"}
+_GENES_IN_A_BIN = 100
 _MEAN = "mean expression, mu"
 
 
 def call_styles(up: str, down: str) -> dict[str, str]:
     """The colour of each call, in drawing order."""
-    return {"not tested": "#DDDDDD", "no call": GREY, down: BLUE, up: VERMILION}
+    return _UNCALLED | {down: BLUE, up: VERMILION}
 
 
 def variability(
@@ -32,43 +47,43 @@ def variability(
     named: pd.Index,
 ) -> "Figure":
     figure, (first, second, third) = panels(3, size=(3.3, 3.2))
-    genes, name = genes.assign(prob=genes[["prob_high", "prob_low"]].max(axis=1)), measure.replace("_", " ")
+    genes, name = genes.assign(prob=genes[["prob_high", "prob_low"]].max(axis=1)), _MEASURES[measure]
     _by_call(first, genes, "mu", "delta", styles)
-    first.set(xscale="log", yscale="log", xlabel=_MEAN, ylabel="over-dispersion, delta")
+    log_axes(first)
+    first.set(xlabel=_MEAN, ylabel="over-dispersion, delta")
     if trend is not None:
         limits = first.get_ylim()
         first.fill_between(trend.index, trend["low"], trend["high"], color=INK, alpha=0.2, linewidth=0)
         first.plot(trend.index, trend["delta"], color=INK, linewidth=1.2)
         first.set_ylim(limits)
     _by_call(second, genes, "mu", measure, styles)
-    second.set(xscale="log", xlabel=_MEAN, ylabel=name)
-    _name(second, genes.loc[named], "mu", measure)
+    log_axes(second, "x")
+    second.set(xlabel=_MEAN, ylabel=name)
+    name_genes(second, genes.loc[named], "mu", measure)
     _by_call(third, genes, measure, "prob", styles)
     third.set(xlabel=name, ylabel="probability beyond a threshold", ylim=(-0.03, 1.03))
     for cut in cuts.values():
         second.axhline(cut, **_DASHED)
         third.axvline(cut, **_DASHED)
-    return _with_legend(figure, first, len(genes))
+    legend(figure, first)
+    return figure
 
 
 def decomposition(shares: pd.DataFrame, mu: pd.Series, scopes: Sequence[str]) -> "Figure":
     """``shares`` has the columns (scope, part)."""
     average = shares.mean().unstack("part", sort=False)
-    figure, (bars, points) = panels(2, size=(4.9, max(3.0, 0.2 * len(average))))
+    figure, (bars, *points) = panels(1 + len(scopes), size=(3.3, max(3.0, 0.2 * len(average))))
     left = np.zeros(len(average))
     for part, colour in zip(average, (GREEN, ORANGE, GREY), strict=True):
         bars.barh(range(len(average)), average[part], left=left, color=colour, label=part.replace("_", " "))
         left = left + average[part].to_numpy()
     bars.set_yticks(range(len(average)), map(literal, average.index))
-    bars.set(xlabel="share of the variance", xlim=(0, 1), ylim=(len(average) - 0.5, -0.5))
-    bars.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
-    size = marker_size(len(shares))
-    for scope, colour in zip(scopes, (GREEN, BLUE), strict=True):
-        values = shares[scope, "biological"]
-        points.scatter(mu[shares.index], values, s=size, color=colour, linewidths=0, alpha=0.6, label=scope)
-    points.set(xscale="log", xlabel=_MEAN, ylabel="biological share", ylim=(0, 1))
-    scale = (22 / size) ** 0.5
-    points.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=9, markerscale=scale)
+    bars.set(xlabel="share of the average gene's variance", xlim=(0, 1), ylim=(len(average) - 0.5, -0.5))
+    for axis, scope in zip(points, scopes, strict=True):
+        axis.scatter(mu[shares.index], shares[scope, "biological"], color=GREEN, **_dots(len(shares)))
+        log_axes(axis, "x")
+        axis.set(xlabel=_MEAN, ylabel=f"biological share, {scope}", ylim=(0, 1))
+    legend(figure, bars)
     return figure
 
 
@@ -76,62 +91,89 @@ def changes(table: pd.DataFrame, column: str, label: str, threshold: float, styl
     """MA and volcano plots of a table that has the calls first, and each gene's mean expression as ``level``."""
     figure, (ma, volcano) = panels(2, size=(4.9, 3.3))
     _by_call(ma, table, "level", column, styles)
-    ma.set(xscale="log", xlabel=_MEAN, ylabel=literal(label))
-    _name(ma, table[table["call"].isin(list(styles)[2:])], "level", column)
+    log_axes(ma, "x")
+    ma.set(xlabel=_MEAN, ylabel=literal(label))
+    name_genes(ma, table[~table["call"].isin(list(_UNCALLED))], "level", column)
     _by_call(volcano, table, column, "prob", styles)
     volcano.set(xlabel=literal(label), ylabel="probability of a change", ylim=(-0.03, 1.03))
     for cut in (-threshold, threshold):
         ma.axhline(cut, **_DASHED)
         volcano.axvline(cut, **_DASHED)
-    return _with_legend(figure, ma, len(table))
+    legend(figure, ma)
+    return figure
 
 
 def offsets(mean: pd.DataFrame, estimates: Mapping[str, float], used: str, labels: Sequence[str]) -> "Figure":
-    figure, (axis,) = panels(1, size=(6.6, 3.2))
+    """The most extreme genes are off the scale, so that the offsets can be told apart."""
+    figure, (axis,) = panels(1, size=(9.8, 3.3))
     change = mean["log2_fold_change"] + np.log2(estimates[used])
-    axis.scatter(mean[["first", "second"]].mean(axis=1), change, s=marker_size(len(mean)), color=GREY, linewidths=0)
-    for (method, value), colour in zip(estimates.items(), (BLUE, ORANGE, INK), strict=True):
-        if np.isfinite(value):
-            label = f"{method}: {value:.3g}" + " (used)" * (method == used)
-            axis.axhline(np.log2(value), color=colour, linewidth=1.3, ls="-" if method == used else "--", label=label)
-    axis.set(xscale="log", xlabel=_MEAN, ylabel=literal(f"log2 ({labels[0]} / {labels[1]})"))
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    genes = pd.DataFrame({"level": mean[["first", "second"]].mean(axis=1), "change": change}).dropna()
+    axis.scatter(genes["level"], genes["change"], color=GREY, **_dots(len(genes)))
+    lines = {method: np.log2(value) for method, value in estimates.items() if np.isfinite(value)}
+    for method, colour in zip(estimates, (BLUE, ORANGE, INK), strict=True):
+        if method in lines:
+            label = f"--offset {method}: {estimates[method]:.3g}" + " (used)" * (method == used)
+            axis.axhline(lines[method], color=colour, linewidth=1.3, ls="-" if method == used else "--", label=label)
+    if (bins := min(len(genes) // _GENES_IN_A_BIN, 20)) > 2:
+        typical = genes.groupby(pd.qcut(genes["level"].rank(method="first"), bins, labels=False)).median()
+        axis.scatter(typical["level"], typical["change"], s=20, color=VERMILION, zorder=3, label="median gene")
+        shown = [*genes["change"].quantile([0.02, 0.98]), *lines.values()]
+        axis.set_ylim(min(shown) - 0.1, max(shown) + 0.1)
+    log_axes(axis, "x")
+    axis.set(xlabel=_MEAN, ylabel=literal(f"log2 mu, {labels[0]} / {labels[1]}"))
+    legend(figure, axis)
     return figure
 
 
 def size_factors(totals: NDArray, factors: NDArray, batch: NDArray) -> "Figure":
     figure, axes = panels(2, size=(4.9, 3.2))
-    labels = pd.unique(batch)
-    groups = {f"batch {label}": batch == label for label in labels} if 1 < len(labels) <= _MOST_BATCHES else {}
-    for axis, values, name in zip(axes, (factors, totals / factors), ("size factor", "denoised total"), strict=True):
-        for label, cells in (groups or {"cells": np.ones(len(batch), dtype=bool)}).items():
-            axis.scatter(totals[cells], values[cells], s=marker_size(len(batch)), linewidths=0, label=literal(label))
+    (codes, labels), relative = pd.factorize(batch), totals / factors / max(np.mean(totals / factors), 1e-300)
+    by_batch = 1 < len(labels) <= len(PALETTE)
+    order = np.random.default_rng(0).permutation(len(batch))  # or the last batch would cover the others
+    colours = np.array(PALETTE)[codes[order]] if by_batch else BLUE
+    shown = {"size factor": factors, "denoised total, over its average": relative}
+    for axis, (name, values) in zip(axes, shown.items(), strict=True):
+        axis.scatter(totals[order], values[order], color=colours, **_dots(len(batch)))
         axis.set(xlabel="total count of the cell's genes", ylabel=name, xlim=(0, None), ylim=(0, 1.05 * values.max()))
-    return _with_legend(figure, axes[0], len(batch)) if groups else figure
+        axis.xaxis.set_major_formatter("{x:,.10g}")
+    if by_batch:
+        for label, colour in zip(labels, PALETTE, strict=False):
+            axes[0].scatter([], [], color=colour, label=literal(f"batch {label}"))
+        legend(figure, axes[0])
+    return figure
+
+
+def _dots(points: int) -> dict[str, Any]:
+    """Crowded points are faint, so that their density shows."""
+    return {"s": marker_size(points), "alpha": float(np.clip(40 / max(points, 1) ** 0.5, 0.4, 1)), "linewidths": 0}
 
 
 def _by_call(axis: Any, table: pd.DataFrame, x: str, y: str, styles: Mapping[str, str]) -> None:
+    """Calls are sized by their own number, so that a few stand out among thousands of genes."""
+    called = int((~table["call"].isin(list(_UNCALLED))).sum())
     for call, colour in styles.items():
         if len(rows := table[table["call"] == call]):
-            label = literal(f"{call} ({len(rows):,})")
-            axis.scatter(rows[x], rows[y], s=marker_size(len(table)), color=colour, linewidths=0, label=label)
+            dots = _dots(len(table)) if call in _UNCALLED else {"s": marker_size(4 * called), "linewidths": 0}
+            axis.scatter(rows[x], rows[y], color=colour, label=literal(f"{call} ({len(rows):,})"), **dots)
 
 
-def _name(axis: Any, table: pd.DataFrame, x: str, y: str) -> None:
-    """Name the first few genes, leaving out any whose name would cover another's."""
+def name_genes(axis: Any, table: pd.DataFrame, x: str, y: str) -> None:
+    """Ring and name the first few genes, leaving out any whose name would cover another's."""
+    from matplotlib.transforms import Bbox
+
     axis.autoscale_view()
-    placed: list[NDArray] = []
-    for gene, row in table.head(2 * _MOST_NAMED).iterrows():
-        at = (axis.transScale + axis.transLimits).transform((row[x], row[y]))
-        if len(placed) < _MOST_NAMED and not any((np.abs(at - other) < (0.45, 0.06)).all() for other in placed):
-            placed.append(at)
-            side = {"xytext": (3, 0), "ha": "left"} if at[0] < 0.7 else {"xytext": (-3, 0), "ha": "right"}
-            text = axis.annotate(literal(gene[:20]), (row[x], row[y]), textcoords="offset points", size=7.5, **side)
-            text.set_in_layout(False)
-
-
-def _with_legend(figure: "Figure", axis: Any, points: int) -> "Figure":
-    handles, labels = axis.get_legend_handles_labels()
-    scale = (30 / marker_size(points)) ** 0.5
-    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False, markerscale=scale, fontsize=9)
-    return figure
+    # Rough sizes, as shares of the axes, whose own size is settled only when the figure is drawn.
+    letter = 0.07 / (axis.figure.get_figwidth() / len(axis.figure.axes) - 0.7)
+    placed: dict[str, Bbox] = {}
+    for gene, row in table.head(3 * _MOST_NAMED).iterrows():
+        across, up = (axis.transScale + axis.transLimits).transform((row[x], row[y]))
+        width = letter * (len(gene[:20]) + 2)
+        side = 1 if across + width < 1 else -1
+        box = Bbox([[across - side * letter, up - 0.03], [across + side * width, up + 0.03]])
+        if len(placed) < _MOST_NAMED and not box.count_overlaps(list(placed.values())):
+            placed[gene] = box
+            place = {"xytext": (5 * side, 0), "ha": "left" if side > 0 else "right", "va": "center"}
+            text = axis.annotate(literal(gene[:20]), (row[x], row[y]), textcoords="offset points", size=7.5, **place)
+            text.set(in_layout=False, bbox={"color": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
+    named = table.loc[list(placed)]
+    axis.scatter(named[x], named[y], s=28, facecolors="none", edgecolors=INK, linewidths=0.7)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.style import BLUE, ORANGE, engine_colour, literal, panels
+from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, panels
 from pyvalid.report.vi_figures import identity_line, moments
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def paths(by_init: Mapping[str, pd.DataFrame]) -> "Figure":
         axis.locator_params(axis="x", nbins=2)
     figure.supxlabel("steps", fontsize=10)
     figure.supylabel("mean of beta", fontsize=10)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    legend(figure, axes[0])
     return figure
 
 
@@ -54,5 +54,5 @@ def marginals(fits: Sequence[Fit], name: str, genes: Sequence[str]) -> "Figure":
         axis.locator_params(axis="x", nbins=3)
     figure.supxlabel(name, fontsize=10)
     figure.supylabel("density", fontsize=10)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    legend(figure, axes[0])
     return figure

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from pyvalid.analysis import calls
 from pyvalid.analysis.changes import QUANTITIES, higher_in
-from pyvalid.analysis.differential import Differential, differential
+from pyvalid.analysis.differential import differential
+from pyvalid.analysis.differential_result import Differential
 from pyvalid.analysis.planted import Changes
 from pyvalid.checks.repeats import Fitter
 from pyvalid.data.counts import Counts

@@ -1,38 +1,22 @@
-"""``check_calls``: how many of ``differential``'s calls are really false, and how many changes it finds."""
+"""What ``check_calls`` found, and its report."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from inspect import signature
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyvalid.analysis import calls
 from pyvalid.analysis.calls import Rule
 from pyvalid.analysis.changes import QUANTITIES
-from pyvalid.analysis.differential import check_tests, differential
-from pyvalid.analysis.draws import load_basics
-from pyvalid.analysis.planted import CHANGED, FOLDS, Changes
-from pyvalid.checks.repeats import Fitter, failure_parts, too_many_broke
-from pyvalid.checks.verdicts import FALSE_ALARM, BlockCheck, check_false_alarm
-from pyvalid.engines.settings import Engine
-from pyvalid.errors import InputError, some
-from pyvalid.files import PathLike
-from pyvalid.models.simulation import check_size
-from pyvalid.posterior.fit import Fit
-from pyvalid.replicates.runner import Replicates, check_count, replicate
+from pyvalid.checks.repeats import failure_parts, too_many_broke
+from pyvalid.checks.verdicts import BlockCheck
+from pyvalid.replicates.runner import Replicates
 from pyvalid.report import call_figures
 from pyvalid.report.page import Answer, Page, Picture, Section, Table, worst
 from pyvalid.studies.call_scores import MARGIN, SPLIT_ALLOWANCE, Scores, judge_split
 from pyvalid.studies.call_trials import Trials
 
-# Genes mix faster than the cells' parameters, and a call needs their probabilities only to a per cent or two.
-SHORT_RUN = {"chains": 2, "draws": 400}
-_NOT_TEST_OPTIONS = ("first", "second", "labels", "genes")
-_FEWEST_TO_SPLIT = 4
 _SPLIT_CALLS = "calls between random halves of the real cells"
 _SPLIT_UNTESTED = "too few genes tested in halves of the real cells"
 
@@ -87,7 +71,7 @@ class CheckedCalls(BlockCheck):
     @property
     def headline(self) -> str:
         found = "; ".join(filter(None, [self.readings("fail"), self.readings("pass"), self.readings("inconclusive")]))
-        return f"At an EFDR of {self.rule.efdr * 100:g}%, there were {found}."
+        return f"At an expected false discovery rate (EFDR) of {self.rule.efdr * 100:g}%, there were {found}."
 
     @property
     def advice(self) -> str:
@@ -170,72 +154,4 @@ class CheckedCalls(BlockCheck):
             text += f" {row['power']:.0%} of the planted changes were found."
         if not np.isnan(row["split_calls"]):
             text += f" Random halves of the real cells gave {row['split_calls']:,.1f} calls on average."
-        return Answer(f"{QUANTITIES[test].title.capitalize()}:", row["verdict"], text)
-
-
-def check_calls(
-    fit: Fit | PathLike,
-    *,
-    sims: int = 8,
-    splits: int = 2,
-    genes: int = 2000,
-    cells: int | None = None,
-    changed: float = CHANGED,
-    folds: Sequence[float] = FOLDS,
-    engine: str | Engine = "gibbs",
-    false_alarm: float = FALSE_ALARM,
-    **options: Any,
-) -> CheckedCalls:
-    """Run ``differential`` where the truth is known: on groups simulated from ``fit``, and on halves of its cells.
-
-    Each of the ``sims`` and ``splits`` costs two short fits of at most ``genes`` genes. A simulated group has ``cells``
-    cells, by default as many as the fit. In the share ``changed`` of the genes the mean changes by one of ``folds``,
-    and in as many others the over-dispersion does. The tests' options are those of ``differential``, and the rest
-    those of ``Settings`` and ``Placement``.
-    """
-    defaults = {name: option.default for name, option in signature(differential).parameters.items()}
-    tests = {name: options.pop(name, defaults[name]) for name in defaults if name not in _NOT_TEST_OPTIONS}
-    rule, changes = Rule(tests["efdr"], tests["min_prob"], tests["min_ess"]), Changes(changed, tuple(folds))
-    least = {test: tests[f"{test}_fold"] for test in QUANTITIES}
-    check_false_alarm(false_alarm)
-    check_count(sims, "--sims", 2)
-    check_count(splits, "--splits", 0)
-    check_count(genes, "--genes")
-    options = (SHORT_RUN if engine == "gibbs" else {}) | options
-    fitter, placement = Fitter.from_options(engine, options)
-    if options:
-        raise InputError(f"There is no option called {some(options)}.")
-    fit, seed = load_basics(fit), fitter.settings.seed
-    check_tests([fit], tests["offset"], tests["change_prior"], least)
-    cells = len(fit.counts.cells) if cells is None else cells
-    if cells < 2:
-        raise InputError(f"--cells is the size of each simulated group, and must be at least 2, not {cells}.")
-    check_size(min(genes, len(fit.counts.genes)), cells)
-    if splits and len(fit.counts.cells) < _FEWEST_TO_SPLIT:
-        raise InputError(f"The fit's {len(fit.counts.cells)} cells are too few to split in two. Give --splits 0.")
-
-    trials = Trials.of(
-        fit, genes, np.random.default_rng(seed), changes=changes, cells=cells, fitter=fitter, options=tests
-    )
-    identity = {
-        "counts": trials.counts.digest(),
-        "fit": hashlib.sha256(repr(fit.model.describe()).encode() + trials.draws[0]["mu"].tobytes()).hexdigest(),
-        "cells": cells,
-        **asdict(changes),
-        **tests,
-        **fitter.identity(),
-    }
-
-    def run(label: str, task: Any, count: int) -> Replicates:
-        return replicate(task, count, seed=seed, identity=identity, label=label, placement=placement.within(label))
-
-    simulated = run("simulations", trials.simulated, sims)
-    halved = run("splits", trials.split, splits) if splits else None
-    scores = {
-        test: Scores.of(simulated, test, quantity.from_fold(least[test]), rule)
-        for test, quantity in QUANTITIES.items()
-        if quantity.block in fit.draws
-    }
-    return CheckedCalls(
-        trials, scores, simulated, halved, rule, false_alarm, fit.facts(), calls.convergence_warnings(fit)
-    )
+        return Answer(f"Can calls for {QUANTITIES[test].title} be trusted?", row["verdict"], text)

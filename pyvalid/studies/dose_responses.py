@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,9 +21,20 @@ from pyvalid.posterior.summaries import block_table
 from pyvalid.report import dose_figures
 from pyvalid.report.page import Answer, Page, Picture, Result, Section, Table, Verdict
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MOST_CORRELATED = 1000
 _MOST_RESIDUALS = 4_000_000
 _CURVES = 12
+_FEW_FOR_A_LIBRARY = 50
+_TERMS = {
+    "nothing": "no response",
+    "linear": "a steady change with the dose",
+    "exponential": "the same fold change for each step in dose",
+    "switch": "a sudden change at one dose",
+    "spline": "any smooth curve",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,7 +110,7 @@ class DoseResponses(Result):
         genes = self.genes.assign(genes=1, up=self.genes["beta"] > 0, down=self.genes["beta"] < 0)
         return genes.groupby("best_model")[["genes", "up", "down"]].sum().reindex(list(self.fits), fill_value=0)
 
-    def curves(self, *genes: str) -> "dose_figures.Figure":
+    def curves(self, *genes: str) -> "Figure":
         """The counts of these genes against the dose, under each one's best curve."""
         if unknown := [gene for gene in genes if gene not in self.genes.index]:
             raise InputError(f"No gene called {some(unknown)} was fitted.")
@@ -123,6 +135,18 @@ class DoseResponses(Result):
             "inconclusive",
             f"The diagnostics fail for {amount(len(doubtful), 'gene')} ({some(doubtful, 3)}). {remedy}",
         )
+
+    def _library_doubts(self) -> list[Answer]:
+        """Libraries are taken before filtering, so a few fitted genes matter only if they make up most of them."""
+        model, counts = self.model(), self.fits["nothing"].counts
+        few = len(counts.genes) < _FEW_FOR_A_LIBRARY and counts.matrix.sum() > np.sum(np.asarray(model.sizes)) / 2
+        if model.library or not few:
+            return []
+        text = (
+            f"They come mostly from these {amount(len(counts.genes), 'gene')}, so one gene's response can pass for the "
+            "opposite in the others. Give each cell's true total with --library."
+        )
+        return [Answer("Are the cells' library sizes sound?", "inconclusive", text)]
 
     def _facts(self) -> list[str]:
         model, counts = self.model(), self.fits["nothing"].counts
@@ -159,7 +183,11 @@ class DoseResponses(Result):
         independent: Verdict = "fail" if residuals.dependent else "pass" if len(residuals.pairs) else "inconclusive"
         responses: list[Picture | Table] = [
             Picture("curves", curves, self.curves),
-            Picture("effects", "Each responding gene's effect.", lambda: dose_figures.effects(self.genes, self.fits)),
+            Picture(
+                "effects",
+                "Each gene's effect. The largest are named.",
+                lambda: dose_figures.effects(self.genes, self.fits),
+            ),
             Table("genes", rule, self.genes.sort_values("log_bayes_factor", ascending=False, kind="stable")),
             Table("estimates", "Every model of every gene. sound says whether its diagnostics passed.", self.estimates),
         ]
@@ -178,8 +206,10 @@ class DoseResponses(Result):
             advice="genes.csv has each gene's best model and effect. Look at its curve before you rely on a shape.",
             answers=[
                 Answer("Can the fits be trusted?", verdict, reliability),
-                Answer("Are the genes independent?", independent, str(residuals)),
+                Answer("Are the genes independent?", independent, str(residuals), "Residual correlation"),
+                *self._library_doubts(),
             ],
+            terms={name: text for name, text in _TERMS.items() if name in self.fits},
             facts=self._facts(),
             sections=[Section("Responses", responses), Section("Residual correlation", correlation, independent)],
             summary={

@@ -8,7 +8,8 @@ from scipy import sparse
 
 import pyvalid
 from pyvalid import InputError
-from pyvalid.analysis import denoise
+from pyvalid.analysis import rates
+from pyvalid.analysis.draws import cell_scale, medians, pooled
 from tests.fits import made_up_fit
 
 
@@ -26,10 +27,15 @@ def test_rates_are_nearer_the_true_levels_than_counts_are():
     assert errors[0] < errors[1] / 2
 
 
-def test_blocks_and_threads_do_not_change_the_rates(made_up, monkeypatch):
-    whole = pyvalid.denoise(made_up, jobs=1).rates
-    monkeypatch.setattr(denoise, "_BLOCK", 7 * 30)
-    pd.testing.assert_frame_equal(pyvalid.denoise(made_up, jobs=3).rates, whole, rtol=1e-12)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_ragged_tiles_on_threads_give_the_plain_formula(compiled, monkeypatch):
+    fit = made_up_fit(pyvalid.simulate(genes=21, cells=19, spikes=3), 0, draws=9)
+    fit = replace(fit, draws=fit.draws.isel(chain=slice(3)))  # 27 draws, which are summed in fours
+    for name, value in {"_TILE": 64, "_WIDEST": 8, "_WORTH_COMPILING": 0 if compiled else np.inf}.items():
+        monkeypatch.setattr(rates, name, value)
+    mu, delta = (pooled(fit, name).astype(float)[:, :, None] for name in ("mu", "delta"))
+    rho = (1 + delta * fit.counts.matrix.toarray()) / (1 + delta * mu * cell_scale(fit, "nu")[:, None])
+    np.testing.assert_allclose(pyvalid.denoise(fit, jobs=3).rates, medians(fit, "mu")[:, None] * rho.mean(0), 1e-12)
 
 
 def test_saved_matrices_hold_the_values(made_up, tmp_path):

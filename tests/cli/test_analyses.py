@@ -34,7 +34,7 @@ def files(tmp_path, monkeypatch):
 
 def test_differential_names_the_groups_and_keeps_names_as_text(tmp_path):
     result = run("differential mutant.nc wild.nc --mean-fold 2 --efdr 0.01 --out out --into data.h5ad")
-    assert re.search(r"4 of \d+ tested in mean", result.stdout)
+    assert re.search(r"of \d+ tested: 4 in mean", result.stdout)
     assert pd.read_csv("out/mean.csv", index_col="gene")["call"].iloc[:4].to_dict() == dict.fromkeys(
         ["'=1+1", *ODD_NAMES[1:]], "higher in mutant"
     )

@@ -73,6 +73,14 @@ def test_the_screen_reruns_just_the_failures_that_matter(monkeypatch):
     assert unscreened.page().answers[0].verdict == "inconclusive"
 
 
+def test_a_library_from_few_genes_is_doubted_on_the_first_screen():
+    result = pyvalid.perturb(SIMULATION.counts, responses="linear", engine="vi", dose="dose", progress=False)
+    assert "--library" in str(result)
+    for change in [{"library": "library"}, {"sizes": 3 * result.model().sizes}]:
+        flat = replace(result.fits["nothing"], model=replace(result.model(), **change))
+        assert "--library" not in str(replace(result, fits={**result.fits, "nothing": flat}))
+
+
 def test_crosscheck_takes_these_fits():
     assert pyvalid.crosscheck(fitted("linear", "nuts"), fitted("linear", "vi"), false_alarm=1e-3).verdict == "pass"
 

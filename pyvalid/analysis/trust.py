@@ -1,0 +1,31 @@
+"""What the first screen of an analysis says about the fits that it rests on."""
+
+from pyvalid.posterior.fit import Fit
+from pyvalid.report import glossary
+from pyvalid.report.page import Answer
+
+MODEL_UNCHECKED = Answer("Does the model describe the counts?", None, "`pyvalid ppc FIT` tells you.")
+_GENE_TERMS = ("mu", "delta", "epsilon")
+
+
+def convergence_warnings(fit: Fit, which: str = "The fit") -> list[str]:
+    """What to say of a fit whose chains fell short."""
+    if fit.converged:
+        return []
+    return [f"{which} has not converged, so these results are provisional: fit again with more --draws."]
+
+
+def convergence_answer(*fits: Fit) -> Answer:
+    """An engine's note, such as that its draws are approximate, withholds a yes."""
+    question = "Has the fit converged?" if len(fits) == 1 else "Have both fits converged?"
+    if not all(fit.converged for fit in fits):
+        return Answer(question, "fail", "Some parameters have too few effective draws, or chains that disagree.")
+    if notes := dict.fromkeys(note for fit in fits for note in fit.run.notes):
+        return Answer(question, "inconclusive", " ".join(["The diagnostics pass, with a caveat.", *notes]))
+    return Answer(question, "pass", "The chains agree on every parameter.")
+
+
+def gene_terms(fit: Fit) -> dict[str, str]:
+    """Plain words for the columns of a gene table."""
+    words = {name: text for name, text in glossary.terms(fit.model).items() if name in _GENE_TERMS}
+    return words | {"expected false discovery rate (EFDR)": "the share of a list that the model expects to be wrong"}
