@@ -11,7 +11,7 @@ OBJECTS = Path(__file__).parent / "r_objects"  # Written by real R: see make.R t
     "name",
     [
         *["sce.rds", "workspace.RData", "summarized.rds", "matrix.rds", "triplets.rds", "data_frame.rds"],
-        *["cluttered.rds", "table.rds", "blank_axes.rds", "version_2.rds", "filtered_frame.rds"],
+        *["cluttered.rds", "table.rds", "blank_axes.rds", "version_2.rds", "filtered_frame.rds", "wrapped.rds"],
     ],
 )
 def test_every_container_gives_the_same_counts(name):
