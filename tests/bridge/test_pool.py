@@ -12,7 +12,8 @@ import bridge
 
 pytestmark = pytest.mark.rpy2
 
-BUSY = "function() { cat('pid', Sys.getpid(), '\\n'); repeat {} }"
+# The limit is for a failed test, which would leave R spinning.
+BUSY = "function() { setTimeLimit(elapsed = 180); cat('pid', Sys.getpid(), '\\n'); repeat {} }"
 
 
 def worker_id():
@@ -24,7 +25,8 @@ def start_python(code, **options):
 
 
 def start_busy_parent():
-    echo = "lambda _, line: os.write(1, f'{line}\\n'.encode())"
+    # An rpy2 that was installed without being compiled says so first.
+    echo = "lambda _, line: line.startswith('pid') and os.write(1, f'{line}\\n'.encode())"
     code = f"bridge.call_each({BUSY!r}, [{{}}, {{}}], workers=2, on_line={echo})"
     # A test runner in the background passes on an ignored SIGINT.
     code = f"import os, signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n{code}"
@@ -110,7 +112,7 @@ def test_no_worker_outlives_its_parent(how):
     _, errors = parent.communicate(timeout=60)
     assert all(ended(worker) for worker in workers)
     assert not any(os.path.exists(folder) for folder in scratch)  # noqa: PTH110
-    assert how == signal.SIGKILL or "R was stopped. Its last output:\n  pid" in errors
+    assert how == signal.SIGKILL or "  pid" in errors.partition("R was stopped. Its last output:\n")[2]
 
 
 def test_a_replicate_process_keeps_its_own_warm_worker():
