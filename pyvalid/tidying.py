@@ -25,4 +25,4 @@ def tidying_last() -> Iterator[None]:
     finally:
         _waiting.reset(token)
     for discard in waiting:
-        discard()
+        tidy(discard)  # an outer block puts it off again

@@ -8,6 +8,7 @@ from pyvalid.cli.data_options import data_options
 from pyvalid.cli.dose_options import dose_options
 from pyvalid.cli.options import given, output, pairs, run_options, vi_options
 from pyvalid.cli.reporting import report
+from pyvalid.tidying import tidying_last
 
 
 @click.command()
@@ -27,5 +28,10 @@ from pyvalid.cli.reporting import report
 @run_options
 @output("A folder for genes.csv, the fits and the report.", metavar="DIR")
 def command(counts: Path, out: Path | None, force: bool, **options: Any) -> None:
-    """How does each gene respond to a dose?"""
-    report(lambda: pyvalid.perturb(counts, **given(options)), out, force=force, show=lambda result: result.tally)
+    """How does each gene respond to a dose?
+
+    A long run keeps its work in DIR.checkpoint. If it is interrupted, the same command resumes it.
+    """
+    options = given(options | {"checkpoint": out and f"{out.expanduser().resolve()}.checkpoint"})
+    with tidying_last():
+        report(lambda: pyvalid.perturb(counts, **options), out, force=force, show=lambda result: result.tally)

@@ -12,6 +12,7 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,12 @@ from pyvalid.progress import say
 SECONDS_BEFORE_SAVING = 30.0
 
 
+@cache
+def _first_use(folder: Path) -> float:
+    """Runs that share a folder share a clock, or a long job made of short runs would save nothing."""
+    return time.monotonic()
+
+
 @dataclass(eq=False)
 class Resumable:
     """A chain whose future depends only on its ``state``, a JAX tree, and its random stream."""
@@ -42,9 +49,10 @@ class Checkpoint:
     """Does nothing unless the settings name a folder. Runs that differ in any way keep apart within it."""
 
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
-        self._began, self._folder = time.monotonic(), None
+        self._folder = None
         if settings.checkpoint is None:
             return
+        self._began = _first_use(Path(settings.checkpoint).absolute())
         options = {
             name: value for name, value in asdict(settings).items() if name not in ("jobs", "progress", "checkpoint")
         }

@@ -11,8 +11,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from pyvalid.engines.chains import Runner
-from pyvalid.engines.lanes import InLanes, Tree
+from pyvalid.engines.lanes import InLanes, LaneRunner, Tree
 from pyvalid.engines.positions import Space
 from pyvalid.engines.settings import Settings
 from pyvalid.posterior.fit import Fit
@@ -31,7 +30,8 @@ def log_evidence(fit: Fit, settings: Settings) -> tuple[NDArray, NDArray]:
     draws = {name: fit.flat(name).reshape(total, -1)[kept].T.astype(float) for name in names}
     proposal = stats.multivariate_t(np.zeros(len(names)), df=_DEGREES)
     noise = proposal.rvs(_PROPOSALS, random_state=settings.generators(2)[1])
-    with Runner("evidence", fit.model, fit.counts, settings) as runner:
+    # The name keeps the checkpoints of different draws apart.
+    with LaneRunner(f"evidence from {fit.run.engine}", fit.model, fit.counts, settings) as runner:
         runner.expect(len(genes), "")
         log_weights = _compile(program.model)(runner, program, genes, draws, noise) - proposal.logpdf(noise)
     log_weights[np.isnan(log_weights)] = -np.inf  # so far out that the mean overflows

@@ -4,17 +4,25 @@ A batch stays in the processor's cache, and one compiled program serves any numb
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import Runner
+from pyvalid.engines.checkpoint import Resumable
+from pyvalid.engines.settings import Settings
+from pyvalid.models.fingerprint import code_digest
 from pyvalid.models.jax_setup import compiler_options
-from pyvalid.models.model import Program
+from pyvalid.models.model import Model, Program, Values
+from pyvalid.models.perturbation.model import Perturbation
 
 LANES = 16
+# Batches between checkpoints.
+_STRETCH = 256
 
 type Tree = Any
 
@@ -32,6 +40,22 @@ def random_keys(rng: np.random.Generator, count: int) -> NDArray[np.uint32]:
     return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
+class LaneRunner(Runner):
+    """A run in lanes keeps its state and random keys outside them, so a checkpoint needs only their results."""
+
+    def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
+        super().__init__(engine, model, counts, settings)
+        self._place = Resumable((), np.random.default_rng(0))
+        # A user's shape may be edited between runs, and keep its name.
+        self._name = f"lanes-{code_digest(model.curve.shape)}" if isinstance(model, Perturbation) else "lanes"
+
+    def next_stretch(self, lanes: int, run: Callable[[], Values]) -> Values:
+        """The result of ``run``, which ticks as it goes. A checkpoint may hold it already."""
+        result, resumed = self._checkpoint.stretch(self._name, self._place, run)
+        self.tick(lanes * resumed)
+        return result
+
+
 class InLanes:
     """Compiles ``function(args, own, common)``, where ``args`` are those of a program's model for one lane.
 
@@ -47,7 +71,7 @@ class InLanes:
         # Higher levels take longer to compile, and run no faster.
         self._batch = jax.jit(batch, compiler_options=compiler_options() | {"xla_backend_optimization_level": 1})
 
-    def __call__(self, runner: Runner, program: Program, units: NDArray, own: Tree, common: Tree = ()) -> Tree:
+    def __call__(self, runner: LaneRunner, program: Program, units: NDArray, own: Tree, common: Tree = ()) -> Tree:
         """One lane for each of ``units``. ``own`` and the result have a row for each lane."""
         width = LANES if program.independent else 1
 
@@ -57,12 +81,22 @@ class InLanes:
 
         # NumPyro's handlers are global, so tracing must be over before the threads start.
         compiled = self._batch.lower(*arguments(0)).compile()
-        result = jax.tree.map(lambda out: np.empty((len(units), *out.shape[1:]), out.dtype), compiled.out_info)
+        leaves, shape = jax.tree.flatten(compiled.out_info)
 
-        def run(start: int) -> None:
-            rows = np.arange(start, min(start + width, len(units)))
-            put(result, rows, take(jax.tree.map(np.asarray, compiled(*arguments(start))), slice(len(rows))))
-            runner.tick(len(rows))
+        def batch(start: int) -> list[NDArray]:
+            used = min(width, len(units) - start)
+            found = [np.asarray(leaf)[:used] for leaf in jax.tree.leaves(compiled(*arguments(start)))]
+            runner.tick(used)
+            return found
 
-        runner.map(run, range(0, len(units), width))
-        return result
+        def stretch(starts: range) -> Values:
+            parts = zip(*runner.map(batch, starts), strict=True)
+            return {f"leaf{at}": np.concatenate(part) for at, part in enumerate(parts)}
+
+        result = [np.empty((len(units), *leaf.shape[1:]), leaf.dtype) for leaf in leaves]
+        for first in range(0, len(units), _STRETCH * width):
+            last = min(first + _STRETCH * width, len(units))
+            found = runner.next_stretch(last - first, partial(stretch, range(first, last, width)))
+            for at, whole in enumerate(result):
+                whole[first:last] = found[f"leaf{at}"]
+        return jax.tree.unflatten(shape, result)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from numpyro.infer.hmc import hmc
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.chains import CHAINS, Draws, Runner, allocate
-from pyvalid.engines.lanes import InLanes, Tree, put, random_keys, take
+from pyvalid.engines.chains import CHAINS, Draws, allocate
+from pyvalid.engines.lanes import InLanes, LaneRunner, Tree, put, random_keys, take
 from pyvalid.engines.positions import Space
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import EngineError, some
@@ -48,7 +48,7 @@ def sample_genes(
     gene = np.repeat(np.arange(n_genes), n_chains)
     divergences, thins = np.zeros(n_genes, dtype=int), np.full(n_genes, settings.thin or 1)
 
-    with Runner("nuts", model, counts, settings) as runner:
+    with LaneRunner("plain nuts" if plain else "nuts", model, counts, settings) as runner:
         runner.expect(2 * len(gene), "warming up")
         keys = random_keys(settings.generators(1)[0], len(gene))
         state = start(runner, program, gene, (take(dict(program.start), gene), keys))
@@ -123,7 +123,7 @@ def _compile(
 
         state, (positions, diverged) = lax.scan(draw, state, length=_STRIDE)
         values = jax.vmap(space.values)(positions)
-        return state, ({name: values[name] for name in names}, diverged)
+        return state, ({name: values[name].astype(jnp.float32) for name in names}, diverged)
 
     return InLanes(start), InLanes(advance)
 

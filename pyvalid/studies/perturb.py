@@ -22,11 +22,13 @@ from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import K_HAT_LIMIT, gene_k_hat
 from pyvalid.progress import say
 from pyvalid.studies.dose_responses import DoseResponses
+from pyvalid.tidying import tidying_last
 
 METHODS = ("screen", "nuts", "vi")
 _MOST_EVIDENCE_ERROR = 0.5
 
 
+@tidying_last()  # a finished model's checkpoint is needed until the last is done
 def perturb(
     source: Any,
     *,
@@ -42,6 +44,7 @@ def perturb(
     ``engine`` is ``nuts``, ``vi``, or by default ``screen``: VI for all, then NUTS where VI's diagnostics fail and it
     matters. The simplest model is chosen unless another's evidence is ``bayes_factor`` times as great. The options
     are those of ``Perturbation`` (``library``, ``dose_scale``, ``priors``, ``preset``), the data and the run.
+    With ``checkpoint``, a folder, the same call resumes an interrupted one.
     """
     began, as_paper = time.perf_counter(), options.get("preset") == "paper"
     engine = engine or ("nuts" if as_paper else "screen")

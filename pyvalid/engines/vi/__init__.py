@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.chains import CHAINS, Draws, Runner, allocate
-from pyvalid.engines.lanes import put, random_keys, take
+from pyvalid.engines.chains import CHAINS, Draws, allocate
+from pyvalid.engines.lanes import LaneRunner, put, random_keys, take
 from pyvalid.engines.settings import Settings
 from pyvalid.engines.vi.kernels import STRIDE, Climber, Kernels, kernels
 from pyvalid.errors import EngineError
@@ -43,7 +43,7 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     )
     units, n_chains = np.arange(len(counts.genes) if program.independent else 1), settings.chains or CHAINS
     length = settings.draws or max(STRIDE, math.ceil(_DRAWS_PER_ESS * settings.min_ess / n_chains))
-    with Runner("vi", model, counts, settings) as runner:
+    with LaneRunner("vi", model, counts, settings) as runner:
         job = _Job(runner, program, compiled, units, settings.generators(1)[0])
         restarts = settings.restarts or _RESTARTS
         climber = job.start(settings.init or "estimate", restarts, race=restarts > 1 or settings.steps is None)
@@ -84,7 +84,7 @@ def _notes(guide: str, settled: NDArray, gene_k: NDArray | None) -> tuple[str, .
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    runner: Runner
+    runner: LaneRunner
     program: Program
     compiled: Kernels
     units: NDArray
@@ -140,9 +140,7 @@ class _Job:
             values = {
                 name: block.swapaxes(0, 1) if self.program.independent else block[0] for name, block in values.items()
             }
-            draws = draws or allocate(
-                {name: block.astype(np.float32) for name, block in values.items()}, chains, length
-            )
+            draws = draws or allocate(values, chains, length)
             for name, block in values.items():
                 draws[name].reshape(total, *block.shape[1:])[first : first + STRIDE] = block[: total - first]
             ratios.append(ratio["unit"])

@@ -109,7 +109,7 @@ def kernels(
             ratios = {"unit": -space.energy(position) - log_q.sum()}
             if gene_sites and GENE_LOG_DENSITY in values:
                 ratios["gene"] = values[GENE_LOG_DENSITY] - guide.split(log_q)[list(dict(groups)).index("gene")].sum(0)
-            return {name: values[name] for name in names}, ratios
+            return {name: values[name].astype(jnp.float32) for name in names}, ratios
 
         return lax.map(one, _normal(key, (STRIDE, space.size)))
 
