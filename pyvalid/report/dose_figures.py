@@ -21,9 +21,10 @@ _MOST_POINTS = 1500
 _MOST_WITH_BARS = 300
 
 
-def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float, columns: int = 3) -> "Figure":
+def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float) -> "Figure":
     """A panel for each gene, with a curve for each of its fits."""
-    figure, axes = panels(len(shown), columns=columns, size=(3.3, 2.3))
+    columns, size = (3, (3.3, 2.3)) if len(shown) > 4 else (2, (4.9, 3.0))
+    figure, axes = panels(len(shown), columns=columns, size=size)
     for axis, (gene, fits) in zip(axes, shown, strict=True):
         tops = [_data(axis, fits[0], gene), *(_curve(axis, fit, gene, prob, len(fits) > 1) for fit in fits)]
         axis.set_ylim(-0.03 * max(tops), max(tops))

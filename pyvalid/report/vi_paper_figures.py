@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, panels
+from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, marker_size, panels
 from pyvalid.report.vi_figures import identity_line, moments
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def against(tables: Mapping[str, pd.DataFrame], what: str) -> "Figure":
     figure, axes = panels(len(tables), size=(3.6 + 1.6 / len(tables), 3.3))
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         for kind, rows in table.groupby("kind", sort=False):
-            axis.scatter(*moments(rows, what).T, s=14, alpha=0.8, linewidths=0, label=kind)
+            axis.scatter(*moments(rows, what).T, s=marker_size(len(table)), alpha=0.8, linewidths=0, label=kind)
         identity_line(axis, moments(table, what), log=what == "variance")
         axis.set(xlabel=f"{what} by NUTS", ylabel=f"{what} by VI")
         axis.set_title(title, fontsize=10)

@@ -57,6 +57,12 @@ class Reproduction(Result):
             advice="In a calibration, keep every simulated cell: dropping the empty ones removes the evidence for a "
             "large theta." * explained,
             facts=facts,
+            terms={
+                "theta": "a batch's technical noise",
+                "delta": "a gene's over-dispersion",
+                "calibration": "fitting simulated data, to see whether the truth falls evenly among the draws",
+                "mean rank": "the share of draws below the truth; 0.5 is right",
+            },
             sections=[
                 Section("Claims", [Table("claims", "The paper's claims, in our words, and our results.", self.claims)]),
                 self._theta(),

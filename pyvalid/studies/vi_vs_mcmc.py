@@ -35,8 +35,8 @@ class ViReproduction(Result):
         found = self.findings
         accuracy, claims = found.accuracy, found.claims
         causes = (
-            f"The true switch genes under the Switch model. A switch is lost if the median of gamma is over {LOST} "
-            "from the truth. Coverage is of 89% intervals, and the bias is the median error of the log2 fold change."
+            "The true switch genes under the Switch model. Coverage is of 89% intervals, and the bias is the median "
+            "error of the log2 fold change."
         )
         return Page(
             title="VI against MCMC, reproduced",
@@ -45,7 +45,15 @@ class ViReproduction(Result):
             f"{found.lost(ways.PAPER_NUTS, 'switch_down')} switch_down genes, and our defaults "
             f"{found.lost(ways.ESTIMATED, 'switch_down')}. They choose the true model for "
             f"{accuracy[ways.ESTIMATED]:.0%} of genes, and for {accuracy[ways.GIVEN]:.0%} with --library.",
-            advice="",
+            advice="For your own data, use `pyvalid perturb` with its defaults, and give --library if you can."
+            + f" With fewer than {_DATASETS} data sets a claim may turn on one gene." * (len(found.papers) < _DATASETS),
+            terms={
+                "VI": "variational inference, a quick approximation",
+                "NUTS": "an exact but slower sampler (MCMC)",
+                "beta": "a gene's relative change at full effect",
+                "gamma": "the dose at which it switches",
+                "lost": f"gamma's median is over {LOST} from the truth",
+            },
             facts=[
                 "Bitsakis, Goel, Jain and Saelens, Variational Inference compared to Markov Chain Monte Carlo for "
                 "modelling gene expression. Its generator is not public, so only its qualitative claims can be tested.",
@@ -86,7 +94,7 @@ class ViReproduction(Result):
 
         def curves(name: str) -> "Figure":
             genes = sides[f"{name}_up"] + sides[f"{name}_down"]
-            return dose_figures.curves([(gene, pairs[name]) for gene in genes], _PROB, columns=2)
+            return dose_figures.curves([(gene, pairs[name]) for gene in genes], _PROB)
 
         def joints() -> "Figure":
             gene = sides["switch_up"][0]
