@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.style import BLUE, ORANGE, engine_colour, literal, panels
+from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, marker_size, panels
 from pyvalid.report.vi_figures import identity_line, moments
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def paths(by_init: Mapping[str, pd.DataFrame]) -> "Figure":
         axis.locator_params(axis="x", nbins=2)
     figure.supxlabel("steps", fontsize=10)
     figure.supylabel("mean of beta", fontsize=10)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    legend(figure, axes[0])
     return figure
 
 
@@ -34,7 +34,7 @@ def against(tables: Mapping[str, pd.DataFrame], what: str) -> "Figure":
     figure, axes = panels(len(tables), size=(3.6 + 1.6 / len(tables), 3.3))
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         for kind, rows in table.groupby("kind", sort=False):
-            axis.scatter(*moments(rows, what).T, s=14, alpha=0.8, linewidths=0, label=kind)
+            axis.scatter(*moments(rows, what).T, s=marker_size(len(table)), alpha=0.8, linewidths=0, label=kind)
         identity_line(axis, moments(table, what), log=what == "variance")
         axis.set(xlabel=f"{what} by NUTS", ylabel=f"{what} by VI")
         axis.set_title(title, fontsize=10)
@@ -54,5 +54,5 @@ def marginals(fits: Sequence[Fit], name: str, genes: Sequence[str]) -> "Figure":
         axis.locator_params(axis="x", nbins=3)
     figure.supxlabel(name, fontsize=10)
     figure.supylabel("density", fontsize=10)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    legend(figure, axes[0])
     return figure

@@ -12,7 +12,8 @@ import bridge
 
 pytestmark = pytest.mark.rpy2
 
-BUSY = "function() { cat('pid', Sys.getpid(), '\\n'); repeat {} }"
+# The limit is for a failed test, which would leave R spinning.
+BUSY = "function() { setTimeLimit(elapsed = 180); cat('pid', Sys.getpid(), '\\n'); repeat {} }"
 
 
 def worker_id():
@@ -24,7 +25,8 @@ def start_python(code, **options):
 
 
 def start_busy_parent():
-    echo = "lambda _, line: os.write(1, f'{line}\\n'.encode())"
+    # An rpy2 that was installed without being compiled says so first.
+    echo = "lambda _, line: line.startswith('pid') and os.write(1, f'{line}\\n'.encode())"
     code = f"bridge.call_each({BUSY!r}, [{{}}, {{}}], workers=2, on_line={echo})"
     # A test runner in the background passes on an ignored SIGINT.
     code = f"import os, signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n{code}"
@@ -51,6 +53,17 @@ def test_a_worker_is_reused_even_after_an_error():
     with pytest.raises(bridge.RError, match="R stopped with an error: no good"):
         bridge.call("function() stop('no good')")
     assert worker_id() == before != os.getpid()
+
+
+def test_r_never_waits_for_an_answer():
+    with pytest.raises(bridge.RError, match="non-interactively"):
+        bridge.call("function() { setTimeLimit(elapsed = 10, transient = TRUE); utils::menu('yes') }")
+
+
+def test_a_worker_starts_with_rs_own_libraries_on_its_path():
+    """The loader reads the variable once, so what rpy2 sets later does not count."""
+    at_start = psutil.Process(worker_id()).environ()["LD_LIBRARY_PATH"]
+    assert at_start.split(os.pathsep)[0] == bridge.call("R.home", component="lib")[0]
 
 
 def test_calls_run_side_by_side_and_keep_their_order(tmp_path):
@@ -99,7 +112,7 @@ def test_no_worker_outlives_its_parent(how):
     _, errors = parent.communicate(timeout=60)
     assert all(ended(worker) for worker in workers)
     assert not any(os.path.exists(folder) for folder in scratch)  # noqa: PTH110
-    assert how == signal.SIGKILL or "R was stopped. Its last output:\n  pid" in errors
+    assert how == signal.SIGKILL or "  pid" in errors.partition("R was stopped. Its last output:\n")[2]
 
 
 def test_a_replicate_process_keeps_its_own_warm_worker():
