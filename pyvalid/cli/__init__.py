@@ -1,5 +1,7 @@
 """The command line: parsing and printing only. Commands import the heavy libraries when they run."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -68,3 +70,6 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="pyvalid")
 def main() -> None:
     """Fit BASiCS to single-cell counts, and find out whether to trust the posterior."""
+    # The libraries hold many objects and little garbage. Searching them often, and at exit, would take 0.3 s.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

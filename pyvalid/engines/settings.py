@@ -1,9 +1,9 @@
 """What every engine is asked to do, and the shape of an engine."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import loky
 import numpy as np
 
 from pyvalid.data.counts import Counts
@@ -57,7 +57,7 @@ class Settings:
     @property
     def workers(self) -> int:
         """``jobs``, or the number of cores that this process may use."""
-        return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        return self.jobs or loky.cpu_count()
 
     def suit(self, engine: "str | Engine") -> "Settings":
         """These settings, unless they hold an option of vi that the named engine would ignore."""

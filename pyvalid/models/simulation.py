@@ -14,6 +14,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.errors import InputError
 from pyvalid.files import PathLike, writing
 from pyvalid.hdf5_output import write_anndata
+from pyvalid.memory import require_memory
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model, Values
 
@@ -100,6 +101,7 @@ def check_size(genes: int, cells: int) -> None:
         raise InputError(
             f"{genes:,} genes by {cells:,} cells is past the limit of {_MOST_ENTRIES:,.0f} simulated counts."
         )
+    require_memory(24 * genes * cells, f"Simulating {genes:,} genes in {cells:,} cells", "Ask for fewer.")
 
 
 def blank_design(
