@@ -67,6 +67,7 @@ def writing(path: PathLike, *, force: bool, folder: bool = False) -> Iterator[Pa
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
     """Write a table and its index. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
+    import numpy as np
     import pandas as pd
 
     def inert(value: object) -> object:
@@ -75,9 +76,12 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
     safe = table.rename(index=inert, columns=inert)
     text = safe.select_dtypes(exclude=["number", "bool"]).columns
     safe[text] = safe[text].map(inert)
-    for position, (_, column) in enumerate(table.items()):
-        if column.dtype in (float, "float32"):  # five times as fast as leaving them to float_format
-            safe.isetitem(position, pd.array([f"{x:.7g}" if x == x else "" for x in column.tolist()], dtype=object))
+    # float_format alone would test each value for NaN through pandas, which takes most of the time.
+    cells, real = safe.to_numpy(object, copy=True), np.array([dtype.kind == "f" for dtype in safe.dtypes], bool)
+    values = safe.loc[:, real].to_numpy(float, na_value=np.nan)
+    texts = [f"{x:.7g}" if x == x else "" for x in values.ravel().tolist()]
+    cells[:, real] = np.array(texts, object).reshape(values.shape)
+    safe = pd.DataFrame(cells, safe.index, safe.columns, dtype=object)
     safe.to_csv(path, index=any(name is not None for name in table.index.names), float_format="%.7g")
 
 
