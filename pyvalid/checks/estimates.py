@@ -1,22 +1,42 @@
 """Point estimates of a posterior, and how well they recover the truth."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+
+from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.summaries import slices
 
 ESTIMATES = ("median", "mean", "mode", "geometric_mean")
 # Li et al. (2021) draw this band of relative error around the truth.
 BAND = 0.2
 
 
+def sorted_draws(fit: Fit, name: str, count: int | None = None) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+    """Ranges of a block's parameters, with a sorted row for each of its first ``count`` draws, or of all."""
+    draws = fit.flat(name).reshape(-1, fit.flat(name).shape[2])[:count]
+    for which in slices(fit, name=name):
+        yield which, np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
+
+
+def median(ordered: NDArray) -> NDArray:
+    """Of each row of sorted draws. It is NaN if any draw is, and those sort last."""
+    size = ordered.shape[1]
+    return np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, [(size - 1) // 2, size // 2]].mean(axis=1))
+
+
+def logged(values: NDArray) -> NDArray:
+    """Logs that stay finite where a draw has underflowed to 0."""
+    return np.log(np.maximum(values, np.finfo(float).tiny))
+
+
 def point_estimates(ordered: NDArray, *, positive: bool) -> dict[str, NDArray]:
     """Each estimate for every row of sorted draws. Only positive parameters have a geometric mean."""
-    found = {"median": np.median(ordered, axis=1), "mean": ordered.mean(axis=1), "mode": half_sample_mode(ordered)}
+    found = {"median": median(ordered), "mean": ordered.mean(axis=1), "mode": half_sample_mode(ordered)}
     if positive:
-        found["geometric_mean"] = np.exp(np.log(np.maximum(ordered, np.finfo(float).tiny)).mean(axis=1))
+        found["geometric_mean"] = np.exp(logged(ordered).mean(axis=1))
     return found
 
 
@@ -48,8 +68,8 @@ def _errors(estimate: NDArray, truth: NDArray, positive: bool) -> dict[str, floa
     error = estimate - truth
     found = {"rms_error": np.sqrt(np.mean(error**2)), "absolute_error": np.abs(error).mean()}
     if positive:
-        found["rms_log_error"] = np.sqrt(np.mean(np.log(np.maximum(estimate / truth, np.finfo(float).tiny)) ** 2))
+        found["rms_log_error"] = np.sqrt(np.mean(logged(estimate / truth) ** 2))
         found["within_20_percent"] = np.mean(np.abs(error) <= BAND * truth)
     if len(truth) > 2 and np.ptp(estimate) > 0 and np.ptp(truth) > 0:
-        found["rank_correlation"] = stats.spearmanr(estimate, truth).statistic
+        found["rank_correlation"] = np.corrcoef(pd.Series(estimate).rank(), pd.Series(truth).rank())[0, 1]
     return found

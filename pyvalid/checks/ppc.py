@@ -105,10 +105,12 @@ class PredictiveCheck(BlockCheck):
 
     @property
     def advice(self) -> str:
+        genes = self.misfits.loc[self.misfits["kind"] == "gene", "name"].unique()
+        worst = f", starting with {', '.join(genes[:3])}" * (len(genes) > 0)
         return {
             "pass": "Nothing here speaks against the model, so go on to use the fit.",
-            "fail": "Large real data sets nearly always misfit somewhere. Read results for the genes and cells in "
-            "the table of misfits with care. If many share a fault, look for mixed cell types, doublets, a missing "
+            "fail": "Large real data sets nearly always misfit somewhere. Read results for the genes and cells in the "
+            f"table of misfits with care{worst}. If many share a fault, look for mixed cell types, doublets, a missing "
             "--batch, or capped counts.",
             "inconclusive": "Fit again with longer chains, or with another engine.",
         }[self.verdict]
@@ -131,9 +133,9 @@ class PredictiveCheck(BlockCheck):
             Table("misfits", f"Misfits, worst first. Up to {FALSE_DISCOVERY:.0%} of a list is chance.", self.misfits),
             Picture(
                 "distribution",
-                "Left: where each count falls in its own predictions (randomised PIT). Grey is chance, a U means "
-                "counts that vary more than predicted, and a hump less. Right: a hanging rootogram. A bar that ends "
-                "below 0 is a count that occurs more often than predicted.",
+                "Left: where each count falls in its own predictions (randomised PIT). One bar in 20 leaves the grey "
+                "band by chance. A U means counts that vary more than predicted, and a hump less. Right: a hanging "
+                "rootogram. A bar that ends below 0 is a count that occurs more often than predicted.",
                 lambda: ppc_figures.distribution(found.pit, found.frequencies),
             ),
             Picture(

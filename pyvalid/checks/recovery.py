@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pyvalid.checks.design import Design
 from pyvalid.checks.ess_rule import least_ess
-from pyvalid.checks.estimates import point_estimates
+from pyvalid.checks.estimates import logged, median, point_estimates, sorted_draws
 from pyvalid.checks.recovery_result import LEVELS, Recovery
 from pyvalid.checks.repeats import Fitter
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
@@ -20,7 +20,7 @@ from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.exchange import LOG_LIKELIHOOD, players
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.ranks import rank_block
-from pyvalid.posterior.summaries import highest_density, slices, unconstrained
+from pyvalid.posterior.summaries import highest_density
 from pyvalid.replicates.job import generator
 from pyvalid.replicates.runner import check_count, replicate
 
@@ -57,12 +57,11 @@ def _summarise(fit: Fit, name: str, cast: NDArray) -> tuple[dict[str, NDArray], 
     For that share the intervals come from the first half of the draws and the players from the second, so an interval
     is as new to them as it is to the truth. Otherwise its Monte Carlo error would count against the engine.
     """
-    draws, parts, inside = fit.flat(name).reshape(-1, cast.shape[1]), [], []
-    for which in slices(fit, name=name):
-        rows = np.ascontiguousarray(draws[:, which].T, dtype=float)
-        ordered, early = np.sort(rows, axis=1), np.sort(rows[:, : len(draws) // 2], axis=1)
-        part = {"truth": cast[0, which], **point_estimates(ordered, positive=fit.model.parameters[name].positive)}
-        part["sd"] = unconstrained(fit, name, which).std(axis=(0, 1))
+    positive, parts, inside = fit.model.parameters[name].positive, [], []
+    halves = sorted_draws(fit, name, fit.draws.sizes["chain"] * fit.draws.sizes["draw"] // 2)
+    for (which, ordered), (_, early) in zip(sorted_draws(fit, name), halves, strict=True):
+        part = {"truth": cast[0, which], **point_estimates(ordered, positive=positive)}
+        part["sd"] = (logged(ordered) if positive else ordered).std(axis=1)
         for level in LEVELS:
             part[f"low_{level}"], part[f"high_{level}"] = highest_density(ordered, level / 100)
         parts.append(part)
@@ -84,8 +83,11 @@ class _Refit:
     def __call__(self, index: int, rng: np.random.Generator) -> dict[str, Any]:
         counts = self.simulation.counts
         fit = self.fitter.fit(self.simulation.model, counts, rng)
-        medians = {name: np.median(fit.draws[name].values, axis=(0, 1)) for name in fit.model.parameters}
-        return {name: self.design.spread(name, np.asarray(medians[name]), counts, np.nan) for name in medians}
+        record = {}
+        for name in fit.model.parameters:
+            medians = np.concatenate([median(ordered) for _, ordered in sorted_draws(fit, name)])
+            record[name] = self.design.spread(name, medians.reshape(fit.draws[name].shape[2:]), counts, np.nan)
+        return record
 
 
 def recovery(

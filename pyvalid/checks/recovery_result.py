@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.design import Design
-from pyvalid.checks.estimates import BAND, ESTIMATES, compare_estimates
+from pyvalid.checks.estimates import BAND, ESTIMATES, compare_estimates, logged
 from pyvalid.checks.repeats import failure_parts, too_many_broke
 from pyvalid.checks.verdicts import BlockCheck, main_blocks
 from pyvalid.models.simulation import Simulation
@@ -53,7 +53,7 @@ class Recovery(BlockCheck):
                 table[f"inside_{level}"] = table["truth"].between(table[f"low_{level}"], table[f"high_{level}"])
             medians = self.refits.stack(name)
             table["least_median"], table["greatest_median"] = medians.min(axis=0), medians.max(axis=0)
-            scaled = np.log(np.maximum(medians, 1e-300)) if self.design.model.parameters[name].positive else medians
+            scaled = logged(medians) if self.design.model.parameters[name].positive else medians
             table["median_spread_sd"] = pd.DataFrame(scaled).std() / table.pop("sd")
             table.index = pd.Index(self.design.labels(name, len(table)), name="name")
             tables[name] = table.dropna(subset="mean")

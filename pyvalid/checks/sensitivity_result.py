@@ -184,10 +184,12 @@ class Sensitivity(BlockCheck):
         """One parameter's posterior in every replicate of every prior."""
         at = self.labels(block).get_loc(name)
         models = {prior: model for prior, model in question.models.items() if block in model.parameters}
+        parameter = next(iter(models.values())).parameters[block]
+        title = f"{block} of batch {name}" if parameter.dims == ("batch",) else f"{block} of {name}"
         return sensitivity_figures.Curves(
-            block if len(self.labels(block)) == 1 else f"{block} of {name}",
+            block if len(self.labels(block)) == 1 else title,
             {prior: self.pooled(model, block).curves[:, :, at] for prior, model in models.items()},
-            next(iter(models.values())).parameters[block].positive,
+            parameter.positive,
             float(np.ravel(self.truth[block])[at]) if self.truth and block in self.truth else None,
         )
 

@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.checks.estimates import logged, median, sorted_draws
 from pyvalid.checks.verdicts import FALSE_PASS, USABLE_ESS, USABLE_SHARE
 from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density, slices
+from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density
 from pyvalid.replicates.checkpoint import Record
 
 
@@ -19,13 +20,11 @@ def reduce_fit(fit: Fit) -> dict[str, NDArray]:
     """What is kept of each replicate."""
     record = {}
     for name, block in fit.model.parameters.items():
-        draws, parts = fit.flat(name).reshape(-1, fit.flat(name).shape[2]), []
-        for which in slices(fit, name=name):
-            ordered = np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
-            median = ordered[:, [(len(draws) - 1) // 2, len(draws) // 2]].mean(axis=1)
-            scaled = np.log(np.maximum(ordered, np.finfo(float).tiny)) if block.positive else ordered
-            curve = ordered[:, (CURVE_LEVELS * len(draws)).astype(int)].T
-            parts.append([scaled.mean(axis=1), scaled.std(axis=1), median, *highest_density(ordered, 0.89), *curve])
+        parts = []
+        for _, ordered in sorted_draws(fit, name):
+            scaled, interval = logged(ordered) if block.positive else ordered, highest_density(ordered, 0.89)
+            curve = ordered[:, (CURVE_LEVELS * ordered.shape[1]).astype(int)].T
+            parts.append([scaled.mean(axis=1), scaled.std(axis=1), median(ordered), *interval, *curve])
         moments, record[f"interval.{name}"], record[f"curve.{name}"] = np.split(np.concatenate(parts, axis=1), [2, 5])
         record[f"moments.{name}"] = np.array([*moments, np.ravel(fit.convergence.ess[name])])
     return record

@@ -18,12 +18,7 @@ from pyvalid.report.style import panels, short
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_TRACED = 250
-_ADVICE = {
-    "pass": "The chains agree and are long enough, so the estimates can be used. To see whether the model suits the "
-    "counts, run pyvalid ppc on this fit.",
-    "inconclusive": "Do not rely on the parameters named. Fit again with more --draws or --thin.",
-}
+_MOST_TRACED = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +35,7 @@ class Summary(Result):
     def _estimates(self) -> dict[str, pd.DataFrame]:
         return {name: block_table(self.fit, name, self.prob) for name in self.fit.model.parameters}
 
-    @property
+    @cached_property
     def blocks(self) -> pd.DataFrame:
         return self.fit.convergence.table()
 
@@ -48,6 +43,25 @@ class Summary(Result):
     def verdict(self) -> Verdict:
         """Chains that have not converged show too little, not that something is wrong."""
         return "pass" if self.fit.converged else "inconclusive"
+
+    @property
+    def headline(self) -> str:
+        if self.fit.converged:
+            return str(self.fit.convergence)
+        short, total = self.blocks[["unconverged", "parameters"]].sum()
+        names = ", ".join(self.blocks.index[self.blocks["unconverged"] > 0])
+        return f"The fit has not converged. {short:,} of its {total:,} parameters fall short, in {names}."
+
+    @property
+    def advice(self) -> str:
+        if not self.fit.converged:
+            return "Do not rely on the parameters that the tables mark as not converged. Fit again with more --draws."
+        if "guide" in self.fit.run.details:
+            return "These draws are approximate, and convergence does not show how close they are. Run vi-check."
+        return (
+            "The chains agree and are long enough, so the estimates can be used. To see whether the model suits the "
+            "counts, run ppc on this fit."
+        )
 
     def page(self) -> Page:
         fit, blocks = self.fit, self.blocks
@@ -62,8 +76,8 @@ class Summary(Result):
         return Page(
             title="Summary of a fit",
             verdict=self.verdict,
-            headline=str(fit.convergence),
-            advice=_ADVICE[self.verdict],
+            headline=self.headline,
+            advice=self.advice,
             facts=fit.facts(),
             terms=glossary.terms(fit.model),
             sections=[Section("Convergence", convergence, self.verdict), Section("Estimates", estimates)],

@@ -63,7 +63,7 @@ class BlockCheck(Result):
         """For example, "too low for theta; too narrow for mu, delta"."""
         groups = self.blocks.loc[self.with_verdict(verdict)].groupby("reading", sort=False)
         return "; ".join(
-            f"{reading} for {'all' if len(rows) == len(self.blocks) > 1 else ', '.join(rows.index)}"
+            f"{reading} throughout" if len(rows) == len(self.blocks) > 1 else f"{reading} for {', '.join(rows.index)}"
             for reading, rows in groups
         )
 

@@ -17,13 +17,13 @@ _MOST_POINTS = 30_000
 
 
 def intervals(tables: Mapping[str, pd.DataFrame], positive: Mapping[str, bool]) -> "Figure":
-    figure, axes = panels(len(tables), columns=1, size=(9.9, 2.6))
+    figure, axes = panels(len(tables), columns=1, size=(9.9, 2.4))
     for axis, (name, whole) in zip(axes, tables.items(), strict=True):
         table = whole.sort_values("median").iloc[:: max(1, -(-len(whole) // _MOST_INTERVALS))]
         x, inside = np.arange(1, len(table) + 1), table["inside_89"].to_numpy()
         axis.vlines(x, table["low_89"], table["high_89"], color=SKY, linewidth=1, label="89% interval")
         axis.vlines(x, table["low_50"], table["high_50"], color=SKY, linewidth=3.5, label="50% interval")
-        axis.scatter(x, table["median"], s=14, marker="_", color=BLUE, label="median", zorder=3)
+        axis.scatter(x, table["median"], s=40, marker="_", color=BLUE, label="median", zorder=3.5)
         axis.scatter(x, table["mean"], s=14, marker="_", color=ORANGE, label="mean", zorder=3)
         axis.scatter(x[inside], table["truth"][inside], s=7, color=INK, label="truth", zorder=4)
         axis.scatter(x[~inside], table["truth"][~inside], s=18, marker="x", color=VERMILION, label="truth, missed")
@@ -32,7 +32,8 @@ def intervals(tables: Mapping[str, pd.DataFrame], positive: Mapping[str, bool]) 
             least = min(table["truth"].min(), table["median"].min())
             log_axes(axis, "y")
             axis.set_ylim(max(least / 3, table["low_89"].clip(upper=least).min() / 1.3), None)
-        axis.set(xlabel=f"{len(table):,} of {len(whole):,}, in order of median", ylabel=literal(name))
+        shown = "each" if len(table) == len(whole) else f"{len(table):,} of {len(whole):,}"
+        axis.set(xlabel=f"{shown}, in order of posterior median", ylabel=literal(name))
     legend(figure, axes[0])
     return figure
 

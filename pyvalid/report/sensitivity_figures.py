@@ -42,14 +42,20 @@ def posteriors(parameters: Sequence[Curves], columns: int = 3) -> "Figure":
 
 def shifts(tables: Mapping[tuple[str, str], pd.DataFrame], margin: float) -> "Figure":
     """``tables`` has the shifts of each prior and block."""
+    from matplotlib.colors import to_rgba_array
+
     priors, blocks = (list(dict.fromkeys(names)) for names in zip(*tables, strict=True))
     figure, axes = panels(len(blocks), size=(9.9 / max(2, min(3, len(blocks))), 2.5))
-    for (prior, block), table in tables.items():
-        axis, colour = axes[blocks.index(block)], PALETTE[(priors.index(prior) + 1) % len(PALETTE)]
-        axis.scatter(table["baseline_median"], table["shift"], color=colour, label=literal(prior), **dots(len(table)))
+    colours = dict(zip(priors, cycle(PALETTE[1:] + PALETTE[:1])))
+    for prior, colour in colours.items():
+        axes[0].scatter([], [], color=colour, label=literal(prior))
+    for axis, block in zip(axes, blocks, strict=True):
+        own = [table.assign(colour=colours[prior]) for (prior, name), table in tables.items() if name == block]
+        table = pd.concat(own).sample(frac=1, random_state=0)  # or the last prior would hide the others
+        codes, used = pd.factorize(table["colour"])
+        axis.scatter(table["baseline_median"], table["shift"], c=to_rgba_array(list(used))[codes], **dots(len(table)))
         if 0 < 30 * table["baseline_median"].min() < table["baseline_median"].max():
             log_axes(axis, "x")
-    for axis, block in zip(axes, blocks, strict=True):
         for height in (-margin, margin):
             axis.axhline(height, color=INK, linewidth=0.7, linestyle="--")
         axis.set_xlabel(literal(f"baseline median of {block}"))

@@ -58,6 +58,7 @@ def test_one_bursting_gene_heads_the_misfits():
     result = check(fitted(spoil=burst))
     assert result.verdict == "fail"
     assert result.misfits.loc[0, "name"] == "gene_8"
+    assert "starting with gene_8" in result.advice
 
 
 def test_a_replicate_is_scored_without_itself():
