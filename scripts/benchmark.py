@@ -6,19 +6,19 @@ DATA holds grun2014/counts.h5ad, zeisel2015.h5ad and kang2018.h5ad. Run it on a 
 """
 
 import math
-import os
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from benchmark_commands import commands, refits
+from scipy import sparse
+from timing import CORES, Row, Timed, fit, timed
 
 import bridge
 import pyvalid
@@ -28,7 +28,6 @@ from pyvalid.engines import basics, gibbs
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 HEADER = "| Work | Reference | pyvalid | Ratio | Peak memory |\n|---|---|---|---|---|\n"
-CORES = sorted(os.sched_getaffinity(0))
 RECOMMENDED, KEPT = 20_000, 10_000
 # The ESS of a perfectly tuned one-dimensional random walk, which BASiCS's steps for mu and delta are. A short run's
 # tuning is unfinished, so its ESS scales up too low, and this is the least that we match.
@@ -47,35 +46,6 @@ run.run(jax.random.key(0))
 draws = run.get_samples(group_by_chain=True)
 print(Convergence.of({name: numpy.asarray(draws[name]) for name in model.parameters}, min_ess=400).least_ess)
 """
-
-type Row = tuple[str, str, str, str, str]
-
-
-@dataclass(frozen=True)
-class Timed:
-    seconds: float
-    gigabytes: float
-    output: str
-
-    @property
-    def memory(self) -> str:
-        return f"{self.gigabytes:.2f} GB"
-
-
-def timed(arguments: Sequence[object], cache: Path | None = None, cores: Sequence[int] = CORES) -> Timed:
-    """Run Python as a whole process, with an empty compilation cache unless one is given."""
-    with tempfile.TemporaryDirectory() as empty, tempfile.NamedTemporaryFile("r") as usage:
-        command = ["time", "-f", "%M", "-o", usage.name, "taskset", "-c", ",".join(map(str, cores)), sys.executable]
-        environment = os.environ | {"XDG_CACHE_HOME": str(cache or empty)}
-        began = time.perf_counter()
-        done = subprocess.run([*command, *map(str, arguments)], env=environment, stdout=subprocess.PIPE, check=True)
-        return Timed(time.perf_counter() - began, int(usage.read()) * 1024 / 1e9, done.stdout.decode())
-
-
-def fit(scratch: Path, *arguments: object, **how: Any) -> tuple[Timed, Fit]:
-    (scratch / "fit.nc").unlink(missing_ok=True)  # replacing a file makes some file systems wait for the disk
-    run = timed(["-m", "pyvalid", "fit", *arguments, "--quiet", "--out", scratch / "fit.nc"], **how)
-    return run, pyvalid.load_fit(scratch / "fit.nc")
 
 
 def median_ess(fit: Fit) -> np.ndarray:
@@ -173,6 +143,29 @@ def large(_: Path, scratch: Path) -> Iterator[Row]:
     yield f"Simulated 5,000 x 15,000, no spike-ins ({zeros:.0%} zeros)", "", result, "", run.memory
 
 
+def awkward(_: Path, scratch: Path) -> Iterator[Row]:
+    """One size of data three times: as UMIs, as deep reads, and with some genes seen in only two cells."""
+
+    def run(simulation: pyvalid.Simulation) -> tuple[Timed, str]:
+        path = simulation.save(scratch / "awkward.h5ad", force=True)
+        run, ours = fit(scratch, path, "--no-filter")
+        return run, f"{run.seconds:.1f} s, {'' if ours.converged else 'not '}converged"
+
+    usual = pyvalid.simulate(genes=3_000, cells=300, spikes=40)
+    reads = pyvalid.simulate(genes=3_000, cells=300, spikes=40, priors={"mu_mu": 8, "s2_mu": 4})
+    matrix, rng = usual.counts.matrix.toarray(), np.random.default_rng(0)
+    matrix[:300] = rng.permuted(np.pad(rng.geometric(0.3, (300, 2)), ((0, 0), (0, 298))), axis=1)
+    rare = replace(usual, counts=replace(usual.counts, matrix=sparse.csr_array(matrix)), truth={})
+    base, top = run(usual)[0], np.quantile(reads.counts.matrix.toarray(), 0.99)
+    for label, simulation in {
+        f"Read counts (1% over {top:,.0f})": reads,
+        "A tenth of the genes in two cells": rare,
+    }.items():
+        other, result = run(simulation)
+        ratio = f"{other.seconds / base.seconds:.1f} times the time"
+        yield label, f"3,000 x 300 UMIs: {base.seconds:.1f} s", result, ratio, other.memory
+
+
 def scaling(_: Path, scratch: Path) -> Iterator[Row]:
     def run(genes: int, cells: int, **how: Any) -> Timed:
         return fit(
@@ -232,6 +225,9 @@ CASES: dict[str, Callable[[Path, Path], Iterator[Row]]] = {
     "nuts": nuts,
     "scaling": scaling,
     "sweep": sweep,
+    "awkward": awkward,
+    "commands": commands,
+    "refits": refits,
 }
 
 
@@ -251,10 +247,10 @@ def rewrite(rows: list[Row]) -> None:
 def main(data: Path, cases: tuple[str, ...], write: bool) -> None:
     for name in cases or CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            rows = list(CASES[name](data, Path(scratch)))
-        click.echo("\n".join(" | ".join(row) for row in rows))
-        if write:
-            rewrite(rows)
+            for row in CASES[name](data, Path(scratch)):
+                click.echo(" | ".join(row))
+                if write:
+                    rewrite([row])
 
 
 if __name__ == "__main__":

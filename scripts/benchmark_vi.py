@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from benchmark import Timed, timed
+from timing import Timed, timed
 
 import pyvalid
 

@@ -1,0 +1,117 @@
+"""The benchmark's rows for each command, through the command line and the API, on data that nothing was tuned to."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from timing import Row, Timed, timed
+
+import pyvalid
+
+type Options = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Example:
+    """Counts with their options, and the saved fits of them, of them again, and of another group of cells."""
+
+    counts: Path
+    options: Options
+    fit: Path
+    again: Path
+    other: Path
+    seconds: float
+
+    @classmethod
+    def fitted(cls, counts: Path, options: Options, other: tuple[Path, Options], folder: Path) -> Self:
+        runs = {"fit": (counts, options), "again": (counts, options | {"seed": 1}), "other": other}
+        paths = [folder / f"{name}.nc" for name in runs]
+        times = [
+            _command("fit", [source], given, path) for (source, given), path in zip(runs.values(), paths, strict=True)
+        ]
+        return cls(counts, options, paths[0], paths[1], paths[2], times[0].seconds)
+
+
+def examples(data: Path, scratch: Path) -> list[Example]:
+    small = [pyvalid.simulate(genes=30, cells=40, seed=seed).save(scratch / f"{seed}.h5ad") for seed in (11, 12)]
+    grun, kang = data / "grun2014/counts.h5ad", data / "kang2018.h5ad"
+    serum, two_i = ({"where": {"condition": name}, "batch": "batch"} for name in ("serum", "2i"))
+    monocytes, b_cells = ({"where": {"cell_type": name}, "batch": "donor"} for name in ("CD14+ Monocytes", "B cells"))
+    return [
+        Example.fitted(small[0], {}, (small[1], {}), scratch / "small"),
+        Example.fitted(grun, serum, (grun, two_i), scratch / "plate"),
+        Example.fitted(kang, monocytes, (kang, b_cells), scratch / "droplet"),
+    ]
+
+
+def commands(data: Path, scratch: Path) -> Iterator[Row]:
+    """The commands that fit nothing, beside the fits that they describe."""
+    inputs = examples(data, scratch)
+    fits = [example.seconds for example in inputs]
+    helps = timed(["-m", "pyvalid", "--help"])
+    yield "`--help`", "", f"{helps.seconds:.2f} s", "", helps.memory
+    reads = {
+        "summary": [],
+        "ppc": [],
+        "variable": [],
+        "denoise": [],
+        "crosscheck": ["again"],
+        "differential": ["other"],
+    }
+    for name, more in reads.items():
+        paths = [[getattr(example, which) for which in ("fit", *more)] for example in inputs]
+        runs = [_command(name, fit, {}, scratch / "out") for fit in paths]
+        calls = [_call(name, [pyvalid.load_fit(path) for path in fit], {}, scratch / "out") for fit in paths]
+        worst = max(run.seconds / fit for run, fit in zip(runs, fits, strict=True))
+        yield _row(name, f"`fit`: {_list(fits)}", runs, calls, f"at most {worst:.1f} of the fit")
+
+
+def refits(data: Path, scratch: Path) -> Iterator[Row]:
+    """The commands that fit, on the small and the droplet data."""
+    small, _, droplet = examples(data, scratch)
+    works = {
+        "inspect": lambda on: ([on.counts], on.options),
+        "fit": lambda on: ([on.counts], on.options),
+        "sensitivity": lambda on: ([on.counts], on.options),
+        "vi-check": lambda on: ([on.fit], {}),
+        "check-calls": lambda on: ([on.fit], {}),
+        "sbc": lambda on: ([], {"like": on.fit, "sims": 4}),
+        "recovery": lambda on: ([], {"like": on.fit, "sims": 2, "replicates": 2}),
+    }
+    for name, work in works.items():
+        out = None if name == "inspect" else scratch / "out"
+        runs = [_command(name, *work(example), out) for example in (small, droplet)]
+        calls = [_call(name, *work(example), out) for example in (small, droplet)]
+        yield _row(name, f"`fit`: {_list([small.seconds, droplet.seconds])}", runs, calls, "")
+
+
+def _command(name: str, inputs: Sequence[Path], options: Options, out: Path | None) -> Timed:
+    arguments: list[object] = ["-m", "pyvalid", name, *inputs, *(["--out", _cleared(out)] if out else [])]
+    for option, value in options.items():
+        arguments += [f"--{option}", "=".join(*value.items()) if isinstance(value, dict) else value]
+    return timed(arguments)
+
+
+def _call(name: str, inputs: Sequence[object], options: Options, out: Path | None) -> float:
+    target, began = out and _cleared(out), time.perf_counter()
+    result = getattr(pyvalid, name.replace("-", "_"))(*inputs, **options)
+    if target:
+        result.save(target)
+    return time.perf_counter() - began
+
+
+def _cleared(out: Path) -> Path:
+    shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)
+    return out
+
+
+def _row(name: str, reference: str, runs: list[Timed], calls: list[float], ratio: str) -> Row:
+    result = f"{_list([run.seconds for run in runs])}; API {_list(calls)}"
+    return f"`{name}`", reference, result, ratio, max(runs, key=lambda run: run.gigabytes).memory
+
+
+def _list(seconds: list[float]) -> str:
+    return " / ".join(f"{value:.1f}" for value in seconds) + " s"
