@@ -35,7 +35,7 @@ def first(blocks: Mapping[str, Ranks], *, whole: bool = False, columns: int = 3)
 
 
 def histogram(blocks: Mapping[str, Ranks]) -> "Figure":
-    figure, axes = panels(len(blocks), size=(3.3, 1.9))
+    figure, axes = panels(len(blocks), size=(3.3, 2.1))
     for axis, (name, ranks) in zip(axes, blocks.items(), strict=True):
         counts = histograms(ranks.values.reshape(1, -1), ranks.draws)[0]
         edges = np.unique(np.linspace(0, len(counts), 1 + int(np.clip(counts.sum() // 20, 5, 25))).round().astype(int))

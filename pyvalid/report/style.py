@@ -37,7 +37,8 @@ def dots(points: int) -> dict[str, Any]:
 
 def crosses(points: int) -> dict[str, Any]:
     """Options of a scatter of faults, which stand out by shape as well as colour."""
-    return {"s": marker_size(points) + 10, "color": VERMILION, "marker": "x", "linewidths": 0.9}
+    width = 0.9 if points < 1000 else 0.45
+    return {"s": marker_size(points) + 10, "color": VERMILION, "marker": "x", "linewidths": width}
 
 
 def short(text: object, most: int = 28) -> str:

@@ -83,8 +83,10 @@ class Validation(Result):
             shown["control"] = "Against BASiCS without the regression (a control)", compared.control
         checks = {key: (title, check) for key, (title, check) in shown.items() if check is not None}
         sections = [_with_facts(check, title).prefixed(key) for key, (title, check) in checks.items()]
+        refuted = compared.nuts.verdict == "pass" and self.verdict == "fail"
+        doubted = "nuts" if not refuted else "control" if "control" in shown else "basics"
         answers = {
-            "fit": replace(self._our_answer(), section=convergence.title),
+            "fit": replace(self._our_answer(), section=shown[doubted][0] if self.fit.converged else convergence.title),
             "basics": replace(self._basics_answer(), section=shown["basics"][0]),
         }
         for key, result in self.checks.items():
