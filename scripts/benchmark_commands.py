@@ -28,11 +28,9 @@ class Example:
     @classmethod
     def fitted(cls, counts: Path, options: Options, other: tuple[Path, Options], folder: Path) -> Self:
         runs = {"fit": (counts, options), "again": (counts, options | {"seed": 1}), "other": other}
-        paths = [folder / f"{name}.nc" for name in runs]
-        times = [
-            _command("fit", [source], given, path) for (source, given), path in zip(runs.values(), paths, strict=True)
-        ]
-        return cls(counts, options, paths[0], paths[1], paths[2], times[0].seconds)
+        paths = {name: folder / f"{name}.nc" for name in runs}
+        times = {name: _command("fit", [source], given, paths[name]) for name, (source, given) in runs.items()}
+        return cls(counts, options, seconds=times["fit"].seconds, **paths)
 
 
 def examples(data: Path, scratch: Path) -> list[Example]:
@@ -53,16 +51,8 @@ def commands(data: Path, scratch: Path) -> Iterator[Row]:
     fits = [example.seconds for example in inputs]
     helps = timed(["-m", "pyvalid", "--help"])
     yield "`--help`", "", f"{helps.seconds:.2f} s", "", helps.memory
-    reads = {
-        "summary": [],
-        "ppc": [],
-        "variable": [],
-        "denoise": [],
-        "crosscheck": ["again"],
-        "differential": ["other"],
-    }
-    for name, more in reads.items():
-        paths = [[getattr(example, which) for which in ("fit", *more)] for example in inputs]
+    for name in ("summary", "ppc", "variable", "denoise", "crosscheck", "differential"):
+        paths = [[on.fit, *{"crosscheck": [on.again], "differential": [on.other]}.get(name, [])] for on in inputs]
         runs = [_command(name, fit, {}, scratch / "out") for fit in paths]
         calls = [_call(name, [pyvalid.load_fit(path) for path in fit], {}, scratch / "out") for fit in paths]
         worst = max(run.seconds / fit for run, fit in zip(runs, fits, strict=True))

@@ -1,7 +1,5 @@
 """The end of every command that writes a report."""
 
-import atexit
-import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,7 +27,6 @@ def report[Kind: "Result"](
     """Check ``out``, run the work, print its finding (and the table that ``show`` picks), save it and exit."""
     if out is not None:
         check_target(out, force=force, folder=True)
-    _collect_seldom()
     with tidying_last():
         result = run()
         page = result.page()
@@ -40,12 +37,6 @@ def report[Kind: "Result"](
             click.echo(f"Report: {result.save(out, force=force)}")
     if strict and page.verdict != "pass":
         raise SystemExit(NOT_PASSED)
-
-
-def _collect_seldom() -> None:
-    """Importing makes objects that never die. Searching them for garbage, as it goes and at exit, slows a short run."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 def print_table(table: "pd.DataFrame") -> None:
