@@ -30,7 +30,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 HEADER = "| Work | Reference | pyvalid | Ratio | Peak memory |\n|---|---|---|---|---|\n"
 RECOMMENDED, KEPT = 20_000, 10_000
 # The ESS of a perfectly tuned one-dimensional random walk, which BASiCS's steps for mu and delta are. A short run's
-# tuning is unfinished, so its ESS scales up too low, and this is the least that we match.
+# tuning is unfinished, so its ESS scales up too low, and this is the least that we match where the run is short.
 BEST_WALK_ESS = 0.23 * KEPT
 
 PLAIN_NUMPYRO = """
@@ -67,7 +67,10 @@ def time_basics(ours: Fit, iterations: int, threads: int) -> tuple[float, Fit]:
     return fixed + each * (RECOMMENDED - 16), run
 
 
-def time_to_match(label: str, file: str, options: str, iterations: int, data: Path, scratch: Path) -> Iterator[Row]:
+def time_to_match(
+    label: str, file: str, options: str, iterations: tuple[int, int], data: Path, scratch: Path
+) -> Iterator[Row]:
+    """``iterations`` are those of BASiCS's runs on one thread and on every core."""
     arguments = [data / file, *options.split(";")]
     default, ours = fit(scratch, *arguments)
     yield (
@@ -78,9 +81,9 @@ def time_to_match(label: str, file: str, options: str, iterations: int, data: Pa
         default.memory,
     )
 
-    (single, theirs), (threaded, _) = (time_basics(ours, iterations, threads) for threads in (1, len(CORES)))
-    scale = KEPT / (iterations / 2)
-    target, run = np.maximum(median_ess(theirs) * scale, BEST_WALK_ESS), default
+    single, (threaded, theirs) = time_basics(ours, iterations[0], 1)[0], time_basics(ours, iterations[1], len(CORES))
+    scale = RECOMMENDED / iterations[1]
+    target, run = np.maximum(median_ess(theirs) * scale, BEST_WALK_ESS * (scale > 1)), default
     while (median_ess(ours) < target).any() or not ours.converged:
         shortfall = max(*(target / median_ess(ours)), 400 / ours.convergence.least_ess)
         draws = math.ceil(ours.draws.sizes["draw"] * shortfall * 1.02)
@@ -217,9 +220,13 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
 
 
 CASES: dict[str, Callable[[Path, Path], Iterator[Row]]] = {
-    "grun": partial(time_to_match, "Grün 2i", "grun2014/counts.h5ad", "--where;condition=2i;--batch;batch", 1000),
-    "zeisel": partial(time_to_match, "Zeisel CA1", "zeisel2015.h5ad", "--where;cell_type=pyramidal CA1", 800),
-    "kang": partial(time_to_match, "Kang CD4 T", "kang2018.h5ad", "--where;cell_type=CD4 T cells;--batch;donor", 120),
+    "grun": partial(
+        time_to_match, "Grün 2i", "grun2014/counts.h5ad", "--where;condition=2i;--batch;batch", (1000, RECOMMENDED)
+    ),
+    "zeisel": partial(time_to_match, "Zeisel CA1", "zeisel2015.h5ad", "--where;cell_type=pyramidal CA1", (800, 800)),
+    "kang": partial(
+        time_to_match, "Kang CD4 T", "kang2018.h5ad", "--where;cell_type=CD4 T cells;--batch;donor", (120, 120)
+    ),
     "large": large,
     "paper": paper,
     "nuts": nuts,

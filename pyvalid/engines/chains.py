@@ -148,7 +148,8 @@ class Runner:
         """The next ``size`` stored draws."""
         parts, done = [], 0
         for run in chain:
-            parts.append({name: values[(thin - 1 - done) % thin :: thin].copy() for name, values in run.items()})
+            kept = slice((thin - 1 - done) % thin, None, thin)
+            parts.append({name: values[kept].copy() if thin > 1 else values for name, values in run.items()})
             done += (count := len(next(iter(run.values()))))
             self.tick(count)
             if done >= size * thin:
