@@ -10,6 +10,7 @@ from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
 from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
+from pyvalid.engines.gibbs.turns import decide_in_turn
 from pyvalid.models.density import Density, log_gamma_density
 
 
@@ -111,17 +112,13 @@ def _accept_in_turn(
     margin += log_gamma_density(new, prior["p_phi"], rate) - log_gamma_density(old, prior["p_phi"], rate)
     offset, precision = genes @ (state.mu - prior["mu_mu"]) / genes.sum(), genes.sum() / prior["s2_mu"]
 
-    def decide(running: tuple[Array, Array], cell: Array) -> tuple[tuple[Array, Array], Array]:
-        mean, height = running
-        new_mean = mean + cell[1]
-        new_height = -precision / 2 * (offset + jnp.log(new_mean)) ** 2
-        accept = cell[0] + new_height - height > 0
-        return choose(accept, (new_mean, new_height), running), accept
+    def height(mean: Array) -> Array:
+        return -precision / 2 * (offset + jnp.log(mean)) ** 2
 
     def either_way(values: Array) -> Array:
         return jnp.where(noise.uniform[0] < 0.5, values, values[::-1])
 
-    cells = jnp.stack([margin, (jnp.exp(new) - jnp.exp(old)) / mask.sum()], axis=1)
+    cells = either_way(jnp.stack([margin, (jnp.exp(new) - jnp.exp(old)) / mask.sum()], axis=1))
     mean = jnp.where(mask > 0, jnp.exp(old), 0.0).sum() / mask.sum()  # 1, but rounding must not build up
-    (mean, _), accept = lax.scan(decide, (mean, -precision / 2 * offset**2), either_way(cells))
+    mean, accept = decide_in_turn(height, mean, cells)
     return either_way(accept), jnp.log(mean)
