@@ -1,14 +1,12 @@
-"""The figures in docs/analysis.md: times, calls, smFISH and checked calls on real data.
+"""The figures in docs/analysis.md: calls, smFISH and checked calls on real data.
 
     python scripts/measure_analyses.py DATA OUT [grun] [checked] [droplet] [unequal]
 
 DATA holds grun2014/ and kang2018.h5ad. The fits and reports stay in OUT, and later parts use the earlier fits.
 """
 
-import resource
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +24,9 @@ from pyvalid.models.model import Model
 from pyvalid.studies.check_calls import SHORT_RUN
 
 
-def timed(*arguments: object) -> float:
-    """Run a command as a user would, and give its wall time."""
-    began, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
+def run(*arguments: object) -> None:
+    """A command, as a user would run it."""
     subprocess.run([sys.executable, "-m", "pyvalid", *map(str, arguments), "--force"], check=True, capture_output=True)
-    wall, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    print(f"{arguments[0]}: {wall:.1f} s wall, {cpu:.1f} s CPU", flush=True)
-    return wall
 
 
 def compare_rules(first: Fit, second: Fit) -> None:
@@ -54,9 +47,8 @@ def check_both_priors(fit: Fit, out: Path) -> None:
         return fits[key]
 
     for prior in CHANGE_PRIORS:
-        began = time.process_time()
         result = pyvalid.check_calls(fit, engine=remembering, change_prior=prior, jobs=1, progress=False, **SHORT_RUN)
-        print(f"--change-prior {prior}: {time.process_time() - began:.0f} s CPU", flush=True)
+        print(f"--change-prior {prior}", flush=True)
         print_table(result.blocks.drop(columns="reading"))
         result.save(out / prior, force=True)
 
@@ -101,14 +93,8 @@ def grun(data: Path, out: Path) -> None:
     folder, paths = data / "grun2014", {condition: out / f"{condition}.nc" for condition in ("2i", "serum")}
     options: list[Any] = ["--spike-ins", folder / "spike_molecules.csv", "--cell-table", folder / "cells.csv"]
     options += ["--batch", "batch"]
-    total = sum(
-        timed("fit", folder / "counts.csv.gz", *options, "--where", f"condition={condition}", "--out", path)
-        for condition, path in paths.items()
-    )
-    total += timed("differential", *paths.values(), "--out", out / "differential")
-    print(f"From the counts to the differential report: {total:.1f} s wall")
-    for command in ("variable", "summary", "denoise"):
-        timed(command, paths["2i"], "--out", out / command)
+    for condition, path in paths.items():
+        run("fit", folder / "counts.csv.gz", *options, "--where", f"condition={condition}", "--out", path)
     fits = {condition: pyvalid.load_fit(path) for condition, path in paths.items()}
     print(*fits.values(), pyvalid.variable(fits["2i"]), sep="\n")
     compare_rules(*fits.values())
@@ -122,7 +108,7 @@ def checked(data: Path, out: Path) -> None:
 def droplet(data: Path, out: Path) -> None:
     paths = {kind: out / f"{kind.split()[0]}.nc" for kind in ("NK cells", "B cells")}
     for kind, path in paths.items():
-        timed("fit", data / "kang2018.h5ad", "--batch", "donor", "--where", f"cell_type={kind}", "--out", path)
+        run("fit", data / "kang2018.h5ad", "--batch", "donor", "--where", f"cell_type={kind}", "--out", path)
     first, second = map(pyvalid.load_fit, paths.values())
     print(first, second, sep="\n")
     print(pyvalid.variable(first))

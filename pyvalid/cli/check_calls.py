@@ -19,7 +19,7 @@ from pyvalid.cli.replicating import placement_options, report_replicates
 @fold_option
 @test_options
 @engine_option
-@click.option("--draws", type=int, help="Stored draws of each chain of each fit.  [default for gibbs: 250]")
+@click.option("--draws", type=int, help="Stored draws of each chain of each fit.  [default for gibbs: 240]")
 @seed_option
 @click.option("--jobs", type=int, help="How much runs at once.  [default: every core]")
 @click.option("--progress/--quiet", default=None, help="Show progress.  [default: progress]")

@@ -28,7 +28,7 @@ from pyvalid.studies.checked_calls import CheckedCalls
 
 # Genes mix faster than the cells' parameters. This gives nearly all of them over twice the ESS that a test needs, and
 # their probabilities to a per cent or two.
-SHORT_RUN = {"chains": 2, "warmup": 100, "draws": 250}
+SHORT_RUN = {"chains": 2, "warmup": 144, "draws": 240}
 _NOT_TEST_OPTIONS = ("first", "second", "labels", "genes")
 _FEWEST_TO_SPLIT = 4
 
