@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.checkpoint import Checkpoint, Resumable
@@ -53,6 +54,9 @@ class Runner:
     def __enter__(self) -> Self:
         self._stack = ExitStack()
         self._advance = self._stack.enter_context(progress_bar(self._engine, show=self._settings.progress))
+        self._stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin, on the cores that the chains need
+        # Once glibc has freed a block this large it keeps smaller ones, and stops paging in XLA's scratch at each call.
+        np.empty(30_000_000, np.uint8)
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self._settings.workers))
         return self
 

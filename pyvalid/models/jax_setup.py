@@ -1,4 +1,4 @@
-"""The two process-wide JAX settings that pyvalid needs. Importing this module applies them."""
+"""The process-wide JAX settings that pyvalid needs. Importing this module applies them."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 import jax
 
 jax.config.update("jax_enable_x64", True)
+# The engines keep every core busy with threads of their own, so handing each call to another thread only costs time.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 # Compiling is a large part of a short fit, so programs are kept between runs unless the user has chosen otherwise.
 if jax.config.values["jax_compilation_cache_dir"] is None:

@@ -21,6 +21,8 @@ SMALL_MATRIX = 20_000
 # grows with the totals: at these limits it changes a log acceptance ratio by about 0.002 at most.
 _LARGE_MATRIX = 2_000_000
 _SINGLE_CELL_TOTAL, _SINGLE_GENE_TOTAL = 3e4, 1e7
+# Up to this many genes spare nodes cost little, and they let data sets that differ a little share a compiled program.
+FEW_GENES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class Layout:
         n_genes, n_cells = matrix.shape
         reach, gridded = _REACH_IN_SDS * sd, (sd < _GRIDDED_SD) & (n_genes * n_cells > SMALL_MATRIX)
         nodes = _nodes(matrix, log_kappa[gridded], reach[gridded], _SPARE_WIDTH) if gridded.any() else 0
+        if n_genes <= FEW_GENES:
+            nodes = _round_up(nodes, 4)
         if gridded.sum() <= nodes:
             gridded, nodes = np.zeros(n_cells, dtype=bool), 0
         direct = _round_up(int((~gridded).sum()), 16)

@@ -20,14 +20,12 @@ from scipy import sparse, special
 
 from pyvalid.memory import require_memory
 from pyvalid.models import interpolation, jax_setup  # noqa: F401
-from pyvalid.models.layout import Layout
+from pyvalid.models.layout import FEW_GENES, Layout
 
 # Past this, exp overflows or 1 / delta does, and the likelihood has long reached its limit.
 _LOG_DELTA_LIMIT = 200.0
 # Sums over k are taken term by term up to here, and by the Euler-Maclaurin formula beyond.
 _SUMMED = 2**14
-# With fewer genes spare nodes cost little, and they let data sets that differ a little share a compiled program.
-_FEW_GENES = 2000
 
 
 class Likelihood(NamedTuple):
@@ -161,7 +159,7 @@ def rising_table(matrix: sparse.csr_array) -> tuple[NDArray, NDArray]:
     largest = max(int(matrix.data.max(initial=0)), 2)
     width = np.log(largest)
     size = interpolation.nodes_needed(width, matrix.sum(axis=1).max())
-    if matrix.shape[0] < _FEW_GENES:
+    if matrix.shape[0] <= FEW_GENES:
         size = max(24, -(-size // 12) * 12)
 
     def shares(k: NDArray) -> NDArray:

@@ -35,10 +35,13 @@ def split_chains(draws: NDArray) -> NDArray:
 
 def effective_size(series: NDArray) -> NDArray:
     """ESS of the mean of each (parameter, chain, draw) series, by Geyer's initial monotone sequence."""
-    _, chains, length = series.shape
-    centred, within, pooled = _variances(series)
-    time = np.empty(len(series))
-    todo, lags = np.arange(len(series)), _FIRST_LAGS
+    return _effective_size(*_variances(series))
+
+
+def _effective_size(centred: NDArray, within: NDArray, pooled: NDArray) -> NDArray:
+    parameters, chains, length = centred.shape
+    time = np.empty(parameters)
+    todo, lags = np.arange(parameters), _FIRST_LAGS
     while todo.size:  # most series need a few lags, and only the others pay for more
         lags = min(lags, max(2, (length - 1) // 2 * 2))
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -65,8 +68,10 @@ def _diagnose(draws: NDArray) -> NDArray:
     middle = flat.shape[1] // 2
     median = (ordered[:, middle - 1 : middle + 1] / 2).sum(axis=1, keepdims=True).astype(flat.dtype)
     tail, _ = _normal_scores(np.abs(flat - median))
-    bulk, tail = bulk.reshape(series.shape), tail.reshape(series.shape)
-    return np.where(ordered[:, 0] < ordered[:, -1], [effective_size(bulk), np.fmax(_rhat(bulk), _rhat(tail))], np.nan)
+    both = [_variances(scores.reshape(series.shape)) for scores in (bulk, tail)]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rhat = np.fmax(*(np.sqrt(pooled / within) for _, within, pooled in both))
+    return np.where(ordered[:, 0] < ordered[:, -1], [_effective_size(*both[0]), rhat], np.nan)
 
 
 def _normal_scores(rows: NDArray) -> tuple[NDArray, NDArray]:
@@ -119,12 +124,6 @@ def _variances(series: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     centred = series - means
     within = np.vecdot(centred, centred).mean(axis=1, dtype=float) / (length - 1)
     return centred, within, within * (length - 1) / length + means[:, :, 0].var(axis=1, ddof=1)
-
-
-def _rhat(series: NDArray) -> NDArray:
-    _, within, pooled = _variances(series)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.sqrt(pooled / within)
 
 
 def _autocovariance(centred: NDArray, lags: int) -> NDArray:

@@ -9,7 +9,7 @@ from jax import Array, lax
 from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
 from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.state import State
-from pyvalid.engines.gibbs.tuning import Tuning
+from pyvalid.engines.gibbs.tuning import Tuning, cell_coordinates
 from pyvalid.engines.gibbs.turns import decide_in_turn
 from pyvalid.models.density import Density, log_gamma_density
 
@@ -43,6 +43,10 @@ def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNois
     likelihood = density.likelihood.of_cells(state.mu - average, state.delta, state.kappa + average)
     mask = density.likelihood.cell_mask
 
+    def level(moved: State) -> Array:
+        """The genes' average log mu. These steps move every mu alike, so one gene tells how far."""
+        return average + (moved.mu[0] - state.mu[0])
+
     def capture(state: State) -> Array:
         return density.capture(state.nu, state.s, state.theta)
 
@@ -54,8 +58,9 @@ def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNois
 
     def step_cells(carry: _Carry, noise: CellNoise) -> _Carry:
         state = carry.state
-        (product, s, *nu), hurdle = propose(tuning.cell_coordinates(state, density.spikes), tuning.cells, noise.step)
-        kappa = product - tuning.average_mu(state)
+        coordinates = cell_coordinates(state, level(state), density.spikes)
+        (product, s, *nu), hurdle = propose(coordinates, tuning.cells, noise.step)
+        kappa = product - level(state)
         moved = state._replace(kappa=kappa, s=s, nu=nu[0] if nu else kappa)
         proposed = carry._replace(state=moved, likelihood=likelihood(product), capture=capture(moved))
         margin = proposed.likelihood - carry.likelihood + proposed.capture - carry.capture - hurdle
@@ -82,8 +87,8 @@ def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNois
 
     def step_level(carry: _Carry, noise: Array) -> _Carry:
         state = carry.state
-        (new_level,), hurdle = propose([tuning.average_mu(state)], tuning.level, noise)
-        moved = shift_scale(state, (new_level - tuning.average_mu(state))[0], density)
+        (new_level,), hurdle = propose([level(state)], tuning.level, noise)
+        moved = shift_scale(state, (new_level - level(state))[0], density)
         proposed = carry._replace(state=moved, capture=capture(moved), delta_prior=delta_prior(moved))
         rise = (proposed.capture - carry.capture).sum() + proposed.delta_prior - carry.delta_prior
         rise += (density.mu_prior(moved.mu) - density.mu_prior(state.mu)).sum()

@@ -64,7 +64,7 @@ def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tupl
         return state, history
 
     state, history = lax.scan(one_round, state, noise)
-    return state, State(*(values.reshape(values.shape[0] * values.shape[1], *values.shape[2:]) for values in history))
+    return state, State(*(lax.collapse(values, 0, 2) for values in history))
 
 
 @cache

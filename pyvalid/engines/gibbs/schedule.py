@@ -10,7 +10,7 @@ _SMALL = 1000
 
 class Schedule(NamedTuple):
     rounds: int
-    """In one call. Large data take few, so that their noise stays in the processor's cache."""
+    """In one call. Large data take few, so that a fit stops soon after Ctrl-C."""
     sweeps: int
     """Of the genes, in a round. Each is a draw."""
     gene_steps: int
@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
             return cls(rounds=20, sweeps=1, gene_steps=3, cell_steps=3, warmup=960, draws_per_ess=8)
         # The steps of whichever there are fewer of cost little, so more are taken.
         gene_steps, cell_steps = 2 if genes > cells else 3, min(max(5, genes // cells), 9)
-        return cls(rounds=2, sweeps=3, gene_steps=gene_steps, cell_steps=cell_steps, warmup=576, draws_per_ess=6)
+        return cls(rounds=4, sweeps=3, gene_steps=gene_steps, cell_steps=cell_steps, warmup=576, draws_per_ess=6)
 
     @property
     def stride(self) -> int:

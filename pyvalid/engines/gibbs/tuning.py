@@ -74,12 +74,13 @@ class Tuning(NamedTuple):
         following = self.following.reshape((1,) * (state.trend.ndim - 1) + (-1,))
         return [state.mu + self.average_kappa(state), state.delta - following * state.trend]
 
-    def cell_coordinates(self, state: State, spikes: bool) -> list[AnyArray]:
-        return [state.kappa + self.average_mu(state), state.s, *[state.nu] * spikes]
-
     def _coordinates(self, state: State, spikes: bool) -> list[list[AnyArray]]:
-        cells = self.cell_coordinates(state, spikes)
-        return [self.gene_coordinates(state), cells, [state.theta], [self.average_mu(state)]]
+        level = self.average_mu(state)
+        return [self.gene_coordinates(state), cell_coordinates(state, level, spikes), [state.theta], [level]]
+
+
+def cell_coordinates(state: State, average_mu: AnyArray, spikes: bool) -> list[AnyArray]:
+    return [state.kappa + average_mu, state.s, *[state.nu] * spikes]
 
 
 def _regression_geometry(
