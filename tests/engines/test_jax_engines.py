@@ -182,3 +182,15 @@ def test_a_fit_that_cannot_be_saved_keeps_its_checkpoint(tmp_path, monkeypatch):
         assert CliRunner().invoke(main, command).exit_code == 2
     assert "Resuming" in CliRunner().invoke(main, command).output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["counts.h5ad", "fit.nc"]
+
+
+def test_a_gene_seen_in_two_cells_follows_the_trend_unless_its_counts_make_it_an_outlier():
+    matrix = np.random.default_rng(0).negative_binomial(3, np.linspace(0.2, 0.99, 60)[:, None], (60, 300))
+    matrix[:2] = 0
+    matrix[:2, :2] = [[1, 1], [150, 2]]
+    counts = Counts.from_arrays(matrix)
+    model = pyvalid.Basics(spikes=False).resolve(counts)
+    guess = Guess.of(model, counts)
+    guess.delta[1] = 7  # about its posterior mean
+    rare, outlier = gibbs.Sampler.build(model, counts, guess).tuning.following[:2]
+    assert outlier < 0.1 and rare > 0.8

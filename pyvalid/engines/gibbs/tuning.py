@@ -43,7 +43,7 @@ class Tuning(NamedTuple):
         state = State.at(guess, model, layout)
         gene_weight, cell_weight = (sd**-2 / (sd**-2).sum() for sd in (guess.mu_sd, guess.kappa_sd))
         weights = layout.by_gene(gene_weight), layout.by_cell(cell_weight)
-        tuning = cls(*weights, *_regression_geometry(state, *weights, model), *[Proposal.diagonal([], [])] * 4)
+        tuning = cls(*weights, *_regression_geometry(state, 0.0, *weights, model), *[Proposal.diagonal([], [])] * 4)
         cell_sds = [guess.kappa_sd, np.ones(len(guess.nu)), *[guess.nu_sd] * model.spikes]
         sds = (
             [layout.by_gene(sd, 1.0) for sd in (guess.mu_sd, np.hypot(guess.delta_sd, _MOMENT_ERROR))],
@@ -57,11 +57,13 @@ class Tuning(NamedTuple):
     def refit(self, history: State, model: Basics) -> Self:
         """Fit to states stacked along a first axis."""
         typical = State(*(values.mean(axis=0, dtype=float) for values in history))
-        typical = typical._replace(delta=typical.delta + np.minimum(history.delta.var(axis=0), 2) / 2)
-        weights = self.gene_weight, self.cell_weight
-        tuning = type(self)(*weights, *_regression_geometry(typical, *weights, model), *self[-4:])
+        spread, weights = np.minimum(history.delta.var(axis=0), 2), (self.gene_weight, self.cell_weight)
+        tuning = type(self)(*weights, *_regression_geometry(typical, spread, *weights, model), *self[-4:])
+        # A new ``following`` changes the genes' coordinates, so their old centres must move with it.
+        shift = np.subtract(tuning.gene_coordinates(typical), self.gene_coordinates(typical))
+        tuning = tuning._replace(genes=self.genes._replace(centre=self.genes.centre + shift))
         blocks = zip(_BLOCKS, tuning._coordinates(history, model.spikes), strict=True)
-        return tuning._replace(**{name: getattr(self, name).refit(draws) for name, draws in blocks})
+        return tuning._replace(**{name: getattr(tuning, name).refit(draws) for name, draws in blocks})
 
     def average_mu(self, state: State) -> AnyArray:
         """The genes' average log mu, with a last axis of length one."""
@@ -84,14 +86,20 @@ def cell_coordinates(state: State, average_mu: AnyArray, spikes: bool) -> list[A
 
 
 def _regression_geometry(
-    state: State, gene_weight: NDArray, cell_weight: NDArray, model: Basics
+    state: State, spread: AnyArray, gene_weight: NDArray, cell_weight: NDArray, model: Basics
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """``following``, ``sigma2``, ``beta_directions`` and ``beta_share``, from Fisher information at one state."""
+    """``following``, ``sigma2``, ``beta_directions`` and ``beta_share``, from Fisher information near one state.
+
+    ``spread`` is the variance of each log delta about it.
+    """
     priors, genes, kappa = model.priors, gene_weight > 0, np.exp(state.kappa[cell_weight > 0])
     if not model.regression:
         return np.zeros(len(genes)), np.array(0.0), np.zeros((0, 0)), np.zeros(0)
     precision = (priors.eta + 1) / (priors.eta + 3) * np.exp(-state.sigma2)
-    information = delta_information(np.exp(np.clip(state.delta, -50, 50)), np.exp(state.mu) * kappa.mean(), len(kappa))
+    # The t prior hardly holds an outlier, which therefore does not follow the trend.
+    precision = precision / (1 + (state.delta - state.trend) ** 2 * np.exp(-state.sigma2) / priors.eta) ** 2
+    delta = np.exp(np.clip(state.delta + spread / 2, -50, 50))
+    information = delta_information(delta, np.exp(state.mu) * kappa.mean(), len(kappa))
     following = genes * precision / (precision + information)
     design = design_matrix(state.mu, priors.locations, priors.width) * genes
     ridge = np.eye(priors.k) * np.exp(-state.sigma2) / priors.s2_beta
