@@ -25,6 +25,7 @@ import pyvalid
 from pyvalid import Fit, Settings
 from pyvalid.data.filters import filter_as_paper
 from pyvalid.engines import basics, gibbs
+from pyvalid.models.simulation import Simulation
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 HEADER = "| Work | Reference | pyvalid | Ratio | Peak memory |\n|---|---|---|---|---|\n"
@@ -149,7 +150,7 @@ def large(_: Path, scratch: Path) -> Iterator[Row]:
 def awkward(_: Path, scratch: Path) -> Iterator[Row]:
     """One size of data three times: as UMIs, as deep reads, and with some genes seen in only two cells."""
 
-    def run(simulation: pyvalid.Simulation) -> tuple[Timed, str]:
+    def run(simulation: Simulation) -> tuple[Timed, str]:
         path = simulation.save(scratch / "awkward.h5ad", force=True)
         run, ours = fit(scratch, path, "--no-filter")
         return run, f"{run.seconds:.1f} s, {'' if ours.converged else 'not '}converged"
