@@ -1,10 +1,10 @@
-"""The calibration of gibbs at the paper's size, and its time for one simulation against stock BASiCS.
+"""The calibration of gibbs and its time for one simulation against stock BASiCS.
 
-    python scripts/measure_sbc.py calibration DIR   # five variants, then false alarms among batches of their runs
+    python scripts/measure_sbc.py calibration DIR   # six variants, then false alarms among batches of their runs
     python scripts/measure_sbc.py gibbs-time DIR    # its simulations also serve `calibration`, so run it first
     python scripts/measure_sbc.py basics-time
 
-DIR keeps the finished simulations. Everything runs on one core.
+DIR keeps the finished simulations. The timings run on one core.
 """
 
 import os
@@ -31,6 +31,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "contamination": {"sims": 1000, "regression": False, "contamination": 0.5, "warmup": 400},
     "no-spikes": {"sims": 500, "spikes": 0, "regression": False, "warmup": 400},
     "no-spikes-regression": {"sims": 500, "spikes": 0, "warmup": 400},
+    # Large enough for the interpolated likelihood, and for several sweeps in a round.
+    "large": {"sims": 200, "genes": 1000, "cells": 60, "preset": None},
 }
 BATCH = 50
 
@@ -44,7 +46,7 @@ def main() -> None: ...
 def calibration(folder: Path) -> None:
     results = []
     for name, options in VARIANTS.items():
-        results.append(pyvalid.sbc(preset="paper", false_alarm=0.001, jobs=1, checkpoint=folder / name, **options))
+        results.append(pyvalid.sbc(false_alarm=0.001, checkpoint=folder / name, **{"preset": "paper"} | options))
         print(f"\n{name}\n{results[-1].blocks.to_string()}\n{results[-1].page().facts[-1]}\n{results[-1]}", flush=True)
     for rate in (0.01, 0.05, 0.2):
         verdicts = [

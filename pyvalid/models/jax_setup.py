@@ -8,6 +8,8 @@ import jax
 jax.config.update("jax_enable_x64", True)
 # The engines keep every core busy with threads of their own, so handing each call to another thread only costs time.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
+# Worker processes share a GPU, so the first must not take most of its memory in advance.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # Compiling is a large part of a short fit, so programs are kept between runs unless the user has chosen otherwise.
 if jax.config.values["jax_compilation_cache_dir"] is None:
