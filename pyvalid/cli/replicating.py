@@ -46,7 +46,7 @@ def report_replicates(
     options = given(options)
 
     def run_with_own_checkpoint() -> Any:
-        folder = Path(f"{out.resolve()}.partial")
+        folder = Path(f"{out.expanduser().resolve()}.partial")
         tidy(partial(discard, folder))
         return run(checkpoint=folder, **options)
 

@@ -52,12 +52,13 @@ class Checkpoint:
         self._folder = None
         if settings.checkpoint is None:
             return
-        self._began = _first_use(Path(settings.checkpoint).absolute())
+        home = Path(settings.checkpoint).expanduser().absolute()
+        self._began = _first_use(home)
         options = {
             name: value for name, value in asdict(settings).items() if name not in ("jobs", "progress", "checkpoint")
         }
         identity = json.dumps([engine, model.describe(), counts.digest(), options, library_versions()], default=str)
-        self._folder = Path(settings.checkpoint) / hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._folder = home / hashlib.sha256(identity.encode()).hexdigest()[:16]
         say(f"Resuming from {settings.checkpoint}.", show=settings.progress and self._folder.is_dir())
 
     def stretch(self, name: str, chain: Resumable, run: Callable[[], Values]) -> tuple[Values, bool]:

@@ -19,10 +19,11 @@ def summary(tmp_path):
     return json.loads((tmp_path / "out/summary.json").read_text())
 
 
-def test_sbc_is_strict_and_clears_its_own_checkpoint(invoke, tmp_path):
-    assert invoke(f"sbc --sims 2 {RUN} --strict --out out").exit_code == 3
+def test_sbc_is_strict_and_clears_its_own_checkpoint(invoke, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert invoke(f"sbc --sims 2 {RUN} --strict --out=~/out").exit_code == 3  # a shell leaves this ~ as it is
     assert summary(tmp_path)["parameters"]["theta"]["verdict"] == "inconclusive"
-    assert [file.name for file in tmp_path.iterdir()] == ["out"]
+    assert [file.name for file in tmp_path.glob("[!.]*")] == ["out"]
 
 
 def test_a_partial_run_resumes_only_with_its_own_settings(invoke):
