@@ -89,7 +89,8 @@ def _parse(row: Row, wanted: list[int], path: Path) -> np.ndarray:
                 "If it marks decimals, the data look normalised; give the raw integer counts."
             )
     with suppress(ValueError):  # A missing value, a decimal comma or a mistake, which the slower parser tells apart.
-        kind = float if points or "e" in joined else np.int64
+        # Asked for integers, NumPy 2.2 would cast 5E-1, NaN and Inf to them.
+        kind = float if any(mark in joined for mark in ".eEnN") else np.int64
         return np.loadtxt([joined], kind, delimiter="\t", comments=None).reshape(len(fields))
     try:
         return numbers(fields)

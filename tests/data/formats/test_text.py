@@ -50,6 +50,8 @@ REFUSED = {
     "Duplicate cell names .*'c1'": CLEAN.replace("c3", "c1"),
     "Duplicate gene names .*'Actb'": CLEAN.replace("Nanog", "Actb"),
     "Gene number 2 .* has no name": CLEAN.replace("Sox2", ""),
+    "'Sox2' has no count in cell 'c3'": CLEAN.replace("1200", "NaN"),
+    r"0\.5": CLEAN.replace("1200", "5E-1"),
     "one name short": CLEAN.replace("c3", ""),
     "NUL": CLEAN.replace("Sox2", "Sox2\0"),
 }
