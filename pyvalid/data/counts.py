@@ -144,7 +144,7 @@ class Counts:
 
 def _canonical(matrix: ArrayLike | sparse.sparray) -> sparse.csr_array:
     """One copy, with the narrowest indices that fit."""
-    given = sparse.csr_array(matrix)
+    given = sparse.csr_array(matrix, dtype=None if sparse.issparse(matrix) else np.int64)
     index = sparse.get_index_dtype(maxval=max(given.nnz, *given.shape))
     parts = given.data.astype(np.int64), given.indices.astype(index), given.indptr.astype(index)
     stored = sparse.csr_array(parts, shape=given.shape)
