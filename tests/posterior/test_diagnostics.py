@@ -19,6 +19,14 @@ def test_ess_and_rhat_equal_arviz_with_ties_and_any_autocorrelation(shape, kind)
     np.testing.assert_allclose(rhat, arviz_stats.rhat(draws, chain_axis=0, draw_axis=1), rtol=1e-5)
 
 
+def test_doubles_that_use_every_bit_and_repeat_as_the_cells_do_agree_with_arviz():
+    """The two draws beside the median are equally far from it, and rounding decides whether they tie for R-hat."""
+    draws = np.random.default_rng(0).normal(size=(4, 200, 25)).repeat(3, axis=1)
+    ess, rhat = bulk_ess_and_rhat(draws)
+    np.testing.assert_allclose(ess, arviz_stats.ess(draws, chain_axis=0, draw_axis=1), rtol=1e-4)
+    np.testing.assert_allclose(rhat, arviz_stats.rhat(draws, chain_axis=0, draw_axis=1), rtol=1e-3)
+
+
 def test_intervals_equal_arviz():
     draws = np.random.default_rng(0).gamma(2, size=(5, 333))
     np.testing.assert_array_equal(
