@@ -12,7 +12,6 @@ from pyvalid.engines.settings import Engine, Settings
 from pyvalid.errors import InputError
 from pyvalid.models.basics import Basics
 from pyvalid.models.model import Model
-from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.fit import Fit
 from pyvalid.progress import say
 
@@ -43,7 +42,6 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     run_options: dict[str, Any] = {name: options[name] for name in _RUN_OPTIONS if name in options}
     settings = Settings(progress=run_options.pop("progress", True), **run_options)
     data_options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS + _RUN_OPTIONS}
-    source = source.counts if isinstance(source, Simulation) else source
     counts = prepare_counts(source, tell=lambda message: say(message, show=settings.progress), **data_options)
     settings = replace(settings, stream=(zlib.crc32(counts.matrix.sum(axis=0).tobytes()),))
     return model or Basics.from_options(spikes=counts.has_spikes, **model_options), counts, settings
