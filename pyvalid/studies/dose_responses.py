@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 _MOST_CORRELATED = 1000
 _MOST_RESIDUALS = 4_000_000
 _CURVES = 12
-_FEW_FOR_A_LIBRARY = 50
 _TERMS = {
     "nothing": "no response",
     "linear": "a steady change with the dose",
@@ -136,18 +135,6 @@ class DoseResponses(Result):
             f"The diagnostics fail for {amount(len(doubtful), 'gene')} ({some(doubtful, 3)}). {remedy}",
         )
 
-    def _library_doubts(self) -> list[Answer]:
-        """Libraries are taken before filtering, so a few fitted genes matter only if they make up most of them."""
-        model, counts = self.model(), self.fits["nothing"].counts
-        few = len(counts.genes) < _FEW_FOR_A_LIBRARY and counts.matrix.sum() > np.sum(np.asarray(model.sizes)) / 2
-        if model.library or not few:
-            return []
-        text = (
-            f"They come mostly from these {amount(len(counts.genes), 'gene')}, so one gene's response can pass for the "
-            "opposite in the others. Give each cell's true total with --library."
-        )
-        return [Answer("Are the cells' library sizes sound?", "inconclusive", text)]
-
     def _facts(self) -> list[str]:
         model, counts = self.model(), self.fits["nothing"].counts
         assert model.p is not None
@@ -207,7 +194,6 @@ class DoseResponses(Result):
             answers=[
                 Answer("Can the fits be trusted?", verdict, reliability),
                 Answer("Are the genes independent?", independent, str(residuals), "Residual correlation"),
-                *self._library_doubts(),
             ],
             terms={name: text for name, text in _TERMS.items() if name in self.fits},
             facts=self._facts(),

@@ -3,7 +3,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from scipy import interpolate, special, stats
+from scipy import interpolate, sparse, special, stats
 
 import pyvalid
 from pyvalid import InputError, Perturbation
@@ -80,11 +80,46 @@ def test_simulated_counts_follow_the_prediction_and_keep_the_design(response):
     assert Perturbation.from_description(fitted.describe()).describe() == fitted.describe()
 
 
-def test_estimated_libraries_do_not_rise_with_the_dose_as_totals_do():
-    fitted, true = Perturbation().resolve(COUNTS), COUNTS.cell_table["library"]
-    ours, totals = (stats.linregress(fitted.p, np.log(sizes / true)) for sizes in (fitted.sizes, COUNTS.matrix.sum(0)))
-    assert abs(ours.slope) < 3.3 * ours.stderr  # false alarms: 0.1%
+def beside(rows):
+    """The simulated genes and some more."""
+    matrix = sparse.vstack([COUNTS.matrix, sparse.csr_array(np.atleast_2d(rows).astype(int))])
+    return pyvalid.Counts.from_arrays(matrix, cell_table=COUNTS.cell_table)
+
+
+P = design.scaled_doses(COUNTS, "dose", "log")
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [COUNTS, beside(np.zeros((100, 400))), beside(30 * COUNTS.cell_table["library"] * (1 + 3 * P))],
+    ids=["plain", "mostly silent genes", "one gene has nearly all the counts"],
+)
+def test_estimated_libraries_do_not_rise_with_the_dose_as_totals_do(counts):
+    sizes, true = Perturbation().resolve(counts).sizes, COUNTS.cell_table["library"]
+    ours, totals = (stats.linregress(P, np.log(each / true)) for each in (sizes, counts.matrix.sum(0)))
+    assert abs(ours.slope) < 3.3 * ours.stderr  # false alarms: 0.1%, as the cases share their noise
     assert totals.slope > 5 * totals.stderr
+
+
+@pytest.mark.parametrize(
+    ("kinds", "message"),
+    [
+        ({(30, 0): 4, (0, 0): 50}, "hold 4 genes"),
+        ({(30, 0): 2, (30, 3): 2, (30, -0.8): 2, (0, 0): 50}, "2 are steady"),
+        ({(1, 0): 6, (300, 3): 2, (300, -0.8): 2}, "have only [56].* counts in a cell"),
+        ({(30, 0): 4, (30, 3): 16}, "the typical one rises"),
+    ],
+)
+def test_counts_that_give_no_library_are_refused(kinds, message):
+    """``kinds`` has the number of genes of each mean and beta."""
+    means = np.repeat([mean * (1 + beta * P) for mean, beta in kinds], list(kinds.values()), axis=0)
+    with pytest.raises(InputError, match=f"{message}.*--library"):
+        design.steady_totals(sparse.csr_array(np.random.default_rng(0).poisson(means)), P)
+
+
+def test_a_trend_that_many_genes_share_is_taken_for_depth():
+    matrix = sparse.csr_array(np.random.default_rng(0).poisson(30 * (1 + 3 * P), (200, 400)))
+    assert np.corrcoef(design.steady_totals(matrix, P), P)[0, 1] > 0.99
 
 
 def with_dose(values):

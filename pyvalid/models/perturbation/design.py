@@ -13,7 +13,12 @@ from pyvalid.errors import InputError, some
 DOSE_SCALES = ("log", "linear")
 _LEAST_STEADY_GENES = 5
 _STEADY_WITHIN = 3.0
-_LEAST_STEADY_SHARE = 0.05
+# A gene with fewer counts than this has no usable trend.
+_LEAST_COUNTS = 50
+# The steady genes need this share of the counts, or else this many counts in the average cell.
+_LEAST_STEADY_SHARE, _AMPLE_DEPTH = 0.05, 20
+# So few genes were probably chosen for responding, so a trend that they share cannot be put down to depth.
+_PANEL, _SHARED_TREND_WITHIN = 50, 5.0
 
 
 def scaled_doses(counts: Counts, column: str, scale: str) -> NDArray[np.floating]:
@@ -48,25 +53,38 @@ def observed_totals(matrix: sparse.csr_array) -> NDArray[np.floating]:
     return np.maximum(matrix.sum(axis=0), 0.5)
 
 
-def steady_genes(matrix: sparse.csr_array, p: NDArray) -> NDArray[np.bool_]:
-    """The genes whose trend with the dose cannot be told from the median gene's; all, if too few are like that.
+def steady_totals(matrix: sparse.csr_array, p: NDArray) -> NDArray[np.floating]:
+    """Each cell's total over the genes whose trend with the dose cannot be told from the median gene's.
 
-    A total over all genes rises with the genes that respond, and then every other gene seems to fall.
+    A total over all genes rises with the genes that respond, and then every other gene seems to fall. So where the
+    steady genes give no library, the data are refused.
     """
-    every = np.ones(matrix.shape[0], dtype=bool)
-    if len(every) < _LEAST_STEADY_GENES:
-        raise InputError(
-            f"The cells' library sizes cannot be estimated from {amount(len(every), 'gene')}. Give them with --library."
-        )
-    steady, totals = every, matrix.sum(axis=1)
+    totals = matrix.sum(axis=1)
+    usable = totals >= _LEAST_COUNTS
+    among = f"{amount(int(usable.sum()), 'gene')} with {_LEAST_COUNTS} counts or more"
+    if usable.sum() < _LEAST_STEADY_GENES:
+        raise _no_library(f"they hold {among}, and it takes {_LEAST_STEADY_GENES}")
+    library = observed_totals(matrix)
     for _ in range(4):
-        slope, error = _trends(matrix, p, observed_totals(matrix[steady]))
-        # Genes with a handful of counts have no usable trend.
-        typical = np.median(slope[totals >= min(np.median(totals), 50)])
-        steady = np.abs(slope - typical) <= _STEADY_WITHIN * error
-        if steady.sum() < _LEAST_STEADY_GENES or totals[steady].sum() < _LEAST_STEADY_SHARE * totals.sum():
-            return every
-    return steady
+        slope, error = _trends(matrix, p, library)
+        steady = np.abs(slope - np.median(slope[usable])) <= _STEADY_WITHIN * error
+        library = observed_totals(matrix[steady])
+    if (found := (steady & usable).sum()) < _LEAST_STEADY_GENES:
+        raise _no_library(f"of the {among}, {found} are steady over the doses, and it takes {_LEAST_STEADY_GENES}")
+    if totals[steady].sum() < min(_LEAST_STEADY_SHARE * totals.sum(), _AMPLE_DEPTH * len(p)):
+        raise _no_library(f"the genes that are steady over the doses have only {library.mean():.2g} counts in a cell")
+    (trend,), (doubt,) = _trends(sparse.csr_array(library[None, :]), p, np.ones(len(p)))
+    if usable.sum() < _PANEL and abs(trend) > _SHARED_TREND_WITHIN * doubt:
+        way = "rises" if trend > 0 else "falls"
+        raise _no_library(f"of the {among}, the typical one {way} with the dose, which could be depth or a response")
+    return library
+
+
+def _no_library(reason: str) -> InputError:
+    return InputError(
+        f"The cells' library sizes cannot be estimated from these counts: {reason}. Give --library, a column of each "
+        "cell's total over the whole transcriptome or over genes known not to respond, or give counts of more genes."
+    )
 
 
 def _trends(matrix: sparse.csr_array, p: NDArray, library: NDArray) -> tuple[NDArray, NDArray]:

@@ -106,7 +106,7 @@ class Perturbation:
         totals = design.observed_totals(counts.matrix)
         if self.preset:
             return totals
-        steady = design.observed_totals(counts.matrix[design.steady_genes(counts.matrix, p)])
+        steady = design.steady_totals(counts.matrix, p)
         return steady * totals.mean() / steady.mean()
 
     def _estimates(self, counts: Counts, sizes: NDArray) -> dict[str, NDArray]:
