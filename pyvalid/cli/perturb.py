@@ -8,7 +8,8 @@ from pyvalid.cli.data_options import data_options
 from pyvalid.cli.dose_options import dose_options
 from pyvalid.cli.options import given, output, pairs, run_options, vi_options
 from pyvalid.cli.reporting import report
-from pyvalid.tidying import tidying_last
+from pyvalid.errors import InputError
+from pyvalid.files import check_target
 
 
 @click.command()
@@ -32,6 +33,19 @@ def command(counts: Path, out: Path | None, force: bool, **options: Any) -> None
 
     A long run keeps its work in DIR.checkpoint. If it is interrupted, the same command resumes it.
     """
-    options = given(options | {"checkpoint": out and f"{out.expanduser().resolve()}.checkpoint"})
-    with tidying_last():
-        report(lambda: pyvalid.perturb(counts, **options), out, force=force, show=lambda result: result.tally)
+    options = given(options)
+    report(
+        lambda: pyvalid.perturb(counts, checkpoint=out and _checkpoint(out), **options),
+        out,
+        force=force,
+        show=lambda result: result.tally,
+    )
+
+
+def _checkpoint(out: Path) -> Path | None:
+    """None where nothing can be kept beside the output, as when that is a container's mount."""
+    try:
+        return check_target(f"{out.expanduser().resolve()}.checkpoint", force=True, folder=True)
+    except InputError as error:
+        click.echo(f"This run cannot be resumed if it is interrupted. {error}", err=True)
+        return None

@@ -73,12 +73,20 @@ def test_the_screen_reruns_just_the_failures_that_matter(monkeypatch):
     assert unscreened.page().answers[0].verdict == "inconclusive"
 
 
-def test_a_library_from_few_genes_is_doubted_on_the_first_screen():
-    result = pyvalid.perturb(SIMULATION.counts, responses="linear", engine="vi", dose="dose", progress=False)
-    assert "--library" in str(result)
-    for change in [{"library": "library"}, {"sizes": 3 * result.model().sizes}]:
-        flat = replace(result.fits["nothing"], model=replace(result.model(), **change))
-        assert "--library" not in str(replace(result, fits={**result.fits, "nothing": flat}))
+def test_six_genes_without_a_library_are_refused(run, tmp_path):
+    assert run("simulate --doses --genes 6 --out few.h5ad").exit_code == 0
+    result = run("perturb few.h5ad --dose dose --out found")
+    assert result.exit_code == 2
+    assert "--library" in result.stderr
+
+
+def test_a_run_goes_on_where_no_checkpoint_can_be_kept(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("pyvalid.engines.checkpoint.SECONDS_BEFORE_SAVING", 0)
+    (tmp_path / "found.checkpoint").write_text("mine")
+    result = run("perturb doses.h5ad --dose dose --library library --responses linear --engine vi --out found")
+    assert result.exit_code == 0
+    assert "cannot be resumed" in result.stderr
+    assert (tmp_path / "found.checkpoint").read_text() == "mine"
 
 
 def test_crosscheck_takes_these_fits():
