@@ -30,7 +30,7 @@ MOST_GROUPS_HELD = 24
 
 def divisible(model: Model) -> bool:
     """Whether some genes can be predicted without the rest. A user's own model may tie them in any way."""
-    return isinstance(model, Basics | Perturbation)
+    return type(model) in (Basics, Perturbation)  # a subclass may draw its counts in its own way
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,9 +133,10 @@ class PredictiveCheck(BlockCheck):
             Table("misfits", f"Misfits, worst first. Up to {FALSE_DISCOVERY:.0%} of a list is chance.", self.misfits),
             Picture(
                 "distribution",
-                "Left: where each count falls in its own predictions (randomised PIT). One bar in 20 leaves the grey "
-                "band by chance. A U means counts that vary more than predicted, and a hump less. Right: a hanging "
-                "rootogram. A bar that ends below 0 is a count that occurs more often than predicted.",
+                "Left: where each count falls in its own predictions (randomised PIT). The grey band is chance. A U "
+                "means counts that vary more than predicted, and a hump less, but with few cells the end bars are low "
+                "even for a right model, because the counts also made the fit. Right: a hanging rootogram. A bar that "
+                "ends below 0 is a count that occurs more often than predicted.",
                 lambda: ppc_figures.distribution(found.pit, found.frequencies),
             ),
             Picture(

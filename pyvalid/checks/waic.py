@@ -32,12 +32,14 @@ class Comparison:
     def difference(self) -> tuple[float, float]:
         """The total, and its standard error over the genes."""
         each = self.genes["difference"]
-        return float(each.sum()), float(each.std() * np.sqrt(len(each)))
+        return float(each.sum(skipna=False)), float(each.std(skipna=False) * np.sqrt(len(each)))
 
     def __str__(self) -> str:
         total, error = self.difference
+        if not np.isfinite(total + error):
+            return f"{' and '.join(self.names)} cannot be compared: it takes two genes, and a finite WAIC for each."
         figures = f"a difference in expected log predictive density of {abs(total):,.1f}, standard error {error:,.1f}"
-        if not abs(total) > 2 * error:
+        if abs(total) <= 2 * error:
             return f"{self.names[0]} and {self.names[1]} predict these counts about equally well ({figures})."
         return f"{self.names[total < 0]} predicts these counts better than {self.names[total > 0]} ({figures})."
 

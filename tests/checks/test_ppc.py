@@ -1,11 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, special, stats
 
 import pyvalid
 from pyvalid.checks.misfit import _scores
+from pyvalid.checks.waic import Comparison
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.errors import InputError
@@ -95,6 +97,11 @@ def test_comparison_is_waic_and_prefers_the_better_fit():
     waic = (special.logsumexp(mass, axis=0) - np.log(400) - mass.var(axis=0, ddof=1)).sum(axis=1)
     np.testing.assert_allclose(comparison.genes["first"], waic, rtol=1e-6)
     assert str(comparison).startswith("The first fit predicts these counts better")
+
+
+@pytest.mark.parametrize("differences", [[500.0], [1.0, -1.0, np.nan]])
+def test_a_difference_with_no_standard_error_is_not_called_a_tie(differences):
+    assert "cannot be compared" in str(Comparison(("a", "b"), pd.DataFrame({"difference": differences})))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The built-in models are predicted a few genes at a time, which must give what whole data sets would."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -71,3 +73,12 @@ def test_waic_is_that_of_the_whole_matrix(fit):
 
 def test_threads_do_not_change_the_result(fit):
     assert check(fit, jobs=1).table("cell").equals(check(fit, jobs=3).table("cell"))
+
+
+def test_a_subclass_is_simulated_by_its_own_method():
+    class Silent(pyvalid.Basics):
+        def draw_counts(self, values, like, rng):
+            return replace(like, matrix=like.matrix * 0)
+
+    fit = made_up_fit(basics(), 0, chains=1, draws=DRAWS)
+    assert not check(replace(fit, model=Silent(**vars(fit.model)))).table("gene")["mean_predicted"].any()
