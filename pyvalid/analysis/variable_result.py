@@ -122,7 +122,7 @@ class Variable(Analysis):
                 f"{len(names):,} highly and {len(self.lowly_variable):,} lowly variable genes, of "
                 f"{self.calls[HIGH].tested:,} tested. {self.rule}"
             ),
-            advice=" ".join([*warnings, "Take the genes from the top of genes.csv, or give --into DATA.h5ad."]),
+            advice=" ".join([*warnings, "Take the genes by the column call in genes.csv, or give --into DATA.h5ad."]),
             answers=[trust.convergence_answer(self.fit), trust.MODEL_UNCHECKED],
             terms=trust.gene_terms(self.fit),
             facts=[rule, *(f"Not tested: {n:,} ({reason})." for reason, n in untested.items()), *self.fit.facts()],

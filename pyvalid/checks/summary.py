@@ -58,6 +58,8 @@ class Summary(Result):
             return "Do not rely on the parameters that the tables mark as not converged. Fit again with more --draws."
         if "guide" in self.fit.run.details:
             return "These draws are approximate, and convergence does not show how close they are. Run vi-check."
+        if self.fit.run.notes:
+            return " ".join(["The diagnostics pass, but weigh this before you use the estimates.", *self.fit.run.notes])
         return (
             "The chains agree and are long enough, so the estimates can be used. To see whether the model suits the "
             "counts, run ppc on this fit."

@@ -17,3 +17,9 @@ def test_converged_draws_from_a_guide_are_not_called_fit_for_use():
     fit = made_up_fit(SIMULATION, 0)
     assert "can be used" in fit.summary().advice
     assert "vi-check" in replace(fit, run=replace(fit.run, details={"guide": "structured"})).summary().advice
+
+
+def test_an_engines_caveat_is_in_the_advice():
+    fit, note = made_up_fit(SIMULATION, 0), "300 of NUTS's trajectories diverged, so it may have missed a tail."
+    advice = replace(fit, run=replace(fit.run, notes=(note,))).summary().advice
+    assert note in advice and "can be used" not in advice
