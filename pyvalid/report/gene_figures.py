@@ -15,6 +15,7 @@ from pyvalid.report.style import (
     ORANGE,
     PALETTE,
     VERMILION,
+    dots,
     legend,
     literal,
     log_axes,
@@ -80,7 +81,7 @@ def decomposition(shares: pd.DataFrame, mu: pd.Series, scopes: Sequence[str]) ->
     bars.set_yticks(range(len(average)), map(literal, average.index))
     bars.set(xlabel="share of the average gene's variance", xlim=(0, 1), ylim=(len(average) - 0.5, -0.5))
     for axis, scope in zip(points, scopes, strict=True):
-        axis.scatter(mu[shares.index], shares[scope, "biological"], color=GREEN, **_dots(len(shares)))
+        axis.scatter(mu[shares.index], shares[scope, "biological"], color=GREEN, **dots(len(shares)))
         log_axes(axis, "x")
         axis.set(xlabel=_MEAN, ylabel=f"biological share, {scope}", ylim=(0, 1))
     legend(figure, bars)
@@ -108,7 +109,7 @@ def offsets(mean: pd.DataFrame, estimates: Mapping[str, float], used: str, label
     figure, (axis,) = panels(1, size=(9.8, 3.3))
     change = mean["log2_fold_change"] + np.log2(estimates[used])
     genes = pd.DataFrame({"level": mean[["first", "second"]].mean(axis=1), "change": change}).dropna()
-    axis.scatter(genes["level"], genes["change"], color=GREY, **_dots(len(genes)))
+    axis.scatter(genes["level"], genes["change"], color=GREY, **dots(len(genes)))
     lines = {method: np.log2(value) for method, value in estimates.items() if np.isfinite(value)}
     for method, colour in zip(estimates, (BLUE, ORANGE, INK), strict=True):
         if method in lines:
@@ -133,7 +134,7 @@ def size_factors(totals: NDArray, factors: NDArray, batch: NDArray) -> "Figure":
     colours = np.array(PALETTE)[codes[order]] if by_batch else BLUE
     shown = {"size factor": factors, "denoised total, over its average": relative}
     for axis, (name, values) in zip(axes, shown.items(), strict=True):
-        axis.scatter(totals[order], values[order], color=colours, **_dots(len(batch)))
+        axis.scatter(totals[order], values[order], color=colours, **dots(len(batch)))
         axis.set(xlabel="total count of the cell's genes", ylabel=name, xlim=(0, None), ylim=(0, 1.05 * values.max()))
         axis.xaxis.set_major_formatter("{x:,.10g}")
     if by_batch:
@@ -143,18 +144,13 @@ def size_factors(totals: NDArray, factors: NDArray, batch: NDArray) -> "Figure":
     return figure
 
 
-def _dots(points: int) -> dict[str, Any]:
-    """Crowded points are faint, so that their density shows."""
-    return {"s": marker_size(points), "alpha": float(np.clip(40 / max(points, 1) ** 0.5, 0.4, 1)), "linewidths": 0}
-
-
 def _by_call(axis: Any, table: pd.DataFrame, x: str, y: str, styles: Mapping[str, str]) -> None:
     """Calls are sized by their own number, so that a few stand out among thousands of genes."""
     called = int((~table["call"].isin(list(_UNCALLED))).sum())
     for call, colour in styles.items():
         if len(rows := table[table["call"] == call]):
-            dots = _dots(len(table)) if call in _UNCALLED else {"s": marker_size(4 * called), "linewidths": 0}
-            axis.scatter(rows[x], rows[y], color=colour, label=literal(f"{call} ({len(rows):,})"), **dots)
+            style = dots(len(table)) if call in _UNCALLED else {"s": marker_size(4 * called), "linewidths": 0}
+            axis.scatter(rows[x], rows[y], color=colour, label=literal(f"{call} ({len(rows):,})"), **style)
 
 
 def name_genes(axis: Any, table: pd.DataFrame, x: str, y: str) -> None:
