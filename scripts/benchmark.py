@@ -139,12 +139,19 @@ def droplets(scratch: Path, genes: int, cells: int) -> Path:
 
 
 def large(_: Path, scratch: Path) -> Iterator[Row]:
-    run, ours = fit(scratch, droplets(scratch, 5_000, 15_000), "--batch", "batch", "--no-filter")
+    arguments = droplets(scratch, 5_000, 15_000), "--batch", "batch", "--no-filter"
+    run, ours = fit(scratch, *arguments)
     zeros = 1 - ours.counts.matrix.nnz / np.prod(ours.counts.matrix.shape)
     result = (
         f"{run.seconds:.0f} s, {'' if ours.converged else 'not '}converged, least ESS {ours.convergence.least_ess:.0f}"
     )
     yield f"Simulated 5,000 x 15,000, no spike-ins ({zeros:.0%} zeros)", "", result, "", run.memory
+    yield against_one_core("5,000 x 15,000", fit(scratch, *arguments, cores=CORES[:1])[0], run)
+
+
+def against_one_core(size: str, one: Timed, every: Timed) -> Row:
+    times = f"1 core: {one.seconds:.1f} s", f"{every.seconds:.1f} s"
+    return f"{len(CORES)} cores, {size}", *times, f"{one.seconds / every.seconds:.2f}", ""
 
 
 def awkward(_: Path, scratch: Path) -> Iterator[Row]:
@@ -184,15 +191,7 @@ def scaling(_: Path, scratch: Path) -> Iterator[Row]:
         reference, ratio = f"1,000 x 1,000: {base.seconds:.1f} s, {base.memory}", more.seconds / base.seconds
         yield f"Ten times the {label}", reference, f"{more.seconds:.1f} s", f"{ratio:.1f} times the time", more.memory
     run(1_000, 10_000, cores=CORES[:1])
-    one = run(1_000, 10_000, cores=CORES[:1])
-    ratio = one.seconds / more.seconds
-    yield (
-        f"{len(CORES)} cores, 1,000 x 10,000",
-        f"1 core: {one.seconds:.1f} s",
-        f"{more.seconds:.1f} s",
-        f"{ratio:.2f}",
-        "",
-    )
+    yield against_one_core("1,000 x 10,000", run(1_000, 10_000, cores=CORES[:1]), more)
 
 
 def sweep(data: Path, _: Path) -> Iterator[Row]:

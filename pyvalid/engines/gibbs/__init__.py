@@ -20,8 +20,8 @@ from pyvalid.models.guess import Guess
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import Fit, Run
 
-# Warm-up refits the proposals after each of these shares of its sweeps, from all chains' draws in that share.
-_WINDOWS = np.array([1, 1, 2, 3, 5]) / 12
+# Warm-up refits the proposals after each of these twelfths of its sweeps, from all chains' draws in that part.
+_WINDOWS = np.array([1, 1, 2, 3, 5])
 # Of a long window, this many sweeps a chain are enough to fit to.
 _MOST_REMEMBERED = 250
 
@@ -45,7 +45,7 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
         layout, schedule = sampler.layout, sampler.schedule
         chains = [GibbsChain(State.at(guess.scattered(model, rng), model, layout), rng, sampler) for rng in generators]
         asked = settings.warmup if settings.warmup is not None else schedule.warmup // min(len(chains), CHAINS)
-        windows = np.diff(np.ceil(asked * _WINDOWS.cumsum().round(9) / schedule.stride).astype(int), prepend=0)
+        windows = np.diff(-(-asked * _WINDOWS.cumsum() // (_WINDOWS.sum() * schedule.stride)), prepend=0)
         runner.expect(windows.sum() * schedule.stride * len(chains), "warming up")
         sampler.compile(chains[0].state)
         history = None
