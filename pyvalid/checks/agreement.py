@@ -16,7 +16,7 @@ from scipy import special
 from pyvalid.engines.settings import Settings
 from pyvalid.posterior.diagnostics import effective_size, split_chains
 from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import slices
+from pyvalid.posterior.summaries import logged, slices
 
 STATISTICS = ("mean", "sd", "lower_tail", "upper_tail")
 # A 5% quantile is about twice as hard to estimate as a mean, so its margin is twice as wide.
@@ -49,7 +49,7 @@ class Series(NamedTuple):
         """``draws`` is (chain, draw, parameter)."""
         series = split_chains(draws).astype(float)
         if log:
-            np.log(np.maximum(series, np.finfo(float).tiny, out=series), out=series)
+            logged(series, out=series)
         with np.errstate(invalid="ignore"):
             mean = series.mean(axis=(1, 2))
             series -= mean[:, None, None]

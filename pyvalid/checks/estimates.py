@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import slices
+from pyvalid.posterior.summaries import logged, median, slices
 
 ESTIMATES = ("median", "mean", "mode", "geometric_mean")
 # Li et al. (2021) draw this band of relative error around the truth.
@@ -19,17 +19,6 @@ def sorted_draws(fit: Fit, name: str, count: int | None = None) -> Iterator[tupl
     draws = fit.flat(name).reshape(-1, fit.flat(name).shape[2])[:count]
     for which in slices(fit, name=name):
         yield which, np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
-
-
-def median(ordered: NDArray) -> NDArray:
-    """Of each row of sorted draws. It is NaN if any draw is, and those sort last."""
-    size = ordered.shape[1]
-    return np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, [(size - 1) // 2, size // 2]].mean(axis=1))
-
-
-def logged(values: NDArray) -> NDArray:
-    """Logs that stay finite where a draw has underflowed to 0."""
-    return np.log(np.maximum(values, np.finfo(float).tiny))
 
 
 def point_estimates(ordered: NDArray, *, positive: bool) -> dict[str, NDArray]:

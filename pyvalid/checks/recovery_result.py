@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.design import Design
-from pyvalid.checks.estimates import BAND, ESTIMATES, compare_estimates, logged
+from pyvalid.checks.estimates import BAND, ESTIMATES, compare_estimates
 from pyvalid.checks.repeats import failure_parts, too_many_broke
 from pyvalid.checks.verdicts import BlockCheck, main_blocks
 from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.exchange import LOG_LIKELIHOOD, exchange_test
+from pyvalid.posterior.summaries import logged
 from pyvalid.replicates.runner import Replicates
 from pyvalid.report import recovery_figures
 from pyvalid.report.page import Page, Picture, Section, Table

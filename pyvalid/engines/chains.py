@@ -81,9 +81,9 @@ class Runner:
         self._done += iterations
         self._advance(min(self._done, self._total), self._total, self._note)
 
-    def stretch(self, index: int, chain: Chain, iterations: int, run: Callable[[], Values]) -> Values:
+    def stretch(self, name: int | str, chain: Resumable, iterations: int, run: Callable[[], Values]) -> Values:
         """The result of ``run``, which advances a chain and ticks as it goes. A checkpoint may hold it already."""
-        result, resumed = self._checkpoint.stretch(f"chain{index}", chain, run)
+        result, resumed = self._checkpoint.stretch(f"chain{name}", chain, run)
         self.tick(iterations * resumed)
         return result
 

@@ -51,9 +51,7 @@ class LaneRunner(Runner):
 
     def next_stretch(self, lanes: int, run: Callable[[], Values]) -> Values:
         """The result of ``run``, which ticks as it goes. A checkpoint may hold it already."""
-        result, resumed = self._checkpoint.stretch(self._name, self._place, run)
-        self.tick(lanes * resumed)
-        return result
+        return self.stretch(self._name, self._place, lanes, run)
 
 
 class InLanes:
@@ -68,8 +66,7 @@ class InLanes:
                 return take(function(shared, jax.tree.map(lambda values: values[0], own), common), np.newaxis)
             return jax.vmap(lambda gene, own: function((*shared, *gene), own, common))(genes, own)
 
-        # Higher levels take longer to compile, and run no faster.
-        self._batch = jax.jit(batch, compiler_options=compiler_options() | {"xla_backend_optimization_level": 1})
+        self._batch = jax.jit(batch, compiler_options=compiler_options())
 
     def __call__(self, runner: LaneRunner, program: Program, units: NDArray, own: Tree, common: Tree = ()) -> Tree:
         """One lane for each of ``units``. ``own`` and the result have a row for each lane."""

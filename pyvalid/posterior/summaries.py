@@ -25,9 +25,18 @@ def slices(fit: Fit, *others: Fit, name: str) -> Iterator[slice]:
 def unconstrained(fit: Fit, name: str, which: slice | NDArray = slice(None)) -> NDArray[np.float64]:
     """(chain, draw, parameter) draws of a block: their logs if it is positive."""
     draws = fit.flat(name)[:, :, which].astype(float)
-    if fit.model.parameters[name].positive:
-        np.log(np.maximum(draws, np.finfo(float).tiny, out=draws), out=draws)
-    return draws
+    return logged(draws, out=draws) if fit.model.parameters[name].positive else draws
+
+
+def logged(values: NDArray, out: NDArray | None = None) -> NDArray:
+    """Logs that stay finite where a draw has underflowed to 0."""
+    return np.log(np.maximum(values, np.finfo(float).tiny, out=out), out=out)
+
+
+def median(ordered: NDArray) -> NDArray:
+    """Of each row of sorted draws. It is NaN if any draw is, and those sort last."""
+    size = ordered.shape[1]
+    return np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, [(size - 1) // 2, size // 2]].mean(axis=1))
 
 
 def highest_density(ordered: NDArray, prob: float) -> tuple[NDArray, NDArray]:
@@ -47,8 +56,8 @@ def block_table(fit: Fit, name: str, prob: float = 0.89) -> pd.DataFrame:
     parts = []
     for which in slices(fit, name=name):
         ordered = np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
-        median = (ordered[:, (len(draws) - 1) // 2] + ordered[:, len(draws) // 2]) / 2
-        parts.append([median, ordered.mean(axis=1), ordered.std(axis=1, ddof=1), *highest_density(ordered, prob)])
+        moments = ordered.mean(axis=1), ordered.std(axis=1, ddof=1)
+        parts.append([median(ordered), *moments, *highest_density(ordered, prob)])
     columns = dict(zip(["median", "mean", "sd", "hdi_low", "hdi_high"], np.concatenate(parts, axis=1), strict=True))
     convergence = fit.convergence
     diagnostics = {"ess_bulk": convergence.ess[name], "rhat": convergence.rhat[name]}

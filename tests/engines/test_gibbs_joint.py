@@ -73,7 +73,8 @@ def joint_test(model, *, sims, sampled=None, large=False):
 
 @pytest.mark.parametrize("sims", [500, pytest.param(10_000, marks=pytest.mark.long)])
 @pytest.mark.parametrize(
-    ("variant", "large"), [*((name, False) for name in VARIANTS), ("spikes-regression", True), ("no-spikes-regression", True)]
+    ("variant", "large"),
+    [*((name, False) for name in VARIANTS), ("spikes-regression", True), ("no-spikes-regression", True)],
 )
 def test_sweeps_keep_the_joint_distribution_and_move(variant, large, sims):
     """With ``large``, the data are sampled as large data are."""
