@@ -45,18 +45,19 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
         layout, schedule = sampler.layout, sampler.schedule
         chains = [GibbsChain(State.at(guess.scattered(model, rng), model, layout), rng, sampler) for rng in generators]
         asked = settings.warmup if settings.warmup is not None else schedule.warmup // min(len(chains), CHAINS)
-        windows = np.diff(-(-asked * _WINDOWS.cumsum() // (_WINDOWS.sum() * schedule.stride)), prepend=0)
-        runner.expect(windows.sum() * schedule.stride * len(chains), "warming up")
+        ends = np.ceil(asked * _WINDOWS.cumsum() / (_WINDOWS.sum() * schedule.stride))
+        windows = [int(strides) for strides in np.diff(ends, prepend=0) if strides]
+        runner.expect(sum(windows) * schedule.stride * len(chains), "warming up")
         sampler.compile(chains[0].state)
         history = None
-        for strides in windows[windows > 0]:
+        for strides in windows:
             history = _run_window(chains, strides, runner)
             sampler.tuning = sampler.tuning.refit(history, model)
         if history is None:
             return chains, 0
         kappa = (history.kappa - sampler.tuning.average_kappa(history))[:, layout.slot]
         if layout.suits(counts.matrix, kappa.mean(axis=0), kappa.std(axis=0)):
-            return chains, int(windows.sum() * schedule.stride)
+            return chains, sum(windows) * schedule.stride
         # The first estimates were too far out for the interpolation grid, so start again from better ones.
         last = {name: values[-1] for name, values in history.values(model, counts, layout).items()}
         guess = replace(guess.moved_to(last, model, counts), kappa_sd=np.maximum(guess.kappa_sd, kappa.std(axis=0)))
