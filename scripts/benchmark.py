@@ -16,7 +16,7 @@ from typing import Any
 
 import click
 import numpy as np
-from benchmark_commands import commands, refits
+from benchmark_commands import commands, others, refits
 from scipy import sparse
 from timing import CORES, Row, Timed, fit, timed
 
@@ -235,6 +235,7 @@ CASES: dict[str, Callable[[Path, Path], Iterator[Row]]] = {
     "awkward": awkward,
     "commands": commands,
     "refits": refits,
+    "others": others,
 }
 
 

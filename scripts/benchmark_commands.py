@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -31,6 +31,17 @@ class Example:
         paths = {name: folder / f"{name}.nc" for name in runs}
         times = {name: _command("fit", [source], given, paths[name]) for name, (source, given) in runs.items()}
         return cls(counts, options, seconds=times["fit"].seconds, **paths)
+
+
+REFITS: dict[str, Callable[[Example], tuple[list[Path], Options]]] = {
+    "inspect": lambda on: ([on.counts], on.options),
+    "fit": lambda on: ([on.counts], on.options),
+    "sensitivity": lambda on: ([on.counts], on.options),
+    "vi-check": lambda on: ([on.fit], {}),
+    "check-calls": lambda on: ([on.fit], {}),
+    "sbc": lambda on: ([], {"like": on.fit, "sims": 4}),
+    "recovery": lambda on: ([], {"like": on.fit, "sims": 2, "replicates": 2}),
+}
 
 
 def examples(data: Path, scratch: Path) -> list[Example]:
@@ -62,20 +73,28 @@ def commands(data: Path, scratch: Path) -> Iterator[Row]:
 def refits(data: Path, scratch: Path) -> Iterator[Row]:
     """The commands that fit, on the small and the droplet data."""
     small, _, droplet = examples(data, scratch)
-    works = {
-        "inspect": lambda on: ([on.counts], on.options),
-        "fit": lambda on: ([on.counts], on.options),
-        "sensitivity": lambda on: ([on.counts], on.options),
-        "vi-check": lambda on: ([on.fit], {}),
-        "check-calls": lambda on: ([on.fit], {}),
-        "sbc": lambda on: ([], {"like": on.fit, "sims": 4}),
-        "recovery": lambda on: ([], {"like": on.fit, "sims": 2, "replicates": 2}),
-    }
-    for name, work in works.items():
+    for name, work in REFITS.items():
         out = None if name == "inspect" else scratch / "out"
         runs = [_command(name, *work(example), out) for example in (small, droplet)]
         calls = [_call(name, *work(example), out) for example in (small, droplet)]
         yield _row(name, f"`fit`: {_list([small.seconds, droplet.seconds])}", runs, calls, "")
+
+
+def others(data: Path, scratch: Path) -> Iterator[Row]:
+    """The commands that need R or inputs of their own, through the command line."""
+    small, plate, droplet = examples(data, scratch)
+    out, sizes = scratch / "out", [{"genes": 30, "cells": 40}, {"genes": 10_000, "cells": 5_000}]
+    doses = [pyvalid.simulate_doses(genes=genes, seed=11).save(scratch / f"d{genes}.h5ad") for genes in (30, 300)]
+    works: dict[str, tuple[str, list[tuple[list[Path], Options, Path]]]] = {
+        "simulate": ("30 x 40 / 10,000 x 5,000", [([], size, scratch / "out.h5ad") for size in sizes]),
+        "perturb": ("30 / 300 genes", [([path], {"dose": "dose", "library": "library"}, out) for path in doses]),
+        "validate": ("small / plate, with BASiCS", [([on.counts], on.options, out) for on in (small, plate)]),
+    }
+    for name, (inputs, runs) in works.items():
+        yield _row(name, inputs, [_command(name, *run) for run in runs], [], "")
+    converted = [_command("convert", [on.fit, _cleared(scratch / "out.rds")], {}, None) for on in (small, droplet)]
+    yield _row("convert", "small / droplet, to R", converted, [], "")
+    yield _row("doctor", "", [_command("doctor", [], {}, None)], [], "")
 
 
 def _command(name: str, inputs: Sequence[Path], options: Options, out: Path | None) -> Timed:
@@ -99,7 +118,7 @@ def _cleared(out: Path) -> Path:
 
 
 def _row(name: str, reference: str, runs: list[Timed], calls: list[float], ratio: str) -> Row:
-    result = f"{_list([run.seconds for run in runs])}; API {_list(calls)}"
+    result = _list([run.seconds for run in runs]) + (f"; API {_list(calls)}" if calls else "")
     return f"`{name}`", reference, result, ratio, max(runs, key=lambda run: run.gigabytes).memory
 
 
