@@ -78,11 +78,11 @@ class Likelihood(NamedTuple):
         if len(self.gridded):
             centre, radius = self._window(near[split:])
             logs = jnp.log1p(jnp.exp(centre + radius * self.grid)[:, None] * scaled[None, :])
-            # Only differences between nodes matter, and taking off the rest saves digits in single precision.
-            varying = (logs - logs[len(logs) // 2][None, :]).astype(self.gridded.dtype)
+            # Only differences between nodes matter. Those of neighbours are small, which saves digits in float32.
+            rises = jnp.diff(logs, axis=0, prepend=logs[:1]).astype(self.gridded.dtype)
             # The barriers stop XLA from turning this into a product with the transposed counts, which is slower.
-            product = jnp.matmul(self.gridded, lax.optimization_barrier(varying.T), precision="highest")
-            at_nodes = lax.optimization_barrier(product).T + (logs @ size)[:, None]
+            product = jnp.matmul(self.gridded, lax.optimization_barrier(rises.T), precision="highest")
+            at_nodes = np.tri(len(logs)) @ lax.optimization_barrier(product).T.astype(float) + (logs @ size)[:, None]
 
         def log_likelihood(log_kappa: Array) -> Array:
             parts = []
