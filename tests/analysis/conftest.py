@@ -6,7 +6,7 @@ from tests.fits import made_up_fit
 
 @pytest.fixture(scope="package")
 def groups():
-    return pyvalid.simulate_groups(genes=300, cells=200, batches=2, changed=0.1, seed=1)
+    return pyvalid.simulate_groups(genes=300, cells=400, batches=2, changed=0.1, seed=1)
 
 
 @pytest.fixture(scope="package")
