@@ -1,24 +1,16 @@
 """Point estimates of a posterior, and how well they recover the truth."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import logged, median, slices
+from pyvalid.posterior.summaries import logged, median
 
 ESTIMATES = ("median", "mean", "mode", "geometric_mean")
 # Li et al. (2021) draw this band of relative error around the truth.
 BAND = 0.2
-
-
-def sorted_draws(fit: Fit, name: str, count: int | None = None) -> Iterator[tuple[slice, NDArray[np.float64]]]:
-    """Ranges of a block's parameters, with a sorted row for each of its first ``count`` draws, or of all."""
-    draws = fit.flat(name).reshape(-1, fit.flat(name).shape[2])[:count]
-    for which in slices(fit, name=name):
-        yield which, np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
 
 
 def point_estimates(ordered: NDArray, *, positive: bool) -> dict[str, NDArray]:

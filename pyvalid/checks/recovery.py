@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pyvalid.checks.design import Design
 from pyvalid.checks.ess_rule import least_ess
-from pyvalid.checks.estimates import point_estimates, sorted_draws
+from pyvalid.checks.estimates import point_estimates
 from pyvalid.checks.recovery_result import LEVELS, Recovery
 from pyvalid.checks.repeats import Fitter
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
@@ -20,7 +20,7 @@ from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.exchange import LOG_LIKELIHOOD, players
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.ranks import rank_block
-from pyvalid.posterior.summaries import highest_density, logged, median
+from pyvalid.posterior.summaries import highest_density, logged, median, sorted_draws
 from pyvalid.replicates.job import generator
 from pyvalid.replicates.runner import check_count, replicate
 

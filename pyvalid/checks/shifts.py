@@ -9,10 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.checks.estimates import sorted_draws
 from pyvalid.checks.verdicts import FALSE_PASS, USABLE_ESS, USABLE_SHARE
 from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density, logged, median
+from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density, logged, median, sorted_draws
 from pyvalid.replicates.checkpoint import Record
 
 

@@ -28,6 +28,13 @@ def unconstrained(fit: Fit, name: str, which: slice | NDArray = slice(None)) -> 
     return logged(draws, out=draws) if fit.model.parameters[name].positive else draws
 
 
+def sorted_draws(fit: Fit, name: str, count: int | None = None) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+    """Ranges of a block's parameters, with a sorted row for each of its first ``count`` draws, or of all."""
+    draws = fit.flat(name).reshape(-1, fit.flat(name).shape[2])[:count]
+    for which in slices(fit, name=name):
+        yield which, np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
+
+
 def logged(values: NDArray, out: NDArray | None = None) -> NDArray:
     """Logs that stay finite where a draw has underflowed to 0."""
     return np.log(np.maximum(values, np.finfo(float).tiny, out=out), out=out)
@@ -52,10 +59,8 @@ def block_table(fit: Fit, name: str, prob: float = 0.89) -> pd.DataFrame:
     """Median, mean, sd, highest-density interval and diagnostics of each parameter of a block, on its natural scale."""
     if not 0 < prob < 1:
         raise InputError(f"An interval's probability must lie between 0 and 1, not at {prob}.")
-    draws = fit.flat(name).reshape(-1, fit.flat(name).shape[2])
     parts = []
-    for which in slices(fit, name=name):
-        ordered = np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
+    for _, ordered in sorted_draws(fit, name):
         moments = ordered.mean(axis=1), ordered.std(axis=1, ddof=1)
         parts.append([median(ordered), *moments, *highest_density(ordered, prob)])
     columns = dict(zip(["median", "mean", "sd", "hdi_low", "hdi_high"], np.concatenate(parts, axis=1), strict=True))
