@@ -1,4 +1,4 @@
-"""Time pyvalid beside real BASiCS, and rewrite the table in docs/benchmarks.md, which states the method.
+"""Time pyvalid beside real BASiCS, and rewrite the table in docs/methods/benchmarks.md, which states the method.
 
     .venv/bin/python scripts/benchmark.py DATA [CASE ...] [--write]
 
@@ -24,7 +24,8 @@ import bridge
 import pyvalid
 from pyvalid import Fit, Settings
 from pyvalid.data.filters import filter_as_paper
-from pyvalid.engines import basics, gibbs
+from pyvalid.engines import gibbs
+from pyvalid.engines.r import stock as basics
 from pyvalid.models.simulation import Simulation
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -251,7 +252,7 @@ def rewrite(rows: list[Row]) -> None:
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
-@click.option("--write", is_flag=True, help="Put the results in docs/benchmarks.md.")
+@click.option("--write", is_flag=True, help="Put the results in docs/methods/benchmarks.md.")
 def main(data: Path, cases: tuple[str, ...], write: bool) -> None:
     for name in cases or CASES:
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""The speed figures of docs/perturbation.md and docs/reproduce-vi.md. Run it on a quiet Linux machine.
+"""The speed figures of docs/guide/perturbation.md and docs/methods/reproduce-vi.md. Run it on a quiet Linux machine.
 
     .venv/bin/python scripts/benchmark_vi.py study [--share 0.2]
     .venv/bin/python scripts/benchmark_vi.py screen

@@ -1,4 +1,4 @@
-"""The figures in docs/analysis.md: calls, smFISH and checked calls on real data.
+"""The figures in docs/guide/genes.md: calls, smFISH and checked calls on real data.
 
     python scripts/measure_analyses.py DATA OUT [grun] [checked] [droplet] [unequal]
 
@@ -16,12 +16,12 @@ import pandas as pd
 
 import pyvalid
 from pyvalid import Counts, Fit, Settings
-from pyvalid.analysis.changes import CHANGE_PRIORS
+from pyvalid.analysis.differential.changes import CHANGE_PRIORS
 from pyvalid.analysis.draws import medians
+from pyvalid.checks.calls.run import SHORT_RUN
 from pyvalid.cli.reporting import print_table
 from pyvalid.engines import gibbs
 from pyvalid.models.model import Model
-from pyvalid.studies.check_calls import SHORT_RUN
 
 
 def run(*arguments: object) -> None:

@@ -1,4 +1,4 @@
-"""Measure how stock BASiCS departs from its stated model. docs/differences.md holds the results."""
+"""Measure how stock BASiCS departs from its stated model. docs/methods/differences.md holds the results."""
 
 import tempfile
 from dataclasses import replace
@@ -14,21 +14,21 @@ from record_chains import default_data, paper_data, save_default_chain
 
 import bridge
 import pyvalid
-from pyvalid.checks.crosscheck import Crosscheck
-from pyvalid.checks.departures import design_gap, reference_candidates
+from pyvalid.checks.crosscheck.departures import design_gap, reference_candidates
+from pyvalid.checks.crosscheck.run import Crosscheck
+from pyvalid.checks.validate.comparisons import Part, recorded_example
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import given
 from pyvalid.cli.reporting import print_table
 from pyvalid.data.counts import Counts
 from pyvalid.engines.fitting import find_engine, prepare
-from pyvalid.engines.r_chains import data_in_r
-from pyvalid.engines.r_timing import pilot
+from pyvalid.engines.r.chains import data_in_r
+from pyvalid.engines.r.timing import pilot
 from pyvalid.engines.settings import Settings
-from pyvalid.models.basics import Basics
+from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import unconstrained
-from pyvalid.studies.comparisons import Part, recorded_example
 
 _ONE_CHAIN: dict[str, Any] = {"chains": 1, "warmup": 5_000, "draws": 3_000, "thin": 8}
 _GAMMA_RUN = """function(counts, batch, spikes) {

@@ -15,7 +15,7 @@ import numpy as np
 import bridge
 import pyvalid
 from pyvalid import Fit
-from pyvalid.analysis.planted import CONDITIONS
+from pyvalid.analysis.differential.planted import CONDITIONS
 
 RECORDED = Path(__file__).parents[1] / "tests" / "analysis" / "recorded"
 # Without spike-ins, half of the genes have a mean below 1, which BASiCS's offset leaves out.

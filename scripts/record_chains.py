@@ -18,7 +18,7 @@ import bridge
 import pyvalid
 from pyvalid.data.counts import Counts
 from pyvalid.engines.fitting import find_engine
-from pyvalid.engines.r_chains import data_in_r, using_r
+from pyvalid.engines.r.chains import data_in_r, using_r
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model
 
@@ -85,7 +85,10 @@ def _small(name: str, engine: str, **options: Any) -> None:
 RECORDINGS: dict[str, Callable[[], None]] = {
     # phi needs millions of iterations to reach an ESS of 400.
     "example": lambda: record(
-        ROOT / "pyvalid/studies/example.nc", "basics", paper_data(), Settings(warmup=26_000, draws=600, thin=2_600)
+        ROOT / "pyvalid/checks/validate/example.nc",
+        "basics",
+        paper_data(),
+        Settings(warmup=26_000, draws=600, thin=2_600),
     ),
     "paper_length": lambda: record(
         RECORDED / "paper_length.nc", "basics", paper_data(), Settings(chains=1, warmup=10_000, draws=1_000, thin=5)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from pyvalid.cli import COMMANDS, main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -43,6 +43,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_and_command_is_listed():
-    readme, reference = PAGES[0].read_text(), (ROOT / "docs" / "reference.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    readme, reference = PAGES[0].read_text(), (ROOT / "docs/reference/api.md").read_text()
+    assert [page.name for page in PAGES[1:] if page.relative_to(ROOT).as_posix() not in readme] == []
     assert [command for command in COMMANDS if f"`{command}" not in reference] == []

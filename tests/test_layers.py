@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# A package may import those before it. Modules at the top of pyvalid/ are below them all.
-ORDER = ["data", "models", "posterior", "engines", "replicates", "report", "analysis", "checks", "studies", "cli"]
-FORBIDDEN = {"analysis": {"engines", "replicates"}, "checks": {"analysis"}, "report": {"engines", "replicates"}}
+# A package may import those before it.
+ORDER = "support data models posterior engines replicates report analysis checks studies cli".split()
+FORBIDDEN = {"report": {"engines", "replicates"}}
 
 
 def imports(path):

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.data.assay import amount, as_text
-from pyvalid.errors import InputError, some
-from pyvalid.files import PathLike, writing
-from pyvalid.hdf5_output import write_hdf5
-from pyvalid.memory import require_memory
-from pyvalid.report.page import Result
+from pyvalid.report.result import Result
+from pyvalid.support.errors import InputError, some
+from pyvalid.support.files import PathLike, writing
+from pyvalid.support.hdf5_output import write_hdf5
+from pyvalid.support.memory import require_memory
 
 if TYPE_CHECKING:
     import h5py

@@ -7,10 +7,10 @@ import loky
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pyvalid.errors import InputError
-from pyvalid.files import PathLike
-from pyvalid.models.basics import Basics
+from pyvalid.models.basics.model import Basics
 from pyvalid.posterior.fit import Fit, load_fit
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike
 
 _SLICE = 2**18
 _PIECES_FOR_A_THREAD = 8

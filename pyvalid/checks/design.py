@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_as_paper
 from pyvalid.engines.fitting import MODEL_OPTIONS
-from pyvalid.errors import InputError, some
-from pyvalid.files import PathLike
-from pyvalid.models.basics import Basics
+from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Model
 from pyvalid.models.simulation import TAME_REGRESSION, Simulation, blank_design, check_size, simulation_model
 from pyvalid.posterior.fit import Fit, load_fit
+from pyvalid.support.errors import InputError, some
+from pyvalid.support.files import PathLike
 
 _SIZES = {"genes": 100, "cells": 50, "spikes": 10, "batches": 1}
 

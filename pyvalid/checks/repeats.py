@@ -7,16 +7,20 @@ import numpy as np
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.fitting import find_engine
-from pyvalid.engines.settings import Engine, Settings
-from pyvalid.errors import EngineError
-from pyvalid.models.fingerprint import code_digest, function_name
+from pyvalid.engines.settings import ChainOptions, Engine, Settings
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit
-from pyvalid.replicates.runner import Placement, Replicates
+from pyvalid.replicates.runner import Placement, PlacementOptions, Replicates
 from pyvalid.report.page import Table
+from pyvalid.support.errors import EngineError
+from pyvalid.support.fingerprint import code_digest, function_name
 
 # Fits that break may be the very ones that would show a fault, so a pass allows only this share of them.
 MOST_BROKEN = 0.02
+
+
+class RepeatOptions(ChainOptions, PlacementOptions):
+    """The options of a check that fits many times."""
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """The shape that the checks share: a verdict for each row of a table."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pyvalid.errors import InputError
 from pyvalid.models.model import Model, Parameter
 from pyvalid.report import glossary
-from pyvalid.report.page import Page, Result, Section, Verdict, worst
+from pyvalid.report.page import Page, Section
+from pyvalid.report.result import Result
+from pyvalid.report.verdict import Verdict, worst
+from pyvalid.support.errors import InputError
 
 FALSE_ALARM = 0.01
 # A pass is an equivalence test at the customary level: the one-sided 95% bound lies within the margin.
@@ -31,6 +32,12 @@ def main_blocks(parameters: Mapping[str, Parameter]) -> list[str]:
 
 
 class BlockCheck(Result):
+    """A check with a verdict for each row of ``blocks``.
+
+    Its ``headline``, ``advice`` and ``section`` come from the functions of those names in the module ``page`` beside
+    it. A check from outside the package overrides them, and ``page``, instead.
+    """
+
     if TYPE_CHECKING:  # A subclass may give either as a field or as a property.
 
         @property
@@ -41,16 +48,18 @@ class BlockCheck(Result):
             """A row for each thing judged, with its ``verdict`` and a ``reading`` of a few plain words."""
 
     @property
-    @abstractmethod
-    def headline(self) -> str: ...
+    def headline(self) -> str:
+        """The finding in plain words."""
+        return self._page_module().headline(self)
 
     @property
-    @abstractmethod
-    def advice(self) -> str: ...
+    def advice(self) -> str:
+        """What to do about it."""
+        return self._page_module().advice(self)
 
-    @abstractmethod
     def section(self, title: str = "") -> Section:
         """The check as one part of a page."""
+        return self._page_module().section(self, title)
 
     @property
     def verdict(self) -> Verdict:

@@ -7,35 +7,19 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import click
 
 from pyvalid import __version__
-from pyvalid.errors import EngineError, InputError
+from pyvalid.cli import commands
+from pyvalid.cli.spelling import as_flags
+from pyvalid.support import progress
+from pyvalid.support.errors import EngineError, InputError
 
 # Each is the function `command` in the module of that name, with underscores for hyphens.
-COMMANDS = [
-    "validate",
-    "inspect",
-    "simulate",
-    "fit",
-    "summary",
-    "crosscheck",
-    "recovery",
-    "ppc",
-    "sensitivity",
-    "sbc",
-    "vi-check",
-    "perturb",
-    "reproduce",
-    "variable",
-    "differential",
-    "denoise",
-    "check-calls",
-    "convert",
-    "doctor",
-]
+COMMANDS = [module.name.replace("_", "-") for module in iter_modules(commands.__path__)]
 
 
 def _exit_on_lost_interrupt(otherwise: Callable[[Any], object], unraisable: Any) -> None:
@@ -51,7 +35,16 @@ class _Commands(click.Group):
         return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"pyvalid.cli.{cmd_name.replace('-', '_')}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        return import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}").command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            ctx.call_on_close(partial(setattr, progress, "respell", progress.respell))
+            progress.respell = partial(as_flags, command=command)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         ctx.call_on_close(partial(setattr, sys, "unraisablehook", sys.unraisablehook))
@@ -59,7 +52,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (InputError, EngineError) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(f"Error: {progress.respell(str(error))}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
         except KeyboardInterrupt as interrupt:
             click.echo("\n".join(["\nInterrupted.", *getattr(interrupt, "__notes__", [])]), err=True)

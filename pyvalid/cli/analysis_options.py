@@ -8,7 +8,7 @@ import click
 
 from pyvalid.cli.options import Decorator, output, together
 from pyvalid.cli.reporting import report
-from pyvalid.errors import InputError
+from pyvalid.support.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -24,6 +24,14 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
+def option(*names: str, help: str, shown: object = None, **settings: Any) -> Decorator:
+    """An option that stays None unless it is given. ``shown`` is the API's default, for the help alone."""
+    if isinstance(shown, tuple):
+        shown = ", ".join(f"{each:g}" for each in shown)
+    default = "" if shown is None else f"  [default: {f'{shown:.4g}' if isinstance(shown, float) else shown}]"
+    return click.option(*names, help=help + default, **{"default": None} | settings)
+
+
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Leave out the options that the user did not set, so that the API's defaults are the only ones."""
     return {name: value for name, value in options.items() if value is not None and value != {}}

@@ -9,7 +9,7 @@ import click
 
 from pyvalid.cli.options import engine_option, false_alarm_option, given, output, run_options, strict_option, together
 from pyvalid.cli.reporting import report
-from pyvalid.tidying import tidy
+from pyvalid.support.tidying import tidy
 
 placement_options = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers."),

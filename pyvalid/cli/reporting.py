@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from pyvalid.cli.options import NOT_PASSED
-from pyvalid.files import check_target
-from pyvalid.tidying import tidying_last
+from pyvalid.support.files import check_target
+from pyvalid.support.tidying import tidying_last
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pyvalid.report.page import Result
+    from pyvalid.report.result import Result
 
 
 def report[Kind: "Result"](

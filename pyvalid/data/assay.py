@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyvalid.errors import InputError, some
-from pyvalid.memory import require_memory
+from pyvalid.support.errors import InputError, some
+from pyvalid.support.memory import require_memory
 
 type Tell = Callable[[str], None]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyvalid.data.assay import amount, as_text, check_names, positions
 from pyvalid.data.counts import ONE_BATCH, Counts
 from pyvalid.data.delimited import is_number, typed
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 
 def names_column(table: pd.DataFrame, cells: pd.Index) -> tuple[int, int]:

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.data.assay import as_text
-from pyvalid.errors import InputError
-from pyvalid.files import PathLike
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike
 
 type TableSource = PathLike | pd.DataFrame | pd.Series
 

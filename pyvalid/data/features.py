@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pyvalid.data.assay import Assay, Tell, amount, as_text
 from pyvalid.data.molecules import check_molecules, is_ercc, spelt_alike
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 # What HTSeq and STAR write beside the genes.
 _READ_TALLIES = [

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pyvalid.data import cells
 from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
-from pyvalid.errors import InputError, some
-from pyvalid.files import PathLike, write_csv, writing
+from pyvalid.support.errors import InputError, some
+from pyvalid.support.files import PathLike, write_csv, writing
 
 _PAPER_TOTAL = 5
 

@@ -9,7 +9,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_counts
 from pyvalid.data.quality import cell_lines, spike_lines
 from pyvalid.data.read import MOLECULES_ADVICE, read_counts
-from pyvalid.errors import some
+from pyvalid.support.errors import some
 
 _MOST_BATCHES = 10
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyvalid.data.assay import as_text, check_names
 from pyvalid.data.delimited import MISSING, TableSource, is_number, looks_numeric, numbers, read_table
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 MOLECULES_PER_ATTOMOLE = 602_214.076
 # Five digits tell a spike-in from the genes ERCC1 to ERCC8. R turns the hyphen into a dot, and Seurat into _.

@@ -5,7 +5,7 @@ import pandas as pd
 from pyvalid.data.assay import Assay, Tell
 from pyvalid.data.cells import names_column
 from pyvalid.data.molecules import is_ercc
-from pyvalid.errors import InputError
+from pyvalid.support.errors import InputError
 
 _BARCODE = r"(?:^|[^A-Z])[ACGT]{12,}(?:$|[^A-Z])"
 _GENE = r"(?i)ENS[A-Z]*G\d{11}.*|actb|gapdh|malat1|mt-(?:co|nd)\d|rp[ls]\d{1,2}"

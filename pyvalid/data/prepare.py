@@ -12,7 +12,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_counts
 from pyvalid.data.quality import cell_lines, spike_lines
 from pyvalid.data.read import read_counts
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 FILTER_OPTIONS = tuple(signature(filter_counts).parameters)[1:]
 READ_OPTIONS = tuple(

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyvalid.data.assay import amount
 from pyvalid.data.counts import ONE_BATCH, Counts
-from pyvalid.errors import some
+from pyvalid.support.errors import some
 
 _LEAST_CORRELATION = 0.7
 _FEW_SPIKE_COUNTS = 10

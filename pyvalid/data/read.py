@@ -19,7 +19,7 @@ from pyvalid.data.formats.layers import says_counts
 from pyvalid.data.molecules import ercc_molecules, read_molecules
 from pyvalid.data.orientation import orient
 from pyvalid.data.values import fault_in_values
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 MOLECULES_ADVICE = (
     "Give their molecules with --spike-ins or --ercc-table, or leave them out and fit without them with --no-spikes."

@@ -5,8 +5,8 @@ ENGINES = {
     "gibbs": "pyvalid.engines.gibbs",
     "nuts": "pyvalid.engines.nuts",
     "vi": "pyvalid.engines.vi",
-    "basics": "pyvalid.engines.basics",
-    "basics-patched": "pyvalid.engines.basics_patched",
+    "basics": "pyvalid.engines.r.stock",
+    "basics-patched": "pyvalid.engines.r.patched",
 }
 
 # The choices of the engine vi. The first of each is the default.

@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_limits
 from pyvalid.data.counts import Counts
 from pyvalid.engines.checkpoint import Checkpoint, Resumable
 from pyvalid.engines.settings import Settings
-from pyvalid.errors import EngineError
-from pyvalid.memory import require_memory
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.convergence import Convergence
-from pyvalid.progress import progress_bar
-from pyvalid.tidying import tidy
+from pyvalid.support.errors import EngineError
+from pyvalid.support.memory import require_memory
+from pyvalid.support.progress import progress_bar
+from pyvalid.support.tidying import tidy
 
 CHAINS = 4
 # A run that has not converged stops at this many iterations, over all chains, for each unit of ESS that was asked.

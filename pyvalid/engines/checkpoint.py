@@ -21,10 +21,10 @@ import numpy as np
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
-from pyvalid.files import writing
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import library_versions
-from pyvalid.progress import say
+from pyvalid.support.files import writing
+from pyvalid.support.progress import say
 
 # Work before this is quicker to repeat than to guard.
 SECONDS_BEFORE_SAVING = 30.0

@@ -11,11 +11,11 @@ from pyvalid.data.prepare import READ_OPTIONS
 from pyvalid.data.read import read_counts
 from pyvalid.engines.fitting import find_engine, prepare
 from pyvalid.engines.settings import Settings
-from pyvalid.errors import InputError
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.models.perturbation.responses import PAPER_RESPONSES
 from pyvalid.posterior.fit import Fit
-from pyvalid.progress import say
+from pyvalid.support.errors import InputError
+from pyvalid.support.progress import say
 
 _MODEL_OPTIONS = ("dose", "library", "dose_scale", "preset", "priors")
 _PAPER_SETTINGS: dict[str, dict[str, Any]] = {

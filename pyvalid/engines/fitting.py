@@ -4,19 +4,26 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, Unpack
 
 from pyvalid.data.counts import Counts
+from pyvalid.data.options import DataOptions
+from pyvalid.data.prepare import prepare_counts
 from pyvalid.engines import ENGINES
-from pyvalid.engines.settings import Engine, Settings
-from pyvalid.errors import InputError
-from pyvalid.models.basics import Basics
+from pyvalid.engines.settings import Engine, RunOptions, Settings
+from pyvalid.models.basics.model import Basics, ModelOptions
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit
-from pyvalid.progress import say
+from pyvalid.support.errors import InputError
+from pyvalid.support.options import public
+from pyvalid.support.progress import say
 
-MODEL_OPTIONS = ("regression", "contamination", "priors", "preset")
+MODEL_OPTIONS = tuple(ModelOptions.__annotations__)
 _RUN_OPTIONS = tuple(field.name for field in fields(Settings))
+
+
+class FitOptions(DataOptions, ModelOptions, RunOptions):
+    """The options of a function that reads counts and fits them."""
 
 
 def find_engine(engine: str | Engine) -> Engine:
@@ -34,8 +41,6 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     Model options are those of ``Basics.from_options``, run options those of ``Settings``, and the rest go to
     ``prepare_counts``. Progress shows unless ``progress=False``.
     """
-    from pyvalid.data.prepare import prepare_counts
-
     model_options = {name: options[name] for name in MODEL_OPTIONS if name in options}
     if model is not None and model_options:
         raise InputError(f"Give either a model or the options {', '.join(model_options)}, not both.")
@@ -47,11 +52,25 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     return model or Basics.from_options(spikes=counts.has_spikes, **model_options), counts, settings
 
 
-def fit(source: Any, *, engine: str | Engine = "gibbs", model: Model | None = None, **options: Any) -> Fit:
-    """Sample the posterior of the counts in ``source``: a path, an AnnData, a DataFrame, Counts or a Simulation.
+@public(progress=True)
+def fit(
+    source: Any, *, engine: str | Engine = "gibbs", model: Model | None = None, **options: Unpack[FitOptions]
+) -> Fit:
+    """Sample the posterior of a set of counts.
 
-    The options are the command line's, with underscores: data (``batch``, ``where``, ``no_filter``, ...), model
-    (``regression``, ``contamination``, ``priors``, ``preset``) and run (``chains``, ``draws``, ``seed``, ...).
+    Parameters
+    ----------
+    source
+        A path, an AnnData, a DataFrame, Counts or a Simulation.
+    engine
+        The sampler's name, or a function from a model, counts and settings to a Fit.
+    model
+        The model to fit, in place of the BASiCS model that the options describe.
+
+    Returns
+    -------
+    Fit
+        The draws, with their diagnostics, the filtered counts and the model with its priors resolved.
     """
     sample = find_engine(engine)
     model, counts, settings = prepare(source, model, options)

@@ -15,10 +15,10 @@ from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import Runner
 from pyvalid.engines.checkpoint import Resumable
 from pyvalid.engines.settings import Settings
-from pyvalid.models.fingerprint import code_digest
 from pyvalid.models.jax_setup import compiler_options
 from pyvalid.models.model import Model, Program, Values
 from pyvalid.models.perturbation.model import Perturbation
+from pyvalid.support.fingerprint import code_digest
 
 LANES = 16
 # Batches between checkpoints.

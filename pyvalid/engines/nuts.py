@@ -18,10 +18,10 @@ from pyvalid.engines.chains import CHAINS, Chain, Runner
 from pyvalid.engines.nuts_genes import sample_genes
 from pyvalid.engines.positions import Space
 from pyvalid.engines.settings import Settings
-from pyvalid.errors import EngineError
 from pyvalid.models.jax_setup import compiler_options
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import Fit, Run
+from pyvalid.support.errors import EngineError
 
 _WARMUP = 300
 _STRIDE = 10

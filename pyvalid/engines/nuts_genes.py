@@ -18,10 +18,10 @@ from pyvalid.engines.chains import CHAINS, Draws, allocate
 from pyvalid.engines.lanes import InLanes, LaneRunner, Tree, put, random_keys, take
 from pyvalid.engines.positions import Space
 from pyvalid.engines.settings import Settings
-from pyvalid.errors import EngineError, some
 from pyvalid.models.model import Model, Program
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
+from pyvalid.support.errors import EngineError, some
 
 _WARMUP = 200
 _STRIDE = 50

@@ -2,45 +2,66 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypedDict
 
-import loky
 import numpy as np
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines import GUIDES, INITS
-from pyvalid.errors import InputError
-from pyvalid.files import PathLike
 from pyvalid.models.model import Model
 from pyvalid.posterior.convergence import MIN_ESS
 from pyvalid.posterior.fit import Fit
+from pyvalid.support import threads
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike
+from pyvalid.support.options import options_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How to run an engine. None leaves the choice to the engine."""
+    """How to run an engine. None leaves the choice to the engine.
+
+    Parameters
+    ----------
+    chains
+        The number of chains.
+    warmup
+        Iterations of each chain that tune it and are thrown away.
+    draws
+        Stored draws of each chain. If it is given, the run has exactly this length.
+    thin
+        Iterations for each stored draw.
+    min_ess
+        The least bulk ESS that counts as converged. Without ``draws``, the JAX engines sample until they reach it.
+    seed
+        The same seed gives the same result.
+    stream
+        Tells apart runs that share a seed. ``fit`` sets it from the counts, so two groups' draws are independent.
+    jobs
+        How many chains run at once: by default, one on every core. The draws do not depend on it.
+    progress
+        Whether to show progress on standard error.
+    checkpoint
+        A folder in which a long run of a JAX engine saves its work. The same call then resumes from it.
+    guide, init, restarts, steps
+        For the engine vi: its approximation, where it starts, and the number of starts. With ``steps`` it takes exactly
+        that many plain Adam steps.
+    """
 
     chains: int | None = None
     warmup: int | None = None
-    """Iterations of each chain that tune it and are thrown away."""
     draws: int | None = None
-    """Stored draws of each chain. If it is given, the run has exactly this length."""
     thin: int | None = None
-    """Iterations for each stored draw."""
     min_ess: float = MIN_ESS
-    """The least bulk ESS that counts as converged. Without ``draws``, the JAX engines sample until they reach it."""
     seed: int = 0
     stream: tuple[int, ...] = ()
-    """Tells apart runs that share a seed. ``fit`` sets it from the counts, so two groups' draws are independent."""
     jobs: int | None = None
-    """How many chains run at once. The draws do not depend on it."""
     progress: bool = False
     checkpoint: PathLike | None = None
-    """A folder in which a long run of a JAX engine saves its work. The same call then resumes from it."""
     guide: str | None = None
     init: str | None = None
     restarts: int | None = None
     steps: int | None = None
-    """These four are for the engine vi. With ``steps`` it takes exactly that many plain Adam steps."""
 
     def __post_init__(self) -> None:
         for name, choices in {"guide": GUIDES, "init": INITS}.items():
@@ -57,7 +78,7 @@ class Settings:
     @property
     def workers(self) -> int:
         """``jobs``, or the number of cores that this process may use."""
-        return self.jobs or loky.cpu_count()
+        return threads.workers(self.jobs)
 
     def suit(self, engine: "str | Engine") -> "Settings":
         """These settings, unless they hold an option of vi that the named engine would ignore."""
@@ -70,6 +91,29 @@ class Settings:
         """Independent random streams that depend on the seed and the stream alone."""
         children = np.random.SeedSequence(self.seed, spawn_key=self.stream).spawn(count)
         return [np.random.Generator(np.random.SFC64(child)) for child in children]
+
+
+@options_of(Settings)
+class ChainOptions(TypedDict, total=False):
+    """The settings that decide the draws."""
+
+    chains: int | None
+    warmup: int | None
+    draws: int | None
+    thin: int | None
+    min_ess: float
+    seed: int
+    guide: str | None
+    init: str | None
+    restarts: int | None
+    steps: int | None
+
+
+@options_of(Settings)
+class RunOptions(ChainOptions, total=False):
+    jobs: int | None
+    progress: bool
+    checkpoint: PathLike | None
 
 
 type Engine = Callable[[Model, Counts, Settings], Fit]

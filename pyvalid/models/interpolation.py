@@ -6,7 +6,7 @@ It is analytic within pi of the real line, so the error falls geometrically with
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.models.trend import AnyArray
+from pyvalid.models.basics.trend import AnyArray
 
 TOLERANCE = 1e-3
 """Bound on the error in any one gene's or cell's log-likelihood, were all its entries' errors to add up."""

@@ -18,9 +18,9 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from pyvalid.memory import require_memory
 from pyvalid.models import interpolation, jax_setup  # noqa: F401
 from pyvalid.models.layout import FEW_GENES, Layout
+from pyvalid.support.memory import require_memory
 
 # Past this, exp overflows or 1 / delta does, and the likelihood has long reached its limit.
 _LOG_DELTA_LIMIT = 200.0

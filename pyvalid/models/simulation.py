@@ -11,12 +11,12 @@ import pandas as pd
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
-from pyvalid.errors import InputError
-from pyvalid.files import PathLike, writing
-from pyvalid.hdf5_output import write_anndata
-from pyvalid.memory import require_memory
-from pyvalid.models.basics import Basics
+from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Model, Values
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike, writing
+from pyvalid.support.hdf5_output import write_anndata
+from pyvalid.support.memory import require_memory
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from pyvalid.errors import EngineError
 from pyvalid.models.model import Values
 from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.fit import Fit
+from pyvalid.support.errors import EngineError
 
 LOG_LIKELIHOOD = "log_likelihood"
 _STEEPEST_TILT = 200.0

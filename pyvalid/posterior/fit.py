@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 import pyvalid
 from pyvalid.data.counts import Counts
-from pyvalid.files import PathLike
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.convergence import MIN_ESS, Convergence
+from pyvalid.support.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,4 +1,4 @@
-"""A Fit on disk: a netCDF tree that ArviZ opens as it is. docs/files.md describes the format."""
+"""A Fit on disk: a netCDF tree that ArviZ opens as it is. docs/reference/files.md describes the format."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -14,14 +14,14 @@ import xarray as xr
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
-from pyvalid.errors import InputError
-from pyvalid.files import PathLike, writing
-from pyvalid.hdf5_output import write_hdf5
-from pyvalid.models.basics import Basics
+from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Model
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike, writing
+from pyvalid.support.hdf5_output import write_hdf5
 
 FORMAT_VERSION = 1
 # Values under one checksum.

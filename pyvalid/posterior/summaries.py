@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.errors import InputError
 from pyvalid.posterior.fit import Fit
+from pyvalid.support.errors import InputError
 
 CURVE_LEVELS = special.ndtr(np.linspace(-2.3, 2.3, 17))
 """The quantiles that stand for a whole posterior in a figure."""

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.errors import InputError
-from pyvalid.files import PathLike, check_target, writing
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike, check_target, writing
 
 _SETTINGS = "pyvalid-replicates.json"
 

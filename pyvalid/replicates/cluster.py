@@ -4,9 +4,9 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from pyvalid.errors import EngineError, InputError
 from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.job import Failure, Job, attempt_packed
+from pyvalid.support.errors import EngineError, InputError
 
 
 def run_on_cluster(job: Job, indices: Sequence[int], scheduler: Any) -> Generator[tuple[int, Record | Failure]]:

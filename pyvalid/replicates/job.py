@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from pyvalid.errors import EngineError, InputError
 from pyvalid.replicates.checkpoint import Record
+from pyvalid.support.errors import EngineError, InputError
 
 type Task = Callable[[int, np.random.Generator], Mapping[str, ArrayLike]]
 """Takes a replicate's number and its own random stream, and gives named arrays."""

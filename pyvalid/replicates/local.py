@@ -9,9 +9,9 @@ from concurrent.futures import as_completed
 
 import loky
 
-from pyvalid.errors import EngineError
 from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.job import Failure, Job, attempt_packed
+from pyvalid.support.errors import EngineError
 
 # Workers wait this long for another run, which then skips importing and compiling.
 _IDLE_SECONDS = 60

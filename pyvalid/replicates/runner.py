@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,32 +13,50 @@ from numpy.typing import NDArray
 
 import pyvalid
 from pyvalid.engines.settings import Settings
-from pyvalid.errors import EngineError, InputError
-from pyvalid.files import PathLike
-from pyvalid.progress import progress_bar, say
 from pyvalid.replicates.checkpoint import Checkpoint, Record
 from pyvalid.replicates.cluster import run_on_cluster
 from pyvalid.replicates.job import Failure, Job, Task
 from pyvalid.replicates.local import run_locally
+from pyvalid.support.errors import EngineError, InputError
+from pyvalid.support.files import PathLike
+from pyvalid.support.options import options_of
+from pyvalid.support.progress import progress_bar, say
 
 MOST_REPLICATES = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Placement:
-    """Where replicates run and are kept. None of it changes their results."""
+    """Where replicates run and are kept. None of it changes their results.
+
+    Parameters
+    ----------
+    jobs
+        Local processes: every core by default. With 1, replicates run in this process.
+    scheduler
+        A Dask scheduler's address, or a cluster object, to use instead.
+    checkpoint
+        A folder that keeps each finished replicate, and from which a later run resumes.
+    progress
+        Whether to show progress on standard error.
+    """
 
     jobs: int | None = None
-    """Local processes: every core by default. With 1, replicates run in this process."""
     scheduler: Any = None
-    """A Dask scheduler's address, or a cluster object, to use instead."""
     checkpoint: PathLike | None = None
-    """A folder that keeps each finished replicate, and from which a later run resumes."""
     progress: bool = True
 
     def within(self, name: str) -> Self:
         """The same for one of several runs, with a checkpoint folder of its own."""
         return replace(self, checkpoint=None if self.checkpoint is None else Path(self.checkpoint) / name)
+
+
+@options_of(Placement)
+class PlacementOptions(TypedDict, total=False):
+    jobs: int | None
+    scheduler: Any
+    checkpoint: PathLike | None
+    progress: bool
 
 
 @dataclass(frozen=True, eq=False)

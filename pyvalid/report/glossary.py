@@ -1,6 +1,6 @@
 """Plain words for the symbols and terms on a report's first screen."""
 
-from pyvalid.models.basics import Basics
+from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Model
 
 _BASICS = {

@@ -2,28 +2,20 @@
 
 import base64
 import json
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pyvalid import __version__
-from pyvalid.files import PathLike, write_csv, writing
 from pyvalid.report.encoding import plain, png, table_data
+from pyvalid.report.verdict import Verdict
+from pyvalid.support.files import write_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-type Verdict = Literal["pass", "fail", "inconclusive"]
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """One failure fails the whole, and only passes make a pass. Nothing at all is inconclusive."""
-    seen = set(verdicts)
-    return "fail" if "fail" in seen else "pass" if seen == {"pass"} else "inconclusive"
 
 
 @dataclass(frozen=True)
@@ -121,38 +113,3 @@ class Page:
         answers = [f"  {answer.question} [{answer.word}] {answer.text}" for answer in self.answers]
         opening = f"{self.verdict.upper()}: {self.headline}" if self.verdict else self.headline
         return "\n".join(filter(None, [opening, *answers, self.advice]))
-
-
-class Result(ABC):
-    """Anything that a command reports. A subclass says what is on its page, and gets the rest."""
-
-    @abstractmethod
-    def page(self) -> Page: ...
-
-    def write(self, folder: Path) -> None:
-        """Fill an existing folder. A result with further files of its own extends this."""
-        self.page().write(folder)
-
-    def save(self, folder: PathLike, *, force: bool = False) -> Path:
-        """Write ``report.html``, ``summary.json``, CSV tables and figures. Give the path of the page."""
-        with writing(folder, force=force, folder=True) as draft:
-            self.write(draft)
-        return Path(folder) / "report.html"
-
-    def plot(self, name: str | None = None) -> "Figure":
-        """The figure of that name (as in the report's file names), or the first."""
-        pictures = {picture.name: picture for picture in self.page().parts(Picture)}
-        if (chosen := name or next(iter(pictures), None)) not in pictures:
-            raise KeyError(f"There is no figure {name!r}. The figures are: {', '.join(pictures) or 'none'}.")
-        return pictures[chosen].draw()
-
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """The report's tables, by file name."""
-        return {table.name: table.frame for table in self.page().parts(Table)}
-
-    def __repr__(self) -> str:
-        return str(self.page())
-
-    def _repr_html_(self) -> str:
-        return self.page().render("notebook.html", {})

@@ -6,8 +6,8 @@ from scipy import signal
 
 import bridge
 import pyvalid
-from pyvalid.errors import InputError
 from pyvalid.posterior.diagnostics import bulk_ess_and_rhat
+from pyvalid.support.errors import InputError
 from tests.conjugate import QUIET
 
 pytestmark = pytest.mark.basics

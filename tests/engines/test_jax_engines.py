@@ -16,7 +16,7 @@ from pyvalid import Counts, InputError, Settings, crosscheck
 from pyvalid.cli import main
 from pyvalid.engines import chains, checkpoint, gibbs, nuts
 from pyvalid.models import layout
-from pyvalid.models.guess import Guess
+from pyvalid.models.basics.guess import Guess
 from pyvalid.models.simulation import Simulation, blank_design, simulation_model
 from tests.variants import VARIANTS
 

@@ -11,11 +11,11 @@ import pytest
 from click.testing import CliRunner
 
 import pyvalid
+from pyvalid.analysis.perturb import run as perturb
 from pyvalid.cli import main
 from pyvalid.engines import checkpoint, lanes
 from pyvalid.engines.settings import Settings
 from pyvalid.models.perturbation.responses import RESPONSES
-from pyvalid.studies import perturb
 from tests.doses import SIMULATION, model
 
 

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, special
 
-from pyvalid.errors import InputError
 from pyvalid.models import interpolation, negative_binomial
+from pyvalid.models.basics.trend import design_matrix, trend
 from pyvalid.models.layout import Layout
 from pyvalid.models.likelihood import arrange
-from pyvalid.models.trend import design_matrix, trend
+from pyvalid.support.errors import InputError
 
 
 def exact(count, log_mean, log_delta):

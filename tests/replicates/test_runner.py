@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import pyvalid
-from pyvalid.errors import EngineError, InputError
 from pyvalid.replicates.checkpoint import discard
 from pyvalid.replicates.runner import Placement, replicate
+from pyvalid.support.errors import EngineError, InputError
 from tests.conjugate import GammaPoisson, design, exact
 
 ROOT = Path(__file__).parents[2]

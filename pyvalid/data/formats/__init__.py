@@ -12,7 +12,7 @@ from pyvalid.data.assay import Assay
 from pyvalid.data.counts import Counts
 from pyvalid.data.delimited import existing
 from pyvalid.data.formats import memory
-from pyvalid.errors import InputError
+from pyvalid.support.errors import InputError
 
 # Each module has a function `read(path, layer)`. Any other ending is taken for delimited text.
 _READERS = {

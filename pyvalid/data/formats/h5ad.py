@@ -16,7 +16,7 @@ from pyvalid.data.assay import Assay
 from pyvalid.data.formats.hdf5 import compressed, open_hdf5
 from pyvalid.data.formats.layers import choose_place
 from pyvalid.data.formats.memory import cells_by_genes, from_anndata, with_marks
-from pyvalid.errors import InputError
+from pyvalid.support.errors import InputError
 
 
 class _OtherEncodingError(Exception):

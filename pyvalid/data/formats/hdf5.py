@@ -9,7 +9,7 @@ import h5py
 from scipy import sparse
 
 from pyvalid.data.assay import require_room
-from pyvalid.errors import InputError
+from pyvalid.support.errors import InputError
 
 
 @contextmanager

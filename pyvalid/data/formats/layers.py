@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 
 def says_counts(layer: str) -> bool:

@@ -9,7 +9,7 @@ from scipy import sparse
 from pyvalid.data.assay import Assay, as_text, named
 from pyvalid.data.counts import Counts
 from pyvalid.data.formats.layers import choose_place, refuse_layer
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 if TYPE_CHECKING:
     from anndata import AnnData

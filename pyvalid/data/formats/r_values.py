@@ -15,7 +15,7 @@ import pandas as pd
 from rdata.conversion import convert_char
 from rdata.parser import DEFAULT_ALTREP_MAP, RObject, RObjectType, parse_file
 
-from pyvalid.errors import InputError
+from pyvalid.support.errors import InputError
 
 _NUMBERS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL)
 # R 4.5 can wrap a list as it does a vector, which rdata does not know.

@@ -13,7 +13,7 @@ from pyvalid.data.assay import Assay, as_text, named
 from pyvalid.data.formats.layers import choose_layer, refuse_layer
 from pyvalid.data.formats.memory import as_sparse, from_frame
 from pyvalid.data.formats.r_values import RValue
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 _SPIKES = re.compile("spike|ercc|sirv", re.IGNORECASE)
 _ADVICE = "Save a SingleCellExperiment with its counts in memory, or the count matrix alone, with saveRDS()."

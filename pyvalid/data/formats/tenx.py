@@ -13,7 +13,7 @@ from pyvalid.data.delimited import open_text
 from pyvalid.data.formats import h5ad
 from pyvalid.data.formats.hdf5 import compressed, open_hdf5
 from pyvalid.data.formats.layers import choose_layer, refuse_layer
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 _MATRIX = re.compile(r"(matrix)?\.mtx(\.gz)?$", re.IGNORECASE)
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from pyvalid.data.assay import Assay, named
 from pyvalid.data.delimited import MISSING, Row, is_number, looks_numeric, numbers, open_rows
 from pyvalid.data.formats.layers import refuse_layer
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 _ANNOTATIONS = re.compile(
     r"(gene[ _.]?|effective[ _.]?)?length|entrez([ _.]?gene)?([ _.]?id)?|chr(omosome)?|start|end|strand|batch",

@@ -1,4 +1,4 @@
-"""Engine ``gibbs``: an exact Metropolis-within-Gibbs sampler for BASiCS. docs/samplers.md explains its design."""
+"""Engine ``gibbs``: an exact Metropolis-within-Gibbs sampler for BASiCS. docs/methods/samplers.md explains its design."""
 
 import time
 from collections import deque
@@ -14,11 +14,11 @@ from pyvalid.engines.chains import CHAINS, Runner
 from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.settings import Settings
-from pyvalid.errors import EngineError, InputError
-from pyvalid.models.basics import Basics
-from pyvalid.models.guess import Guess
+from pyvalid.models.basics.guess import Guess
+from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import Fit, Run
+from pyvalid.support.errors import EngineError, InputError
 
 # Warm-up refits the proposals after each of these twelfths of its sweeps, from all chains' draws in that part.
 _WINDOWS = np.array([1, 1, 2, 3, 5])

@@ -11,7 +11,7 @@ from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning, cell_coordinates
 from pyvalid.engines.gibbs.turns import decide_in_turn
-from pyvalid.models.density import Density, log_gamma_density
+from pyvalid.models.basics.density import Density, log_gamma_density
 
 
 class CellNoise(NamedTuple):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pyvalid.engines.gibbs.moves import choose
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
-from pyvalid.models.density import Density
+from pyvalid.models.basics.density import Density
 
 _MOST_STEPS = 8
 # A direction is slow if the counts hold less than this share of the information that Gibbs steps assume.

@@ -14,7 +14,7 @@ from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.regression import relax_sigma2
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
-from pyvalid.models.density import Density
+from pyvalid.models.basics.density import Density
 
 
 class GeneNoise(NamedTuple):

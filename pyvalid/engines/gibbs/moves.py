@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pyvalid.engines.gibbs.state import State
-from pyvalid.models.density import Density
+from pyvalid.models.basics.density import Density
 
 
 def choose[Tree](accept: Array, proposed: Tree, current: Tree) -> Tree:

@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array, lax
 
 from pyvalid.engines.gibbs.state import State
-from pyvalid.models.density import Density
-from pyvalid.models.priors import Priors
-from pyvalid.models.trend import AnyArray, design_matrix
+from pyvalid.models.basics.density import Density
+from pyvalid.models.basics.priors import Priors
+from pyvalid.models.basics.trend import AnyArray, design_matrix
 
 _RELAXATION = -0.7
 _FRESH = float(np.sqrt(1 - _RELAXATION**2))

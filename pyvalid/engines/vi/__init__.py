@@ -1,4 +1,4 @@
-"""Engine ``vi``: NumPyro's stochastic variational inference on any model's program. docs/vi.md explains its design."""
+"""Engine ``vi``: NumPyro's stochastic variational inference on any model's program. docs/validating/vi.md explains its design."""
 
 import math
 import time
@@ -13,11 +13,11 @@ from pyvalid.engines.chains import CHAINS, Draws, allocate
 from pyvalid.engines.lanes import LaneRunner, put, random_keys, take
 from pyvalid.engines.settings import Settings
 from pyvalid.engines.vi.kernels import STRIDE, Climber, Kernels, kernels
-from pyvalid.errors import EngineError
 from pyvalid.models.model import Model, Program
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
 from pyvalid.posterior.importance import K_HAT_LIMIT, pareto_k
+from pyvalid.support.errors import EngineError
 
 _RESTARTS = 4
 # Every start takes these steps at these rates, and the one with the best ELBO in the last stretch goes on.

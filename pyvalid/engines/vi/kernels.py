@@ -18,8 +18,8 @@ from pyvalid.engines import INITS
 from pyvalid.engines.lanes import InLanes, Tree
 from pyvalid.engines.positions import Space
 from pyvalid.engines.vi.guides import Guide, Params
+from pyvalid.models.basics.trend import AnyArray
 from pyvalid.models.model import GENE_LOG_DENSITY
-from pyvalid.models.trend import AnyArray
 
 STRIDE = 50
 

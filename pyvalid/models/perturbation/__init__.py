@@ -1,1 +1,1 @@
-"""The dose-response models of Bitsakis et al. docs/perturbation.md has the equations."""
+"""The dose-response models of Bitsakis et al. docs/guide/perturbation.md has the equations."""

@@ -8,7 +8,7 @@ from scipy import sparse
 from pyvalid.data import cells
 from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
-from pyvalid.errors import InputError, some
+from pyvalid.support.errors import InputError, some
 
 DOSE_SCALES = ("log", "linear")
 _LEAST_STEADY_GENES = 5

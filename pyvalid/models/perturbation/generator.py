@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
-from pyvalid.errors import InputError
-from pyvalid.files import PathLike
 from pyvalid.models import negative_binomial
 from pyvalid.models.perturbation.responses import RESPONSES
 from pyvalid.models.simulation import check_size, write_h5ad
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike
 
 _KINDS = ("nothing", "nothing", "linear_up", "linear_down", "switch_up", "switch_down")
 _LARGEST_DOSE = 100.0

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.models.guess import delta_information
+from pyvalid.models.basics.guess import delta_information
 from pyvalid.models.perturbation.model import Perturbation
 
 _POSITIONS_TRIED = 49

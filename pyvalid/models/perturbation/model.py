@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
-from pyvalid.errors import InputError, some
 from pyvalid.models import negative_binomial
 from pyvalid.models.model import Parameter, Program, Values
 from pyvalid.models.perturbation import design
 from pyvalid.models.perturbation.responses import PAPER_RESPONSES, Response, find_response
+from pyvalid.support.errors import InputError, some
 
 # None is estimated for each gene by ``resolve``.
 _PRIORS: dict[str | None, dict[str, float | None]] = {

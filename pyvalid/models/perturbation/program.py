@@ -18,12 +18,12 @@ from numpyro.distributions.transforms import AffineTransform, biject_to
 from scipy import special
 
 from pyvalid.data.counts import Counts
-from pyvalid.errors import InputError
 from pyvalid.models.likelihood import rising_table
 from pyvalid.models.model import Program
 from pyvalid.models.perturbation.guess import guess
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.models.perturbation.responses import Response
+from pyvalid.support.errors import InputError
 
 _MOST_ENTRIES = 5e8
 _SLICE = 2**18

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from inspect import signature
 
-from pyvalid.errors import InputError, some
-from pyvalid.models.trend import AnyArray
+from pyvalid.models.basics.trend import AnyArray
+from pyvalid.support.errors import InputError, some
 
 type Shape = Callable[..., AnyArray]
 

@@ -1,0 +1,1 @@
+"""From evidence about genes to lists of genes with a bounded error."""

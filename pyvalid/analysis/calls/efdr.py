@@ -1,0 +1,90 @@
+"""From posterior probabilities to a list of genes whose expected false discovery rate (EFDR) is bounded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyvalid.posterior.fit import Fit
+from pyvalid.support.errors import InputError
+
+MIN_PROB = 2 / 3
+MIN_ESS = 100.0
+NO_CALL, NOT_TESTED = "no call", "not tested"
+LOW_ESS = "too few effective draws"
+_LEAST_CELLS = 2
+
+type Obstacles = Iterable[tuple[str, NDArray[np.bool_]]]
+"""Reasons for not testing a gene, the weightiest first, each with the genes that it applies to."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calls:
+    called: NDArray[np.bool_]
+    tested: int
+    least_prob: float
+    """The lowest probability among the calls. Like ``efdr``, it is NaN if there are none."""
+    efdr: float
+    """The share of the calls that is expected to be false."""
+    efnr: float
+    """The share of the other tested genes that is expected to be missed."""
+
+    def facts(self) -> dict[str, Any]:
+        rates = {"least_prob": self.least_prob, "efdr": self.efdr, "efnr": self.efnr}
+        return {"tested": self.tested, "called": int(self.called.sum()), **rates}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How sure a list of calls has to be."""
+
+    efdr: float
+    min_prob: float = MIN_PROB
+    min_ess: float = MIN_ESS
+
+    def __post_init__(self) -> None:
+        if not 0 < self.efdr < 1:
+            raise InputError(f"--efdr is a share above 0 and below 1, such as 0.05, not {self.efdr}.")
+        if not 0.5 <= self.min_prob < 1:
+            raise InputError(f"--min-prob must be at least 0.5 and below 1, not {self.min_prob}.")
+        if not 0 <= self.min_ess < np.inf:
+            raise InputError(f"--min-ess must be a number of at least 0, not {self.min_ess}.")
+
+    def __str__(self) -> str:
+        return f"The expected false discovery rate of each list is at most {self.efdr * 100:g}%."
+
+    def call(self, prob: NDArray[np.floating]) -> Calls:
+        """The longest list of the most probable genes that keeps to the EFDR. NaN marks a gene that is not tested.
+
+        Genes of equal probability go in together or not at all, so the order of the genes does not matter.
+        """
+        levels, sizes = np.unique(prob[prob > self.min_prob], return_counts=True)
+        levels, sizes = levels[::-1], sizes[::-1]
+        rates = np.cumsum((1 - levels) * sizes) / np.cumsum(sizes)
+        allowed = np.flatnonzero(rates.round(12) <= self.efdr)  # 1 - 0.95 is a hair above 0.05
+        least, efdr = (levels[allowed[-1]], rates[allowed[-1]]) if allowed.size else (np.nan, np.nan)
+        called, tested = prob >= least, ~np.isnan(prob)
+        others = prob[tested & ~called]
+        return Calls(called, int(tested.sum()), float(least), float(efdr), others.mean() if others.size else np.nan)
+
+    def unmixed(self, fit: Fit, name: str) -> NDArray[np.bool_]:
+        """Which genes' chains say too little about a block. One with no ESS does."""
+        return ~(fit.convergence.ess[name] >= self.min_ess)
+
+
+def cells_seen(fit: Fit) -> NDArray[np.integer]:
+    """In how many cells each gene has a count."""
+    return np.diff(fit.counts.matrix.indptr)
+
+
+def too_rare(seen: NDArray[np.integer]) -> tuple[str, NDArray[np.bool_]]:
+    """The obstacle of a gene whose counts cannot show how it varies."""
+    return f"seen in fewer than {_LEAST_CELLS} cells", seen < _LEAST_CELLS
+
+
+def reasons(obstacles: Obstacles) -> NDArray[np.object_]:
+    """Each gene's first obstacle, or "" if it can be tested."""
+    texts, masks = zip(*obstacles, strict=True)
+    return np.select(masks, np.array(texts, dtype=object), "")

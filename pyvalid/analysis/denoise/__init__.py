@@ -1,0 +1,1 @@
+"""``denoise``: counts and rates freed of technical noise."""

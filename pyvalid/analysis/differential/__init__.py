@@ -1,0 +1,1 @@
+"""``differential``: genes whose mean or variability differs between two fits."""

@@ -1,0 +1,54 @@
+"""The two groups of a comparison: their names, the genes to test, and any cells that they share."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from pyvalid.analysis.differential.offset import Pair
+from pyvalid.data.assay import as_text
+from pyvalid.data.delimited import existing, open_text
+from pyvalid.posterior.fit import Fit
+from pyvalid.support.errors import InputError, some
+from pyvalid.support.files import PathLike
+
+
+def chosen_genes(known: pd.Index, genes: Iterable[str] | PathLike | None) -> pd.Index:
+    """The names that were given, or those in a file. By default, all."""
+    if genes is None:
+        return known
+    if isinstance(genes, str | os.PathLike):
+        with open_text(existing(genes)) as lines:
+            genes = [line.strip() for line in lines if line.strip()]
+    names = as_text(list(genes)).unique().rename("gene")
+    if not names.isin(known).any():
+        raise InputError(f"None of the chosen genes ({some(names, 3)}) is in a fit. They have {some(known, 3)}.")
+    return names
+
+
+def group_labels(given: Sequence[str] | None, fits: Pair[Fit], sources: Pair[Fit | PathLike]) -> Pair[str]:
+    """The names that were given, or else from a column of the cell table or from the files' names."""
+    if given is not None:
+        if isinstance(given, str) or len(given) != 2 or str(given[0]) == str(given[1]):
+            raise InputError(f"--labels takes two different names, one for each group, not {given!r}.")
+        return str(given[0]), str(given[1])
+    tables = [fit.counts.cell_table for fit in fits]
+    values = [[as_text(table[name]).unique() for table in tables] for name in tables[0] if name in tables[1]]
+    columns = [(a[0], b[0]) for a, b in values if len(a) == len(b) == 1 and "" != a[0] != b[0] != ""]
+    first, second = ("" if isinstance(source, Fit) else Path(source).stem for source in sources)
+    files = [(first, second)] if "" != first != second != "" else []
+    # Where several columns tell the groups apart, the files' names are the better guess at what the user means.
+    return next(iter([*(columns + files if len(columns) == 1 else files + columns), ("first", "second")]))
+
+
+def shared_cells(fits: Pair[Fit]) -> int:
+    """Cells with the same name and counts. Names alone recur, as barcodes and wells do."""
+    first, second = (fit.counts for fit in fits)
+    genes, cells = first.genes.intersection(second.genes), first.cells.intersection(second.cells)
+    if cells.empty:
+        return 0
+    ours, theirs = (
+        each.matrix[each.genes.get_indexer(genes)][:, each.cells.get_indexer(cells)] for each in (first, second)
+    )
+    return int((((ours != theirs).sum(axis=0) == 0) & (ours.sum(axis=0) > 0)).sum())

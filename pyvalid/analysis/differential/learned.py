@@ -1,0 +1,171 @@
+"""The probability of a change, under a prior on changes that is learned from all the genes.
+
+Two separate fits treat a gene's two values as unrelated, which presumes that most genes change. Where most do not,
+their tail probabilities are too high, and so is the share of false calls. Here each gene's likelihood of a change is
+recovered from its draws, and the distribution of changes is fitted to all of them (adaptive shrinkage).
+
+With prior densities p1 and p2 in the two fits, the joint prior p1(x1) p2(x2) is replaced by
+g(x1 - x2) sqrt(p1(x1) p2(x2)) / c, where c makes g the density of the change. A gene that does not change keeps
+its prior.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from threadpoolctl import threadpool_limits
+
+from pyvalid.analysis.differential.offset import Pair
+from pyvalid.analysis.draws import in_pieces, median, medians, pooled, rows
+from pyvalid.models.basics.model import Basics
+from pyvalid.posterior.fit import Fit
+
+# Draws are binned around each gene's median, on the natural log scale.
+_STEP, _BINS = 0.02, 512
+_OFFSETS = (np.arange(_BINS) - _BINS // 2) * _STEP
+_LAGS = (np.arange(2 * _BINS) - _BINS) * _STEP
+# g is a mixture of uniform densities that reach this far from 0. The first is on both sides, and means no change.
+_REACHES = 0.02 * 2 ** np.arange(0, 10.1, 0.5)
+# g is fitted as if this many more genes were unchanged, which makes it cautious where genes are few.
+_UNCHANGED_GENES = 10
+_TREND_DRAWS = 200
+_MOST_STEPS, _TOLERANCE = 200, 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """One fit's draws and prior for a block, on the log scale if the block is positive."""
+
+    fit: Fit
+    block: str
+    centre: NDArray[np.float64]
+    """Where each gene's prior lies."""
+    log_prior: Callable[[NDArray], NDArray]
+    """Of the distance from that centre, up to a constant."""
+
+    @classmethod
+    def of(cls, fit: Fit, block: str) -> Self:
+        model, centre = fit.model, np.zeros(len(fit.counts.genes))
+        assert isinstance(model, Basics)
+        priors = model.priors
+        if block == "mu":
+            centre += np.asarray(priors.mu_mu)
+            if not model.spikes and priors.constraint is not None:
+                centre += priors.constraint - centre[model.pinned(len(centre))].mean()
+            return cls(fit, block, centre, lambda x: -(x**2) / (2 * priors.s2_mu))
+        if model.regression:
+            if block == "delta":  # the trend at the gene's mean, for which a few hundred draws are plenty
+                some = slice(None, None, -(-len(pooled(fit, block)) // _TREND_DRAWS))
+                centre = median((_log(pooled(fit, block)[some]) - pooled(fit, "epsilon")[some]).T)
+            spread = priors.eta * medians(fit, "sigma2")[0]
+            return cls(fit, block, centre, lambda x: -(priors.eta + 1) / 2 * np.log1p(x**2 / spread))
+
+        def mixture(x: NDArray) -> NDArray:
+            normal = -(x**2 / priors.s2_delta + np.log(2 * np.pi * priors.s2_delta)) / 2
+            scaled = np.minimum(x + np.log(priors.b_delta), 50)
+            gamma = priors.a_delta * scaled - np.exp(scaled) - special.gammaln(priors.a_delta)
+            with np.errstate(divide="ignore"):
+                return np.logaddexp(np.log1p(-model.contamination) + normal, np.log(model.contamination) + gamma)
+
+        return cls(fit, block, centre, mixture)
+
+    def tempered(self, genes: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each gene's median, and around it the posterior over the square root of the prior, as (gene, bin)."""
+        draws = rows(self.fit, self.block, genes, None)
+        if self.fit.model.parameters[self.block].positive:
+            draws = _log(draws)
+        middle = median(draws)
+        bins = (draws - middle[:, None].astype(draws.dtype)) / _STEP + (_BINS // 2 + 0.5)
+        bins = bins.clip(0, _BINS - 1, out=bins).astype(np.intp)
+        bins += _BINS * np.arange(len(genes))[:, None]
+        histogram = np.bincount(bins.ravel(), minlength=_BINS * len(genes)).astype(float)
+        filled = np.flatnonzero(histogram > 0)
+        gene, place = np.divmod(filled, _BINS)
+        weight = -self.log_prior((middle - self.centre[genes])[gene] + _OFFSETS[place]) / 2
+        weight -= np.maximum.reduceat(weight, gene.searchsorted(np.arange(len(genes))))[gene]
+        histogram[filled] *= np.exp(weight)
+        return middle, histogram.reshape(-1, _BINS)
+
+    def root_prior(self) -> NDArray[np.float64]:
+        """On twice the range of the bins, at twice their step."""
+        log_prior = self.log_prior(2 * _OFFSETS)
+        return np.exp((log_prior - log_prior.max()) / 2)
+
+
+@threadpool_limits.wrap(limits=1)  # the products are small, and BLAS's idle threads would spin
+def change_probabilities(
+    fits: Pair[Fit], block: str, genes: Pair[NDArray[np.intp]], shift: float, threshold: float
+) -> NDArray[np.float64]:
+    """(2, gene): the probabilities that first - second - ``shift`` is above ``threshold``, and below minus that.
+
+    ``genes`` are positions in each fit, and both numbers are natural logs.
+    """
+    cuts = np.unique([*_REACHES, np.clip(threshold, _REACHES[0], _REACHES[-1])])
+    edges = np.concatenate([-cuts[::-1], cuts])
+    likelihood = _likelihood((Marginal.of(fits[0], block), Marginal.of(fits[1], block)), genes, shift, edges)
+    lower = np.concatenate([[-_REACHES[0]], -_REACHES[1:], 0 * _REACHES[1:]])[:, None]
+    upper = np.concatenate([[_REACHES[0]], 0 * _REACHES[1:], _REACHES[1:]])[:, None]
+    overlap = np.diff(np.clip(edges[None, :], lower, upper), axis=1)
+    densities = overlap / np.diff(edges)[None, :] / (upper - lower)
+    posterior = likelihood * (_mixture_weights(likelihood @ densities.T) @ densities)[None, :]
+    beyond = edges[:-1] >= min(threshold, _REACHES[-2]) if threshold else edges[:-1] > 0
+    return np.array([posterior @ beyond, posterior @ beyond[::-1]]) / posterior.sum(axis=1)
+
+
+def _likelihood(sides: Pair[Marginal], genes: Pair[NDArray[np.intp]], shift: float, edges: NDArray) -> NDArray:
+    """(gene, interval): each gene's likelihood of a change, integrated between the edges and scaled to sum to 1."""
+    normaliser = _differences(sides[0].root_prior(), sides[1].root_prior())
+
+    def integrate(which: slice) -> NDArray:
+        at = genes[0][which], genes[1][which]
+        (first, ours), (second, theirs) = sides[0].tempered(at[0]), sides[1].tempered(at[1])
+        off_centre = first - second - (sides[0].centre[at[0]] - sides[1].centre[at[1]])
+        scale = np.interp(off_centre[:, None] + _LAGS[None, :], 2 * _LAGS, normaliser / normaliser.max())
+        total = np.cumsum(_differences(ours, theirs) / np.maximum(scale, 1e-6), axis=1)
+        # A change too large for the grid is counted in its outermost interval.
+        change = np.clip(first - second - shift, edges[0] - _LAGS[0], edges[-1] - _LAGS[-1])
+        below = np.array([np.interp(edges, _LAGS + _STEP / 2 + x, row) for x, row in zip(change, total, strict=True)])
+        return np.diff(below, axis=1).T / total[None, :, -1]
+
+    return in_pieces(integrate, len(genes[0]), max(len(_LAGS), *(len(pooled(side.fit, "mu")) for side in sides))).T
+
+
+def _log(draws: NDArray) -> NDArray:
+    return np.log(np.maximum(draws, np.finfo(np.float32).tiny))
+
+
+def _differences(first: NDArray, second: NDArray) -> NDArray:
+    """The histogram over ``_LAGS`` of the differences of all pairs, from two histograms along the last axis."""
+    spectrum = np.fft.rfft(first, 2 * _BINS) * np.fft.rfft(second, 2 * _BINS).conj()
+    pairs = np.fft.fftshift(np.fft.irfft(spectrum), axes=-1)
+    return np.where(pairs > 1e-12 * pairs.max(axis=-1, keepdims=True), pairs, 0)  # the rest is rounding
+
+
+def _mixture_weights(likelihood: NDArray) -> NDArray:
+    """The weights that best explain (gene, component) likelihoods.
+
+    Newton's method on their logs takes tens of steps, where expectation-maximisation takes thousands. They need no
+    constraint, because ``gain`` is highest where they sum to 1.
+    """
+    size, components = likelihood.shape
+    extra = np.full(components, 1 / components)
+    extra[0] = _UNCHANGED_GENES
+    weights, total = np.full(components, 1 / components), size + extra.sum()
+
+    def gain(weights: NDArray) -> float:
+        return np.log(likelihood @ weights).sum() + extra @ np.log(weights) - total * weights.sum()
+
+    for _ in range(_MOST_STEPS):
+        shares = likelihood * weights[None, :] / (likelihood @ weights)[:, None]
+        slope = shares.sum(axis=0) + extra - total * weights
+        step = np.linalg.solve(shares.T @ shares + np.diag(extra - np.minimum(slope, 0)), slope)
+        if slope @ step < _TOLERANCE:  # about twice the log likelihood that is left to gain
+            break
+        step, before = step / max(1, np.abs(step).max() / 2), gain(weights)
+        while gain(weights * np.exp(step)) < before:
+            step /= 2
+        weights = weights * np.exp(step)
+    return weights / weights.sum()

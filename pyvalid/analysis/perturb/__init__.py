@@ -1,0 +1,1 @@
+"""``perturb``: each gene's response to a dose."""

@@ -1,0 +1,1 @@
+"""``variable``: highly and lowly variable genes."""

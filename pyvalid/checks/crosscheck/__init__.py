@@ -1,0 +1,1 @@
+"""``crosscheck``: do two fits have the same posterior?"""

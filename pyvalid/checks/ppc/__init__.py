@@ -1,0 +1,1 @@
+"""``ppc``: does the model describe the counts?"""

@@ -1,0 +1,103 @@
+"""Replicated data sets from a posterior, reduced piece by piece so that none is ever whole in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyvalid.checks.ppc.gene_groups import MOST_GROUPS_HELD, GeneGroup, divisible, over_groups
+from pyvalid.engines.settings import Settings
+from pyvalid.posterior.fit import Fit
+
+UNITS = ("gene", "cell")
+STATISTICS = ("mean", "variance", "zeros", "maximum")
+ROOTOGRAM_TOP = 30
+_PIT_BINS = 20
+# A model whose genes cannot be taken apart needs the observed counts, two tallies, and copies of a simulated data set.
+_BYTES_PER_COUNT = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Every array starts with an axis that holds the observed data set and then each replicated one."""
+
+    statistics: dict[str, NDArray]
+    """For genes and for cells: (data set, statistic, gene or cell)."""
+    frequencies: NDArray
+    """How often each count occurs. The last column is ROOTOGRAM_TOP and above."""
+    entries: NDArray
+    """The counts at some chosen (gene, cell) positions."""
+    pit: NDArray
+    """The density of the randomised probability integral transform, over equal bins. It has no axis of data sets."""
+
+    @classmethod
+    def draw(cls, fit: Fit, draws: int, entries: Sequence[tuple[int, int]], settings: Settings) -> Self:
+        tallies = over_groups(fit, partial(_tally, np.array(entries)), draws, settings)
+        first = next(tallies)
+        genes, (_, cells, frequencies, chosen, pit) = [first.genes], first
+        for tally in tallies:
+            genes.append(tally.genes)
+            cells[:, :-1] += tally.cells[:, :-1]
+            np.maximum(cells[:, -1], tally.cells[:, -1], out=cells[:, -1])
+            frequencies, chosen, pit = frequencies + tally.frequencies, chosen + tally.entries, pit + tally.pit
+        statistics = {
+            "gene": _statistics(np.concatenate(genes, axis=2), len(fit.counts.cells)),
+            "cell": _statistics(cells, len(fit.counts.genes)),
+        }
+        return cls(statistics, frequencies, chosen, pit / pit.mean())
+
+
+def memory_needed(fit: Fit, draws: int) -> int:
+    """Bytes for the statistics of every data set: three copies of the whole, and the cells' from the groups held."""
+    (genes, cells), each = fit.counts.matrix.shape, 8 * len(STATISTICS) * draws
+    held = MOST_GROUPS_HELD * cells * each if divisible(fit.model) else _BYTES_PER_COUNT * genes * cells
+    return 3 * (genes + cells) * each + held
+
+
+class _Tally(NamedTuple):
+    """One group's share of the Predictions."""
+
+    genes: NDArray
+    cells: NDArray
+    """Like ``genes``, (data set, 4, position): the sum, the sum of squares, the number of zeros and the maximum."""
+    frequencies: NDArray
+    entries: NDArray
+    pit: NDArray
+
+
+def _tally(entries: NDArray, group: GeneGroup, rng: np.random.Generator) -> _Tally:
+    observed, sets, done = group.counts.matrix.toarray().astype(float), 1 + len(group.draws), 0
+    genes, cells = (np.empty((sets, len(STATISTICS), size)) for size in observed.shape)
+    frequencies, chosen = np.empty((sets, ROOTOGRAM_TOP + 1), int), np.zeros((sets, len(entries)), int)
+    own = (group.rows.start <= entries[:, 0]) & (entries[:, 0] < group.rows.stop)
+    below, equal = np.zeros((2, *observed.shape), np.uint16)
+    for counts in chain([observed[None]], group.replicates(rng)):
+        at, done, zeros = slice(done, done + len(counts)), done + len(counts), counts == 0
+        for sums, axis, squares in ((genes, 2, "dgc,dgc->dg"), (cells, 1, "dgc,dgc->dc")):
+            sums[at, 0], sums[at, 1] = counts.sum(axis), np.einsum(squares, counts, counts)
+            sums[at, 2], sums[at, 3] = zeros.sum(axis, dtype=np.uint32), counts.max(axis)
+        frequencies[at] = [_frequencies(*pair) for pair in zip(counts, zeros, strict=True)]
+        chosen[at, own] = counts[:, entries[own, 0] - group.rows.start, entries[own, 1]]
+        for each in counts:
+            below += each < observed
+            equal += each == observed
+    pit = (below + rng.random(below.shape) * equal) / sets  # the observed count is among its own equals
+    bins = np.bincount((pit * _PIT_BINS).astype(int).ravel(), minlength=_PIT_BINS)[:_PIT_BINS]
+    return _Tally(genes, cells, frequencies, chosen, bins)
+
+
+def _frequencies(counts: NDArray, zeros: NDArray) -> NDArray:
+    seen = counts.take(np.flatnonzero(~zeros))
+    found = np.bincount(np.minimum(seen, ROOTOGRAM_TOP).astype(np.intp), minlength=ROOTOGRAM_TOP + 1)
+    found[0] = counts.size - seen.size
+    return found
+
+
+def _statistics(sums: NDArray, size: int) -> NDArray:
+    sums[:, :-1] /= size
+    sums[:, 1] = np.maximum(sums[:, 1] - sums[:, 0] ** 2, 0)
+    return sums

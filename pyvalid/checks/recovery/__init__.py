@@ -1,0 +1,1 @@
+"""``recovery``: do an engine's estimates find the truth?"""

@@ -1,0 +1,1 @@
+"""``sbc``: is an engine calibrated?"""

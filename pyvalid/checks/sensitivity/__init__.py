@@ -1,0 +1,1 @@
+"""``sensitivity``: how far do other priors move the posterior?"""

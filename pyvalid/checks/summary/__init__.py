@@ -1,0 +1,1 @@
+"""``summary``: a fit's estimates, and whether its chains have converged."""

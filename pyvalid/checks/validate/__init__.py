@@ -1,0 +1,1 @@
+"""``validate``: a fit and the checks of it, in one report."""

@@ -1,0 +1,1 @@
+"""``vi_check``: where can variational inference stand in for MCMC?"""

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pyvalid
+from pyvalid.cli.data_options import data_options
+from pyvalid.cli.dose_options import dose_options
+from pyvalid.cli.options import given, output, pairs, run_options, vi_options
+from pyvalid.cli.reporting import report
+from pyvalid.support.errors import InputError
+from pyvalid.support.files import check_target
+
+
+@click.command()
+@click.argument("counts", type=click.Path(path_type=Path))
+@dose_options(required=True)
+@data_options
+@click.option("--prior", "priors", multiple=True, callback=pairs, metavar="NAME=VALUE", help="Set a prior.")
+@click.option("--preset", type=click.Choice(["paper"]), help="The priors and run settings of Bitsakis et al.")
+@click.option(
+    "--engine",
+    type=click.Choice(["screen", "nuts", "vi"]),
+    help="screen is VI, then NUTS where VI's diagnostics fail.  [default: screen]",
+)
+@click.option("--bayes-factor", type=float, help="Evidence needed to leave a simpler model.  [default: 10]")
+@click.option("--prob", type=float, help="Probability of the intervals.  [default: 0.89]")
+@vi_options
+@run_options
+@output("A folder for genes.csv, the fits and the report.", metavar="DIR")
+def command(counts: Path, out: Path | None, force: bool, **options: Any) -> None:
+    """How does each gene respond to a dose?
+
+    A long run keeps its work in DIR.checkpoint. If it is interrupted, the same command resumes it.
+    """
+    options = given(options)
+    report(
+        lambda: pyvalid.perturb(counts, checkpoint=out and _checkpoint(out), **options),
+        out,
+        force=force,
+        show=lambda result: result.tally,
+    )
+
+
+def _checkpoint(out: Path) -> Path | None:
+    """None where nothing can be kept beside the output, as when that is a container's mount."""
+    try:
+        return check_target(f"{out.expanduser().resolve()}.checkpoint", force=True, folder=True)
+    except InputError as error:
+        click.echo(f"This run cannot be resumed if it is interrupted. {error}", err=True)
+        return None

@@ -1,0 +1,162 @@
+"""What the two R engines share: the length of a run, the model in R's terms, and chains side by side."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+import bridge
+from pyvalid.data.counts import Counts
+from pyvalid.engines.settings import Settings
+from pyvalid.models.basics.model import Basics
+from pyvalid.models.model import Model
+from pyvalid.posterior.fit import Fit, Run, library_versions
+from pyvalid.support.errors import EngineError, InputError
+from pyvalid.support.memory import require_memory
+from pyvalid.support.progress import progress_bar
+
+PROGRESS_LINE = re.compile(r"Iteration (\d+) out of")
+_MOST_ITERATIONS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Length:
+    """A run in the terms of ``BASiCS_MCMC``. The defaults are the run that BASiCS recommends."""
+
+    chains: int = 2
+    burn: int = 10_000
+    draws: int = 1_000
+    thin: int = 10
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """The nearest run that BASiCS allows: ``Thin`` is at least 2, and ``Burn`` a positive multiple of it."""
+        thin = max(2, settings.thin or cls.thin)
+        warmup = cls.burn if settings.warmup is None else settings.warmup
+        draws = settings.draws or max(4, cls.draws * cls.thin // thin)
+        length = cls(settings.chains or cls.chains, thin * max(1, -(-warmup // thin)), draws, thin)
+        if length.iterations > _MOST_ITERATIONS:
+            raise InputError(f"{length.iterations:,} iterations are past BASiCS's limit of {_MOST_ITERATIONS:,}.")
+        return length
+
+    @property
+    def iterations(self) -> int:
+        return self.burn + self.draws * self.thin
+
+
+@contextmanager
+def using_r(*, basics: bool = True) -> Iterator[bridge.Installation]:
+    """Make a missing or failing R an EngineError."""
+    found = bridge.installation()
+    if not (found.can_run_basics if basics else found.can_call_r):
+        raise EngineError(f"This needs {'the R package BASiCS' if basics else 'R'}. {found.advice}")
+    try:
+        yield found
+    except bridge.RError as error:
+        raise EngineError(str(error)) from error
+
+
+def basics_model(model: Model, engine: str) -> Basics:
+    if not isinstance(model, Basics):
+        raise InputError(f"The engine {engine} fits only the BASiCS model. Use --engine nuts.")
+    return model
+
+
+def data_in_r(counts: Counts, *, spikes: bool) -> dict[str, Any]:
+    """The arguments of ``as_experiment`` in r/objects.R."""
+    totals = {"counts": counts.spike_counts.sum(axis=0), "molecules": counts.molecules.sum()}
+    return {"counts": counts.matrix.toarray(), "batch": counts.batch_codes + 1, "spikes": totals if spikes else None}
+
+
+def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bool, notes: Sequence[str] = ()) -> Fit:
+    """Sample with stock ``BASiCS_MCMC`` or with ``BASiCS_MCMC_patched``."""
+    began, length = time.perf_counter(), Length.of(settings)
+    engine = "basics-patched" if patched else "basics"
+    check_memory(counts, length, settings)
+    with using_r() as found, progress_bar(engine, show=settings.progress) as advance:
+        done = [0] * length.chains
+
+        def on_line(chain: int, line: str) -> None:
+            if reached := PROGRESS_LINE.match(line):
+                done[chain] = int(reached[1])
+                advance(sum(done), length.chains * length.iterations)
+
+        advance(0, 1, "starting R")
+        arguments = chain_arguments(model, counts, settings, length, patched)
+        chains = bridge.call_each("run_chain", arguments, workers=settings.workers, on_line=on_line)
+
+    draws = {name: np.stack([chain["draws"].pop(name) for chain in chains]) for name in model.parameters}
+    if model.regression:
+        draws["sigma2"] = draws["sigma2"].reshape(length.chains, length.draws)
+    if settings.thin not in (None, length.thin) or settings.warmup not in (None, length.burn):
+        notes = [
+            *notes,
+            "BASiCS needs a thinning of at least 2 that divides the warm-up, so this run had "
+            f"--warmup {length.burn} --thin {length.thin}.",
+        ]
+    run = Run(
+        engine=engine,
+        seed=settings.seed,
+        warmup=length.burn,
+        thin=length.thin,
+        seconds=time.perf_counter() - began,
+        versions=library_versions() | found.versions,
+        notes=tuple(notes),
+        details={
+            "iterations": length.iterations,
+            "mcmc_seconds": [chain["seconds"].item() for chain in chains],
+            "mcmc_cpu_seconds": [chain["cpu_seconds"].item() for chain in chains],
+        },
+    )
+    return Fit.from_arrays(draws, model, counts, run, min_ess=settings.min_ess)
+
+
+def chain_arguments(
+    model: Basics, counts: Counts, settings: Settings, length: Length, patched: bool
+) -> list[Mapping[str, Any]]:
+    """The arguments of ``run_chain`` in r/engine.R, for each chain."""
+    priors = model.priors
+    assert priors.mu_mu is not None, "resolve the model first"
+    scalars = ["s2_mu", "s2_delta", "a_delta", "b_delta", "a_s", "b_s", "a_theta", "b_theta"]
+    prior = {name.replace("_", "."): getattr(priors, name) for name in scalars} | {
+        "mu.mu": np.full(len(counts.genes), priors.mu_mu),
+        "p.phi": np.full(len(counts.cells), priors.p_phi),
+    }
+    if model.regression:
+        prior |= {
+            "k": priors.k,
+            "RBFLocations": priors.locations,
+            "variance": priors.basis_width,
+            "V": priors.s2_beta * np.eye(priors.k),
+            "eta": priors.eta,
+            "a.sigma2": priors.a_sigma2,
+            "b.sigma2": priors.b_sigma2,
+        }
+    pinned = model.pinned(len(counts.genes))
+    shared = data_in_r(counts, spikes=model.spikes) | {
+        "prior": prior,
+        "constraint": priors.constraint,
+        "pinned": pinned,
+        "run": {
+            "N": length.iterations,
+            "Thin": length.thin,
+            "Burn": length.burn,
+            "Regression": model.regression,
+            "PrintProgress": settings.progress,
+        },
+        "patched": {"Contamination": model.contamination, "Pinned": pinned} if patched else None,
+    }
+    return [shared | {"seed": rng.integers(2**31 - 1)} for rng in settings.generators(length.chains)]
+
+
+def check_memory(counts: Counts, length: Length, settings: Settings) -> None:
+    genes, cells = len(counts.genes), len(counts.cells)
+    # R holds about eight dense copies of the counts, and three of a chain on its way out.
+    chain = 3 * (genes + cells) * length.draws
+    needed = 8 * (min(length.chains, settings.workers) * (8 * genes * cells + 3 * chain) + length.chains * chain)
+    work = f"BASiCS, with {counts} and {length.draws:,} draws a chain,"
+    require_memory(needed, work, "Use fewer genes, --draws or --jobs, or --engine gibbs.")

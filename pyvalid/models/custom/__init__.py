@@ -1,0 +1,1 @@
+"""A user's own NumPyro model as a Model."""

@@ -1,0 +1,58 @@
+"""What every result can do."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pyvalid.report.page import Page, Picture, Table
+from pyvalid.support.files import PathLike, writing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result:
+    """Anything that a command reports. It can be printed, plotted, saved and shown in a notebook.
+
+    A feature's result holds its tables and decides its verdict. The module ``page`` beside it words and draws them,
+    and is loaded only when a page is wanted. A result from outside the package overrides ``page`` instead.
+    """
+
+    def page(self) -> Page:
+        """What the report says."""
+        return self._page_module().page(self)
+
+    def _page_module(self) -> ModuleType:
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("pyvalid."))
+        return import_module(f"{ours.__module__.rpartition('.')[0]}.page")
+
+    def write(self, folder: Path) -> None:
+        """Fill an existing folder. A result with further files of its own extends this."""
+        self.page().write(folder)
+
+    def save(self, folder: PathLike, *, force: bool = False) -> Path:
+        """Write ``report.html``, ``summary.json``, CSV tables and figures. Give the path of the page."""
+        with writing(folder, force=force, folder=True) as draft:
+            self.write(draft)
+        return Path(folder) / "report.html"
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """The figure of that name (as in the report's file names), or the first."""
+        pictures = {picture.name: picture for picture in self.page().parts(Picture)}
+        if (chosen := name or next(iter(pictures), None)) not in pictures:
+            raise KeyError(f"There is no figure {name!r}. The figures are: {', '.join(pictures) or 'none'}.")
+        return pictures[chosen].draw()
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The report's tables, by file name. The package's own results give them without building a page."""
+        return {table.name: table.frame for table in self.page().parts(Table)}
+
+    def __repr__(self) -> str:
+        return str(self.page())
+
+    def _repr_html_(self) -> str:
+        return self.page().render("notebook.html", {})

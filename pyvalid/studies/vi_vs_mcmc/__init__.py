@@ -1,0 +1,1 @@
+"""The reproduction of Bitsakis et al., on variational inference against MCMC."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, options, progress, threads, memory limits and safe writing."""

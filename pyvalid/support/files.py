@@ -1,0 +1,99 @@
+"""Output that appears whole or not at all, and never replaces anything unasked."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pyvalid.support.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type PathLike = str | os.PathLike[str]
+
+# Drafts are made in hidden folders of this name. A killed process leaves one behind, which must block nothing.
+_SCRATCH = ".pyvalid-"
+
+
+def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
+    """Refuse an output path that cannot or must not be written. Call it before the work that fills it."""
+    target = Path(path).expanduser()
+    with _explained(target):
+        _check(target, force, folder)
+    return target
+
+
+def _check(target: Path, force: bool, folder: bool) -> None:
+    if target.exists():
+        if target.is_dir() != folder:
+            found, wanted = ("file", "folder") if folder else ("folder", "file")
+            raise InputError(f"{target} is a {found}, but the output is a {wanted}. Choose another path.")
+        if not force and (not folder or any(not part.name.startswith(_SCRATCH) for part in target.iterdir())):
+            raise InputError(f"{target} already exists. Choose another path, or replace it with --force.")
+    home = _nearest_existing(target if folder else target.parent)
+    if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write {target}: {home} is not a folder that you may write to.")
+
+
+@contextmanager
+def _explained(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def writing(path: PathLike, *, force: bool, folder: bool = False) -> Iterator[Path]:
+    """Yield a draft path, and move the draft to ``path`` once the block has ended well.
+
+    In a folder that already exists only the draft's own files are replaced, so ``--out . --force`` deletes nothing.
+    """
+    target = check_target(path, force=force, folder=folder)
+    with (
+        _explained(target),
+        tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=_nearest_existing(target, folder)) as home,
+    ):
+        draft = Path(home) / f"draft{''.join(target.suffixes)}"
+        if folder:
+            draft.mkdir()
+        yield draft
+        check_target(target, force=force, folder=folder)
+        _move(draft, target)
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> None:
+    """Write a table and its index. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
+    import numpy as np
+    import pandas as pd
+
+    def inert(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+    safe = table.rename(index=inert, columns=inert)
+    text = safe.select_dtypes(exclude=["number", "bool"]).columns
+    safe[text] = safe[text].map(inert)
+    # float_format alone would test each value for NaN through pandas, which takes most of the time.
+    cells, real = safe.to_numpy(object, copy=True), np.array([dtype.kind == "f" for dtype in safe.dtypes], bool)
+    values = safe.loc[:, real].to_numpy(float, na_value=np.nan)
+    texts = [f"{x:.7g}" if x == x else "" for x in values.ravel().tolist()]
+    cells[:, real] = np.array(texts, object).reshape(values.shape)
+    safe = pd.DataFrame(cells, safe.index, safe.columns, dtype=object)
+    safe.to_csv(path, index=any(name is not None for name in table.index.names), float_format="%.7g")
+
+
+def _nearest_existing(path: Path, itself: bool = True) -> Path:
+    path = path.absolute()
+    return next(place for place in ([path] if itself else []) + list(path.parents) if place.exists())
+
+
+def _move(draft: Path, target: Path) -> None:
+    if draft.is_dir() and target.is_dir():
+        for part in draft.iterdir():
+            _move(part, target / part.name)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(target)

@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import pyvalid
+from pyvalid import InputError
+from pyvalid.analysis.denoise import rates
+from pyvalid.analysis.draws import cell_scale, medians, pooled
+from tests.fits import made_up_fit
+
+
+def test_rates_are_nearer_the_true_levels_than_counts_are():
+    """The cells' true levels are kept here, which the simulator does not do."""
+    simulation, rng = pyvalid.simulate(genes=60, cells=80, priors={"mu_mu": 0.5}), np.random.default_rng(0)
+    mean, delta = simulation.model.predict(simulation.truth, simulation.counts)
+    rho = rng.gamma(1 / delta, delta, mean.shape)
+    counts = replace(simulation.counts, matrix=sparse.csr_array(rng.poisson(mean * rho)))
+    result = pyvalid.denoise(made_up_fit(replace(simulation, counts=counts), 0, draws=50))
+    errors = [
+        np.mean((table.to_numpy() / simulation.truth["mu"][:, None] - rho) ** 2)
+        for table in (result.rates, result.counts)
+    ]
+    assert errors[0] < errors[1] / 2
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_ragged_tiles_on_threads_give_the_plain_formula(compiled, monkeypatch):
+    fit = made_up_fit(pyvalid.simulate(genes=21, cells=19, spikes=3), 0, draws=9)
+    fit = replace(fit, draws=fit.draws.isel(chain=slice(3)))  # 27 draws, which are summed in fours
+    for name, value in {"_TILE": 64, "_WIDEST": 8, "_WORTH_COMPILING": 0 if compiled else np.inf}.items():
+        monkeypatch.setattr(rates, name, value)
+    mu, delta = (pooled(fit, name).astype(float)[:, :, None] for name in ("mu", "delta"))
+    rho = (1 + delta * fit.counts.matrix.toarray()) / (1 + delta * mu * cell_scale(fit, "nu")[:, None])
+    np.testing.assert_allclose(pyvalid.denoise(fit, jobs=3).rates, medians(fit, "mu")[:, None] * rho.mean(0), 1e-12)
+
+
+def test_saved_matrices_hold_the_values(made_up, tmp_path):
+    result = pyvalid.denoise(made_up)
+    result.save(tmp_path / "out")
+    data = anndata.read_h5ad(tmp_path / "out" / "denoised.h5ad")
+    np.testing.assert_array_equal(data.X.toarray().T, result.counts)
+    np.testing.assert_array_equal(data.layers["rates"].T, result.rates)
+    for name, table in {"counts": result.counts, "rates": result.rates, "spike-ins": result.spike_counts}.items():
+        np.testing.assert_allclose(pd.read_csv(tmp_path / "out" / f"{name}.csv", index_col=0), table, rtol=1e-6)
+
+
+def test_rates_past_the_memory_are_refused_and_counts_are_not(made_up, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 1000}))
+    with pytest.raises(InputError, match="--no-rates"):
+        pyvalid.denoise(made_up)
+    assert pyvalid.denoise(made_up, rates=False).sparse_counts.nnz == made_up.counts.matrix.nnz

@@ -1,0 +1,151 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+
+import pyvalid
+from pyvalid import InputError
+from pyvalid.analysis.differential.planted import CONDITIONS
+from tests.fits import made_up_fit
+
+
+def altered(simulation, genes=None, **factors):
+    """The same experiment on other cells, with some of the genes, and true values times ``factors``."""
+    genes = np.arange(len(simulation.counts.genes)) if genes is None else genes
+    truth = {name: value * factors.get(name, 1) for name, value in simulation.truth.items()}
+    truth |= {name: truth[name][genes] for name in ("mu", "delta", "epsilon") if name in truth}
+    counts = replace(simulation.counts.select(genes=genes), cells="other " + simulation.counts.cells)
+    return replace(simulation, truth=truth, counts=counts)
+
+
+@pytest.mark.parametrize(("test", "column"), [("mean", "mean_fold"), ("residual", "dispersion_fold")])
+def test_planted_changes_are_found_with_few_false_calls(groups, fitted, test, column):
+    """The false-alarm rate is at most 0.05% for each test."""
+    result = pyvalid.differential(*fitted)
+    assert result.labels == CONDITIONS[::-1]
+    called = result.called(test)
+    truth = np.log(groups.changes.loc[called.index, column])
+    right = np.where(called["call"] == "higher in treated", truth > 0, truth < 0)
+    assert right.sum() >= 10
+    assert stats.binom.sf((~right).sum() - 1, len(right), 0.05) > 5e-4
+
+
+def test_genes_are_aligned_by_name_across_fits_of_any_shape(small):
+    factor = np.full(40, 5.0)
+    factor[7] *= 20
+    first = made_up_fit(altered(small, np.arange(39), mu=factor), 1, chains=1, draws=333)
+    second = made_up_fit(altered(small, np.arange(39, 0, -1)), 2, chains=3, draws=200)
+    result = pyvalid.differential(first, second, labels=("a", "b"))
+    assert result.offset == pytest.approx(5, rel=0.02)
+    assert result.called("mean")["call"].to_dict() == {"gene_8": "higher in a"}
+    assert result["mean"].loc["gene_8", "log2_fold_change"] == pytest.approx(np.log2(20), abs=0.1)
+    reasons = result["dispersion"]["reason"]
+    assert reasons[["gene_1", "gene_8", "gene_40"]].tolist() == [
+        "not in the fit of b",
+        "its mean differs",
+        "not in the fit of a",
+    ]
+    for test in result.outcomes:
+        table = result[test]
+        assert (table["call"] == "not tested").equals(table["reason"] != "")
+        assert table["prob"].isna().equals(table["reason"] != "")
+
+
+def test_swapping_the_groups_mirrors_the_result(fitted):
+    forward, backward = pyvalid.differential(*fitted), pyvalid.differential(*fitted[::-1])
+    assert forward.offset * backward.offset == pytest.approx(1)
+    for test in forward.outcomes:
+        assert forward[test]["call"].equals(backward[test]["call"])
+
+
+def test_a_change_in_the_few_high_genes_does_not_move_the_offset():
+    """As in droplet data, where the genes with a mean of 1 are mostly ribosomal."""
+    simulation = pyvalid.simulate(genes=200, cells=400, spikes=0, priors={"mu_mu": -1.5})
+    high = simulation.truth["mu"] > 0.7
+    fits = made_up_fit(altered(simulation, mu=np.where(high, 3, 1)), 1, draws=50), made_up_fit(simulation, 2, draws=50)
+    assert pyvalid.differential(*fits).offset == pytest.approx(1, abs=0.03)
+    theirs = pyvalid.differential(*fits, offset="basics")
+    assert theirs.offset > 2
+    assert "Try --offset ratios" in theirs.page().advice
+
+
+def test_shallow_data_have_an_offset_where_basics_has_none():
+    simulation = pyvalid.simulate(genes=30, cells=60, spikes=0, priors={"mu_mu": -3.0, "s2_mu": 0.2})
+    fits = made_up_fit(altered(simulation, mu=2), 1, draws=50), made_up_fit(simulation, 2, draws=50)
+    result = pyvalid.differential(*fits)
+    assert result.offset == pytest.approx(2, rel=0.05)
+    assert result.plot("offset").axes
+    for offset, message in [("basics", "mean of 1"), ("none", "scale of mu is arbitrary")]:
+        with pytest.raises(InputError, match=message):
+            pyvalid.differential(*fits, offset=offset)
+
+
+def test_without_an_offset_a_global_change_is_called(small, made_up):
+    result = pyvalid.differential(made_up_fit(altered(small, mu=8), 1, draws=100), made_up, offset="none")
+    assert (result["mean"]["call"] == "higher in first").all()
+
+
+def test_genes_with_too_few_counts_have_their_reason(small):
+    matrix = small.counts.matrix.toarray() + 1
+    matrix[0], matrix[1, 1:], matrix[2] = 0, 0, 3
+    rare = replace(small, counts=replace(small.counts, matrix=sparse.csr_array(matrix)))
+    genes = pyvalid.differential(made_up_fit(rare, 1, draws=100), made_up_fit(altered(rare), 2, draws=100)).genes
+    assert genes["mean_reason"].iloc[:3].tolist() == ["no counts in either group", "", ""]
+    assert genes["residual_reason"].iloc[:3].tolist() == ["seen in fewer than 2 cells"] * 2 + [""]
+
+
+def test_one_cell_cannot_make_a_change_in_variability(small):
+    matrix = small.counts.matrix.toarray() + 1
+    matrix[:3] = 1
+    matrix[[0, 2], 5], matrix[1, :10] = 500, 500
+    wild = altered(small, delta=np.array([50, 50, 1 / 50] + [1] * 37))
+    wild = replace(wild, counts=replace(wild.counts, matrix=sparse.csr_array(matrix)))
+    steady = replace(small, counts=replace(small.counts, matrix=sparse.csr_array(np.ones_like(matrix))))
+    fits = made_up_fit(wild, 1, draws=100), made_up_fit(steady, 2, draws=100)
+    table = pyvalid.differential(*fits)["dispersion"].iloc[:3]
+    assert table["call"].tolist() == ["not tested", "higher in first", "higher in second"]
+    assert table["reason"].iloc[0] == "its variation rests on one cell"
+    assert len(pyvalid.differential(*fits, change_prior="basics").called("dispersion")) == 3
+    marked = pyvalid.variable(fits[0]).genes["one_cell"]
+    assert marked[["gene_1", "gene_2", "gene_3"]].tolist() == [True, False, True]
+
+
+def test_no_gene_is_called_from_chains_that_are_too_short(small, tmp_path):
+    result = pyvalid.differential(made_up_fit(altered(small, delta=9), 1, draws=5), made_up_fit(small, 2, draws=5))
+    assert set(result["mean"]["reason"]) == {"too few effective draws"}
+    assert result.tests["called"].sum() == 0
+    assert "has not converged" in result.save(tmp_path / "out").read_text()
+
+
+def test_chosen_genes_keep_their_probabilities_and_unknown_ones_are_listed(fitted, tmp_path):
+    (tmp_path / "genes.txt").write_bytes(b"\xef\xbb\xbfgene_1\r\n\r\ngene_2 \r\nNanog\r\n")
+    everything, chosen = (
+        pyvalid.differential(*fitted, genes=genes)["mean"] for genes in (None, tmp_path / "genes.txt")
+    )
+    pd.testing.assert_series_equal(chosen["prob"].dropna(), everything["prob"].iloc[:2])
+    assert chosen.loc[["gene_3", "Nanog"], "reason"].tolist() == ["not among the chosen genes", "in neither fit"]
+
+
+def test_shared_cells_are_told_from_shared_names(small, made_up):
+    assert "30 cells in common" in pyvalid.differential(made_up, made_up).page().advice
+    namesakes = made_up_fit(pyvalid.simulate(genes=40, cells=30, seed=3), 1, draws=100)
+    assert "in common" not in pyvalid.differential(made_up, namesakes).page().advice
+
+
+def test_fits_that_cannot_be_compared_are_refused(small, made_up):
+    renamed = replace(small, counts=replace(small.counts, genes=small.counts.genes.str.upper()))
+    plain = pyvalid.simulate(genes=40, regression=False)
+    for other, message in [(renamed, "no gene in common.*'gene_1'.*'GENE_1'"), (plain, "Only one of the fits")]:
+        with pytest.raises(InputError, match=message):
+            pyvalid.differential(made_up, made_up_fit(other, 1, draws=5))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"mean_fold": 0.58}, {"offset": "mean"}, {"change_prior": "flat"}, {"labels": ("a", "a")}, {"genes": ["Nanog"]}],
+)
+def test_bad_options_are_refused(made_up, options):
+    with pytest.raises(InputError, match=next(iter(options)).replace("_", "-")):
+        pyvalid.differential(made_up, made_up, **options)

@@ -1,0 +1,112 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import pyvalid
+from pyvalid.checks.sensitivity.alternatives import sample_genes, usual_questions
+from pyvalid.models.simulation import Simulation
+from pyvalid.support.errors import InputError
+from tests.conjugate import QUIET, GammaPoisson, design, exact
+
+
+@pytest.fixture(scope="module")
+def data():
+    return Simulation.draw(GammaPoisson(), design(), np.random.default_rng(0))
+
+
+def vary(data, other, engine=exact, **options):
+    options = {"draws": 1000, "false_alarm": 1e-3, **QUIET} | options
+    return pyvalid.sensitivity(data, model=GammaPoisson(), alternatives={"other": other}, engine=engine, **options)
+
+
+def test_shifts_are_the_exact_ones_and_genes_are_ranked_by_them(data, tmp_path):
+    result, totals = vary(data, GammaPoisson(shape=12)), data.counts.matrix.sum(axis=1)
+    expected = (special.digamma(12 + totals) - special.digamma(4 + totals)) / np.sqrt(special.polygamma(1, 4 + totals))
+    ranked = result.genes.xs("mu", level="block")
+    found = ranked.loc[data.counts.genes]
+    assert (np.abs(found["shift"] - expected) / np.hypot(found["error"], expected / 77)).max() < stats.norm.isf(
+        1e-3 / 60
+    )
+    assert ranked["shift"].abs().is_monotonic_decreasing
+    assert result.verdict == "fail"
+    assert result.tables["intervals-1"]["truth"].iloc[0] == data.truth["mu"][data.counts.genes.get_loc(ranked.index[0])]
+    assert result.save(tmp_path / "out").exists()
+
+
+def test_noise_is_not_taken_for_a_shift(data):
+    result = vary(data, GammaPoisson(shape=4.001), draws=200)
+    assert result.verdict == "pass"
+    assert result.blocks.loc["mu", "moved"] == 0
+    assert "Do the estimates hold when the choice of model changes? [yes]" in repr(result)
+
+
+def test_short_chains_are_inconclusive(data):
+    assert vary(data, GammaPoisson(shape=12), partial(exact, memory=0.99), draws=100).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("width", [np.nan, 0])
+def test_one_missing_or_stuck_gene_withholds_a_pass(data, width):
+    engine = partial(exact, width=np.where(np.arange(30) == 4, width, 1))
+    assert vary(data, GammaPoisson(shape=4.001), engine).verdict == "inconclusive"
+
+
+def test_a_pass_names_the_genes_that_move_all_the_same(data):
+    def engine(model, counts, settings):
+        return exact(model, counts, settings, shift=1.0 * (model.shape > 4) * (np.arange(30) == 4))
+
+    result = vary(data, GammaPoisson(shape=4.001), engine)
+    assert result.verdict == "pass"
+    assert "moves 'gene_5' by more" in result.headline
+
+
+def test_a_prior_that_the_engine_refuses_is_an_error(data):
+    def engine(model, counts, settings):
+        if model.shape > 4:
+            raise InputError("Use another engine.")
+        return exact(model, counts, settings)
+
+    with pytest.raises(InputError, match="No fit of other ran: Use another"):
+        vary(data, GammaPoisson(shape=12), engine)
+
+
+def test_theta_follows_the_prior_on_s_and_the_genes_do_not():
+    source = pyvalid.simulate(regression=False, priors={"b_s": 400, "mu_mu": 5})
+    result = pyvalid.sensitivity(source, regression=False, vary=["s"], replicates=1, chains=1, draws=1000, **QUIET)
+    assert result.blocks.loc[["theta", "mu", "delta"], "verdict"].tolist() == ["fail", "pass", "pass"]
+    assert result.verdict == "pass"
+    assert "theta" in result.headline
+
+
+def test_the_contamination_is_an_aside_for_the_regression_model():
+    counts = pyvalid.simulate().counts
+    grid, on_s = usual_questions(pyvalid.Basics().resolve(counts), counts)
+    assert [model.contamination for model in grid.models.values()] == [0, 0.5, 1]
+    assert (grid.aside, on_s.aside) == (True, False)
+
+
+def test_sampled_genes_keep_their_priors():
+    counts = pyvalid.simulate(spikes=0).counts
+    model = pyvalid.Basics(spikes=False).resolve(counts)
+    smaller, kept = sample_genes(model, counts, 20, np.random.default_rng(0))
+    np.testing.assert_array_equal(smaller.priors.mu_mu, model.priors.mu_mu[counts.genes.get_indexer(kept.genes)])
+    assert smaller.priors.constraint == pytest.approx(smaller.priors.mu_mu.mean() + 0.25, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"vary": {"nonsense": [1]}}, "no prior called"),
+        ({"vary": {"s2_delta": [1]}}, "plays no part"),
+        ({"vary": ["eta"]}, "which values"),
+        ({"vary": {"eta": [5]}}, "already has"),
+        ({"vary": {"eta": [-1]}}, "must lie between"),
+        ({"vary": ["contamination"], "regression": True}, "--no-regression"),
+        ({"replicates": 0}, "--replicates"),
+        ({"model": GammaPoisson()}, "alternatives="),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        pyvalid.sensitivity(pyvalid.simulate(), **options | QUIET)

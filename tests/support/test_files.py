@@ -1,0 +1,82 @@
+import errno
+
+import pandas as pd
+import pytest
+
+from pyvalid import InputError
+from pyvalid.support.files import check_target, write_csv, writing
+
+
+def listing(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+def test_a_failed_write_keeps_the_earlier_file_and_leaves_nothing(tmp_path, failure):
+    (tmp_path / "fit.nc").write_text("earlier")
+    expected = (InputError, "No space left") if isinstance(failure, OSError) else (KeyboardInterrupt, None)
+    with pytest.raises(expected[0], match=expected[1]), writing(tmp_path / "fit.nc", force=True) as draft:
+        draft.write_text("half")
+        raise failure
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
+    assert listing(tmp_path) == {"fit.nc": "earlier"}
+
+
+def test_force_replaces_a_folders_own_files_only(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "report.html").write_text("old")
+    with pytest.raises(InputError, match="--force"):
+        check_target(tmp_path, force=False, folder=True)
+    with writing(tmp_path, force=True, folder=True) as draft:
+        (draft / "report.html").write_text("new")
+    assert listing(tmp_path) == {"notes.txt": "mine", "report.html": "new"}
+
+
+def test_an_empty_or_missing_folder_needs_no_force(tmp_path):
+    for target in (tmp_path, tmp_path / "a" / "b"):
+        with writing(target, force=False, folder=True) as draft:
+            (draft / "x").write_text("1")
+    assert listing(tmp_path) == {"x": "1", "a/b/x": "1"}
+
+
+def test_what_a_killed_run_left_does_not_block_the_next(tmp_path):
+    (tmp_path / ".pyvalid-k1lled").mkdir()
+    assert check_target(tmp_path, force=False, folder=True) == tmp_path
+
+
+def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
+    with pytest.raises(InputError, match="already exists"), writing(tmp_path / "x", force=False) as draft:
+        draft.write_text("ours")
+        (tmp_path / "x").write_text("theirs")
+    assert listing(tmp_path) == {"x": "theirs"}
+
+
+def test_impossible_targets_are_refused(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="not a folder that you may write to"):
+        check_target(tmp_path / "file" / "fit.nc", force=True)
+    with pytest.raises(InputError, match="is a folder, but the output is a file"):
+        check_target(tmp_path, force=True)
+
+
+def test_text_does_not_become_a_formula_and_numbers_stay_numbers(tmp_path):
+    index = pd.MultiIndex.from_tuples([("mu", "=1+1"), ("mu", "NA")], names=["block", "name"])
+    write_csv(pd.DataFrame({"@x": [-1.5, 2], "why": ["-cmd", "fine"]}, index=index), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().splitlines() == [
+        "block,name,'@x,why",
+        "mu,'=1+1,-1.5,'-cmd",
+        "mu,NA,2,fine",
+    ]
+
+
+def test_a_path_that_cannot_even_be_looked_at_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Cannot write .* too long"):
+        check_target(tmp_path / ("x" * 300), force=False)
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    with writing("~/x", force=False) as draft:
+        draft.write_text("1")
+    assert listing(tmp_path) == {"home/x": "1"}
