@@ -28,7 +28,7 @@ from pyvalid.engines import gibbs
 from pyvalid.engines.r import stock as basics
 from pyvalid.models.simulation import Simulation
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parents[1] / "docs" / "methods" / "benchmarks.md"
 HEADER = "| Work | Reference | pyvalid | Ratio | Peak memory |\n|---|---|---|---|---|\n"
 RECOMMENDED, KEPT = 20_000, 10_000
 # The ESS of a perfectly tuned one-dimensional random walk, which BASiCS's steps for mu and delta are. A short run's
@@ -39,7 +39,7 @@ PLAIN_NUMPYRO = """
 import sys, jax, numpy, numpyro, pyvalid
 numpyro.set_host_device_count(4)
 from numpyro.infer import MCMC, NUTS
-from pyvalid.models.basics_plain import plain_model
+from pyvalid.models.basics.plain import plain_model
 from pyvalid.posterior.convergence import Convergence
 counts = pyvalid.read_counts(sys.argv[1])
 model = pyvalid.Basics.from_options(spikes=True, regression=False, preset="paper")

@@ -1,4 +1,4 @@
-"""Copy the figures of docs/guide/tutorial.md from a folder in which its commands were run, in few colours to keep them small.
+"""Copy the tutorial's figures from a folder in which its commands were run, in few colours to keep them small.
 
 python scripts/tutorial_figures.py FOLDER
 """

@@ -80,7 +80,7 @@ def check_dense(cells: int, genes: int) -> None:
     """Refuse a matrix of denoised rates that would not fit in memory."""
     work = f"Rates for {genes:,} genes by {cells:,} cells"
     # They are copied once on their way to a file.
-    require_memory(2 * 8 * cells * genes, work, "Give --no-rates: the denoised counts stay sparse.")
+    require_memory(2 * 8 * cells * genes, work, "Give `rates=False`: the denoised counts stay sparse.")
 
 
 @contextmanager
@@ -145,7 +145,7 @@ def _plan(annotation: Annotation, held: Mapping[str, Any], key: str, force: bool
     names = {place: {f"{key}_{name}": name for name in entries} for place, entries in contents.items()}
     if not force and (taken := [name for place in names for name in names[place] if name in held[place]]):
         raise InputError(
-            f"The AnnData already has {some(taken, 3)}. Choose other names with --key, or replace them with --force."
+            f"The AnnData already has {some(taken, 3)}. Choose other names with `key`, or replace them with `force=True`."
         )
 
     def value(place: str, name: str) -> Any:

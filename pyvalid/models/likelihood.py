@@ -133,7 +133,7 @@ def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     require_memory(
         (2 * kind.itemsize * layout.cells + 16 * layout.direct) * layout.genes,
         work,
-        "Keep fewer genes (--min-detected) or cells (--where).",
+        "Keep fewer genes (`min_detected`) or cells (`where`).",
     )
     dense = np.zeros((layout.cells, layout.genes), kind)
     dense[layout.slot[matrix.indices], np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))] = matrix.data

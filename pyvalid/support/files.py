@@ -32,7 +32,7 @@ def _check(target: Path, force: bool, folder: bool) -> None:
             found, wanted = ("file", "folder") if folder else ("folder", "file")
             raise InputError(f"{target} is a {found}, but the output is a {wanted}. Choose another path.")
         if not force and (not folder or any(not part.name.startswith(_SCRATCH) for part in target.iterdir())):
-            raise InputError(f"{target} already exists. Choose another path, or replace it with --force.")
+            raise InputError(f"{target} already exists. Choose another path, or replace it with `force=True`.")
     home = _nearest_existing(target if folder else target.parent)
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {target}: {home} is not a folder that you may write to.")

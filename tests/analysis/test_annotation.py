@@ -108,7 +108,7 @@ def test_a_name_that_is_taken_changes_nothing(data, path, results):
     data.write_h5ad(path)
     before, columns = path.read_bytes(), list(data.obs)
     for target in (path, data):
-        with pytest.raises(InputError, match=r"'basics_rates'.*--key"):
+        with pytest.raises(InputError, match=r"'basics_rates'.*`key`"):
             results[2].annotate(target)
     assert (path.read_bytes(), list(data.obs)) == (before, columns)
     results[2].annotate(data, key="other")

@@ -25,7 +25,7 @@ def test_a_failed_write_keeps_the_earlier_file_and_leaves_nothing(tmp_path, fail
 def test_force_replaces_a_folders_own_files_only(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     (tmp_path / "report.html").write_text("old")
-    with pytest.raises(InputError, match="--force"):
+    with pytest.raises(InputError, match="force=True"):
         check_target(tmp_path, force=False, folder=True)
     with writing(tmp_path, force=True, folder=True) as draft:
         (draft / "report.html").write_text("new")

@@ -1,4 +1,7 @@
-"""Engine ``gibbs``: an exact Metropolis-within-Gibbs sampler for BASiCS. docs/methods/samplers.md explains its design."""
+"""Engine ``gibbs``: an exact Metropolis-within-Gibbs sampler for BASiCS.
+
+docs/methods/samplers.md explains its design.
+"""
 
 import time
 from collections import deque
@@ -55,13 +58,13 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
             sampler.tuning = sampler.tuning.refit(history, model)
         if history is None:
             return chains, 0
-        kappa = (history.kappa - sampler.tuning.average_kappa(history))[:, layout.slot]
+        kappa = (history.log_kappa - sampler.tuning.average_log_kappa(history))[:, layout.slot]
         if layout.suits(counts.matrix, kappa.mean(axis=0), kappa.std(axis=0)):
             return chains, sum(windows) * schedule.stride
         # The first estimates were too far out for the interpolation grid, so start again from better ones.
         last = {name: values[-1] for name, values in history.values(model, counts, layout).items()}
         guess = replace(guess.moved_to(last, model, counts), kappa_sd=np.maximum(guess.kappa_sd, kappa.std(axis=0)))
-    raise EngineError("The cells' size factors did not settle in warm-up. Give a longer --warmup.")
+    raise EngineError("The cells' size factors did not settle in warm-up. Give a longer `warmup`.")
 
 
 def _run_window(chains: list[GibbsChain], strides: int, runner: Runner) -> State:

@@ -38,66 +38,89 @@ class _Carry(NamedTuple):
 
 def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNoise, level_noise: Array) -> State:
     """Alternate between every cell's (phi, nu, s) and theta. Then, with spike-ins, move the common scale."""
-    average = tuning.average_mu(state)
+    average = tuning.average_log_mu(state)
     # Against the genes' average, the likelihood stays valid when the common scale moves.
-    likelihood = density.likelihood.of_cells(state.mu - average, state.delta, state.kappa + average)
+    likelihood = density.likelihood.of_cells(state.log_mu - average, state.log_delta, state.log_kappa + average)
     mask = density.likelihood.cell_mask
 
     def level(moved: State) -> Array:
         """The genes' average log mu. These steps move every mu alike, so one gene tells how far."""
-        return average + (moved.mu[0] - state.mu[0])
+        return average + (moved.log_mu[0] - state.log_mu[0])
 
     def capture(state: State) -> Array:
-        return density.capture(state.nu, state.s, state.theta)
+        return density.capture(state.log_nu, state.s_score, state.log_theta)
 
     def delta_prior(state: State) -> Array:
         """The part of delta's prior that the common scale changes."""
         if density.spikes and density.regression:
-            return density.epsilon_prior(state.delta - state.trend, state.sigma2).sum()
+            return density.epsilon_prior(state.log_delta - state.trend, state.log_sigma2).sum()
         return jnp.zeros(())
 
     def step_cells(carry: _Carry, noise: CellNoise) -> _Carry:
+        """A Metropolis-Hastings step of each cell's (log kappa, s score, log nu), from ``propose``.
+
+        Without spike-ins kappa is nu, the cells are independent given the rest, and for each
+
+            log r = change in [log p(counts | kappa) + log p(nu, s | theta)] + log q(old) - log q(new).
+
+        With them the ratio also has the spike-ins' likelihood and the priors of phi and mu (``_accept_in_turn``).
+        Restoring phi's sum then scales every mu, which moves the trend. The cells' step is reversible for the posterior
+        without epsilon's prior, so a last decision accepts it whole with log r = change in log p(epsilon | sigma2).
+        """
         state = carry.state
         coordinates = cell_coordinates(state, level(state), density.spikes)
-        (product, s, *nu), hurdle = propose(coordinates, tuning.cells, noise.step)
+        (product, s, *nu), threshold = propose(coordinates, tuning.cells, noise.step)
         kappa = product - level(state)
-        moved = state._replace(kappa=kappa, s=s, nu=nu[0] if nu else kappa)
+        moved = state._replace(log_kappa=kappa, s_score=s, log_nu=nu[0] if nu else kappa)
         proposed = carry._replace(state=moved, likelihood=likelihood(product), capture=capture(moved))
-        margin = proposed.likelihood - carry.likelihood + proposed.capture - carry.capture - hurdle
+        margin = proposed.likelihood - carry.likelihood + proposed.capture - carry.capture - threshold
         margin = jnp.where(mask > 0, margin, -jnp.inf)
         if not density.spikes:
             return choose(margin > 0, proposed, carry)
 
         accept, excess = _accept_in_turn(state, moved, margin, density, noise)
         proposed = choose(accept, proposed, carry)
-        moved = move_mu(proposed.state, state.mu + excess, density)._replace(kappa=proposed.state.kappa - excess)
+        moved = move_mu(proposed.state, state.log_mu + excess, density)._replace(
+            log_kappa=proposed.state.log_kappa - excess
+        )
         proposed = proposed._replace(state=moved, delta_prior=delta_prior(moved))
         return choose(proposed.delta_prior - carry.delta_prior > jnp.log(noise.uniform[1]), proposed, carry)
 
     def step_theta(carry: _Carry, noise: Array) -> _Carry:
+        """A Metropolis-Hastings step of each batch's log theta, from ``propose``, with nu and the s scores fixed.
+
+        log r = change in [log p(log theta) + sum over its cells of log p(nu, s score | theta)] + log q(old) / q(new).
+        """
         state = carry.state
-        (theta,), hurdle = propose([state.theta], tuning.theta, noise)
-        fresh = capture(state._replace(theta=theta))
+        (theta,), threshold = propose([state.log_theta], tuning.theta, noise)
+        fresh = capture(state._replace(log_theta=theta))
         change = jnp.where(density.membership > 0, (fresh - carry.capture)[None, :], 0.0).sum(axis=1)
-        accept = change + density.theta_prior(theta) - density.theta_prior(state.theta) > hurdle
+        accept = change + density.theta_prior(theta) - density.theta_prior(state.log_theta) > threshold
         return carry._replace(
-            state=state._replace(theta=jnp.where(accept, theta, state.theta)),
+            state=state._replace(log_theta=jnp.where(accept, theta, state.log_theta)),
             capture=jnp.where(accept @ density.membership > 0, fresh, carry.capture),
         )
 
     def step_level(carry: _Carry, noise: Array) -> _Carry:
+        """A Metropolis-Hastings step along the ridge (c mu, nu / c), which leaves the genes' likelihood unchanged.
+
+        ``propose`` gives a new average log mu. On the log scale the move is a translation, so there is no Jacobian, and
+
+            log r = change in [log p(mu) + log p(epsilon) + log p(nu, s) + log p(spike counts | nu)]
+                    + log q(old) - log q(new).
+        """
         state = carry.state
-        (new_level,), hurdle = propose([level(state)], tuning.level, noise)
+        (new_level,), threshold = propose([level(state)], tuning.level, noise)
         moved = shift_scale(state, (new_level - level(state))[0], density)
         proposed = carry._replace(state=moved, capture=capture(moved), delta_prior=delta_prior(moved))
-        rise = (proposed.capture - carry.capture).sum() + proposed.delta_prior - carry.delta_prior
-        rise += (density.mu_prior(moved.mu) - density.mu_prior(state.mu)).sum()
-        return choose(rise > hurdle[0], proposed, carry)
+        log_ratio = (proposed.capture - carry.capture).sum() + proposed.delta_prior - carry.delta_prior
+        log_ratio += (density.mu_prior(moved.log_mu) - density.mu_prior(state.log_mu)).sum()
+        return choose(log_ratio > threshold[0], proposed, carry)
 
     def repeat(carry: _Carry, noise: CellNoise) -> tuple[_Carry, None]:
         return step_theta(step_cells(carry, noise), noise.theta), None
 
-    first = _Carry(state, likelihood(state.kappa + average), capture(state), delta_prior(state))
+    first = _Carry(state, likelihood(state.log_kappa + average), capture(state), delta_prior(state))
     last = lax.scan(repeat, first, noise)[0]
     return (step_level(last, level_noise) if density.spikes else last).state
 
@@ -110,12 +133,15 @@ def _accept_in_turn(
     A Dirichlet is independent Gammas over their sum. With that sum drawn, and mu absorbing any change in it, the
     cells are tied only through mu's prior, which depends on one running total. So the costly terms are computed for
     all cells at once, and the decisions are taken one after another, in a random direction to keep the step reversible.
+
+    ``margin`` is each cell's log r less log u without these priors. Its turn adds the change in its own Gamma density,
+    and in ``height``, which is log p(mu) as a function of phi's mean.
     """
     prior, mask, genes = density.prior, density.likelihood.cell_mask, density.likelihood.gene_mask
-    old, new = state.kappa - state.nu, moved.kappa - moved.nu
+    old, new = state.log_kappa - state.log_nu, moved.log_kappa - moved.log_nu
     rate = noise.phi_total / mask.sum()
     margin += log_gamma_density(new, prior["p_phi"], rate) - log_gamma_density(old, prior["p_phi"], rate)
-    offset, precision = genes @ (state.mu - prior["mu_mu"]) / genes.sum(), genes.sum() / prior["s2_mu"]
+    offset, precision = genes @ (state.log_mu - prior["mu_mu"]) / genes.sum(), genes.sum() / prior["s2_mu"]
 
     def height(mean: Array) -> Array:
         return -precision / 2 * (offset + jnp.log(mean)) ** 2

@@ -45,17 +45,29 @@ def drag_beta(
     tuning: Tuning,
     noise: DragNoise,
 ) -> tuple[State, Array]:
-    """``likelihood`` is each gene's as a function of log delta, and ``current`` is its value at ``state``."""
+    """Metropolis steps of beta and every delta together, given the rest.
+
+    beta takes a symmetric step along a slow direction, and each log delta moves by ``following`` times the change in
+    its trend. That is a translation, so there is no Jacobian, and
+
+        log r = change in [log likelihood + log p(epsilon | sigma2) + log p(beta | sigma2)].
+
+    ``likelihood`` is each gene's as a function of log delta, and ``current`` is its value at ``state``.
+    """
 
     def step(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
         state, current = carry
         beta = state.beta + noise.change[index]
-        trend = density.trend(state.mu, beta)
-        moved = state._replace(beta=beta, trend=trend, delta=state.delta + tuning.following * (trend - state.trend))
-        fresh = likelihood(moved.delta)
-        after, before = (density.epsilon_prior(at.delta - at.trend, at.sigma2) for at in (moved, state))
-        rise = (fresh - current + after - before).sum()
-        rise += density.regression_prior(beta, state.sigma2) - density.regression_prior(state.beta, state.sigma2)
-        return choose(rise > jnp.log(noise.uniform[index]), (moved, fresh), carry)
+        trend = density.trend(state.log_mu, beta)
+        moved = state._replace(
+            beta=beta, trend=trend, log_delta=state.log_delta + tuning.following * (trend - state.trend)
+        )
+        fresh = likelihood(moved.log_delta)
+        after, before = (density.epsilon_prior(at.log_delta - at.trend, at.log_sigma2) for at in (moved, state))
+        log_ratio = (fresh - current + after - before).sum()
+        log_ratio += density.regression_prior(beta, state.log_sigma2) - density.regression_prior(
+            state.beta, state.log_sigma2
+        )
+        return choose(log_ratio > jnp.log(noise.uniform[index]), (moved, fresh), carry)
 
     return lax.fori_loop(0, noise.steps, step, (state, current))

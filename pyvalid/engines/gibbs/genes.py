@@ -44,21 +44,37 @@ def update_genes(
     """
 
     def prior(state: State) -> Array:
-        return density.mu_prior(state.mu) + density.delta_prior(state.delta - state.trend, state.sigma2)
+        return density.mu_prior(state.log_mu) + density.delta_prior(state.log_delta - state.trend, state.log_sigma2)
 
     def step_all(state: State, current: Array, noise: Array, tilt: Array | float) -> tuple[State, Array]:
-        (product, own_part), hurdle = propose(tuning.gene_coordinates(state), tuning.genes, noise)
-        proposed = move_mu(state, product - tuning.average_kappa(state), density)
-        proposed = proposed._replace(delta=own_part + tuning.following * proposed.trend)
-        fresh = likelihood(product, proposed.delta)
-        rise = fresh - current + prior(proposed) - prior(state) + tilt * (proposed.mu - state.mu)
-        return choose((rise > hurdle) & (density.likelihood.gene_mask > 0), (proposed, fresh), (state, current))
+        """A Metropolis-Hastings step of each gene by itself, since the genes are independent given the rest.
+
+        The target is p(counts | mu, delta) p(log mu) p(log delta | mu) mu^tilt. ``propose`` moves log mu plus the
+        average log kappa, and log delta less ``following`` times the trend. That map has a Jacobian of 1, so
+
+            log r = change in [log likelihood + log priors + tilt log mu] + log q(old) - log q(new).
+        """
+        (product, own_part), threshold = propose(tuning.gene_coordinates(state), tuning.genes, noise)
+        proposed = move_mu(state, product - tuning.average_log_kappa(state), density)
+        proposed = proposed._replace(log_delta=own_part + tuning.following * proposed.trend)
+        fresh = likelihood(product, proposed.log_delta)
+        log_ratio = fresh - current + prior(proposed) - prior(state) + tilt * (proposed.log_mu - state.log_mu)
+        return choose((log_ratio > threshold) & (density.likelihood.gene_mask > 0), (proposed, fresh), (state, current))
 
     def step_pinned(state: State, current: Array, noise: GeneNoise) -> tuple[State, Array]:
-        """Free the mean of log mu, step every gene, shift the mean back, and accept or reject the whole.
+        """A step of every gene that keeps the mean of log mu pinned, as the model without spike-ins requires.
 
-        The offset of the mean is an auxiliary Normal variable. Shifting changes only the priors, and the tilt lets
-        each gene allow for the linear part of that change, so that little is left for the last decision.
+        The target is the posterior times the density of an auxiliary offset u ~ N(0, 1 / precision). Adding u to every
+        log mu and taking it from every log nu gives a free state, with no constraint and the same likelihood.
+
+        The proposal is ``step_all`` on the free state, which is then shifted back onto the constraint by its new
+        offset. ``step_all`` is reversible for its own target, in which the genes are independent. So the whole is
+        accepted or rejected by the change in the log of the true target over that one:
+
+            log r = change in [log p(mu, delta | pinned) - log p(mu, delta | free) + log p(nu, s | pinned)
+                               - precision u^2 / 2 - tilt u].
+
+        Any tilt is valid. This one cancels the part of the bracket that is linear in u, so that r stays near 1.
         """
         known, pinned, cells = density.prior, density.prior["pinned"], density.likelihood.cell_mask
         gene_precision = (pinned > 0).sum() / known["s2_mu"]
@@ -66,25 +82,31 @@ def update_genes(
         offset = noise.normal[0] / jnp.sqrt(precision)
         freed = shift_scale(state, offset, density)
         tilt = gene_precision * (known["constraint"] - pinned @ known["mu_mu"])
-        tilt += cells @ (known["a_s"] - known["b_s"] * jnp.exp(density.log_s(freed.nu, freed.s, freed.theta)))
+        tilt += cells @ (
+            known["a_s"] - known["b_s"] * jnp.exp(density.log_s(freed.log_nu, freed.s_score, freed.log_theta))
+        )
 
-        def left_out(true: State, free: State, offset: Array) -> Array:
-            priors = (prior(true) - prior(free)).sum() + density.capture(true.nu, true.s, true.theta).sum()
+        def log_weight(held: State, free: State, offset: Array) -> Array:
+            priors = (prior(held) - prior(free)).sum() + density.capture(
+                held.log_nu, held.s_score, held.log_theta
+            ).sum()
             return priors - precision * offset**2 / 2 - tilt * offset
 
         moved, fresh = step_all(freed, current, noise.step, tilt * pinned)
-        new_offset = pinned @ moved.mu - known["constraint"]
+        new_offset = pinned @ moved.log_mu - known["constraint"]
         proposed = shift_scale(moved, -new_offset, density)
-        rise = left_out(proposed, moved, new_offset) - left_out(state, freed, offset)
-        return choose(rise > jnp.log(noise.uniform[0]), (proposed, fresh), (state, current))
+        log_ratio = log_weight(proposed, moved, new_offset) - log_weight(state, freed, offset)
+        return choose(log_ratio > jnp.log(noise.uniform[0]), (proposed, fresh), (state, current))
 
     def repeat(carry: tuple[State, Array], noise: GeneNoise) -> tuple[tuple[State, Array], None]:
         state, current = step_all(*carry, noise.step, 0.0) if density.spikes else step_pinned(*carry, noise)
         if density.regression:
-            state = relax_sigma2(state, density, tuning.sigma2, noise.normal[1], noise.uniform[1])
+            state = relax_sigma2(state, density, tuning.log_sigma2, noise.normal[1], noise.uniform[1])
         return (state, current), None
 
     (state, current), _ = lax.scan(repeat, (state, current), noise)
     if drag is None:
         return state, current
-    return drag_beta(state, current, partial(likelihood, state.mu + tuning.average_kappa(state)), density, tuning, drag)
+    return drag_beta(
+        state, current, partial(likelihood, state.log_mu + tuning.average_log_kappa(state)), density, tuning, drag
+    )

@@ -15,9 +15,11 @@ def choose[Tree](accept: Array, proposed: Tree, current: Tree) -> Tree:
 
 def move_mu(state: State, log_mu: Array, density: Density) -> State:
     """Set mu, and keep the trend in step with it."""
-    return state._replace(mu=log_mu, trend=density.trend(log_mu, state.beta) if density.regression else state.trend)
+    return state._replace(log_mu=log_mu, trend=density.trend(log_mu, state.beta) if density.regression else state.trend)
 
 
 def shift_scale(state: State, shift: Array, density: Density) -> State:
     """Multiply every mu by exp(shift) and divide every nu by it, which leaves the genes' likelihood as it was."""
-    return move_mu(state, state.mu + shift, density)._replace(kappa=state.kappa - shift, nu=state.nu - shift)
+    return move_mu(state, state.log_mu + shift, density)._replace(
+        log_kappa=state.log_kappa - shift, log_nu=state.log_nu - shift
+    )

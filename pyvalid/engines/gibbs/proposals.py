@@ -57,7 +57,11 @@ class Proposal(NamedTuple):
 
 
 def propose(current: Sequence[Array], proposal: Proposal, noise: Array) -> tuple[list[Array], Array]:
-    """New coordinates, and for each unit the rise in log density that it must exceed to be accepted."""
+    """New coordinates x', and each unit's log acceptance threshold, log u + log q(x') - log q(x) with u uniform.
+
+    A unit's move is accepted if log p(x') - log p(x) exceeds its threshold. q is the density of the independent draws.
+    A random walk is symmetric, so its threshold is log u.
+    """
     kind, accept, *uniform = ((noise[row].astype(float) + 0.5) / 2**32 for row in range(len(noise)))
     walk = kind < proposal.walk_share
     scale = _SHORTEST_WALK + (_LONGEST_WALK - _SHORTEST_WALK) * (kind / proposal.walk_share) ** 3

@@ -34,12 +34,22 @@ class RegressionNoise(NamedTuple):
 
 
 def update_regression(state: State, density: Density, noise: RegressionNoise) -> State:
-    """Draw lambda and then sigma2, and overrelax beta, each in its conjugate conditional."""
-    prior, epsilon = density.prior, state.delta - state.trend
-    weight = density.likelihood.gene_mask * 2 * noise.weight / (prior["eta"] + epsilon**2 * jnp.exp(-state.sigma2))
+    """Gibbs steps in the conjugate conditionals, which are always accepted.
+
+    The t prior is epsilon_i ~ N(0, sigma2 / lambda_i) with lambda_i ~ Gamma(eta / 2, eta / 2). For n genes, with
+    design matrix X and P = X diag(lambda) X' + I / s2_beta:
+
+        lambda_i   ~ Gamma((eta + 1) / 2, (eta + epsilon_i^2 / sigma2) / 2)
+        1 / sigma2 ~ Gamma(a + (n + k) / 2, b + (sum of lambda_i epsilon_i^2 + beta'beta / s2_beta) / 2)
+        beta       ~ N(m, sigma2 P^-1),  m = P^-1 X diag(lambda) log delta
+
+    beta is overrelaxed: it becomes m + alpha (beta - m) plus sqrt(1 - alpha^2) times a draw of N(0, sigma2 P^-1).
+    """
+    prior, epsilon = density.prior, state.log_delta - state.trend
+    weight = density.likelihood.gene_mask * 2 * noise.weight / (prior["eta"] + epsilon**2 * jnp.exp(-state.log_sigma2))
     sigma2 = (prior["b_sigma2"] + (weight @ epsilon**2 + state.beta @ state.beta / prior["s2_beta"]) / 2) / noise.sigma2
 
-    design = design_matrix(state.mu, prior["locations"], prior["width"])
+    design = design_matrix(state.log_mu, prior["locations"], prior["width"])
     weighted = design * weight[None, :]
     precision = weighted @ design.T + jnp.eye(len(state.beta)) / prior["s2_beta"]
     factor = lax.linalg.cholesky(precision, symmetrize_input=False)
@@ -47,22 +57,28 @@ def update_regression(state: State, density: Density, noise: RegressionNoise) ->
     to_mean = solve(weighted @ epsilon - state.beta / prior["s2_beta"])
     scores = (1 - _RELAXATION) * to_mean + _FRESH * jnp.sqrt(sigma2) * noise.beta
     beta = state.beta + solve(scores, transpose_a=True)
-    return state._replace(beta=beta, sigma2=jnp.log(sigma2), trend=beta @ design)
+    return state._replace(beta=beta, log_sigma2=jnp.log(sigma2), trend=beta @ design)
 
 
 def relax_sigma2(state: State, density: Density, reference: AnyArray, normal: Array, uniform: Array) -> State:
-    """Overrelax log sigma2 with lambda integrated out, about a mode found by one scoring step from ``reference``."""
-    prior, mask, epsilon = density.prior, density.likelihood.gene_mask, state.delta - state.trend
+    """A Metropolis-Hastings step of log sigma2 given beta and epsilon, with lambda integrated out.
+
+    One Fisher scoring step from ``reference`` gives a Normal approximation g that does not depend on the present value.
+    The proposal is an overrelaxed step that is reversible for g, so
+
+        log r = change in [log p(epsilon | sigma2) + log p(beta, log sigma2) - log g(log sigma2)].
+    """
+    prior, mask, epsilon = density.prior, density.likelihood.gene_mask, state.log_delta - state.trend
     eta, (shape, rate) = prior["eta"], density.regression_gamma(state.beta)
     pull = rate * jnp.exp(-reference)
     score = mask @ ((eta + 1) * epsilon**2 / (eta * jnp.exp(reference) + epsilon**2) - 1) / 2 + pull - shape
     information = mask.sum() * eta / (2 * (eta + 3)) + pull
     mode = reference + score / information
 
-    proposed = mode + _RELAXATION * (state.sigma2 - mode) + _FRESH * normal / jnp.sqrt(information)
+    proposed = mode + _RELAXATION * (state.log_sigma2 - mode) + _FRESH * normal / jnp.sqrt(information)
     after, before = (
         density.regression_prior(state.beta, value) + information * (value - mode) ** 2 / 2
-        for value in (proposed, state.sigma2)
+        for value in (proposed, state.log_sigma2)
     )
-    genes = (density.epsilon_prior(epsilon, proposed) - density.epsilon_prior(epsilon, state.sigma2)).sum()
-    return state._replace(sigma2=jnp.where(genes + after - before > jnp.log(uniform), proposed, state.sigma2))
+    genes = (density.epsilon_prior(epsilon, proposed) - density.epsilon_prior(epsilon, state.log_sigma2)).sum()
+    return state._replace(log_sigma2=jnp.where(genes + after - before > jnp.log(uniform), proposed, state.log_sigma2))

@@ -49,18 +49,20 @@ def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tupl
 
     def one_round(state: State, noise: Noise) -> tuple[State, State]:
         state = update_cells(state, density, tuning, noise.cells, noise.level)
-        cell_level = tuning.average_kappa(state)
+        cell_level = tuning.average_log_kappa(state)
         # Against the cells' average, the likelihood stays valid when the common scale moves.
-        likelihood = density.likelihood.of_genes(state.kappa - cell_level)
+        likelihood = density.likelihood.of_genes(state.log_kappa - cell_level)
 
         def sweep(carry: tuple[State, Array], noise: SweepNoise) -> tuple[tuple[State, Array], State]:
             state, current = update_genes(*carry, likelihood, density, tuning, noise.genes, noise.drag)
             if noise.regression is not None:
                 state = update_regression(state, density, noise.regression)
-            narrow = {name: getattr(state, name).astype(jnp.float32) for name in ("mu", "delta", "trend")}
+            narrow = {name: getattr(state, name).astype(jnp.float32) for name in ("log_mu", "log_delta", "trend")}
             return (state, current), state._replace(**narrow)
 
-        (state, _), history = lax.scan(sweep, (state, likelihood(state.mu + cell_level, state.delta)), noise.sweeps)
+        (state, _), history = lax.scan(
+            sweep, (state, likelihood(state.log_mu + cell_level, state.log_delta)), noise.sweeps
+        )
         return state, history
 
     state, history = lax.scan(one_round, state, noise)
@@ -85,7 +87,7 @@ class Sampler:
 
     @classmethod
     def build(cls, model: Basics, counts: Counts, guess: Guess) -> Self:
-        layout = Layout.choose(counts.matrix, guess.kappa, guess.kappa_sd).quickened(counts.matrix)
+        layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd).quickened(counts.matrix)
         density, tuning = Density.build(model, counts, layout), Tuning.first(guess, model, layout)
         return cls(model, counts, layout, density, tuning, Schedule.of(layout))
 

@@ -26,8 +26,8 @@ class Tuning(NamedTuple):
     """Inverse-variance weights, which define the average log mu and log kappa."""
     following: NDArray
     """How closely each gene's log delta follows the trend: 1 where the counts say nothing about it."""
-    sigma2: NDArray
-    """A typical log sigma2."""
+    log_sigma2: NDArray
+    """A typical value."""
     beta_directions: NDArray
     """Rows that are uncorrelated changes of beta, one posterior sd long."""
     beta_share: NDArray
@@ -44,11 +44,11 @@ class Tuning(NamedTuple):
         gene_weight, cell_weight = (sd**-2 / (sd**-2).sum() for sd in (guess.mu_sd, guess.kappa_sd))
         weights = layout.by_gene(gene_weight), layout.by_cell(cell_weight)
         tuning = cls(*weights, *_regression_geometry(state, 0.0, *weights, model), *[Proposal.diagonal([], [])] * 4)
-        cell_sds = [guess.kappa_sd, np.ones(len(guess.nu)), *[guess.nu_sd] * model.spikes]
+        cell_sds = [guess.kappa_sd, np.ones(len(guess.log_nu)), *[guess.nu_sd] * model.spikes]
         sds = (
             [layout.by_gene(sd, 1.0) for sd in (guess.mu_sd, np.hypot(guess.delta_sd, _MOMENT_ERROR))],
             [layout.by_cell(sd, 1.0) for sd in cell_sds],
-            [np.ones(len(guess.theta))],
+            [np.ones(len(guess.log_theta))],
             [np.array([(guess.nu_sd**-2).sum() ** -0.5])],
         )
         blocks = zip(_BLOCKS, tuning._coordinates(state, model.spikes), sds, strict=True)
@@ -57,7 +57,7 @@ class Tuning(NamedTuple):
     def refit(self, history: State, model: Basics) -> Self:
         """Fit to states stacked along a first axis."""
         typical = State(*(values.mean(axis=0, dtype=float) for values in history))
-        spread, weights = np.minimum(history.delta.var(axis=0), 2), (self.gene_weight, self.cell_weight)
+        spread, weights = np.minimum(history.log_delta.var(axis=0), 2), (self.gene_weight, self.cell_weight)
         tuning = type(self)(*weights, *_regression_geometry(typical, spread, *weights, model), *self[-4:])
         # A new ``following`` changes the genes' coordinates, so their old centres must move with it.
         shift = np.subtract(tuning.gene_coordinates(typical), self.gene_coordinates(typical))
@@ -65,45 +65,45 @@ class Tuning(NamedTuple):
         blocks = zip(_BLOCKS, tuning._coordinates(history, model.spikes), strict=True)
         return tuning._replace(**{name: getattr(tuning, name).refit(draws) for name, draws in blocks})
 
-    def average_mu(self, state: State) -> AnyArray:
+    def average_log_mu(self, state: State) -> AnyArray:
         """The genes' average log mu, with a last axis of length one."""
-        return (state.mu @ self.gene_weight)[..., None]
+        return (state.log_mu @ self.gene_weight)[..., None]
 
-    def average_kappa(self, state: State) -> AnyArray:
-        return (state.kappa @ self.cell_weight)[..., None]
+    def average_log_kappa(self, state: State) -> AnyArray:
+        return (state.log_kappa @ self.cell_weight)[..., None]
 
     def gene_coordinates(self, state: State) -> list[AnyArray]:
         following = self.following.reshape((1,) * (state.trend.ndim - 1) + (-1,))
-        return [state.mu + self.average_kappa(state), state.delta - following * state.trend]
+        return [state.log_mu + self.average_log_kappa(state), state.log_delta - following * state.trend]
 
     def _coordinates(self, state: State, spikes: bool) -> list[list[AnyArray]]:
-        level = self.average_mu(state)
-        return [self.gene_coordinates(state), cell_coordinates(state, level, spikes), [state.theta], [level]]
+        level = self.average_log_mu(state)
+        return [self.gene_coordinates(state), cell_coordinates(state, level, spikes), [state.log_theta], [level]]
 
 
-def cell_coordinates(state: State, average_mu: AnyArray, spikes: bool) -> list[AnyArray]:
-    return [state.kappa + average_mu, state.s, *[state.nu] * spikes]
+def cell_coordinates(state: State, average_log_mu: AnyArray, spikes: bool) -> list[AnyArray]:
+    return [state.log_kappa + average_log_mu, state.s_score, *[state.log_nu] * spikes]
 
 
 def _regression_geometry(
     state: State, spread: AnyArray, gene_weight: NDArray, cell_weight: NDArray, model: Basics
 ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """``following``, ``sigma2``, ``beta_directions`` and ``beta_share``, from Fisher information near one state.
+    """``following``, ``log_sigma2``, ``beta_directions`` and ``beta_share``, from Fisher information near one state.
 
     ``spread`` is the variance of each log delta about it.
     """
-    priors, genes, kappa = model.priors, gene_weight > 0, np.exp(state.kappa[cell_weight > 0])
+    priors, genes, kappa = model.priors, gene_weight > 0, np.exp(state.log_kappa[cell_weight > 0])
     if not model.regression:
         return np.zeros(len(genes)), np.array(0.0), np.zeros((0, 0)), np.zeros(0)
-    precision = (priors.eta + 1) / (priors.eta + 3) * np.exp(-state.sigma2)
+    precision = (priors.eta + 1) / (priors.eta + 3) * np.exp(-state.log_sigma2)
     # The t prior hardly holds an outlier, which therefore does not follow the trend.
-    precision = precision / (1 + (state.delta - state.trend) ** 2 * np.exp(-state.sigma2) / priors.eta) ** 2
-    delta = np.exp(np.clip(state.delta + spread / 2, -50, 50))
-    information = delta_information(delta, np.exp(state.mu) * kappa.mean(), len(kappa))
+    precision = precision / (1 + (state.log_delta - state.trend) ** 2 * np.exp(-state.log_sigma2) / priors.eta) ** 2
+    delta = np.exp(np.clip(state.log_delta + spread / 2, -50, 50))
+    information = delta_information(delta, np.exp(state.log_mu) * kappa.mean(), len(kappa))
     following = genes * precision / (precision + information)
-    design = design_matrix(state.mu, priors.locations, priors.width) * genes
-    ridge = np.eye(priors.k) * np.exp(-state.sigma2) / priors.s2_beta
+    design = design_matrix(state.log_mu, priors.locations, priors.width) * genes
+    ridge = np.eye(priors.k) * np.exp(-state.log_sigma2) / priors.s2_beta
     marginal, conditional = (design * (precision * part) @ design.T + ridge for part in (1 - following, 1))
     share, directions = linalg.eigh(marginal, conditional)
     share = np.maximum(share, 1e-12)
-    return following, np.array(state.sigma2), directions.T / np.sqrt(share)[:, None], share
+    return following, np.array(state.log_sigma2), directions.T / np.sqrt(share)[:, None], share

@@ -20,16 +20,16 @@ _SCATTER = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Guess:
-    """A point in the coordinates of models.density: positive parameters are logs, and kappa is phi nu."""
+    """A point in the coordinates of models.basics.density, with the sd of each log. kappa is phi nu."""
 
-    mu: NDArray
-    delta: NDArray
-    kappa: NDArray
-    nu: NDArray
+    log_mu: NDArray
+    log_delta: NDArray
+    log_kappa: NDArray
+    log_nu: NDArray
     s_score: NDArray
-    theta: NDArray
+    log_theta: NDArray
     beta: NDArray
-    sigma2: float
+    log_sigma2: float
     mu_sd: NDArray
     delta_sd: NDArray
     kappa_sd: NDArray
@@ -56,31 +56,33 @@ class Guess:
 
     def scattered(self, model: Basics, rng: np.random.Generator) -> Self:
         """A start that is further from the guess than a posterior draw would be, and meets the constraints."""
-        mu, delta = rng.normal(self.mu, _SCATTER * self.mu_sd), rng.normal(self.delta, _SCATTER * self.delta_sd)
-        kappa = rng.normal(self.kappa, _SCATTER * self.kappa_sd)
+        mu, delta = rng.normal(self.log_mu, _SCATTER * self.mu_sd), rng.normal(self.log_delta, _SCATTER * self.delta_sd)
+        kappa = rng.normal(self.log_kappa, _SCATTER * self.kappa_sd)
         if model.spikes:
-            nu = rng.normal(self.nu, np.minimum(_SCATTER * self.nu_sd, 0.3))
+            nu = rng.normal(self.log_nu, np.minimum(_SCATTER * self.nu_sd, 0.3))
             excess = np.log(np.mean(np.exp(kappa - nu)))
         else:
             excess = model.priors.pinned_mean - mu[model.pinned(len(mu))].mean()
             nu = kappa - excess
         return replace(
             self,
-            mu=mu + excess,
-            delta=delta,
-            kappa=kappa - excess,
-            nu=nu,
+            log_mu=mu + excess,
+            log_delta=delta,
+            log_kappa=kappa - excess,
+            log_nu=nu,
             s_score=rng.standard_normal(len(nu)),
-            theta=rng.normal(self.theta),
-            sigma2=rng.normal(self.sigma2, 0.5),
+            log_theta=rng.normal(self.log_theta),
+            log_sigma2=rng.normal(self.log_sigma2, 0.5),
         )
 
     def moved_to(self, values: Values, model: Basics, counts: Counts) -> Self:
         """The point at given parameter values."""
         positive = [name for name, block in model.parameters.items() if block.positive]
-        logs: dict[str, Any] = {name: np.log(values[name], dtype=float) for name in positive}
-        centre, sd = s_laplace(logs["nu"], logs["theta"][counts.batch_codes], model.priors.a_s, model.priors.b_s)
-        cells = {"kappa": logs["nu"] + logs.pop("phi", 0), "s_score": (logs.pop("s") - centre) / sd}
+        logs: dict[str, Any] = {f"log_{name}": np.log(values[name], dtype=float) for name in positive}
+        centre, sd = s_laplace(
+            logs["log_nu"], logs["log_theta"][counts.batch_codes], model.priors.a_s, model.priors.b_s
+        )
+        cells = {"log_kappa": logs["log_nu"] + logs.pop("log_phi", 0), "s_score": (logs.pop("log_s") - centre) / sd}
         return replace(self, **logs, **cells, beta=values.get("beta", self.beta))
 
 

@@ -42,26 +42,26 @@ class _Frame(NamedTuple):
 
 def fast_program(model: Basics, counts: Counts) -> Program:
     guess = Guess.of(model, counts)
-    layout = Layout.choose(counts.matrix, guess.kappa, guess.kappa_sd)
-    average = np.average(guess.kappa, weights=guess.kappa_sd**-2)
+    layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
+    average = np.average(guess.log_kappa, weights=guess.kappa_sd**-2)
     sites = {
-        "product": (guess.mu + average, guess.mu_sd),
-        "own_delta": (guess.delta, guess.delta_sd),
-        "relative_kappa": (guess.kappa - average, guess.kappa_sd),
-        "s_score": (guess.s_score, np.ones(len(guess.nu))),
-        "log_theta": (guess.theta, np.full(len(guess.theta), 0.5)),
+        "product": (guess.log_mu + average, guess.mu_sd),
+        "own_delta": (guess.log_delta, guess.delta_sd),
+        "relative_kappa": (guess.log_kappa - average, guess.kappa_sd),
+        "s_score": (guess.s_score, np.ones(len(guess.log_nu))),
+        "log_theta": (guess.log_theta, np.full(len(guess.log_theta), 0.5)),
     }
-    following, factor = guess.delta_sd**2 / np.exp(guess.sigma2), np.zeros((0, 0))
+    following, factor = guess.delta_sd**2 / np.exp(guess.log_sigma2), np.zeros((0, 0))
     if model.spikes:
-        sites["log_nu"] = guess.nu, guess.nu_sd
+        sites["log_nu"] = guess.log_nu, guess.nu_sd
     if model.regression:
         priors = model.priors
-        design = design_matrix(guess.mu, priors.locations, priors.width)
+        design = design_matrix(guess.log_mu, priors.locations, priors.width)
         precision = design * (1 - following) @ design.T + np.eye(priors.k) / priors.s2_beta
         factor = linalg.cholesky(linalg.inv(precision), lower=True)
-        sites["own_delta"] = guess.delta - following * (guess.beta @ design), guess.delta_sd
-        sites["whitened_beta"] = linalg.solve(factor, guess.beta), np.full(priors.k, np.exp(guess.sigma2 / 2))
-        sites["log_sigma2"] = np.array(guess.sigma2), np.array(min(1, 3 / np.sqrt(len(guess.mu))))
+        sites["own_delta"] = guess.log_delta - following * (guess.beta @ design), guess.delta_sd
+        sites["whitened_beta"] = linalg.solve(factor, guess.beta), np.full(priors.k, np.exp(guess.log_sigma2 / 2))
+        sites["log_sigma2"] = np.array(guess.log_sigma2), np.array(min(1, 3 / np.sqrt(len(guess.log_mu))))
     density = Density.build(model, counts, layout)
 
     def program(function: Callable[..., None], sites: _Sites, gene: tuple[str, ...], cell: tuple[str, ...]) -> Program:
@@ -79,17 +79,17 @@ def fast_program(model: Basics, counts: Counts) -> Program:
 def _natural_sites(model: Basics, counts: Counts, guess: Guess) -> _Sites:
     priors = model.priors
     sites = {
-        "log_mu": (guess.mu, guess.mu_sd),
-        "log_delta": (guess.delta, guess.delta_sd),
-        "log_nu": (guess.nu, guess.nu_sd),
-        "log_s": s_laplace(guess.nu, guess.theta[counts.batch_codes], priors.a_s, priors.b_s),
-        "log_theta": (guess.theta, np.full(len(guess.theta), 0.5)),
+        "log_mu": (guess.log_mu, guess.mu_sd),
+        "log_delta": (guess.log_delta, guess.delta_sd),
+        "log_nu": (guess.log_nu, guess.nu_sd),
+        "log_s": s_laplace(guess.log_nu, guess.log_theta[counts.batch_codes], priors.a_s, priors.b_s),
+        "log_theta": (guess.log_theta, np.full(len(guess.log_theta), 0.5)),
     }
     if model.spikes:
-        sites["log_phi"] = guess.kappa - guess.nu, guess.nu_sd
+        sites["log_phi"] = guess.log_kappa - guess.log_nu, guess.nu_sd
     if model.regression:
-        sites["coefficients"] = guess.beta, np.full(priors.k, min(1, 3 / np.sqrt(len(guess.mu))))
-        sites["log_sigma2"] = np.array(guess.sigma2), np.array(0.3)
+        sites["coefficients"] = guess.beta, np.full(priors.k, min(1, 3 / np.sqrt(len(guess.log_mu))))
+        sites["log_sigma2"] = np.array(guess.log_sigma2), np.array(0.3)
     return sites
 
 

@@ -23,11 +23,11 @@ def test_the_likelihood_that_a_sweep_hands_on_is_that_of_its_state(variant, monk
     start, density, tuning = State.at(guess, model, sampler.layout), sampler.density, jax.device_put(sampler.tuning)
 
     def afresh(state):
-        level = tuning.average_kappa(state)
-        return density.likelihood.of_genes(state.kappa - level)(state.mu + level, state.delta)
+        level = tuning.average_log_kappa(state)
+        return density.likelihood.of_genes(state.log_kappa - level)(state.log_mu + level, state.log_delta)
 
     def sweep(noise):
-        likelihood = density.likelihood.of_genes(start.kappa - tuning.average_kappa(start))
+        likelihood = density.likelihood.of_genes(start.log_kappa - tuning.average_log_kappa(start))
         state, carried = update_genes(start, afresh(start), likelihood, density, tuning, noise.genes, noise.drag)
         return state.beta, carried, afresh(state)
 

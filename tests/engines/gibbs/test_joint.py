@@ -54,7 +54,7 @@ def joint_test(model, *, sims, sampled=None, large=False):
         like = blank_design(model, rng, genes=GENES, cells=CELLS, spikes=2 * model.spikes, batches=2)
         simulation = Simulation.draw(model, like, rng)
         counts, guess = simulation.counts, Guess.of(sampled, simulation.counts)
-        layout = Layout.choose(counts.matrix, guess.kappa, guess.kappa_sd)
+        layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
         schedule = Schedule.of(layout)
         if large:  # half of the cells go on a grid, which is generous enough for poorly known ones
             layout = Layout(32, 32, 16, 80, np.array([0, 16, 1, 17, 2, 18]), np.full(CELLS, 12.0))

@@ -17,9 +17,9 @@ def test_steps_keep_a_long_tailed_target_that_the_proposal_fits_badly(size, walk
     proposal = Proposal(np.full((size, UNITS), 0.7), factor, np.array(walk_share))
     start = now = target.rvs((size, UNITS), random_state=rng)
     for noise in proposal.noise(rng, (15,)):
-        proposed, hurdle = jax.jit(propose)(list(now), proposal, noise)
-        rise = 2 * (np.log1p(now**2 / 3) - np.log1p(np.square(proposed) / 3)).sum(axis=0)
-        now = np.where(rise > np.asarray(hurdle), proposed, now)
+        proposed, threshold = jax.jit(propose)(list(now), proposal, noise)
+        log_ratio = 2 * (np.log1p(now**2 / 3) - np.log1p(np.square(proposed) / 3)).sum(axis=0)
+        now = np.where(log_ratio > np.asarray(threshold), proposed, now)
     assert (now != start).mean() > 0.5
     assert min(stats.kstest(row, target.cdf).pvalue for row in now) > 1e-3 / 12
     far_before, far_after = (np.abs(values).max(axis=0) > 6 for values in (start, now))
