@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from pyvalid.cli import main
+from scripts.write_docs import GENERATED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -71,3 +72,8 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if page.relative_to(ROOT).as_posix() not in readme] == []
+
+
+@pytest.mark.parametrize("path", GENERATED, ids=lambda path: path.name)
+def test_generated_text_is_up_to_date(path):
+    assert path.read_text() == GENERATED[path](), "Run scripts/write_docs.py."

@@ -1,8 +1,10 @@
 """Imports run one way, and nothing heavy loads before it is needed."""
 
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +31,23 @@ def test_each_package_imports_only_those_below_it():
         used = {parts[1] for parts in imports(path) if parts[0] == "pyvalid" and len(parts) > 1} & packages
         upward += [f"{path.relative_to(ROOT)} imports {name}" for name in used - allowed if own != "__main__.py"]
     assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in (ROOT / "pyvalid").rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+
+    def module(parts):
+        return name if (name := ".".join(parts)) in paths else ".".join(parts[:-1])
+
+    graph = {name: {module(parts) for parts in imports(path)} & paths.keys() - {name} for name, path in paths.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(paths)
+
+
+def test_checks_and_analyses_never_test_a_models_class():
+    sources = [path for layer in ("analysis", "checks", "report") for path in (ROOT / "pyvalid" / layer).rglob("*.py")]
+    pattern = r"isinstance\([\w.]*model\b|isinstance\([^)]*\b(Basics|Perturbation|NumPyroModel)\b|type\([\w.]*model\)"
+    assert [str(path.relative_to(ROOT)) for path in sources if re.search(pattern, path.read_text())] == []
 
 
 def test_the_bridge_imports_neither_pyvalid_nor_jax():

@@ -145,7 +145,7 @@ def _plan(annotation: Annotation, held: Mapping[str, Any], key: str, force: bool
     names = {place: {f"{key}_{name}": name for name in entries} for place, entries in contents.items()}
     if not force and (taken := [name for place in names for name in names[place] if name in held[place]]):
         raise InputError(
-            f"The AnnData already has {some(taken, 3)}. Choose other names with `key`, or replace them with `force=True`."
+            f"The AnnData already has {some(taken, 3)}. Choose another `key`, or replace them with `force=True`."
         )
 
     def value(place: str, name: str) -> Any:
