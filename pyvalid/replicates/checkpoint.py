@@ -1,15 +1,14 @@
 """The folder in which a run keeps each finished replicate, so that it can resume."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from pyvalid.support.archives import load_arrays, save_arrays
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, check_target, writing
 
@@ -19,7 +18,7 @@ type Record = dict[str, NDArray]
 """What one replicate found: named arrays of numbers or text."""
 
 
-class Checkpoint:
+class SavedReplicates:
     """Opening one refuses a folder whose replicates had other settings. The first replicate creates the folder."""
 
     def __init__(self, folder: PathLike, identity: Mapping[str, Any]) -> None:
@@ -39,18 +38,13 @@ class Checkpoint:
 
     def load(self, index: int) -> Record | None:
         """None for a replicate that has not finished, or whose file a power cut damaged."""
-        try:
-            with self._file(index).open("rb") as file, np.load(file) as arrays:
-                return dict(arrays)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            return None
+        return load_arrays(self._file(index))
 
     def save(self, index: int, record: Record) -> None:
         if not (self.folder / _SETTINGS).exists():
             with writing(self.folder / _SETTINGS, force=True) as draft:
                 draft.write_text(json.dumps(self._identity, indent=1), encoding="utf-8")
-        with writing(self._file(index), force=True) as draft:
-            np.savez(draft, allow_pickle=False, **record)
+        save_arrays(self._file(index), record)
 
     def _file(self, index: int) -> Path:
         return self.folder / f"replicate-{index}.npz"
@@ -58,7 +52,7 @@ class Checkpoint:
     def _refusal(self, reason: str) -> InputError:
         return InputError(
             f"The replicates saved in {self.folder} cannot be resumed: {reason}. Use the earlier settings, delete "
-            "that folder, or choose another with --checkpoint."
+            "that folder, or choose another with `checkpoint`."
         )
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import pyvalid
 from pyvalid.engines.settings import Settings
-from pyvalid.replicates.checkpoint import Checkpoint, Record
+from pyvalid.replicates.checkpoint import Record, SavedReplicates
 from pyvalid.replicates.cluster import run_on_cluster
 from pyvalid.replicates.job import Failure, Job, Task
 from pyvalid.replicates.local import run_locally
@@ -102,7 +102,7 @@ def replicate(
     workers = Settings(jobs=placement.jobs, seed=seed).workers
     saved, done = None, dict[int, Record | Failure]()
     if placement.checkpoint is not None:
-        saved = Checkpoint(placement.checkpoint, {"pyvalid": pyvalid.__version__, "seed": int(seed), **identity})
+        saved = SavedReplicates(placement.checkpoint, {"pyvalid": pyvalid.__version__, "seed": int(seed), **identity})
         done = {index: record for index in range(count) if (record := saved.load(index)) is not None}
         say(f"{label}: resuming with {len(done):,} of {count:,} done.", show=placement.progress and bool(done))
     job, todo = Job(task, seed), [index for index in range(count) if index not in done]
