@@ -24,6 +24,7 @@ from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import library_versions
 from pyvalid.support.files import writing
+from pyvalid.support.fingerprint import code_digest
 from pyvalid.support.progress import say
 
 # Work before this is quicker to repeat than to guard.
@@ -57,7 +58,10 @@ class Checkpoint:
         options = {
             name: value for name, value in asdict(settings).items() if name not in ("jobs", "progress", "checkpoint")
         }
-        identity = json.dumps([engine, model.describe(), counts.digest(), options, library_versions()], default=str)
+        code = [code_digest(function) for function in model.user_functions]
+        identity = json.dumps(
+            [engine, model.describe(), code, counts.digest(), options, library_versions()], default=str
+        )
         self._folder = home / hashlib.sha256(identity.encode()).hexdigest()[:16]
         say(f"Resuming from {settings.checkpoint}.", show=settings.progress and self._folder.is_dir())
 

@@ -12,7 +12,7 @@ from pyvalid.data.prepare import prepare_counts
 from pyvalid.engines import ENGINES
 from pyvalid.engines.settings import Engine, RunOptions, Settings
 from pyvalid.models.basics.model import Basics, ModelOptions
-from pyvalid.models.model import Model
+from pyvalid.models.model import Model, with_defaults
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import public
@@ -49,12 +49,12 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     data_options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS + _RUN_OPTIONS}
     counts = prepare_counts(source, tell=lambda message: say(message, show=settings.progress), **data_options)
     settings = replace(settings, stream=(zlib.crc32(counts.matrix.sum(axis=0).tobytes()),))
-    return model or Basics.from_options(spikes=counts.has_spikes, **model_options), counts, settings
+    return with_defaults(model or Basics.from_options(spikes=counts.has_spikes, **model_options)), counts, settings
 
 
 @public(progress=True)
 def fit(
-    source: Any, *, engine: str | Engine = "gibbs", model: Model | None = None, **options: Unpack[FitOptions]
+    source: Any, *, engine: str | Engine | None = None, model: Model | None = None, **options: Unpack[FitOptions]
 ) -> Fit:
     """Sample the posterior of a set of counts.
 
@@ -63,7 +63,8 @@ def fit(
     source
         A path, an AnnData, a DataFrame, Counts or a Simulation.
     engine
-        The sampler's name, or a function from a model, counts and settings to a Fit.
+        The sampler's name, or a function from a model, counts and settings to a Fit. By default it is the model's
+        own choice: ``"gibbs"`` for BASiCS, and ``"nuts"`` for a NumPyro model.
     model
         The model to fit, in place of the BASiCS model that the options describe.
 
@@ -72,6 +73,7 @@ def fit(
     Fit
         The draws, with their diagnostics, the filtered counts and the model with its priors resolved.
     """
+    engine = engine or (with_defaults(model) if model else Basics).default_engine
     sample = find_engine(engine)
     model, counts, settings = prepare(source, model, options)
     return sample(model.resolve(counts), counts, settings.suit(engine))

@@ -17,8 +17,6 @@ from pyvalid.engines.checkpoint import Resumable
 from pyvalid.engines.settings import Settings
 from pyvalid.models.jax_setup import compiler_options
 from pyvalid.models.model import Model, Program, Values
-from pyvalid.models.perturbation.model import Perturbation
-from pyvalid.support.fingerprint import code_digest
 
 LANES = 16
 # Batches between checkpoints.
@@ -46,12 +44,10 @@ class LaneRunner(Runner):
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
         super().__init__(engine, model, counts, settings)
         self._place = Resumable((), np.random.default_rng(0))
-        # A user's shape may be edited between runs, and keep its name.
-        self._name = f"lanes-{code_digest(model.curve.shape)}" if isinstance(model, Perturbation) else "lanes"
 
     def next_stretch(self, lanes: int, run: Callable[[], Values]) -> Values:
         """The result of ``run``, which ticks as it goes. A checkpoint may hold it already."""
-        return self.stretch(self._name, self._place, lanes, run)
+        return self.stretch("lanes", self._place, lanes, run)
 
 
 class InLanes:

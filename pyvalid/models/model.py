@@ -1,13 +1,20 @@
 """What engines and checks may ask of a model."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from pyvalid.data.counts import Counts
+from pyvalid.models import negative_binomial
+from pyvalid.support.errors import InputError
 
 type Values = Mapping[str, NDArray[np.floating]]
 """One value of every parameter, by name, on the natural scale."""
@@ -30,7 +37,7 @@ class Program:
     model: Callable[..., None]
     """Called with ``args``. Every parameter of the Model is one of its sample or deterministic sites."""
     args: tuple[Any, ...]
-    start: Mapping[str, NDArray[np.floating]]
+    start: Mapping[str, NDArray[np.floating]] = field(default_factory=dict)
     """A good value for each sample site; a site that is left out starts where NumPyro puts it."""
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Under ``gene`` and ``cell``, the sample sites that have one value for each."""
@@ -45,30 +52,140 @@ class Program:
     """If the sites are not the model's own parameters, the same posterior in those: what a mean-field guide splits."""
 
 
+class PriorQuestion(NamedTuple):
+    """Resolved models that differ in one prior, by label. The first is the baseline for the others."""
+
+    topic: str
+    """The prior in words, as it would follow "the posterior depends on"."""
+    models: Mapping[str, "Model"]
+    aside: bool = False
+    """Whether it is about another variant than the user's, and so has no part in a verdict."""
+
+
 class Model(Protocol):
-    """A generative model of counts."""
+    """A generative model of counts.
+
+    A new family subclasses this as a frozen dataclass of its priors. It must give ``parameters`` and ``draw_prior``.
+    With ``predict`` it can be simulated and checked, and with ``program`` the engines ``nuts`` and ``vi`` can fit it.
+    Everything else has a default.
+    """
+
+    family: ClassVar[str] = "custom"
+    """The name under which its fits are saved, and under which ``register_family`` finds the class again."""
+    default_engine: ClassVar[str] = "nuts"
 
     @property
+    @abstractmethod
     def parameters(self) -> Mapping[str, Parameter]:
         """The blocks that a Fit of this model holds."""
 
-    def resolve(self, counts: Counts) -> Self:
-        """Fix every prior that depends on the data. Resolving twice changes nothing."""
+    @property
+    def terms(self) -> Mapping[str, str]:
+        """Plain words for its symbols, for the glossary of a report."""
+        return {}
+
+    @property
+    def needs_spikes(self) -> bool:
+        """Whether the counts must have spike-ins."""
+        return False
+
+    @property
+    def user_functions(self) -> tuple[Callable[..., Any], ...]:
+        """The user's own functions within it. Once one is edited, saved work on the model is not reused."""
+        return ()
+
+    def labels(self, counts: Counts) -> Mapping[str, pd.Index]:
+        """The labels along each dim of its parameters. A dim that is left out is numbered."""
+        return counts.coords
 
     def describe(self) -> dict[str, Any]:
-        """Everything that defines the model, as JSON values. The key ``family`` names its class."""
+        """Everything that defines the model, as JSON values. By default its attributes are its ``priors``."""
+        priors = {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        return {"family": self.family, "priors": priors}
 
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        """The inverse of ``describe``."""
+        priors = description["priors"].items()
+        return cls(**{name: np.array(value) if isinstance(value, list) else value for name, value in priors})
+
+    def resolve(self, counts: Counts) -> Self:
+        """Fix every prior that depends on the data. Resolving twice changes nothing."""
+        return self
+
+    def select(self, genes: NDArray[np.intp]) -> Self | None:
+        """The model of the genes at these positions, or None if their counts cannot be predicted without the rest.
+
+        It predicts from those genes' values and the shared ones. Resolve it on their counts before fitting it.
+        """
+        return None
+
+    def with_priors(self, priors: Mapping[str, Any]) -> Self:
+        """A copy with some of the ``priors`` of its description changed. Values may be text, as typed in a shell."""
+        known = self.describe().get("priors", {})
+        for name in sorted(priors.keys() - known.keys()):
+            raise InputError(f"There is no prior called {name!r} in {self}. It has: {', '.join(known) or 'none'}.")
+        try:
+            changed = {name: np.asarray(value, dtype=float).tolist() for name, value in priors.items()}
+        except (TypeError, ValueError):
+            raise InputError(f"Priors must be numbers, not {dict(priors)}.") from None
+        return self.from_description(self.describe() | {"priors": known | changed})
+
+    def alternatives(self, counts: Counts) -> Sequence[PriorQuestion]:
+        """The priors of a resolved model that are worth varying: what ``sensitivity`` tries unless it is told."""
+        return ()
+
+    def imitating(self, draws: Mapping[str, NDArray[np.floating]]) -> Self:
+        """The model with priors that simulate data like those behind these draws, each (chain, draw, ...)."""
+        return self
+
+    @abstractmethod
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         """Draw parameters for the genes, cells and batches of ``like``. The model must be resolved."""
 
+    def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+        """The negative binomial mean (gene, cell) of the genes' counts, and an over-dispersion that broadcasts to it.
+
+        A model with another distribution overrides ``draw_counts`` and ``pointwise_log_likelihood`` instead.
+        """
+        raise InputError(f"This needs a negative binomial mean and over-dispersion, which {self} does not give.")
+
     def draw_counts(self, values: Values, like: Counts, rng: np.random.Generator) -> Counts:
         """Draw a data set of the same design as ``like``."""
+        return replace(like, matrix=sparse.csr_array(negative_binomial.draw(*self.predict(values, like), rng)))
 
-    def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
-        """The negative binomial mean (gene, cell) and over-dispersion (gene, 1) of the genes' counts."""
+    def pointwise_log_likelihood(self, values: Values, counts: Counts) -> NDArray[np.floating]:
+        """The log mass of each of the genes' counts, as (gene, cell)."""
+        return negative_binomial.log_mass(counts.matrix.toarray(), *self.predict(values, counts))
 
     def log_likelihood(self, values: Values, counts: Counts) -> float:
-        """The log mass of all the counts."""
+        """The log mass of all the counts, with those of the spike-ins if the model has them."""
+        return float(self.pointwise_log_likelihood(values, counts).sum())
 
     def program(self, counts: Counts) -> Program:
-        """The resolved model in NumPyro."""
+        """The resolved model in NumPyro, in whatever form samples best."""
+        raise InputError(f"This needs a NumPyro program, which {self} does not give. Add the method `program`.")
+
+    def plain_program(self, counts: Counts) -> Program:
+        """The resolved model in NumPyro as its equations state it, sharing no short cut with any sampler."""
+        program = self.program(counts)
+        return program.natural or program
+
+    def plain_sites(self, values: Values) -> Values:
+        """The values of the plain program's sample sites. Leading axes, such as chain and draw, are kept."""
+        return values
+
+
+def with_defaults(model: Model) -> Model:
+    """A model that follows the protocol without subclassing it, with the default of each method that it lacks."""
+    if Model in type(model).__mro__:
+        return model
+    completed = copy(model)
+    object.__setattr__(completed, "__class__", _subclass_of_model(type(model)))
+    return completed
+
+
+@cache
+def _subclass_of_model(kind: type) -> type:
+    subclass: Any = type(kind.__name__, (kind, Model), {"__module__": kind.__module__})
+    return subclass

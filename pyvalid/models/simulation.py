@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.basics.model import Basics
+from pyvalid.models.basics.model import TAME_REGRESSION, Basics
 from pyvalid.models.model import Model, Values
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
@@ -21,8 +21,6 @@ from pyvalid.support.memory import require_memory
 if TYPE_CHECKING:
     from anndata import AnnData
 
-# Simulation cannot take priors from data, and the default regression prior makes absurd data (|log delta| up to 50).
-TAME_REGRESSION = {"s2_beta": 0.25, "a_sigma2": 6.0, "b_sigma2": 2.0}
 # Without a preset the data resemble a plate experiment: no empty cells, and counts that span orders of magnitude.
 PLATE_LIKE = {"mu_mu": 2.5, "s2_mu": 1.5, "a_s": 10.0, "b_s": 20.0, "a_theta": 4.0, "b_theta": 20.0}
 _PLATE_LIKE_P_PHI = 10.0

@@ -2,18 +2,19 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 import pyvalid
 from pyvalid.data.counts import Counts
-from pyvalid.models.model import Model, Values
+from pyvalid.models.model import Model, Values, with_defaults
 from pyvalid.posterior.convergence import MIN_ESS, Convergence
+from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Fit:
     @classmethod
     def from_arrays(
         cls,
-        draws: Mapping[str, NDArray],
+        draws: Mapping[Any, Any],
         model: Model,
         counts: Counts,
         run: Run,
@@ -60,9 +61,11 @@ class Fit:
         convergence: Convergence | None = None,
     ) -> Self:
         """Label an engine's draws, each (chain, draw, ...), and diagnose them unless the engine has."""
+        model = with_defaults(model)
         blocks = {name: np.asarray(draws[name]) for name in model.parameters}
         dataset = xr.Dataset({name: (("chain", "draw", *model.parameters[name].dims), blocks[name]) for name in blocks})
-        labels = {dim: counts.coords.get(str(dim), range(size)) for dim, size in dataset.sizes.items()}
+        known = model.labels(counts)
+        labels = {dim: known.get(str(dim), range(size)) for dim, size in dataset.sizes.items()}
         dataset = dataset.assign_coords({dim: np.asarray(values) for dim, values in labels.items()})
         return cls(dataset, model, counts, run, convergence or Convergence.of(blocks, min_ess=min_ess))
 
@@ -92,6 +95,40 @@ class Fit:
         """One draw of every parameter."""
         return {name: self.draws.variables[name].values[chain, draw] for name in self.model.parameters}
 
+    def select(self, genes: ArrayLike | slice) -> Self:
+        """The draws, diagnostics and counts of some genes, with every block that the genes share.
+
+        Parameters
+        ----------
+        genes
+            Names, positions, a mask or a slice. A slice copies no draws.
+
+        Returns
+        -------
+        Fit
+            Its draws are still those given all the counts, so it is not a fit of these genes alone.
+        """
+        which = genes if isinstance(genes, slice) else np.atleast_1d(np.asarray(genes))
+        if not isinstance(which, slice) and which.dtype.kind in "OU":
+            names, which = which, self.counts.genes.get_indexer(which)
+            if (which < 0).any():
+                raise InputError(f"The fit has no gene called {some(names[which < 0])}.")
+        positions = np.arange(len(self.counts.genes))[which]
+        if (model := self.model.select(positions)) is None:
+            raise InputError(f"The genes of {self.model} cannot be taken apart.")
+
+        def of_genes(blocks: Mapping[str, NDArray]) -> dict[str, NDArray]:
+            return {
+                name: blocks[name].take(positions, block.dims.index("gene")) if "gene" in block.dims else blocks[name]
+                for name, block in self.model.parameters.items()
+            }
+
+        convergence = replace(
+            self.convergence, ess=of_genes(self.convergence.ess), rhat=of_genes(self.convergence.rhat)
+        )
+        draws, counts = self.draws.isel(gene=which, missing_dims="ignore"), self.counts.select(genes=positions)
+        return replace(self, draws=draws, model=model, counts=counts, convergence=convergence)
+
     def summary(self, prob: float = 0.89) -> Any:
         """Medians, highest-density intervals and diagnostics: short for ``pyvalid.summary(fit)``."""
         return pyvalid.summary(self, prob=prob)
@@ -102,9 +139,9 @@ class Fit:
 
     def save(self, path: PathLike, *, force: bool = False) -> Path:
         """Write a netCDF file that ArviZ and ``load_fit`` open."""
-        from pyvalid.posterior.netcdf import write_fit
+        from pyvalid.posterior.netcdf import Stored, write_fit
 
-        return write_fit(self, path, force=force)
+        return write_fit(Stored(self.draws, self.model, self.counts, asdict(self.run), self.convergence), path, force)
 
     def facts(self) -> list[str]:
         """What was fitted, then how, then whatever the engine had to say."""
@@ -121,10 +158,26 @@ class Fit:
 
 
 def load_fit(source: Fit | PathLike) -> Fit:
-    """Open a saved Fit. A Fit is returned as it is, so functions can take either."""
-    from pyvalid.posterior.netcdf import read_fit
+    """Open a saved fit.
 
-    return source if isinstance(source, Fit) else read_fit(source)
+    Parameters
+    ----------
+    source
+        The path of a file that ``Fit.save`` wrote. A Fit is returned as it is, so that functions can take either.
+
+    Returns
+    -------
+    Fit
+        The draws, diagnostics, counts and model as they were saved.
+    """
+    if isinstance(source, Fit):
+        return source
+    from pyvalid.posterior.netcdf import reading_fit
+
+    with reading_fit(source) as (draws, model, counts, run, convergence):
+        return Fit.from_arrays(
+            draws, model, counts, Run(**run | {"notes": tuple(run["notes"])}), convergence=convergence
+        )
 
 
 def library_versions() -> dict[str, str]:

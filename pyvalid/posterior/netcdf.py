@@ -1,10 +1,10 @@
 """A Fit on disk: a netCDF tree that ArviZ opens as it is. docs/reference/files.md describes the format."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5netcdf
 import h5py
@@ -14,11 +14,9 @@ import xarray as xr
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.basics.model import Basics
+from pyvalid.models.families import model_from
 from pyvalid.models.model import Model
-from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.convergence import Convergence
-from pyvalid.posterior.fit import Fit, Run
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
 from pyvalid.support.hdf5_output import write_hdf5
@@ -27,13 +25,18 @@ FORMAT_VERSION = 1
 # Values under one checksum.
 _CHUNK = 2**17
 
-_FAMILIES: dict[str, Callable[[Mapping[str, Any]], Model]] = {
-    "basics": Basics.from_description,
-    "perturbation": Perturbation.from_description,
-}
+
+class Stored(NamedTuple):
+    """What the file holds: the parts of a Fit, with its Run as JSON values."""
+
+    draws: xr.Dataset
+    model: Model
+    counts: Counts
+    run: dict[str, Any]
+    convergence: Convergence
 
 
-def write_fit(fit: Fit, path: PathLike, *, force: bool) -> Path:
+def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
     convergence = fit.convergence
     diagnostics = {
         name: (("diagnostic", *block.dims), np.stack([convergence.ess[name], convergence.rhat[name]]))
@@ -42,12 +45,12 @@ def write_fit(fit: Fit, path: PathLike, *, force: bool) -> Path:
     labels = {dim: values for dim, values in fit.draws.coords.items() if dim not in ("chain", "draw")}
     attrs = {
         "pyvalid_format": FORMAT_VERSION,
-        "engine": fit.run.engine,
-        "converged": int(fit.converged),
+        "engine": fit.run["engine"],
+        "converged": int(convergence.converged),
         "convergence": str(convergence),
         "min_ess": convergence.min_ess,
         "model": json.dumps(fit.model.describe()),
-        "run": json.dumps(asdict(fit.run)),
+        "run": json.dumps(fit.run),
     }
     groups = {
         "": xr.Dataset(attrs=attrs),
@@ -82,7 +85,9 @@ def _checksums(group: xr.Dataset) -> dict[Any, dict[str, Any]]:
     return encoding
 
 
-def read_fit(path: PathLike) -> Fit:
+@contextmanager
+def reading_fit(path: PathLike) -> Iterator[Stored]:
+    """The parts in a file. If they do not fit together within this block, the file is refused as damaged."""
     path = Path(path).expanduser()
     try:
         if not path.is_file():
@@ -92,7 +97,7 @@ def read_fit(path: PathLike) -> Fit:
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}, from a newer pyvalid. Upgrade pyvalid to open it.")
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access", mask_and_scale=False) as tree:
-            return _fit(tree.load())
+            yield _stored(tree.load())
     except InputError:
         raise
     except PermissionError as error:
@@ -101,16 +106,14 @@ def read_fit(path: PathLike) -> Fit:
         raise InputError(f"{path} is not a fit that pyvalid wrote, or it is damaged ({error}).") from error
 
 
-def _fit(tree: xr.DataTree) -> Fit:
-    description, run = json.loads(tree.attrs["model"]), json.loads(tree.attrs["run"])
-    if description["family"] not in _FAMILIES:
-        raise InputError(f"This fit is of a custom model ({description['family']}). Open its draws with ArviZ.")
-    model = _FAMILIES[description["family"]](description)
-    draws = {name: tree["posterior"].variables[name].values for name in model.parameters}
-    ess, rhat = ({name: tree["diagnostics"].variables[name].values[row, ...] for name in draws} for row in (0, 1))
+def _stored(tree: xr.DataTree) -> Stored:
+    model = model_from(json.loads(tree.attrs["model"]))
+    draws = tree["posterior"].to_dataset()[list(model.parameters)]
+    ess, rhat = (
+        {name: tree["diagnostics"].variables[name].values[row, ...] for name in model.parameters} for row in (0, 1)
+    )
     convergence = Convergence(ess, rhat, tree["posterior"].sizes["chain"], float(tree.attrs["min_ess"]))
-    counts = _counts(tree["counts"].to_dataset())
-    return Fit.from_arrays(draws, model, counts, Run(**run | {"notes": tuple(run["notes"])}), convergence=convergence)
+    return Stored(draws, model, _counts(tree["counts"].to_dataset()), json.loads(tree.attrs["run"]), convergence)
 
 
 def _counts_group(counts: Counts) -> xr.Dataset:

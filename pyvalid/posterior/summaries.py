@@ -40,10 +40,12 @@ def logged(values: NDArray, out: NDArray | None = None) -> NDArray:
     return np.log(np.maximum(values, np.finfo(float).tiny, out=out), out=out)
 
 
-def median(ordered: NDArray) -> NDArray:
-    """Of each row of sorted draws. It is NaN if any draw is, and those sort last."""
-    size = ordered.shape[1]
-    return np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, [(size - 1) // 2, size // 2]].mean(axis=1))
+def median(values: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The median along the last axis, or NaN where a value is. ``np.median`` takes ten times as long."""
+    size = values.shape[-1]
+    parted = np.partition(values, size // 2, axis=-1)
+    middle = (parted[..., : (size + 1) // 2].max(axis=-1).astype(float) + parted[..., size // 2]) / 2
+    return np.where(np.isnan(parted[..., size // 2 :].max(axis=-1)), np.nan, middle)
 
 
 def highest_density(ordered: NDArray, prob: float) -> tuple[NDArray, NDArray]:

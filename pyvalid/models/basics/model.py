@@ -1,159 +1,57 @@
-"""The BASiCS model: with or without spike-ins, with or without the regression, and with the mixture prior."""
+"""The BASiCS model: its simulator, its likelihood and its NumPyro programs."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import special
 
 from pyvalid.data.counts import Counts
-from pyvalid.models import negative_binomial
-from pyvalid.models.basics.priors import Priors, starting_log_mu
+from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
-from pyvalid.models.model import Parameter, Program, Values
-from pyvalid.support.errors import InputError
+from pyvalid.models.model import Program, Values
 from pyvalid.support.options import options_of
 
-PRESETS: dict[str, dict[str, float]] = {"paper": {"mu_mu": 0.0, "s2_mu": 0.8}}
-
-_REGRESSION_PRIORS = ("k", "c_min", "c_max", "basis_width", "s2_beta", "eta", "a_sigma2", "b_sigma2")
+# Simulation cannot take priors from data, and the default regression prior makes absurd data (|log delta| up to 50).
+TAME_REGRESSION = {"s2_beta": 0.25, "a_sigma2": 6.0, "b_sigma2": 2.0}
 _SMALLEST = 1e-300
+_TERMS = {
+    "mu": "a gene's mean expression",
+    "delta": "its over-dispersion: variability between cells beyond counting noise",
+    "epsilon": "its variability against that of genes with the same mean",
+    "phi": "a cell's size, as mRNA content",
+    "nu": "the share of a cell's molecules that is captured and counted, up to a scale",
+    "s": "the expected value of nu",
+    "theta": "a batch's technical noise",
+    "beta": "the trend of delta with mu",
+    "sigma2": "the scatter of the genes about that trend",
+}
 
 
-@dataclass(frozen=True, eq=False)
-class Basics:
+class Basics(BasicsSpec):
     """One variant of BASiCS with its priors. docs/methods/model.md has the equations."""
 
-    spikes: bool = True
-    regression: bool = True
-    contamination: float = 0.0
-    """Weight of the Gamma component in delta's prior: the epsilon of Li et al. (2021), Eq. 5."""
-    priors: Priors = field(default_factory=Priors)
-    unpinned: tuple[int, ...] = ()
-    """Positions of the genes that the no-spike constraint leaves out: those with no counts, if it is estimated."""
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.contamination <= 1:
-            raise InputError(f"The contamination must lie between 0 and 1, not at {self.contamination}.")
-        if self.regression and self.contamination > 0:
-            raise InputError(
-                "The contamination mixes delta's prior in the model without regression. Add --no-regression."
-            )
-
-    @classmethod
-    def from_options(
-        cls,
-        *,
-        spikes: bool,
-        regression: bool = True,
-        contamination: float = 0.0,
-        priors: Mapping[str, Any] | None = None,
-        preset: str | None = None,
-    ) -> Self:
-        """The model that the shared options describe.
-
-        Parameters
-        ----------
-        spikes
-            Whether the model has spike-ins.
-        regression
-            Whether log delta is regressed on log mu.
-        contamination
-            The weight of the Gamma component in delta's prior, from 0 to 1. It needs ``regression=False``.
-        priors
-            Hyperparameters by name, as in ``Priors``. They override the preset.
-        preset
-            ``"paper"`` for the priors of Li et al. (2021).
-        """
-        if preset is not None and preset not in PRESETS:
-            raise InputError(f"There is no preset called {preset!r}. The presets are: {', '.join(PRESETS)}.")
-        changes = {**PRESETS.get(preset or "", {}), **(priors or {})}
-        model = cls(spikes, regression, contamination, Priors().updated(changes))
-        # A contamination of 0 or 1 is one end of a grid, so both components' priors may be set at either end.
-        for name in sorted(changes.keys() & model._unused(both_components=True)):
-            raise InputError(f"The prior {name} plays no part in this model ({model}).")
-        return model
-
-    @classmethod
-    def from_description(cls, description: Mapping[str, Any]) -> Self:
-        """The inverse of ``describe``."""
-        return cls(
-            description["spikes"],
-            description["regression"],
-            description["contamination"],
-            Priors(**description["priors"]),
-            tuple(description["unpinned"]),
-        )
-
-    def describe(self) -> dict[str, Any]:
-        unused = self._unused()
-        priors = {name: np.asarray(value).tolist() for name, value in asdict(self.priors).items() if name not in unused}
-        return {
-            "family": "basics",
-            "spikes": self.spikes,
-            "regression": self.regression,
-            "contamination": float(self.contamination),
-            "priors": priors,
-            "unpinned": list(self.unpinned),
-        }
-
-    def _unused(self, both_components: bool = False) -> set[str]:
-        unused = {"constraint" if self.spikes else "p_phi"}
-        if self.regression:
-            return unused | {"s2_delta", "a_delta", "b_delta"}
-        if not both_components:
-            unused |= {0.0: {"a_delta", "b_delta"}, 1.0: {"s2_delta"}}.get(self.contamination, set())
-        return unused.union(_REGRESSION_PRIORS)
-
-    def __str__(self) -> str:
-        mixture = f", contamination {self.contamination:g}" if self.contamination else ""
-        spikes, regression = ("" if part else "no " for part in (self.spikes, self.regression))
-        return f"BASiCS with {spikes}spike-ins and {regression}regression{mixture}"
+    @property
+    def terms(self) -> Mapping[str, str]:
+        return {name: _TERMS[name] for name in self.parameters}
 
     @property
-    def parameters(self) -> Mapping[str, Parameter]:
-        blocks = {"mu": Parameter(("gene",), True), "delta": Parameter(("gene",), True)}
-        if self.regression:
-            blocks["epsilon"] = Parameter(("gene",), False)
-        blocks |= {name: Parameter(("cell",), True) for name in ["phi"] * self.spikes + ["nu", "s"]}
-        blocks["theta"] = Parameter(("batch",), True)
-        if self.regression:
-            blocks |= {"beta": Parameter(("coefficient",), False), "sigma2": Parameter((), True)}
-        return blocks
+    def needs_spikes(self) -> bool:
+        return self.spikes
 
-    def resolve(self, counts: Counts) -> Self:
-        if self.spikes and not counts.has_spikes:
-            raise InputError("The model needs spike-ins, but these counts have none.")
-        priors, unpinned = self.priors, self.unpinned
-        for name, what, size in [("mu_mu", "genes", len(counts.genes)), ("p_phi", "cells", len(counts.cells))]:
-            if np.ndim(value := getattr(priors, name)) and len(value) != size:
-                raise InputError(f"The prior {name} has {len(value):,} values, but there are {size:,} {what}.")
-        missing = {name for name, value in self.describe()["priors"].items() if value is None}
-        if not missing:
-            return self
-        start = starting_log_mu(counts, spikes=self.spikes)
-        seen = counts.matrix.sum(axis=1) > 0
-        # One gene, or genes of equal mean, still need bases of some width.
-        spare = max(0.0, 1 - np.ptp(start)) / 2
-        estimates = {
-            "mu_mu": start - priors.s2_mu / 2,
-            "c_min": start.min() - spare,
-            "c_max": start.max() + spare,
-            "constraint": start[seen].mean(),
-        }
-        if "constraint" in missing:
-            if seen.sum() < 2:
-                raise InputError(
-                    "Without spike-ins, mu is relative to the other genes, so a fit needs two genes with counts."
-                )
-            unpinned = tuple(np.flatnonzero(~seen).tolist())
-        return replace(self, priors=priors.updated({name: estimates[name] for name in missing}), unpinned=unpinned)
-
-    def pinned(self, n_genes: int) -> NDArray[np.bool_]:
-        """Which genes the no-spike constraint averages over."""
-        return ~np.isin(np.arange(n_genes), self.unpinned)
+    def imitating(self, draws: Mapping[str, NDArray[np.floating]]) -> Self:
+        """Match the depth and the range of expression. BASiCS's own priors on the cells would leave many empty."""
+        nu = np.median(draws["nu"], axis=(0, 1))
+        # CV^2(nu) = (1 + theta)(1 + 1 / a_s) - 1, shared equally between the two.
+        half = max(np.sqrt(1 + nu.var() / nu.mean() ** 2) - 1, 1e-3)
+        matched = {"a_s": 1 / half, "b_s": 1 / half / nu.mean(), "a_theta": 4.0, "b_theta": 4 / half}
+        matched["mu_mu"] = np.log(draws["mu"].mean(axis=(0, 1), dtype=float)) - self.priors.s2_mu / 2 * self.spikes
+        if self.spikes:
+            matched["p_phi"] = 1 / max(np.median(draws["phi"], axis=(0, 1)).var(), 1e-3)
+        return self.with_priors(matched | (TAME_REGRESSION if self.regression else {}))
 
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         priors, n_genes, n_cells = self.priors, len(like.genes), len(like.cells)
@@ -190,13 +88,13 @@ class Basics:
         return np.outer(values["mu"].astype(float), kappa), values["delta"].astype(float)[:, None]
 
     def draw_counts(self, values: Values, like: Counts, rng: np.random.Generator) -> Counts:
-        matrix = sparse.csr_array(negative_binomial.draw(*self.predict(values, like), rng))
+        drawn = super().draw_counts(values, like, rng)
         if not self.spikes:
-            return replace(like.without_spikes(), matrix=matrix)
-        return replace(like, matrix=matrix, spike_counts=rng.poisson(np.outer(like.molecules, values["nu"])))
+            return drawn.without_spikes()
+        return replace(drawn, spike_counts=rng.poisson(np.outer(like.molecules, values["nu"])))
 
     def log_likelihood(self, values: Values, counts: Counts) -> float:
-        total = negative_binomial.log_mass(counts.matrix.toarray(), *self.predict(values, counts)).sum()
+        total = super().log_likelihood(values, counts)
         if self.spikes:
             seen, rate = counts.spike_counts, np.outer(counts.molecules, values["nu"])
             total += (special.xlogy(seen, rate) - rate - special.gammaln(seen + 1)).sum()
@@ -206,6 +104,27 @@ class Basics:
         from pyvalid.models.basics.program import fast_program  # NumPyro takes a second to import
 
         return fast_program(self, counts)
+
+    def plain_program(self, counts: Counts) -> Program:
+        from pyvalid.models.basics.plain import plain_model
+
+        return Program(partial(plain_model, self, counts), (counts.matrix.toarray(), counts.spike_counts))
+
+    def plain_sites(self, values: Values) -> Values:
+        sites = {name: np.asarray(value, dtype=float) for name, value in values.items() if name != "epsilon"}
+        log_mu = np.log(sites.pop("mu"))
+        if self.spikes:
+            phi = sites.pop("phi")
+            sites |= {"log_mu": log_mu, "phi_share": phi / phi.sum(axis=-1, keepdims=True)}
+        else:
+            pinned = self.pinned(log_mu.shape[-1])
+            spread = (log_mu - self.priors.mu_mu)[..., pinned]
+            sites["pinned_spread"] = spread - spread.mean(axis=-1, keepdims=True)
+            if not pinned.all():
+                sites["unpinned_log_mu"] = log_mu[..., ~pinned]
+        if self.regression:
+            sites["log_delta"] = np.log(sites.pop("delta"))
+        return sites
 
 
 @options_of(Basics.from_options)

@@ -7,15 +7,23 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax.typing import ArrayLike
 
 from pyvalid.data.counts import Counts
 from pyvalid.models import jax_setup  # noqa: F401
-from pyvalid.models.basics.model import Basics
+from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
 
 
-def plain_model(model: Basics, counts: Counts) -> None:
-    """The joint distribution of a resolved model's parameters and the counts."""
+def plain_model(
+    model: BasicsSpec, counts: Counts, observed: ArrayLike | None = None, spikes_observed: ArrayLike | None = None
+) -> None:
+    """The joint distribution of a resolved model's parameters and the counts.
+
+    The last two arguments stand in for the genes' and the spike-ins' counts, so that JAX can trace them.
+    """
+    if observed is None:
+        observed, spikes_observed = counts.matrix.toarray(), counts.spike_counts
     priors, n_genes, n_cells = model.priors, len(counts.genes), len(counts.cells)
 
     centre, sd = np.full(n_genes, priors.mu_mu), np.sqrt(priors.s2_mu)
@@ -48,9 +56,7 @@ def plain_model(model: Basics, counts: Counts) -> None:
     if model.spikes:
         shares = numpyro.sample("phi_share", dist.Dirichlet(jnp.full(n_cells, priors.p_phi)))
         kappa = numpyro.deterministic("phi", n_cells * shares) * nu
-        numpyro.sample(
-            "spike_counts", dist.Poisson(jnp.outer(counts.molecules.to_numpy(), nu)), obs=counts.spike_counts
-        )
+        numpyro.sample("spike_counts", dist.Poisson(jnp.outer(counts.molecules.to_numpy(), nu)), obs=spikes_observed)
     # NumPyro takes a concentration, the reciprocal of BASiCS's over-dispersion.
     genes = dist.NegativeBinomial2(jnp.outer(mu, kappa), 1 / delta[:, None])
-    numpyro.sample("counts", genes, obs=counts.matrix.toarray())
+    numpyro.sample("counts", genes, obs=observed)

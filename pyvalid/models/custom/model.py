@@ -15,7 +15,7 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.models import jax_setup  # noqa: F401
-from pyvalid.models.model import Parameter, Program, Values
+from pyvalid.models.model import Model, Parameter, Program, Values
 from pyvalid.support.errors import InputError
 from pyvalid.support.fingerprint import code_digest, function_name
 
@@ -25,7 +25,7 @@ type Data = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class NumPyroModel:
+class NumPyroModel(Model):
     """``function(data)`` is a NumPyro model with a site ``"counts"`` that observes ``data["counts"]`` (gene, cell).
 
     ``data`` also holds each cell's ``batch`` number, the ``molecules`` and ``spike_counts`` (which a site of that
@@ -34,8 +34,16 @@ class NumPyroModel:
     """
 
     function: Callable[[Data], None]
-    parameters: Mapping[str, Parameter] = field(default_factory=dict)
-    """Found by ``resolve``."""
+    blocks: Mapping[str, Parameter] = field(default_factory=dict)
+    """The parameters, which ``resolve`` finds."""
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        return self.blocks
+
+    @property
+    def user_functions(self) -> tuple[Callable[..., Any], ...]:
+        return (self.function,)
 
     def __str__(self) -> str:
         return f"the NumPyro model {function_name(self.function)}"
@@ -61,7 +69,7 @@ class NumPyroModel:
         jax.eval_shape(look, _data(counts))
         if not found:
             raise InputError(f"There are no parameters in {self}.")
-        return replace(self, parameters=found)
+        return replace(self, blocks=found)
 
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         drawn = _draw_prior(self.function, _data(like), rng.integers(2**31))
@@ -72,14 +80,17 @@ class NumPyroModel:
         matrix = sparse.csr_array(np.asarray(drawn["counts"], dtype=np.int64))
         return replace(like, matrix=matrix, spike_counts=np.asarray(drawn.get("spike_counts", like.spike_counts)))
 
-    def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
-        raise InputError(f"Comparing fits needs a built-in negative binomial model, not {self}.")
+    def pointwise_log_likelihood(self, values: Values, counts: Counts) -> NDArray[np.floating]:
+        masses = np.asarray(_log_masses(self.function, _data(counts), dict(values))["counts"])
+        if masses.shape != counts.matrix.shape:
+            raise InputError(f"In {self} the counts have a joint distribution, so no count has a mass of its own.")
+        return masses
 
     def log_likelihood(self, values: Values, counts: Counts) -> float:
-        return float(_log_likelihood(self.function, _data(counts), dict(values)))
+        return float(sum(np.sum(each) for each in _log_masses(self.function, _data(counts), dict(values)).values()))
 
     def program(self, counts: Counts) -> Program:
-        return Program(self.function, (_data(counts),), {})
+        return Program(self.function, (_data(counts),))
 
 
 def _data(counts: Counts) -> Data:
@@ -122,6 +133,6 @@ def _draw_counts(function: Callable[[Data], None], data: Data, values: Values, s
 
 
 @partial(jax.jit, static_argnums=0)
-def _log_likelihood(function: Callable[[Data], None], data: Data, values: Values) -> Any:
+def _log_masses(function: Callable[[Data], None], data: Data, values: Values) -> Any:
     sites = _sites(function, data, values, 0)
-    return sum(sites[name]["fn"].log_prob(data[name]).sum() for name in _OBSERVED if name in sites)
+    return {name: sites[name]["fn"].log_prob(data[name]) for name in _OBSERVED if name in sites}

@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pyvalid.models.basics.guess import delta_information
-from pyvalid.models.perturbation.model import Perturbation
+from pyvalid.models.perturbation.spec import PerturbationSpec
 
 _POSITIONS_TRIED = 49
 
 
-def guess(model: Perturbation, counts: NDArray) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
+def guess(model: PerturbationSpec, counts: NDArray) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
     """For dense (gene, cell) counts: the estimates, and sds of log(freq D), log(1 + beta) and log dispersion."""
     curve, p, sizes = model.curve, model.p, model.sizes
     assert p is not None and sizes is not None, "resolve the model first"

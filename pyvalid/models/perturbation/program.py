@@ -14,14 +14,15 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpy.typing import NDArray
-from numpyro.distributions.transforms import AffineTransform, biject_to
+from numpyro.distributions.transforms import biject_to
 from scipy import special
 
 from pyvalid.data.counts import Counts
 from pyvalid.models.likelihood import rising_table
 from pyvalid.models.model import Program
 from pyvalid.models.perturbation.guess import guess
-from pyvalid.models.perturbation.model import Perturbation
+from pyvalid.models.perturbation.spec import PerturbationSpec
+from pyvalid.models.perturbation.plain import gene_priors
 from pyvalid.models.perturbation.responses import Response
 from pyvalid.support.errors import InputError
 
@@ -45,7 +46,7 @@ class _Gene(NamedTuple):
     """These two define the second form's coordinates. They affect speed, never the posterior."""
 
 
-def gene_program(model: Perturbation, counts: Counts) -> Program:
+def gene_program(model: PerturbationSpec, counts: Counts) -> Program:
     (n_genes, n_cells), curve = counts.matrix.shape, model.curve
     assert model.p is not None and model.sizes is not None, "resolve the model first"
     if n_genes * n_cells > _MOST_ENTRIES:
@@ -71,7 +72,7 @@ def gene_program(model: Perturbation, counts: Counts) -> Program:
     return Program(_centred(curve), shared, centred, independent=own, rough=curve.positions, natural=natural)
 
 
-def _frame(model: Perturbation, counts: NDArray) -> tuple[dict[str, NDArray], ...]:
+def _frame(model: PerturbationSpec, counts: NDArray) -> tuple[dict[str, NDArray], ...]:
     """The estimates, and the centres and scales on the line that NumPyro maps to each prior's support."""
     start, scale = guess(model, counts.astype(float))
     assert model.p is not None
@@ -83,18 +84,6 @@ def _frame(model: Perturbation, counts: NDArray) -> tuple[dict[str, NDArray], ..
     elif "beta" in start:
         centre["beta"] = np.log1p(start["beta"])
     return start, centre, scale
-
-
-def _priors(curve: Response, prior: dict[str, NDArray]) -> dict[str, dist.Distribution]:
-    if "beta_sd" in prior:
-        freq, beta = dist.Beta(prior["freq_a"], prior["freq_b"]), dist.Normal(0.0, prior["beta_sd"])
-    else:
-        freq = dist.LogNormal(jnp.log(prior["freq_median"]), prior["freq_sd"])
-        less_one = AffineTransform(-1.0, 1.0, domain=dist.constraints.positive)
-        beta = dist.TransformedDistribution(dist.LogNormal(0.0, prior["effect_sd"]), less_one)
-    own = {name: dist.Uniform() if name in curve.positions else dist.Normal() for name in curve.parameters}
-    dispersion = dist.LogNormal(jnp.log(prior["dispersion_median"]), prior["dispersion_sd"])
-    return own | ({"beta": beta} if own else {}) | {"dispersion": dispersion, "freq": freq}
 
 
 def _deviation(curve: Response, cells: _Cells, gene: _Gene, values: dict[str, Array]) -> Array:
@@ -114,7 +103,7 @@ def _log_likelihood(cells: _Cells, gene: _Gene, deviation: Array, freq: Array, d
 @cache
 def _natural(curve: Response) -> Callable[[_Cells, _Gene], None]:
     def model(cells: _Cells, gene: _Gene) -> None:
-        values = {name: numpyro.sample(name, prior) for name, prior in _priors(curve, gene.prior).items()}
+        values = {name: numpyro.sample(name, prior) for name, prior in gene_priors(curve, gene.prior).items()}
         deviation = _deviation(curve, cells, gene, values)
         numpyro.factor("counts", _log_likelihood(cells, gene, deviation, values["freq"], values["dispersion"]))
 
@@ -124,7 +113,7 @@ def _natural(curve: Response) -> Callable[[_Cells, _Gene], None]:
 @cache
 def _centred(curve: Response) -> Callable[[_Cells, _Gene], None]:
     def model(cells: _Cells, gene: _Gene) -> None:
-        priors = _priors(curve, gene.prior)
+        priors = gene_priors(curve, gene.prior)
 
         def sample(name: str, shift: Array | float = 0.0) -> Array:
             if name not in gene.centre:

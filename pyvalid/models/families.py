@@ -1,0 +1,44 @@
+"""The register of model families, by which a saved fit finds the class of its model."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from pyvalid.models.model import Model
+from pyvalid.support.errors import InputError
+
+# These are imported on use. A saved fit holds only a family's name, so it can never choose what is imported.
+_BUILT_IN = {
+    "basics": "pyvalid.models.basics.model:Basics",
+    "perturbation": "pyvalid.models.perturbation.model:Perturbation",
+}
+_registered: dict[str, type[Model]] = {}
+
+
+def register_family[Family: type[Model]](family: Family) -> Family:
+    """Let ``load_fit`` open the fits of a family of your own. Use it as a class decorator.
+
+    Parameters
+    ----------
+    family
+        A subclass of ``Model`` whose class attribute ``family`` is a name of its own.
+
+    Returns
+    -------
+    type
+        The same class.
+    """
+    name = getattr(family, "family", Model.family)
+    if name in (*_BUILT_IN, Model.family):
+        raise InputError(f"The name {name!r} is taken. Give {family.__name__} a class attribute `family` of its own.")
+    _registered[name] = family
+    return family
+
+
+def model_from(description: Mapping[str, Any]) -> Model:
+    """The model that gave this description."""
+    name = description["family"]
+    if name not in _BUILT_IN | _registered:
+        raise InputError(f"This fit is of a custom model ({name}). Call `register_family` on its class first.")
+    family = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else _registered[name]
+    return family.from_description(description)
