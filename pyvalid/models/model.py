@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -14,13 +14,15 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.models import negative_binomial
+from pyvalid.models.program import GENE_LOG_DENSITY as GENE_LOG_DENSITY
+from pyvalid.models.program import PlainProgram
+from pyvalid.models.program import Program as Program
 from pyvalid.support.errors import InputError
 
 type Values = Mapping[str, NDArray[np.floating]]
 """One value of every parameter, by name, on the natural scale."""
-
-GENE_LOG_DENSITY = "gene_log_density"
-"""The deterministic site of a Program that holds each gene's terms of the log posterior."""
+type Alternatives = Mapping[str, Mapping[str, Model]]
+"""Resolved models by topic ("the prior on s") and then by label. The first of each topic is its baseline."""
 
 
 class Parameter(NamedTuple):
@@ -28,38 +30,6 @@ class Parameter(NamedTuple):
 
     dims: tuple[str, ...]
     positive: bool
-
-
-@dataclass(frozen=True)
-class Program:
-    """A NumPyro model of one data set, for gradient-based engines."""
-
-    model: Callable[..., None]
-    """Called with ``args``. Every parameter of the Model is one of its sample or deterministic sites."""
-    args: tuple[Any, ...]
-    start: Mapping[str, NDArray[np.floating]] = field(default_factory=dict)
-    """A good value for each sample site; a site that is left out starts where NumPyro puts it."""
-    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Under ``gene`` and ``cell``, the sample sites that have one value for each."""
-    independent: tuple[Any, ...] = ()
-    """If genes are independent, ``model`` is of one gene and takes these after ``args``, a row of each array.
-
-    ``start`` then has a row for each gene too.
-    """
-    rough: tuple[str, ...] = ()
-    """Sites with a Uniform(0, 1) prior whose posterior may have several modes."""
-    natural: "Program | None" = None
-    """If the sites are not the model's own parameters, the same posterior in those: what a mean-field guide splits."""
-
-
-class PriorQuestion(NamedTuple):
-    """Resolved models that differ in one prior, by label. The first is the baseline for the others."""
-
-    topic: str
-    """The prior in words, as it would follow "the posterior depends on"."""
-    models: Mapping[str, "Model"]
-    aside: bool = False
-    """Whether it is about another variant than the user's, and so has no part in a verdict."""
 
 
 class Model(Protocol):
@@ -90,6 +60,11 @@ class Model(Protocol):
         return False
 
     @property
+    def is_negative_binomial(self) -> bool:
+        """Whether ``predict`` gives the distribution of the genes' counts."""
+        return type(self).predict is not Model.predict
+
+    @property
     def user_functions(self) -> tuple[Callable[..., Any], ...]:
         """The user's own functions within it. Once one is edited, saved work on the model is not reused."""
         return ()
@@ -97,6 +72,10 @@ class Model(Protocol):
     def labels(self, counts: Counts) -> Mapping[str, pd.Index]:
         """The labels along each dim of its parameters. A dim that is left out is numbered."""
         return counts.coords
+
+    def covariates(self, counts: Counts) -> pd.DataFrame:
+        """The columns of the cell table that it reads, beyond any that its description holds."""
+        return counts.cell_table[[]]
 
     def describe(self) -> dict[str, Any]:
         """Everything that defines the model, as JSON values. By default its attributes are its ``priors``."""
@@ -131,9 +110,13 @@ class Model(Protocol):
             raise InputError(f"Priors must be numbers, not {dict(priors)}.") from None
         return self.from_description(self.describe() | {"priors": known | changed})
 
-    def alternatives(self, counts: Counts) -> Sequence[PriorQuestion]:
+    def alternatives(self, counts: Counts) -> Alternatives:
         """The priors of a resolved model that are worth varying: what ``sensitivity`` tries unless it is told."""
-        return ()
+        return {}
+
+    def varied(self, counts: Counts, name: str, values: Sequence[float]) -> Alternatives:
+        """The resolved model, and copies of it with these values of one prior."""
+        return {name: {f"{name} as fitted": self} | {f"{name} {v:g}": self.with_priors({name: v}) for v in values}}
 
     def imitating(self, draws: Mapping[str, NDArray[np.floating]]) -> Self:
         """The model with priors that simulate data like those behind these draws, each (chain, draw, ...)."""
@@ -166,14 +149,14 @@ class Model(Protocol):
         """The resolved model in NumPyro, in whatever form samples best."""
         raise InputError(f"This needs a NumPyro program, which {self} does not give. Add the method `program`.")
 
-    def plain_program(self, counts: Counts) -> Program:
-        """The resolved model in NumPyro as its equations state it, sharing no short cut with any sampler."""
-        program = self.program(counts)
-        return program.natural or program
+    def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
+        """The resolved model in NumPyro as its equations state it.
 
-    def plain_sites(self, values: Values) -> Values:
-        """The values of the plain program's sample sites. Leading axes, such as chain and draw, are kept."""
-        return values
+        Given the sorted positions of some ``genes`` or ``cells``, it may observe only their counts, while every
+        parameter stays whole. It must observe all of them if a block with neither dim enters the likelihood.
+        """
+        program = self.program(counts)
+        return PlainProgram(program.model, program.args)
 
 
 def with_defaults(model: Model) -> Model:

@@ -191,7 +191,7 @@ def test_a_gene_seen_in_two_cells_follows_the_trend_unless_its_counts_make_it_an
     counts = Counts.from_arrays(matrix)
     model = pyvalid.Basics(spikes=False).resolve(counts)
     guess = Guess.of(model, counts)
-    guess.delta[1] = 7  # about its posterior mean
+    guess.log_delta[1] = 7  # about its posterior mean
     rare, outlier = gibbs.Sampler.build(model, counts, guess).tuning.following[:2]
     assert outlier < 0.1 and rare > 0.8
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self, TypedDict
 
 import numpy as np
@@ -12,7 +11,8 @@ from scipy import special
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
-from pyvalid.models.model import Program, Values
+from pyvalid.models.model import Values
+from pyvalid.models.program import PlainProgram, Program
 from pyvalid.support.options import options_of
 
 # Simulation cannot take priors from data, and the default regression prior makes absurd data (|log delta| up to 50).
@@ -105,26 +105,10 @@ class Basics(BasicsSpec):
 
         return fast_program(self, counts)
 
-    def plain_program(self, counts: Counts) -> Program:
-        from pyvalid.models.basics.plain import plain_model
+    def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
+        from pyvalid.models.basics.plain import plain_program
 
-        return Program(partial(plain_model, self, counts), (counts.matrix.toarray(), counts.spike_counts))
-
-    def plain_sites(self, values: Values) -> Values:
-        sites = {name: np.asarray(value, dtype=float) for name, value in values.items() if name != "epsilon"}
-        log_mu = np.log(sites.pop("mu"))
-        if self.spikes:
-            phi = sites.pop("phi")
-            sites |= {"log_mu": log_mu, "phi_share": phi / phi.sum(axis=-1, keepdims=True)}
-        else:
-            pinned = self.pinned(log_mu.shape[-1])
-            spread = (log_mu - self.priors.mu_mu)[..., pinned]
-            sites["pinned_spread"] = spread - spread.mean(axis=-1, keepdims=True)
-            if not pinned.all():
-                sites["unpinned_log_mu"] = log_mu[..., ~pinned]
-        if self.regression:
-            sites["log_delta"] = np.log(sites.pop("delta"))
-        return sites
+        return plain_program(self, counts, genes, cells)
 
 
 @options_of(Basics.from_options)

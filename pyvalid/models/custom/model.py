@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from numpy.typing import NDArray
 from numpyro import handlers
 from scipy import sparse
@@ -47,6 +48,9 @@ class NumPyroModel(Model):
 
     def __str__(self) -> str:
         return f"the NumPyro model {function_name(self.function)}"
+
+    def covariates(self, counts: Counts) -> pd.DataFrame:
+        return counts.cell_table.select_dtypes("number")
 
     def describe(self) -> dict[str, Any]:
         return {"family": str(self), "code": code_digest(self.function)}

@@ -1,15 +1,15 @@
 """The perturbation model: its simulator, its likelihood and its NumPyro programs."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.model import Program, Values
+from pyvalid.models.model import Values
 from pyvalid.models.perturbation.spec import PerturbationSpec
+from pyvalid.models.program import PlainProgram, Program
 
 
 class Perturbation(PerturbationSpec):
@@ -42,7 +42,9 @@ class Perturbation(PerturbationSpec):
 
         return gene_program(self.resolve(counts), counts)
 
-    def plain_program(self, counts: Counts) -> Program:
+    def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
         from pyvalid.models.perturbation.plain import plain_model
 
-        return Program(partial(plain_model, self.resolve(counts)), (counts.matrix.toarray(),))
+        model, rows = self.resolve(counts), np.arange(len(counts.genes)) if genes is None else genes
+        priors = {name: np.full(len(counts.genes), value) for name, value in model.priors.items()}
+        return PlainProgram(plain_model(self.curve), (priors, *model.design(counts), rows, counts.matrix[rows].toarray()))

@@ -1,30 +1,33 @@
 """A perturbation model written plainly in NumPyro: the statement that the fast likelihood is tested against."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from numpy.typing import NDArray
+from jax import Array
 from numpyro.distributions.transforms import AffineTransform
 
 from pyvalid.models import jax_setup  # noqa: F401
 from pyvalid.models.basics.trend import AnyArray
 from pyvalid.models.perturbation.responses import Response
-from pyvalid.models.perturbation.spec import PerturbationSpec
 
 
-def plain_model(model: PerturbationSpec, observed: NDArray) -> None:
-    """The joint distribution of a resolved model's parameters and the counts (gene, cell)."""
-    priors = {name: jnp.full(len(observed), value) for name, value in model.priors.items()}
-    with numpyro.plate("gene", len(observed)):
-        own = {name: numpyro.sample(name, prior)[:, None] for name, prior in gene_priors(model.curve, priors).items()}
-    freq, dispersion = own.pop("freq"), own.pop("dispersion")
-    deviation = model.curve.shape(jnp.asarray(model.p)[None, :], **own)
-    if "floor" in priors:
-        deviation = jnp.maximum(deviation, priors["floor"][:, None])
-    mean = freq * deviation * jnp.asarray(model.sizes)[None, :]
-    numpyro.sample("counts", dist.NegativeBinomial2(mean, 1 / dispersion), obs=observed)
+@cache
+def plain_model(curve: Response) -> Callable[..., None]:
+    """The joint distribution of every gene's parameters and the ``counts`` of the genes at the positions ``genes``."""
+
+    def model(prior: Mapping[str, Array], p: Array, library: Array, genes: Array, counts: Array) -> None:
+        with numpyro.plate("gene", len(prior["dispersion_sd"])):
+            own = {name: numpyro.sample(name, each)[genes, None] for name, each in gene_priors(curve, prior).items()}
+        freq, dispersion = own.pop("freq"), own.pop("dispersion")
+        deviation = curve.shape(jnp.asarray(p)[None, :], **own)
+        if "floor" in prior:
+            deviation = jnp.maximum(deviation, prior["floor"][genes, None])
+        numpyro.sample("counts", dist.NegativeBinomial2(freq * deviation * library[None, :], 1 / dispersion), obs=counts)
+
+    return model
 
 
 def gene_priors(curve: Response, prior: Mapping[str, AnyArray]) -> dict[str, dist.Distribution]:

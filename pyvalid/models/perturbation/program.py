@@ -21,9 +21,9 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.likelihood import rising_table
 from pyvalid.models.model import Program
 from pyvalid.models.perturbation.guess import guess
-from pyvalid.models.perturbation.spec import PerturbationSpec
 from pyvalid.models.perturbation.plain import gene_priors
 from pyvalid.models.perturbation.responses import Response
+from pyvalid.models.perturbation.spec import PerturbationSpec
 from pyvalid.support.errors import InputError
 
 _MOST_ENTRIES = 5e8

@@ -22,7 +22,7 @@ from pyvalid import Basics, Counts, InputError
         ({"priors": {"c_min": 2, "c_max": 1}}, "must be below"),
         ({"priors": {"s2_delta": 1}}, "plays no part"),
         ({"priors": {"constraint": 1}}, "plays no part"),
-        ({"contamination": 0.5}, "--no-regression"),
+        ({"contamination": 0.5}, "regression=False"),
         ({"contamination": 1.5, "regression": False}, "between 0 and 1"),
         ({"preset": "book"}, "no preset"),
     ],
