@@ -29,17 +29,25 @@ def test_the_plain_program_at_a_draws_sites_gives_that_draw_and_its_likelihood(n
     data = simulation(name)
     model, program = data.model, data.model.plain_program(data.counts, genes=np.array([1, 4]))
     sites = data.truth | {name: site.read(data.truth[site.block]) for name, site in program.sites.items()}
-    sites = {name: value for name, value in sites.items() if name not in ["epsilon", *(s.block for s in program.sites.values())]}
+    sites = {
+        name: value
+        for name, value in sites.items()
+        if name not in ["epsilon", *(s.block for s in program.sites.values())]
+    }
 
     @jax.jit
     def run(sites, args):
         trace = handlers.trace(handlers.substitute(program.model, sites)).get_trace(*args)
-        return {block: trace[block]["value"] for block in data.truth}, trace["counts"]["fn"].log_prob(trace["counts"]["value"])
+        return {block: trace[block]["value"] for block in data.truth}, trace["counts"]["fn"].log_prob(
+            trace["counts"]["value"]
+        )
 
     values, masses = run(sites, program.args)
     for block, value in data.truth.items():
         np.testing.assert_allclose(values[block], value, rtol=1e-9)
-    np.testing.assert_allclose(masses, model.pointwise_log_likelihood(data.truth, data.counts)[[1, 4]], rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(
+        masses, model.pointwise_log_likelihood(data.truth, data.counts)[[1, 4]], rtol=1e-5, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["no-spikes-regression", "paper"])

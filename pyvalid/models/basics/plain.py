@@ -1,6 +1,6 @@
 """BASiCS written plainly in NumPyro, line for line as in docs/methods/model.md.
 
-It is slow to sample. It is the statement of the model that the fast density is tested against, and draws are audited by.
+It is slow to sample. It is the statement of the model that tests the fast density, and that audits draws.
 """
 
 from dataclasses import asdict, dataclass, field

@@ -47,4 +47,6 @@ class Perturbation(PerturbationSpec):
 
         model, rows = self.resolve(counts), np.arange(len(counts.genes)) if genes is None else genes
         priors = {name: np.full(len(counts.genes), value) for name, value in model.priors.items()}
-        return PlainProgram(plain_model(self.curve), (priors, *model.design(counts), rows, counts.matrix[rows].toarray()))
+        return PlainProgram(
+            plain_model(self.curve), (priors, *model.design(counts), rows, counts.matrix[rows].toarray())
+        )

@@ -25,7 +25,9 @@ def plain_model(curve: Response) -> Callable[..., None]:
         deviation = curve.shape(jnp.asarray(p)[None, :], **own)
         if "floor" in prior:
             deviation = jnp.maximum(deviation, prior["floor"][genes, None])
-        numpyro.sample("counts", dist.NegativeBinomial2(freq * deviation * library[None, :], 1 / dispersion), obs=counts)
+        numpyro.sample(
+            "counts", dist.NegativeBinomial2(freq * deviation * library[None, :], 1 / dispersion), obs=counts
+        )
 
     return model
 
