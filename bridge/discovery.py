@@ -66,7 +66,7 @@ def installation(*, load: bool = False) -> Installation:
     try:
         basics = call("installed_basics")
     except RError as error:
-        problem = f"rpy2 {rpy2} does not work with R {r} ({_last_words(error)})."
+        problem = f"rpy2 {rpy2} does not work with R {r} ({str(error).splitlines()[-1].strip()})."
         return Installation(r, rpy2, problem=problem, fix=f"Build one that fits: {_install_rpy2(r, again=True)}")
     if basics is None:
         return Installation(r, rpy2, None, True, "The R package BASiCS is not installed.", f"Run: {_INSTALL_BASICS}")
@@ -84,10 +84,6 @@ def _loaded(found: Installation) -> Installation:
         problem = f"BASiCS is installed but does not load. {error.reason}"
         return replace(found, problem=problem, fix=f"Install it again: {_INSTALL_BASICS}")
     return replace(found, caveat=f"The engine basics-patched cannot run. {changed[0]}") if changed else found
-
-
-def _last_words(error: RError) -> str:
-    return str(error).splitlines()[-1].strip()
 
 
 def _package_version(name: str) -> str | None:

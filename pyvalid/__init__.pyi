@@ -17,7 +17,7 @@ from .data.filters import filter_counts as filter_counts
 from .data.inspection import inspect as inspect
 from .data.read import read_counts as read_counts
 from .engines.fitting import fit as fit
-from .engines.r.convert import convert as convert
+from .engines.convert.run import convert as convert
 from .engines.settings import Settings as Settings
 from .models.basics.model import Basics as Basics
 from .models.basics.priors import Priors as Priors

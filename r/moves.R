@@ -2,7 +2,14 @@
 
 #' Update mu without spike-ins, keeping the mean of log mu over the `pinned` genes where it is.
 #'
-#' Pinned genes move in random pairs, one up and one down, so every gene's likelihood counts. The others move alone.
+#' Target: the conditional posterior of log mu on that plane.
+#' Proposal: pinned genes are paired at random, and a pair's log mu move by +h and -h with h normal, so every gene's
+#' likelihood counts. The other genes move alone. Either way it is a symmetric random walk on log mu.
+#' Acceptance: log r is the sum, over the one or two genes, of
+#'
+#'   h sum_j x_ij - sum_j (x_ij + 1 / delta_i) log[(e^h mu_i nu_j + 1 / delta_i) / (mu_i nu_j + 1 / delta_i)]
+#'     + the change in the log prior density of log mu_i.
+#'
 #' Returns the new mu and whether each gene moved, as two columns, like BASiCS's steps.
 #'
 #' @param prior_gain A function of the proposed mu and its step in log mu: each gene's change in log prior density.
@@ -32,6 +39,14 @@ constrained_mu_move <- function(mu, variance, counts, totals, delta, nu, pinned,
 #' The factors by which random pairs of cells trade phi. Dividing nu and s by them leaves phi nu and nu / s alone.
 #'
 #' That is the direction that BASiCS's own steps barely explore, and it needs no pass over the genes' counts.
+#'
+#' Target: the joint posterior of the pair's phi, nu and s along that curve, with the sum of their phi fixed.
+#' Proposal: a normal random walk on the log of the ratio of their phi, which multiplies phi_j by f_j.
+#' Acceptance: with y_j the cell's spike-in count, M the molecules added to it, and p_j its Dirichlet concentration,
+#'
+#'   log r = sum over the pair of (p_j - y_j - a_s) log f_j - (M nu_j + b_s s_j) (1 / f_j - 1).
+#'
+#' The Jacobians of the log scale turn the priors' powers p - 1 and a_s - 1 into p and a_s.
 phi_trade <- function(phi, nu, s, spikes, prior) {
   n_pairs <- length(phi) %/% 2
   cells <- sample.int(length(phi), 2 * n_pairs)
@@ -42,7 +57,6 @@ phi_trade <- function(phi, nu, s, spikes, prior) {
   seen <- spikes$counts[cells] + prior$a.s
   information <- seen + concentration
 
-  # A random walk on the log of the pair's ratio. Its Jacobian turns the Dirichlet's power p - 1 into p.
   odds <- exp(stats::rnorm(n_pairs) * 4 / sqrt(information[first] + information[second]))
   shrink <- (held[first] + held[second]) / (held[first] * odds + held[second])
   factor <- c(odds * shrink, shrink)

@@ -71,26 +71,3 @@ write_chain <- function(path, draws, genes, cells, batch, locations, description
   try(close(file), silent = TRUE)
   NULL
 }
-
-# A saved chain as plain arrays, or a list with the `problem`. Reading the attributes does not load BASiCS.
-read_chain <- function(path) {
-  read <- tryCatch(list(object = suppressWarnings(readRDS(path))), error = conditionMessage)
-  if (is.character(read)) {
-    return(list(problem = paste0("R cannot read it (", read, ")")))
-  }
-  kind <- class(read$object)[1]
-  if (kind != "BASiCS_Chain") {
-    return(list(problem = paste("it holds an object of class", kind)))
-  }
-  parameters <- attr(read$object, "parameters")
-  if (!is.list(parameters)) {
-    return(list(problem = "it is from a very old BASiCS, and needs updateObject() in R first"))
-  }
-  list(
-    draws = Filter(is.numeric, parameters),
-    genes = colnames(parameters[["mu"]]),
-    cells = colnames(parameters[["s"]]),
-    batches = colnames(parameters[["theta"]]),
-    description = attr(read$object, "pyvalid")
-  )
-}

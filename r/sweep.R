@@ -1,4 +1,8 @@
 # One iteration of the patched sampler: BASiCS's compiled steps, in its order, and the moves of moves.R.
+#
+# Each step targets one block's posterior given all the others. Below, NB_ij is the negative binomial mass of gene i's
+# count in cell j, with mean mu_i phi_j nu_j and over-dispersion delta_i. A "log walk" proposes x' = x exp(h) with h
+# normal, and accepts with probability min(1, r), where r = target(x') x' / (target(x) x): x is the log's Jacobian.
 
 # Returns a function of the current values and proposal variances.
 # The compiled steps write into the scratch vectors that they are given, so each gets fresh ones.
@@ -21,6 +25,7 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
     steps$.designMatrix(k = prior$k, RBFLocations = prior$RBFLocations, mu = mu, variance = prior$variance)
   }
 
+  # mu_i: a log walk on LogNormal(mu_i) prod_j NB_ij. The regression adds the density of delta_i given mu_i.
   update_mu <- function(now, variance, kappa) {
     if (is.null(spikes)) {
       prior_gain <- function(proposed, step) {
@@ -59,6 +64,8 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
     )
   }
 
+  # delta_i: a log walk on prior(delta_i) prod_j NB_ij. With the regression the prior is
+  # LogNormal(trend(mu_i), sigma2 / lambda_i).
   update_delta <- function(now, variance, kappa) {
     delta <- now$delta
     if (regression) {
@@ -71,7 +78,8 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
     if (prior$contamination %in% 0:1) {
       return(update_delta_under(prior$contamination == 1, delta, variance, counts, now$mu, kappa))
     }
-    # Draw each gene's component given delta, then update delta under that component's prior.
+    # The mixture: each gene's component is drawn exactly given delta, with odds eps Gamma / ((1 - eps) LogNormal).
+    # delta then walks under that component's prior.
     log_odds <- stats::dgamma(delta, prior$a.delta, prior$b.delta, log = TRUE) -
       stats::dlnorm(delta, 0, sqrt(prior$s2.delta), log = TRUE)
     is_gamma <- stats::rlogis(q) < stats::qlogis(prior$contamination) + log_odds
@@ -86,6 +94,10 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
     updated
   }
 
+  # Three exact draws, always accepted. With X the design, y = log delta, e = y - X beta and P = V^-1 + X' Lambda X:
+  #   beta ~ Normal(P^-1 (X' Lambda y + V^-1 m), sigma2 P^-1),
+  #   sigma2 ~ InverseGamma(a + (q + k) / 2, b + [e' Lambda e + (beta - m)' V^-1 (beta - m)] / 2),
+  #   lambda_i ~ Gamma((eta + 1) / 2, (eta + e_i^2 / sigma2) / 2).
   update_trend <- function(now) {
     design <- now$design
     log_delta <- log(now$delta)
@@ -109,6 +121,8 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
     phi <- rep(1, n)
     phi_step <- NULL
     if (!is.null(spikes)) {
+      # All phi at once, on Dirichlet(phi / n; p) prod_ij NB_ij. The proposal is g(phi' | phi) = n Dirichlet(c phi),
+      # with c tuned, and r = target(phi') g(phi | phi') / (target(phi) g(phi' | phi)).
       phi_step <- steps$.phiUpdate(
         phi0 = now$phi, prop_var = variance$phi, Counts = counts, mu = now$mu, invdelta = 1 / now$delta, nu = now$nu,
         aphi = prior$p.phi, sum_bygene_bio = cell_totals, q0 = q, n = n, phi1 = numeric(n), exponent = 1
@@ -122,6 +136,7 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
       }
       now$phi <- phi
     }
+    # theta_b: a log walk on Gamma(theta_b) prod_j Gamma(nu_j; 1 / theta_b, 1 / (s_j theta_b)), over the batch's cells.
     theta_step <- steps$.thetaUpdateBatch(
       theta0 = now$theta, prop_var = variance$theta, BatchDesign = batch_design, BatchSizes = batch_sizes, s = now$s,
       nu = now$nu, a_theta = prior$a.theta, b_theta = prior$b.theta, n = n, nBatch = length(batch_sizes),
@@ -135,12 +150,14 @@ patched_sweep <- function(steps, data, prior, lowest, regression, trade_phi) {
     mu_step <- update_mu(now, variance$mu, kappa)
     now$mu <- mu_step[, 1]
     if (regression) now$design <- design_at(now$mu)
+    # s_j: an exact draw from the generalised inverse Gaussian s^(a_s - 1 / theta - 1) exp(-b_s s - nu_j / (theta s)).
     now$s <- drop(steps$.sUpdateBatch(
       s0 = now$s, nu = now$nu, thetaBatch = cell_theta, as = prior$a.s, bs = prior$b.s, BatchDesign = batch_design,
       n = n, s1 = now$s + 0, exponent = 1
     ))
     delta_step <- update_delta(now, variance$delta, kappa)
     now$delta <- delta_step[, 1]
+    # nu_j: a log walk on Gamma(nu_j; 1 / theta, 1 / (s_j theta)) Poisson(spike-in counts; molecules nu_j) prod_i NB_ij.
     nu_step <- steps$.nuUpdateBatch(
       nu0 = now$nu, prop_var = variance$nu, Counts = counts, SumSpikeInput = molecules, BatchDesign = batch_design,
       mu = now$mu, invdelta = 1 / now$delta, phi = phi, s = now$s, thetaBatch = cell_theta, sum_bygene_all = all_totals,

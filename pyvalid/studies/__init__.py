@@ -1,1 +1,1 @@
-"""Compositions of checks."""
+"""Reproductions of two papers, a package each."""

@@ -5,7 +5,8 @@ import click
 
 import pyvalid
 from pyvalid.cli.data_options import read_options
-from pyvalid.cli.options import given, prior_options
+from pyvalid.cli.options import given, option, prior_options
+from pyvalid.engines.convert import DRAWS
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import check_target
 
@@ -19,7 +20,7 @@ from pyvalid.support.files import check_target
 @click.option(
     "--refit", type=click.Path(path_type=Path), metavar="FIT.nc", help="Also fit the same counts and priors with gibbs."
 )
-@click.option("--draws", type=int, help="Most draws to write to an .rds; 0 for all.  [default: 1000]")
+@option("--draws", type=int, help="Most draws to write to an .rds; 0 for all.", shown=DRAWS)
 @click.option("--force", is_flag=True, help="Replace earlier output.")
 def command(source: Path, out: Path, refit: Path | None, force: bool, **options: Any) -> None:
     """Turn an R BASiCS_Chain (.rds) into a fit, or a fit into one."""

@@ -3,9 +3,10 @@ from typing import Any
 
 import click
 
-from pyvalid.cli.options import engine_option, given, output, seed_option
+from pyvalid.cli.options import engine_option, given, option, output, seed_option
 from pyvalid.cli.replicating import placement_options, report_replicates
 from pyvalid.cli.reporting import report
+from pyvalid.studies.vi_vs_mcmc import DATASETS
 
 
 @click.group()
@@ -30,7 +31,7 @@ def basics_reliability(**options: Any) -> None:
 
 
 @command.command("vi-vs-mcmc")
-@click.option("--datasets", type=int, help="Number of simulated data sets.  [default: 10]")
+@option("--datasets", type=int, help="Number of simulated data sets.", shown=DATASETS)
 @click.option("--quick", is_flag=True, default=None, help="One data set, for a first look.")
 @seed_option
 @click.option("--jobs", type=int, help="How much runs at once.  [default: every core]")
@@ -40,4 +41,4 @@ def vi_vs_mcmc(out: Path, force: bool, **options: Any) -> None:
     """Bitsakis, Goel, Jain and Saelens: Figs 1 to 9 and the correlation table."""
     from pyvalid.studies.vi_vs_mcmc.run import reproduce
 
-    report(lambda: reproduce(**given(options)), out, force=force, show=lambda result: result.findings.causes)
+    report(lambda: reproduce(**given(options)), out, force=force, show=lambda result: result.causes)

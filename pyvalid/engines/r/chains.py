@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -62,7 +62,7 @@ def using_r(*, basics: bool = True) -> Iterator[bridge.Installation]:
 
 def basics_model(model: Model, engine: str) -> Basics:
     if not isinstance(model, Basics):
-        raise InputError(f"The engine {engine} fits only the BASiCS model. Use --engine nuts.")
+        raise InputError(f'The engine {engine} fits only the BASiCS model. Use `engine="nuts"`.')
     return model
 
 
@@ -80,24 +80,20 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
     with using_r() as found, progress_bar(engine, show=settings.progress) as advance:
         done = [0] * length.chains
 
-        def on_line(chain: int, line: str) -> None:
-            if reached := PROGRESS_LINE.match(line):
-                done[chain] = int(reached[1])
-                advance(sum(done), length.chains * length.iterations)
+        def reached(chain: int, iteration: int) -> None:
+            done[chain] = iteration
+            advance(sum(done), length.chains * length.iterations)
 
         advance(0, 1, "starting R")
-        arguments = chain_arguments(model, counts, settings, length, patched)
-        chains = bridge.call_each("run_chain", arguments, workers=settings.workers, on_line=on_line)
+        chains = call_chains(chain_arguments(model, counts, settings, length, patched), settings.workers, reached)
 
     draws = {name: np.stack([chain["draws"].pop(name) for chain in chains]) for name in model.parameters}
     if model.regression:
-        draws["sigma2"] = draws["sigma2"].reshape(length.chains, length.draws)
+        draws["sigma2"] = draws["sigma2"][..., 0]
     if settings.thin not in (None, length.thin) or settings.warmup not in (None, length.burn):
-        notes = [
-            *notes,
-            "BASiCS needs a thinning of at least 2 that divides the warm-up, so this run had "
-            f"--warmup {length.burn} --thin {length.thin}.",
-        ]
+        used = f"this run had a warm-up of {length.burn} and a thinning of {length.thin}"
+        notes = [*notes, f"BASiCS needs a thinning of at least 2 that divides the warm-up, so {used}."]
+    times = {f"mcmc_{kind}": [chain[kind].item() for chain in chains] for kind in ("seconds", "cpu_seconds")}
     run = Run(
         engine=engine,
         seed=settings.seed,
@@ -106,13 +102,19 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
         seconds=time.perf_counter() - began,
         versions=library_versions() | found.versions,
         notes=tuple(notes),
-        details={
-            "iterations": length.iterations,
-            "mcmc_seconds": [chain["seconds"].item() for chain in chains],
-            "mcmc_cpu_seconds": [chain["cpu_seconds"].item() for chain in chains],
-        },
+        details={"iterations": length.iterations, **times},
     )
     return Fit.from_arrays(draws, model, counts, run, min_ess=settings.min_ess)
+
+
+def call_chains(arguments: list[Mapping[str, Any]], workers: int, reached: Callable[[int, int], None]) -> list[Any]:
+    """Call ``run_chain`` for each chain. ``reached`` is told a chain's number and each iteration that it reports."""
+
+    def on_line(chain: int, line: str) -> None:
+        if progress := PROGRESS_LINE.match(line):
+            reached(chain, int(progress[1]))
+
+    return bridge.call_each("run_chain", arguments, workers=workers, on_line=on_line)
 
 
 def chain_arguments(
@@ -121,33 +123,19 @@ def chain_arguments(
     """The arguments of ``run_chain`` in r/engine.R, for each chain."""
     priors = model.priors
     assert priors.mu_mu is not None, "resolve the model first"
-    scalars = ["s2_mu", "s2_delta", "a_delta", "b_delta", "a_s", "b_s", "a_theta", "b_theta"]
-    prior = {name.replace("_", "."): getattr(priors, name) for name in scalars} | {
-        "mu.mu": np.full(len(counts.genes), priors.mu_mu),
-        "p.phi": np.full(len(counts.cells), priors.p_phi),
-    }
+    names = "s2_mu s2_delta a_delta b_delta a_s b_s a_theta b_theta k eta a_sigma2 b_sigma2".split()
+    prior = {name.replace("_", "."): getattr(priors, name) for name in names}
+    prior |= {"mu.mu": np.full(len(counts.genes), priors.mu_mu), "p.phi": np.full(len(counts.cells), priors.p_phi)}
     if model.regression:
-        prior |= {
-            "k": priors.k,
-            "RBFLocations": priors.locations,
-            "variance": priors.basis_width,
-            "V": priors.s2_beta * np.eye(priors.k),
-            "eta": priors.eta,
-            "a.sigma2": priors.a_sigma2,
-            "b.sigma2": priors.b_sigma2,
-        }
+        prior |= {"RBFLocations": priors.locations, "variance": priors.basis_width}
+        prior["V"] = priors.s2_beta * np.eye(priors.k)
     pinned = model.pinned(len(counts.genes))
+    run = {"N": length.iterations, "Thin": length.thin, "Burn": length.burn}
     shared = data_in_r(counts, spikes=model.spikes) | {
         "prior": prior,
         "constraint": priors.constraint,
         "pinned": pinned,
-        "run": {
-            "N": length.iterations,
-            "Thin": length.thin,
-            "Burn": length.burn,
-            "Regression": model.regression,
-            "PrintProgress": settings.progress,
-        },
+        "run": run | {"Regression": model.regression, "PrintProgress": settings.progress},
         "patched": {"Contamination": model.contamination, "Pinned": pinned} if patched else None,
     }
     return [shared | {"seed": rng.integers(2**31 - 1)} for rng in settings.generators(length.chains)]
@@ -159,4 +147,4 @@ def check_memory(counts: Counts, length: Length, settings: Settings) -> None:
     chain = 3 * (genes + cells) * length.draws
     needed = 8 * (min(length.chains, settings.workers) * (8 * genes * cells + 3 * chain) + length.chains * chain)
     work = f"BASiCS, with {counts} and {length.draws:,} draws a chain,"
-    require_memory(needed, work, "Use fewer genes, --draws or --jobs, or --engine gibbs.")
+    require_memory(needed, work, 'Use fewer genes, `draws` or `jobs`, or `engine="gibbs"`.')

@@ -11,6 +11,8 @@ from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError, some
 
+_USE_PATCHED = 'use `engine="basics-patched"`'
+
 
 def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     """Run BASiCS. ``warmup`` is its ``Burn`` and ``thin`` its ``Thin``; by default, 2 chains of 20,000 iterations."""
@@ -27,7 +29,7 @@ def accepted(model: Model, counts: Counts) -> Basics:
     """The model, if stock BASiCS can fit it to these counts. Otherwise an InputError that says why not."""
     model = basics_model(model, "basics")
     if model.contamination > 0:
-        raise InputError("Stock BASiCS has no mixture prior. For a contamination above 0, use --engine basics-patched.")
+        raise InputError(f"Stock BASiCS has no mixture prior. For a contamination above 0, {_USE_PATCHED}.")
     totals = {"gene": counts.matrix.sum(axis=0)}
     if model.spikes:
         totals["spike-in"] = counts.spike_counts.sum(axis=0)
@@ -35,7 +37,7 @@ def accepted(model: Model, counts: Counts) -> Basics:
         if not total.all():
             raise InputError(
                 f"BASiCS refuses cells with no {kind} counts: {some(counts.cells[total == 0])}. "
-                "Filter them out, or use --engine basics-patched, which accepts them."
+                f"Filter them out, or {_USE_PATCHED}, which accepts them."
             )
     if len(counts.genes) < 3:
         raise InputError(f"BASiCS needs at least 3 genes, but there are {len(counts.genes)}. Use another engine.")
@@ -43,13 +45,13 @@ def accepted(model: Model, counts: Counts) -> Basics:
     if not model.spikes and differs.any():
         raise InputError(
             "BASiCS's constraint covers exactly the genes with counts, and this model's does not: see "
-            f"{some(counts.genes[differs])}. Filter them out, or use --engine basics-patched."
+            f"{some(counts.genes[differs])}. Filter them out, or {_USE_PATCHED}."
         )
     return model
 
 
 def known_departures(model: Basics, counts: Counts) -> list[str]:
-    """What a reader of stock BASiCS's draws from this variant must know. docs/methods/differences.md has the evidence."""
+    """What a reader of stock BASiCS's draws of this variant must know. docs/methods/differences.md has evidence."""
     notes = []
     if model.regression:
         notes.append(

@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-import bridge
 from pyvalid.data.counts import Counts
-from pyvalid.engines.r.chains import PROGRESS_LINE, Length, chain_arguments, check_memory, using_r
+from pyvalid.engines.r.chains import Length, call_chains, chain_arguments, check_memory, using_r
 from pyvalid.engines.settings import Settings
 from pyvalid.models.basics.model import Basics
 
@@ -38,14 +37,9 @@ def pilot(
     thin = max(2, iterations // 11)  # BASiCS prints a line at every second stored draw
     length = Length(chains, burn=thin, draws=10, thin=thin)
     marks: list[list[tuple[int, float]]] = [[] for _ in range(chains)]
-
-    def on_line(chain: int, line: str) -> None:
-        if reached := PROGRESS_LINE.match(line):
-            marks[chain].append((int(reached[1]), clock()))
-
     with using_r():
         arguments = chain_arguments(model, counts, Settings(progress=True), length, patched)
-        results = bridge.call_each("run_chain", arguments, workers=chains, on_line=on_line)
+        results = call_chains(arguments, chains, lambda chain, iteration: marks[chain].append((iteration, clock())))
     # The first iterations are left out, since R is still compiling the patched sampler's loop.
     spans = [np.subtract(seen[-1], seen[len(seen) // 4]) for seen in marks]
     each = max(seconds / done for done, seconds in spans)

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.recovery.estimates import BAND
-from pyvalid.checks.recovery.run import LEVELS
-from pyvalid.checks.sbc.run import Calibration
+from pyvalid.checks.recovery.result import LEVELS
 from pyvalid.studies.basics_reliability.experiments import PREPROCESSING, VARIANTS, Experiments
 
 # theta is one test, chosen in advance by the paper, so it is held to the plain level.
@@ -40,14 +39,12 @@ def theta_finding(found: Experiments) -> tuple[bool, str]:
     figures = (
         f"With {engines} its mean rank is {ranks[0]} on whole data sets, and {ranks[1]} once empty cells are gone."
     )
-    explained = all(_departs(each) and each.ranks["theta"].mean > 0.5 for each in dropped)
+    explained = all(
+        each.blocks.loc["theta", "p_pooled"] < _LEVEL and each.ranks["theta"].mean > 0.5 for each in dropped
+    )
     if explained and all("theta" in each.with_verdict("pass") for each in whole):
         return True, f"theta fails calibration as in the paper, but only after the paper's preprocessing. {figures}"
     return False, f"These runs do not single out the preprocessing as the cause of theta's failure. {figures}"
-
-
-def _departs(calibration: Calibration) -> bool:
-    return bool(calibration.blocks.loc["theta", "p_pooled"] < _LEVEL)
 
 
 def _recovery(found: Experiments) -> Iterator[tuple[str, str, str]]:

@@ -1,172 +1,110 @@
-"""``reproduce basics-reliability``: Figs 1 to 8 and Table I of Li et al. (2021), with each claim beside our result."""
+"""``reproduce basics-reliability``: Figs 1 to 8 and Table I of Li et al. (2021), as a composition of four checks."""
 
-from dataclasses import asdict, dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
-import pandas as pd
+import numpy as np
 
-from pyvalid.checks.ppc import figures as ppc_figures
-from pyvalid.checks.recovery import figures as recovery_figures
-from pyvalid.checks.recovery.estimates import BAND
-from pyvalid.checks.sbc import figures as sbc_figures
-from pyvalid.checks.sbc.run import Calibration
-from pyvalid.checks.sensitivity import figures as sensitivity_figures
-from pyvalid.report.page import Page, Picture, Section, Table
-from pyvalid.report.result import Result
-from pyvalid.studies.basics_reliability.claims import claims, theta_finding, theta_table
-from pyvalid.studies.basics_reliability.experiments import FULL, VARIANTS, Experiments, run_experiments
+from pyvalid.checks.ppc.run import ppc
+from pyvalid.checks.recovery.run import recovery
+from pyvalid.checks.repeats import Fitter, RepeatOptions
+from pyvalid.checks.sbc.result import Calibration
+from pyvalid.checks.sbc.run import sbc
+from pyvalid.checks.sensitivity.run import sensitivity
+from pyvalid.studies.basics_reliability.experiments import FULL, PREPROCESSING, QUICK, VARIANTS, Experiments, Size
+from pyvalid.studies.basics_reliability.result import ReliabilityStudy
+from pyvalid.support.options import public
+from pyvalid.support.progress import say
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+PATCHED = "basics-patched"
 
-_PAPER_BLOCKS = ("delta", "s", "theta", "phi", "nu", "mu")
-_OTHER_SIMULATOR = (
-    " The paper's regression data came from a simulator with no intercept and a residual variance fixed at 0.5, so not "
-    "from the model that it fitted. Ours come from the fitted model, with a tamer prior on beta and sigma2."
-)
+_R_ENGINES = ("basics", PATCHED)
+# The paper keeps 1,000 draws of one chain, from 15,000 iterations.
+_PAPER_RUN = {"chains": 1, "draws": 1_000}
+_PAPER_RUN_IN_R = {"warmup": 10_000, "thin": 5}
+_QUICK_RUN_IN_R = {"warmup": 1_000, "thin": 2}
+# In R the full ESS rule takes minutes a simulation, because of phi. The paper's finding is about theta.
+_SBC_IN_R = {"ess_for": ["theta"], "rank_draws": 25, "warmup": 1_000, "draws": 1_000, "thin": 3, "most_growth": 10}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Reproduction(Result):
-    experiments: Experiments
+@public()
+def reproduce(
+    *,
+    engine: str = "gibbs",
+    quick: bool = False,
+    with_r: bool = False,
+    size: Size | None = None,
+    **options: Unpack[RepeatOptions],
+) -> ReliabilityStudy:
+    """Run the paper's experiments on new draws from its priors.
 
-    @property
-    def claims(self) -> pd.DataFrame:
-        return claims(self.experiments)
+    Parameters
+    ----------
+    engine
+        The sampler's name.
+    quick
+        Take a first look, with a few replicates of everything.
+    with_r
+        Also run the theta experiment on ``basics-patched``.
+    size
+        The numbers of replicates, in place of the paper's.
 
-    def page(self) -> Page:
-        found, size = self.experiments, self.experiments.size
-        explained, headline = theta_finding(found)
-        runs = [
-            *(part for each in found.recoveries.values() for part in (each.runs, each.refits)),
-            found.contamination.runs,
-            *(each.runs for each in dict.fromkeys([*found.calibrations.values(), *found.theta.values()])),
-        ]
-        failed, fitted = sum(len(each.failures) for each in runs), sum(len(each.records) for each in runs)
-        facts = [
-            "Li, López-García and Cutillo (2021), Simulation-based evaluation of the reliability of Bayesian "
-            "hierarchical models for sc-RNAseq data. The data sets are new draws from the paper's priors.",
-            f"Engine {found.engine}: {size.replicates} runs for each recovery, {size.contamination_replicates} for "
-            f"each contamination, and {size.sims} simulations for each calibration"
-            + (", as in the paper." if size == FULL else ", which is fewer than the paper has."),
-            f"{failed:,} of {failed + fitted:,} fits failed.",
-        ]
-        if any(each.engine.startswith("basics") for each in found.theta.values()):
-            facts.append("In R the ESS rule is applied to theta alone, and the truth is ranked among 25 draws, not 50.")
-        return Page(
-            title="The reliability of BASiCS, reproduced",
-            verdict=None,
-            headline=headline,
-            advice="In a calibration, keep every simulated cell: dropping the empty ones removes the evidence for a "
-            "large theta." * explained,
-            facts=facts,
-            terms={
-                "theta": "a batch's technical noise",
-                "delta": "a gene's over-dispersion",
-                "calibration": "fitting simulated data, to see whether the truth falls evenly among the draws",
-                "mean rank": "the share of draws below the truth; 0.5 is right",
-            },
-            sections=[
-                Section("Claims", [Table("claims", "The paper's claims, in our words, and our results.", self.claims)]),
-                self._theta(),
-                self._recovery(),
-                self._predictions(),
-                self._contamination(),
-                self._calibration(),
-            ],
-            summary={
-                "engine": found.engine,
-                "size": asdict(size),
-                "failed_fits": failed,
-                "theta_explained_by_preprocessing": explained,
-                "theta": theta_table(found).reset_index().to_dict("records"),
-                "claims": self.claims.to_dict("records"),
-            },
+    Returns
+    -------
+    ReliabilityStudy
+        Its ``claims`` set each claim of the paper beside our result.
+    """
+    size = size or (QUICK if quick else FULL)
+    in_r = (_QUICK_RUN_IN_R if quick else _PAPER_RUN_IN_R) if engine in _R_ENGINES else {}
+    run: dict[str, Any] = _PAPER_RUN | in_r
+    fitter, placement = Fitter.from_options(engine, run | options)
+
+    def step(name: str) -> dict[str, Any]:
+        say(f"{name[0].upper()}{name[1:]}.", show=placement.progress)
+        return options | {"checkpoint": placement.within(name.replace(",", "").replace(" ", "-")).checkpoint}
+
+    def calibrate(engine: str, variant: str, data: str) -> Calibration:
+        chosen = (_SBC_IN_R if engine in _R_ENGINES else {}) | step(f"calibration of {engine}, {variant}, {data}")
+        model = {"preset": "paper", "regression": VARIANTS[variant], "drop_empty_cells": PREPROCESSING[data]}
+        return sbc(sims=size.sims, engine=engine, **model, **chosen)  # type: ignore[arg-type]
+
+    (plain, _), (_, dropped) = VARIANTS, PREPROCESSING
+    theta_engines = ["gibbs", *[PATCHED] * (with_r or engine in _R_ENGINES)]
+    # R comes first, so that its absence shows at once.
+    theta = {(name, data): calibrate(name, plain, data) for name in theta_engines[::-1] for data in PREPROCESSING}
+    calibrations = {
+        variant: theta[engine, dropped]
+        if variant == plain and engine in theta_engines
+        else calibrate(engine, variant, dropped)
+        for variant in VARIANTS
+    }
+    recoveries = {
+        variant: recovery(
+            sims=size.data_sets,
+            replicates=size.replicates,
+            engine=engine,
+            preset="paper",
+            regression=regression,
+            drop_empty_cells=True,
+            **run | step(f"recovery, {variant}"),
         )
-
-    def _theta(self) -> Section:
-        ranks = {f"{engine}, {data}": each.ranks["theta"] for (engine, data), each in self.experiments.theta.items()}
-        caption = (
-            "Ranks of theta without regression, with the 95% simultaneous band. A dip means draws that are too low."
+        for variant, regression in VARIANTS.items()
+    }
+    contamination = sensitivity(
+        recoveries[plain].simulation,
+        model=recoveries[plain].design.model,
+        no_filter=True,
+        vary=["contamination"],
+        replicates=size.contamination_replicates,
+        engine=PATCHED if engine in _R_ENGINES else engine,  # stock BASiCS has no mixture prior
+        **run | step("contamination"),
+    )
+    say("Posterior predictions.", show=placement.progress)
+    predictions, rng = {}, np.random.default_rng(fitter.settings.seed)
+    for variant, own in recoveries.items():
+        fits = {name: fitter.fit(each.design.model, own.simulation.counts, rng) for name, each in recoveries.items()}
+        fit = fits.pop(variant)
+        predictions[variant] = ppc(
+            fit, compare=fits.popitem()[1], draws=1_000, seed=fitter.settings.seed, progress=False
         )
-        return Section(
-            "Why theta fails",
-            [
-                "BASiCS refuses a cell with no counts, and the paper's prior makes many. Dropping them removes the low "
-                "tail of nu, which is the evidence for a large theta. The fitted model knows nothing of that.",
-                Picture("theta", caption, lambda: sbc_figures.first(ranks, columns=2)),
-                Table("theta", "A right engine has a mean rank of 0.5.", theta_table(self.experiments)),
-            ],
-        )
-
-    def _recovery(self) -> Section:
-        recoveries, parts = self.experiments.recoveries, list[Picture | Table]()
-        for number, (variant, result) in enumerate(recoveries.items(), 1):
-            draw = partial(recovery_figures.intervals, {"delta": result.parameters["delta"]}, {"delta": True})
-            parts.append(_figure(number, "True delta against its median, mean and intervals", variant, draw))
-        panels = {
-            f"{name}, {variant}": (name, each) for name in ("delta", "mu") for variant, each in recoveries.items()
-        }
-        truths = {title: each.runs.stack(f"truth.{name}")[0] for title, (name, each) in panels.items()}
-        medians = {title: each.refits.stack(name) for title, (name, each) in panels.items()}
-        draw = partial(recovery_figures.medians, truths, medians, dict.fromkeys(panels, True), BAND, columns=2)
-        parts.append(Picture("fig3", f"Fig 3. Every run's medians, and the 20% band.{_OTHER_SIMULATOR}", draw))
-        estimates = {variant: each.estimates.loc[["delta", "mu"]] for variant, each in recoveries.items()}
-        parts.append(Table("estimates", "Point estimates against the truth.", pd.concat(estimates, names=["model"])))
-        return Section("Recovery", parts)
-
-    def _predictions(self) -> Section:
-        parts = [
-            _figure(
-                number,
-                "Predictions of four counts picked at random; the line is the observed count",
-                variant,
-                partial(ppc_figures.entries, result.predictions.entries, result.entries),
-            )
-            for number, (variant, result) in enumerate(self.experiments.predictions.items(), 4)
-        ]
-        return Section("Posterior predictions", parts)
-
-    def _contamination(self) -> Section:
-        result = self.experiments.contamination
-        question, ranked = result.questions[0], result.genes.xs("delta", level="block").index
-        genes = [*ranked[:2], *ranked[-2:]]
-        curves = [result.curves(question, name, gene) for gene in (genes[0], genes[-1]) for name in ("delta", "mu")]
-        caption = "Fig 6. Each run's posterior, for the gene whose delta moves most (top) and least (bottom)."
-        table = result.intervals(question, genes).loc[["delta", "mu"]]
-        return Section(
-            "Contamination of the prior",
-            [
-                Picture("fig6", caption, lambda: sensitivity_figures.posteriors(curves, columns=2)),
-                Table(
-                    "table1", "Table I. Medians and 89% intervals of two genes that move most, and two least.", table
-                ),
-            ],
-        )
-
-    def _calibration(self) -> Section:
-        calibrations = self.experiments.calibrations
-        caption = "Ranks of the first gene and cell after the paper's preprocessing, with the 95% simultaneous band"
-        figures = [
-            _figure(number, caption, variant, partial(_ecdfs, result))
-            for number, (variant, result) in enumerate(calibrations.items(), 7)
-        ]
-        blocks = pd.concat({variant: each.blocks for variant, each in calibrations.items()}, names=["model"])
-        return Section(
-            "Calibration", [*figures, Table("calibration", "The same runs, over every gene and cell.", blocks)]
-        )
-
-
-def reproduce(**options: Any) -> Reproduction:
-    """Run the paper's experiments: ``engine``, ``quick``, ``with_r``, ``seed`` and the options of ``Placement``."""
-    return Reproduction(run_experiments(**options))
-
-
-def _figure(number: int, caption: str, variant: str, draw: Any) -> Picture:
-    note = _OTHER_SIMULATOR * VARIANTS[variant]
-    return Picture(f"fig{number}", f"Fig {number}, with {variant}. {caption}.{note}", draw)
-
-
-def _ecdfs(calibration: Calibration) -> "Figure":
-    return sbc_figures.first({name: calibration.ranks[name] for name in _PAPER_BLOCKS}, whole=True)
+    ordered = {(name, data): theta[name, data] for name in theta_engines for data in PREPROCESSING}
+    return ReliabilityStudy(Experiments(engine, size, recoveries, predictions, contamination, calibrations, ordered))

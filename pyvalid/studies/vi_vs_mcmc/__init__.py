@@ -1,1 +1,3 @@
 """The reproduction of Bitsakis et al., on variational inference against MCMC."""
+
+DATASETS = 10

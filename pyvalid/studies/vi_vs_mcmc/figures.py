@@ -1,35 +1,28 @@
 """The figures of Bitsakis et al. that no check draws."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from pyvalid.checks.vi.figures import identity_line, moments
 from pyvalid.posterior.fit import Fit
 from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, marker_size, panels
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def paths(by_init: Mapping[str, pd.DataFrame]) -> "Figure":
+def paths(by_init: Mapping[str, pd.DataFrame]) -> Figure:
     """Each table has a row for each number of steps and a column for each gene."""
-    genes = next(iter(by_init.values())).columns
-    figure, axes = panels(len(genes), columns=5, size=(2.0, 1.8))
-    for axis, gene in zip(axes, genes, strict=True):
+
+    def draw(axis: Axes, gene: str) -> None:
         for (init, table), colour in zip(by_init.items(), (BLUE, ORANGE), strict=True):
             axis.plot(table[gene], color=colour, label=f"init_to_{init}")
-        axis.set_title(literal(gene), fontsize=9)
-        axis.locator_params(axis="x", nbins=2)
-    figure.supxlabel("steps", fontsize=10)
-    figure.supylabel("mean of beta", fontsize=10)
-    legend(figure, axes[0])
-    return figure
+
+    return _for_each_gene(next(iter(by_init.values())).columns, draw, "steps", "mean of beta")
 
 
-def against(tables: Mapping[str, pd.DataFrame], what: str) -> "Figure":
+def against(tables: Mapping[str, pd.DataFrame], what: str) -> Figure:
     """VI's ``mean`` or ``variance`` against NUTS's, by the kind of gene."""
     figure, axes = panels(len(tables), size=(3.6 + 1.6 / len(tables), 3.3))
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
@@ -42,17 +35,25 @@ def against(tables: Mapping[str, pd.DataFrame], what: str) -> "Figure":
     return figure
 
 
-def marginals(fits: Sequence[Fit], name: str, genes: Sequence[str]) -> "Figure":
-    figure, axes = panels(len(genes), columns=5, size=(2.0, 1.8))
-    for axis, gene in zip(axes, genes, strict=True):
+def marginals(fits: Sequence[Fit], name: str, genes: Sequence[str]) -> Figure:
+    """Each fit's histogram of one parameter."""
+
+    def draw(axis: Axes, gene: str) -> None:
         draws = [fit.draws[name].sel(gene=gene).values.ravel() for fit in fits]
         edges = np.histogram_bin_edges(np.quantile(np.concatenate(draws), [0.002, 0.998]), bins=30)
-        for fit, values in zip(fits, draws, strict=True):
-            colour, engine = engine_colour(fit.run.engine), fit.run.engine
-            axis.hist(values, edges, density=True, histtype="step", color=colour, linewidth=1.4, label=engine)
+        for engine, values in zip((fit.run.engine for fit in fits), draws, strict=True):
+            axis.hist(values, edges, density=True, histtype="step", color=engine_colour(engine), label=engine)
+
+    return _for_each_gene(genes, draw, name, "density")
+
+
+def _for_each_gene(genes: Sequence[str], draw: Callable[[Axes, str], None], x_label: str, y_label: str) -> Figure:
+    figure, axes = panels(len(genes), columns=5, size=(2.0, 1.8))
+    for axis, gene in zip(axes, genes, strict=True):
+        draw(axis, gene)
         axis.set_title(literal(gene), fontsize=9)
-        axis.locator_params(axis="x", nbins=3)
-    figure.supxlabel(name, fontsize=10)
-    figure.supylabel("density", fontsize=10)
+        axis.locator_params(axis="x", nbins=2)
+    figure.supxlabel(x_label, fontsize=10)
+    figure.supylabel(y_label, fontsize=10)
     legend(figure, axes[0])
     return figure

@@ -51,7 +51,7 @@ def test_what_basics_refuses_is_refused_before_r_starts(monkeypatch):
     model, counts = simulation.model, simulation.counts
     no_spikes = Basics(spikes=False, regression=False).resolve(counts)
     for message, arguments in {
-        "--engine basics-patched": (replace(model, contamination=0.5), counts, SHORT),
+        'engine="basics-patched"': (replace(model, contamination=0.5), counts, SHORT),
         "no gene counts: 'cell_3'": (model, with_zeros(counts, cells=[2]), SHORT),
         "no spike-in counts: 'cell_1'": (model, replace(counts, spike_counts=0 * counts.spike_counts), SHORT),
         "constraint .* 'gene_2'": (no_spikes, with_zeros(counts, genes=[1]), SHORT),

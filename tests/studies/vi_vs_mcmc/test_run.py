@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from pyvalid.cli import main
 from pyvalid.studies.vi_vs_mcmc import experiments as ways
 from pyvalid.studies.vi_vs_mcmc.experiments import DefaultRuns
-from pyvalid.studies.vi_vs_mcmc.findings import Findings
+from pyvalid.studies.vi_vs_mcmc.result import ViStudy
 
 
 def test_no_data_sets_is_refused(tmp_path):
@@ -16,7 +16,7 @@ def test_no_data_sets_is_refused(tmp_path):
 
 @pytest.mark.long
 def test_the_defaults_choose_the_true_model_for_most_genes():
-    found = Findings([], [DefaultRuns.of(seed, None) for seed in range(1000, 1010)])
+    found = ViStudy([], [DefaultRuns.of(seed, None) for seed in range(1000, 1010)], {})
     assert found.confusion.to_numpy().sum() == 2 * 300
     assert min(found.accuracy.values()) >= 0.85
 

@@ -139,7 +139,7 @@ def test_counts_that_are_not_the_chains_are_named(counts):
 def test_files_that_are_not_chains_are_refused(counts, tmp_path):
     bridge.call("saveRDS", object={"mu": 1}, file=str(tmp_path / "list.rds"))
     (tmp_path / "cut.rds").write_bytes(CHAIN.read_bytes()[:2_000])
-    for name, message in {"list": "class list", "cut": "R cannot read it", "absent": "does not exist"}.items():
+    for name, message in {"list": "not a BASiCS_Chain", "cut": "Cannot read", "absent": "does not exist"}.items():
         with pytest.raises(InputError, match=message):
             pyvalid.convert(tmp_path / f"{name}.rds", tmp_path / "out.nc", counts=counts)
     assert not (tmp_path / "out.nc").exists()

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyvalid.checks.verdicts import FALSE_ALARM
 from pyvalid.models.perturbation.responses import PAPER_RESPONSES
+from pyvalid.report.result import Result
 from pyvalid.studies.vi_vs_mcmc import experiments as ways
 from pyvalid.studies.vi_vs_mcmc.experiments import DefaultRuns, PaperRuns, against_truth
 
@@ -16,10 +17,16 @@ from pyvalid.studies.vi_vs_mcmc.experiments import DefaultRuns, PaperRuns, again
 LOST = 0.15
 
 
-@dataclass(frozen=True, eq=False)
-class Findings:
+@dataclass(frozen=True, eq=False, repr=False)
+class ViStudy(Result):
     papers: Sequence[PaperRuns]
     defaults: Sequence[DefaultRuns]
+    paths: dict[str, pd.DataFrame]
+    """VI's progress on the first data set, from ``PaperRuns.paths``."""
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: getattr(self, name) for name in ("claims", "causes", "confusion", "recovery", "correlations")}
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -93,30 +100,6 @@ class Findings:
 
     def lost(self, way: str, kind: str = "switch") -> str:
         return f"{self._lost(way, kind).sum():,} of {len(self._lost(way, kind)):,}"
-
-    @property
-    def explanation(self) -> list[str]:
-        """What the runs that change one thing at a time show about the switch genes."""
-        paper, exact, known = (self.causes.loc[way] for way in (ways.PAPER_NUTS, ways.REFERENCE, ways.BOTH))
-        floored = self.recovery.loc[ways.PAPER_NUTS, "lost_on_floor"].sum()
-        pushed = [
-            self.recovery.loc[(way, f"switch_{side}"), "on_floor"]
-            for way in (ways.REFERENCE, ways.BOTH)
-            for side in ("down", "up")
-        ]
-        return [
-            f"The floor makes a trap: a switch at dose 0 with beta below -0.9 is a flat line, on which the likelihood "
-            f"no longer pulls beta back. The paper's one chain of NUTS lost {self.lost(ways.PAPER_NUTS)} switches "
-            f"({paper['down_lost']:.0f} down, {paper['up_lost']:.0f} up), {floored} of them on the floor. Without the "
-            f"floor it lost {self.lost(ways.NO_FLOOR)}, and our NUTS lost {self.lost(ways.REFERENCE)} with it.",
-            "Observed totals rise with the genes that go up, so every gene seems to fall. Even when sampled well, the "
-            f"paper's model put the down genes' log2 fold change off by {exact['down_log2_bias']:+.2f}, and its 89% "
-            f"intervals held beta for {exact['down_beta_covered']:.0%} of them. With the true libraries that is "
-            f"{known['down_log2_bias']:+.2f} and {known['down_beta_covered']:.0%}.",
-            "One fault is the down genes' alone: the totals can push their apparent fold change below 0.1, which the "
-            f"floor does not let the curve reach. Sampled well, {pushed[0]} down genes and {pushed[1]} up genes have "
-            f"beta below -0.9; with the true libraries, {pushed[2]} and {pushed[3]}.",
-        ]
 
     @property
     def claims(self) -> pd.DataFrame:

@@ -18,9 +18,6 @@ from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
 
-# BASiCS_TestDE refuses chains of unequal length, so fits are cut to one length: that of BASiCS's recommended run.
-DRAWS = 1_000
-
 
 def write_chain(fit: Fit, path: PathLike, *, draws: int, force: bool) -> Fit:
     """Write the chains end to end, thinned evenly to at most ``draws``, and give the Fit of the draws written."""
@@ -28,7 +25,7 @@ def write_chain(fit: Fit, path: PathLike, *, draws: int, force: bool) -> Fit:
     if not isinstance(model, Basics):
         raise InputError("Only a fit of the BASiCS model can become a BASiCS_Chain.")
     if draws < 4 and draws != 0:
-        raise InputError(f"--draws must be at least 4, or 0 to keep them all, not {draws}.")
+        raise InputError(f"`draws` must be at least 4, or 0 to keep them all, not {draws}.")
     fit = _thinned(fit, draws)
     description = {
         "model": model.describe(),

@@ -1,6 +1,7 @@
 """A saved ``BASiCS_Chain`` as a Fit. The chain holds neither its counts nor its priors."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 import bridge
 from pyvalid.data.counts import Counts
 from pyvalid.data.delimited import existing
+from pyvalid.data.formats.r_values import RValue
 from pyvalid.data.read import read_counts
 from pyvalid.engines.r.chains import data_in_r, using_r
 from pyvalid.models.basics.model import Basics
@@ -68,15 +70,29 @@ def read_chain(
 
 
 def _load(path: Path) -> dict[str, Any]:
-    with using_r(basics=False):
-        chain = bridge.call("read_chain", path=str(path.absolute()))
-    if "problem" in chain:
-        raise InputError(f"{path} is not a BASiCS_Chain saved by saveRDS(): {chain['problem'][0]}.")
-    if not (chain["cells"] and chain["batches"] and "mu" in chain["draws"]):
-        raise InputError(f"{path} lacks mu, or the labels that BASiCS_MCMC gives to the cells and batches.")
-    if (length := len(chain["draws"]["mu"])) < 4:
-        raise InputError(f"{path} has {length} draws, and a fit needs at least 4.")
-    return chain
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            chain = RValue.read(path)
+    except Exception as error:  # rdata has no error type of its own.
+        raise InputError(f"Cannot read {path} as an R data file ({error!r}).") from error
+    if chain.classes != ["BASiCS_Chain"]:
+        raise InputError(f"{path} is not a BASiCS_Chain saved by saveRDS().")
+    parameters = chain.at("parameters")
+    draws = {name: values for name, block in parameters.items() if (values := block.numbers()) is not None}
+    genes, cells, batches = (_column_names(parameters.at(name)) for name in ("mu", "s", "theta"))
+    if not (cells and batches and len(draws.get("mu", ())) >= 4):
+        raise InputError(f"{path} lacks 4 draws of mu, or the labels that BASiCS_MCMC gives to the cells and batches.")
+    return {
+        "draws": draws,
+        "genes": genes,
+        "cells": cells,
+        "batches": batches,
+        "description": chain.at("pyvalid").text(),
+    }
+
+
+def _column_names(matrix: RValue) -> list[str | None]:
+    return [name for _, names in matrix.at("dimnames").items()[1:] for name in names.text()]
 
 
 def _matching(counts: Counts, chain: Mapping[str, Any], saved: Mapping[str, Any] | None) -> Counts:
@@ -93,7 +109,7 @@ def _matching(counts: Counts, chain: Mapping[str, Any], saved: Mapping[str, Any]
     if not np.array_equal(codes, counts.batch_codes):
         if len(counts.batches) > 1:
             raise InputError(
-                "The counts' batches are not the chain's. Leave out --batch: the chain's labels give them."
+                "The counts' batches are not the chain's. Leave out `batch`: the chain's labels give them."
             )
         labels = saved["batches"] if saved else [ending.removeprefix("_Batch") for ending in endings]
         counts = replace(counts, batch=np.array(labels)[codes])
@@ -138,7 +154,7 @@ def _assume(
             data = data_in_r(counts, spikes=model.spikes)
             found["mu_mu"] = bridge.call(_DEFAULT_MU_MU, **data, s2_mu=model.priors.s2_mu)
         if not np.isfinite(found["mu_mu"]).all():
-            raise InputError("BASiCS's empirical-Bayes prior is undefined for these counts. Give --prior mu_mu=VALUE.")
+            raise InputError("BASiCS's empirical-Bayes prior is undefined for these counts. Set mu_mu in `priors`.")
         notes.append("If the run was given PriorParam = BASiCS_PriorParam(Data), convert it with --prior mu_mu=0.")
     found = {name: value for name, value in found.items() if name not in priors}
     model = replace(model, priors=model.priors.updated(found)).resolve(counts)
