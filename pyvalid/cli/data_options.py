@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
-from pyvalid.cli.options import Decorator, pairs, together
+from pyvalid.cli.options import Decorator, option, pairs, together
+from pyvalid.data import MIN_CELL_COUNTS, MIN_CELLS, MIN_DETECTED, MIN_MEAN
 
 
 def _table(name: str, what: str) -> Decorator:
-    return click.option(name, type=click.Path(path_type=Path), metavar="TABLE", help=what)
+    return option(name, type=click.Path(path_type=Path), metavar="TABLE", help=what)
 
 
 def _dilution(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
@@ -23,22 +24,22 @@ read_options = together(
     _table("--spike-ins", "Each spike-in's name and molecules per cell."),
     _table("--spike-counts", "The spike-ins' counts, if they are not rows of COUNTS."),
     _table("--ercc-table", "The vendor's ERCC concentrations, in place of --spike-ins."),
-    click.option("--ercc-mix", type=click.IntRange(1, 2), metavar="1|2", help="The ERCC mix that was used."),
-    click.option("--ercc-dilution", callback=_dilution, metavar="1:N", help="The dilution of the ERCC mix."),
-    click.option("--ercc-volume", type=float, metavar="MICROLITRES", help="Diluted mix added to each cell."),
-    click.option("--no-spikes", is_flag=True, default=None, help="Leave the spike-ins out."),
+    option("--ercc-mix", type=click.IntRange(1, 2), metavar="1|2", help="The ERCC mix that was used."),
+    option("--ercc-dilution", callback=_dilution, metavar="1:N", help="The dilution of the ERCC mix."),
+    option("--ercc-volume", type=float, metavar="MICROLITRES", help="Diluted mix added to each cell."),
+    option("--no-spikes", is_flag=True, help="Leave the spike-ins out."),
     _table("--cell-table", "A table with a row for each cell, for --batch and --where."),
-    click.option("--batch", metavar="COLUMN", help="The column that holds each cell's batch."),
-    click.option("--where", multiple=True, callback=pairs, metavar="COLUMN=VALUE", help="Keep only these cells."),
-    click.option("--layer", metavar="NAME", help="The layer or assay that holds the raw counts; 'raw' for .raw."),
-    click.option("--transpose/--no-transpose", default=None, help="Swap genes and cells.  [default: by their names]"),
+    option("--batch", metavar="COLUMN", help="The column that holds each cell's batch."),
+    option("--where", multiple=True, callback=pairs, metavar="COLUMN=VALUE", help="Keep only these cells."),
+    option("--layer", metavar="NAME", help="The layer or assay that holds the raw counts; 'raw' for .raw."),
+    option("--transpose/--no-transpose", help="Swap genes and cells.", shown="by their names"),
 )
 filter_options = together(
-    click.option("--no-filter", is_flag=True, default=None, help="Keep every gene and cell."),
-    click.option("--min-cells", type=int, help="Cells that a gene must be seen in.  [default: 2]"),
-    click.option("--min-detected", type=float, help="Share of cells that a gene must be seen in.  [default: 0.01]"),
-    click.option("--min-mean", type=float, help="Mean count that a gene must have.  [default: 0]"),
-    click.option("--min-cell-counts", type=int, help="Gene counts that a cell must have.  [default: 1]"),
-    click.option("--filter-by", metavar="COLUMN", help="Keep the genes that pass in every group of this column."),
+    option("--no-filter", is_flag=True, help="Keep every gene and cell."),
+    option("--min-cells", type=int, help="Cells that a gene must be seen in.", shown=MIN_CELLS),
+    option("--min-detected", type=float, help="Share of cells that a gene must be seen in.", shown=MIN_DETECTED),
+    option("--min-mean", type=float, help="Mean count that a gene must have.", shown=MIN_MEAN),
+    option("--min-cell-counts", type=int, help="Gene counts that a cell must have.", shown=MIN_CELL_COUNTS),
+    option("--filter-by", metavar="COLUMN", help="Keep the genes that pass in every group of this column."),
 )
 data_options = together(read_options, filter_options)

@@ -46,7 +46,7 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     if name not in table.columns:
         raise InputError(
             f"The cells have no column {name!r}. "
-            + (f"Their columns are {some(table.columns, 30)}." if table.shape[1] else "Give one with --cell-table.")
+            + (f"Their columns are {some(table.columns, 30)}." if table.shape[1] else "Give one with `cell_table`.")
         )
     return table[name]
 

@@ -40,7 +40,7 @@ def sort_features(assay: Assay, listed: pd.Series | None, *, no_spikes: bool, te
         if molecules.isna().all():
             raise InputError(
                 f"None of the spike-ins with given molecules ({some(listed.index, 3)}) is among the counts, whose "
-                f"rows are {some(names, 3)}. Use the same names, or give their counts with --spike-counts."
+                f"rows are {some(names, 3)}. Use the same names, or give their counts with `spike_counts`."
             )
         is_spike |= molecules.notna().to_numpy()
         if absent := len(listed) - molecules.count():

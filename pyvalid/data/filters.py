@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.data import cells
+from pyvalid.data import MIN_CELL_COUNTS, MIN_CELLS, MIN_DETECTED, MIN_MEAN, cells
 from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, write_csv, writing
+from pyvalid.support.options import public
 
 _PAPER_TOTAL = 5
 
@@ -68,26 +69,45 @@ class _Sieve:
         return Filtered(self.counts, pd.DataFrame(self.removed, columns=["kind", "name", "reason"], dtype=str))
 
 
+@public()
 def filter_counts(
     counts: Counts,
     *,
-    min_cells: int = 2,
-    min_detected: float = 0.01,
-    min_mean: float = 0.0,
-    min_cell_counts: int = 1,
+    min_cells: int = MIN_CELLS,
+    min_detected: float = MIN_DETECTED,
+    min_mean: float = MIN_MEAN,
+    min_cell_counts: int = MIN_CELL_COUNTS,
     filter_by: str | None = None,
 ) -> Filtered:
     """Remove cells and genes with too few counts, again and again until all that are left pass.
 
-    A cell needs ``min_cell_counts`` gene counts and, if there are spike-ins, a spike-in count. A gene needs a count in
-    ``min_cells`` cells and in the share ``min_detected`` of them, and a mean count of ``min_mean``. With ``filter_by``,
-    a column of the cell table, it needs that in each group, so that groups that will be compared keep the same genes.
     Spike-ins all stay: one with no counts is evidence that capture was low.
+
+    Parameters
+    ----------
+    counts
+        The result of ``read_counts``.
+    min_cells
+        The number of cells in which a gene must have a count.
+    min_detected
+        The share of the cells, from 0 to 1, in which a gene must have a count.
+    min_mean
+        The mean count that a gene must have.
+    min_cell_counts
+        The gene counts that a cell must have in all. If there are spike-ins, it needs a spike-in count too.
+    filter_by
+        A column of the cell table. A gene must pass in each of its groups, so that groups that will be compared keep
+        the same genes.
+
+    Returns
+    -------
+    Filtered
+        The ``counts`` that were kept, and a table of what was ``removed`` with the reasons.
     """
     if not isinstance(counts, Counts):
         raise InputError(f"filter_counts takes Counts, not {type(counts).__name__}. Call read_counts first.")
     if not (min_cells >= 0 and min_mean >= 0 and min_cell_counts >= 0 and 0 <= min_detected <= 1):
-        raise InputError("The filter's thresholds cannot be negative, and --min-detected is a share from 0 to 1.")
+        raise InputError("The filter's thresholds cannot be negative, and `min_detected` is a share from 0 to 1.")
     sieve = _Sieve(counts)
     while True:
         before = sieve.counts

@@ -1,15 +1,17 @@
 """``inspect``: what was read, before any filter."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_counts
+from pyvalid.data.options import ReadOptions
 from pyvalid.data.quality import cell_lines, spike_lines
 from pyvalid.data.read import MOLECULES_ADVICE, read_counts
 from pyvalid.support.errors import some
+from pyvalid.support.options import public
 
 _MOST_BATCHES = 10
 
@@ -55,8 +57,20 @@ class Inspection:
         return "\n".join(lines)
 
 
-def inspect(source: Any, **options: Any) -> Inspection:
-    """Read counts and describe them. The options are those of ``read_counts``; spike-ins need no molecules yet."""
+@public()
+def inspect(source: Any, **options: Unpack[ReadOptions]) -> Inspection:
+    """Read counts and describe them. Spike-ins need no molecules yet.
+
+    Parameters
+    ----------
+    source
+        A path, an AnnData, a DataFrame with a row for each gene, or Counts.
+
+    Returns
+    -------
+    Inspection
+        The unfiltered ``counts`` and the reader's ``notes``. Printing it gives the description.
+    """
     notes: list[str] = []
     counts = read_counts(source, need_molecules=False, tell=notes.append, **options)
     if counts.molecules.isna().any():

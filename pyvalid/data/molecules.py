@@ -38,8 +38,8 @@ def read_molecules(source: TableSource | Mapping[str, float]) -> pd.Series:
         and not headings.str.contains("(?i)molecule").any()
     ):
         raise InputError(
-            "The spike-in table holds concentrations, not molecules. Give it as --ercc-table, with --ercc-mix, "
-            "--ercc-dilution and --ercc-volume."
+            "The spike-in table holds concentrations, not molecules. Give it as `ercc_table`, with `ercc_mix`, "
+            "`ercc_dilution` and `ercc_volume`."
         )
     numeric = [at for at in range(table.shape[1]) if _mostly_numbers(table.iloc[:, at])]
     titled = [at for at in numeric if "molecule" in headings[at].lower()]
@@ -58,9 +58,9 @@ def ercc_molecules(source: TableSource, mix: int | None, dilution: float | None,
     """From the vendor's concentrations. ``dilution`` is 50000 or 1/50000 alike, and ``volume`` is µl per cell."""
     if mix is None or dilution is None or volume is None:
         unset = [name for name, value in [("mix", mix), ("dilution", dilution), ("volume", volume)] if value is None]
-        raise InputError(f"--ercc-table also needs {' and '.join(f'--ercc-{name}' for name in unset)}.")
+        raise InputError(f"`ercc_table` also needs {' and '.join(f'`ercc_{name}`' for name in unset)}.")
     if not (0 < dilution < np.inf and 0 < volume < np.inf):
-        raise InputError(f"--ercc-dilution and --ercc-volume must be above 0, not {dilution} and {volume}.")
+        raise InputError(f"`ercc_dilution` and `ercc_volume` must be above 0, not {dilution} and {volume}.")
     table = read_table(source)
     found = [at for at, name in enumerate(table.columns) if re.search(rf"(?i)conc.*mix[ _.]?{mix}(?!\d)", name)]
     names = [at for at in range(table.shape[1]) if is_ercc(as_text(table.iloc[:, at])).any()]

@@ -20,10 +20,10 @@ def orient(
         reason = _sign_of_cells_in_rows(rows, columns, cell_table, spike_names)
         transpose = bool(reason)
         if reason:
-            tell(f"Read with genes and cells swapped, because {reason}. To prevent that, give --no-transpose.")
+            tell(f"Read with genes and cells swapped, because {reason}. To prevent that, give `transpose=False`.")
     assay = assay.transposed() if transpose else assay
     if is_ercc(assay.cells.index).any() and not is_ercc(assay.features.index).any():
-        advice = "Leave out --transpose." if transpose else "Give --transpose."
+        advice = "Leave out `transpose=True`." if transpose else "Give `transpose=True`."
         raise InputError(f"Read this way round, ERCC spike-ins would be taken for cells. {advice}")
     return assay
 

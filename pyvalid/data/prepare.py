@@ -12,7 +12,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_counts
 from pyvalid.data.quality import cell_lines, spike_lines
 from pyvalid.data.read import read_counts
-from pyvalid.support.errors import InputError, some
+from pyvalid.support.errors import InputError
 
 FILTER_OPTIONS = tuple(signature(filter_counts).parameters)[1:]
 READ_OPTIONS = tuple(
@@ -21,14 +21,23 @@ READ_OPTIONS = tuple(
 
 
 def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **options: Any) -> Counts:
-    """Counts that can be fitted. The options are those of ``read_counts`` and ``filter_counts``."""
-    if unknown := [name for name in options if name not in READ_OPTIONS + FILTER_OPTIONS]:
-        known = ", ".join([*READ_OPTIONS, "no_filter", *FILTER_OPTIONS])
-        raise InputError(f"There is no option called {some(unknown)}. The options for the data are: {known}.")
+    """Read and filter counts, so that they can be fitted.
+
+    Parameters
+    ----------
+    source
+        A path, an AnnData, a DataFrame with a row for each gene, or Counts.
+    tell
+        Called with a line for each thing that was read, removed or doubted.
+    no_filter
+        Keep every gene and cell.
+    **options
+        Those of ``read_counts`` and ``filter_counts``.
+    """
     options = {name: value for name, value in options.items() if value is not None}
     thresholds = {name: options.pop(name) for name in FILTER_OPTIONS if name in options}
     if no_filter and thresholds:
-        raise InputError(f"--no-filter cannot go with --{next(iter(thresholds)).replace('_', '-')}. Leave one out.")
+        raise InputError(f"`no_filter=True` cannot go with `{next(iter(thresholds))}`. Leave one out.")
 
     # A joint filter has to see every group, so the choice of one group waits until after it.
     group, where, last = thresholds.get("filter_by"), options.get("where"), {}
@@ -40,10 +49,10 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
     _check_fittable(counts, "Check the file and the data options.")
     if not no_filter:
         if counts.has_spikes and not counts.spike_counts.any():
-            raise InputError("No spike-in has a count in any cell. Fit without them, with --no-spikes.")
+            raise InputError("No spike-in has a count in any cell. Fit without them, with `no_spikes=True`.")
         filtered = filter_counts(counts, **thresholds)
         kept = filtered.counts
-        _check_fittable(kept, " ".join([*filtered.lines(), "Lower the filter's thresholds, or give --no-filter."]))
+        _check_fittable(kept, " ".join([*filtered.lines(), "Lower the filter's thresholds, or give `no_filter=True`."]))
         if last:
             kept = kept.select(cells=cells.matching(cells.columns_of(kept), last))
         if kept is not counts:

@@ -59,7 +59,7 @@ def spike_lines(counts: Counts) -> list[str]:
     if quality.correlation < _LEAST_CORRELATION:
         doubts.append("The spike-ins' counts follow their molecules poorly. Check the names and the mix.")
     if quality.median_count < _FEW_SPIKE_COUNTS:
-        doubts.append("The spike-ins have too few counts to measure a cell's capture well. Consider --no-spikes.")
+        doubts.append("The spike-ins have too few counts to measure a cell's capture well. Consider `no_spikes=True`.")
     return [f"Spike-ins: {', '.join(facts)}.", *(f"Warning: {doubt}" for doubt in doubts)]
 
 
@@ -72,12 +72,12 @@ def cell_lines(counts: Counts) -> list[str]:
     if len(shallow := counts.cells[totals < _SHALLOW * median]):
         lines.append(
             f"Found {amount(len(shallow), 'cell')} with under a tenth of the median total of {median:,.0f}: "
-            f"{some(shallow, 3)}. --min-cell-counts removes such cells."
+            f"{some(shallow, 3)}. `min_cell_counts` removes such cells."
         )
     if (counts.batch == ONE_BATCH).all():
         for name, column in counts.cell_table.items():
             if str(name).lower() in ("batch", "batchinfo") and column.nunique() > 1:
-                lines.append(f"The cells are taken as one batch. To use their column {name!r}, give --batch {name}.")
+                lines.append(f"The cells are taken as one batch. To use their column {name!r}, give `batch={name!r}`.")
     elif len(lone := counts.batches[np.bincount(counts.batch_codes) == 1]):
         lines.append(f"Warning: A batch of one cell says little about its theta: {some(lone)}.")
     return lines

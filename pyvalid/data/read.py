@@ -20,12 +20,12 @@ from pyvalid.data.molecules import ercc_molecules, read_molecules
 from pyvalid.data.orientation import orient
 from pyvalid.data.values import fault_in_values
 from pyvalid.support.errors import InputError, some
+from pyvalid.support.options import public
 
-MOLECULES_ADVICE = (
-    "Give their molecules with --spike-ins or --ercc-table, or leave them out and fit without them with --no-spikes."
-)
+    "Give their molecules with `spike_ins` or `ercc_table`, or fit without them with `no_spikes=True`."
 
 
+@public()
 def read_counts(
     source: Any,
     *,
@@ -72,6 +72,11 @@ def read_counts(
         If false, spike-ins of unknown amounts are kept with NaN molecules. Such counts can be looked at but not fitted.
     tell
         Called with a line for each thing that was left out or inferred.
+
+    Returns
+    -------
+    Counts
+        The genes, the spike-ins and the table of cells.
     """
     if where is not None and not isinstance(where, Mapping):
         raise InputError(f"`where` maps columns to values, like {{'condition': '2i'}}; it cannot be {where!r}.")
@@ -90,7 +95,7 @@ def read_counts(
         if rival:
             raise InputError(
                 f"X and the layer {rival!r} both hold whole numbers, but they differ. "
-                f"Say which has the raw counts: --layer {rival} or --layer X."
+                f"Say which has the raw counts: `layer={rival!r}` or `layer='X'`."
             )
         if spike_counts is not None:
             assay = assay.with_spikes(_checked(_spike_assay(spike_counts, assay.cells.index), spike_counts, tell))
@@ -116,10 +121,10 @@ def _listed_molecules(
 ) -> pd.Series | None:
     if ercc_table is not None:
         if spike_ins is not None:
-            raise InputError("Give the spike-ins' molecules with either --spike-ins or --ercc-table, not both.")
+            raise InputError("Give the spike-ins' molecules with either `spike_ins` or `ercc_table`, not both.")
         return ercc_molecules(ercc_table, mix, dilution, volume)
     if (mix, dilution, volume) != (None, None, None):
-        raise InputError("--ercc-mix, --ercc-dilution and --ercc-volume need the vendor's table, as --ercc-table.")
+        raise InputError("`ercc_mix`, `ercc_dilution` and `ercc_volume` need the vendor's table, as `ercc_table`.")
     return None if spike_ins is None else read_molecules(spike_ins)
 
 
@@ -138,7 +143,7 @@ def _checked(assay: Assay, source: Any, tell: Tell) -> Assay:
     if fault := fault_in_values(assay):
         usable = [name for name in assay.layers if _counts_in(source, name) is not None]
         if usable:
-            fault += f" There are raw counts in {some(usable)}: give --layer {usable[0]}."
+            fault += f" There are raw counts in {some(usable)}: give `layer={usable[0]!r}`."
         elif assay.layers:
             fault += f" No other layer ({some(assay.layers)}) holds raw counts."
         raise InputError(f"Cannot use {place}. {fault}")

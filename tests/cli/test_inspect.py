@@ -37,7 +37,7 @@ def test_json_gives_the_sizes_before_filtering(options, expected, inspect):
 def test_text_says_what_a_fit_would_need_and_keep(inspect):
     text = inspect("counts.csv").stdout
     assert text.startswith("2 genes, 3 cells, 1 spike-in, 1 batch.")
-    assert "amounts are unknown" in text
+    assert "amounts are unknown. Give their molecules with --spike-ins" in text
     assert "would keep 1 gene, 2 cells" in text
 
 

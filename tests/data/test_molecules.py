@@ -57,7 +57,7 @@ def test_molecules_from_the_vendors_table(dilution, frame, saved):
 @pytest.mark.parametrize(
     ("changed", "cause"),
     [
-        ({"ercc_mix": None}, "also needs --ercc-mix"),
+        ({"ercc_mix": None}, "also needs `ercc_mix`"),
         ({"ercc_mix": 3}, "Mix 3"),
         ({"ercc_volume": 0}, "above 0"),
         ({"ercc_table": None}, "need the vendor's table"),

@@ -19,7 +19,7 @@ def test_it_tells_what_was_read_removed_and_kept(annotated):
         "Removed 1 gene seen in fewer than 2 cells: 'ERCC1'.",
         "Kept 2 genes, 4 cells, 2 spike-ins, 2 batches.",
         "Spike-ins: 2 of 2 detected, median 8 counts a cell, capture 7.56%.",
-        "Warning: The spike-ins have too few counts to measure a cell's capture well. Consider --no-spikes.",
+        "Warning: The spike-ins have too few counts to measure a cell's capture well. Consider `no_spikes=True`.",
     ]
     assert len(prepare(annotated, no_filter=True)[0].genes) == 3
 
@@ -42,11 +42,11 @@ def test_one_gene_in_two_cells_is_enough():
     [
         (Counts.from_arrays([[1], [2]]), {}, "has 2 genes and 1 cell"),
         (Counts.from_arrays([[0, 0]]), {"no_filter": True}, "zero in every cell"),
-        (Counts.from_arrays([[1, 0], [0, 1]]), {}, "Removed 2 genes .* --no-filter"),
+        (Counts.from_arrays([[1, 0], [0, 1]]), {}, "Removed 2 genes .* `no_filter=True`"),
         (Counts.from_arrays([[1, 1]], molecules=[3]), {}, "No spike-in has a count"),
         (Counts.from_arrays([[1, 1]]), {"bach": "x"}, "no option called 'bach'"),
         (Counts.from_arrays([[1, 1]]), {"where": "a=b"}, "maps columns to values"),
-        (Counts.from_arrays([[1, 1]]), {"no_filter": True, "min_cells": 3}, "cannot go with --min-cells"),
+        (Counts.from_arrays([[1, 1]]), {"no_filter": True, "min_cells": 3}, "cannot go with `min_cells`"),
     ],
 )
 def test_refusals(counts, options, cause):

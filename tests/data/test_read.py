@@ -15,7 +15,7 @@ def test_spike_ins_are_matched_by_name_and_ercc1_is_a_gene(frame):
 @pytest.mark.parametrize("spelling", ["ERCC-", "ERCC.", "ercc_", "gSpikein-ERCC-"])
 def test_ercc_rows_are_never_genes(spelling, frame):
     frame = frame.rename(index=lambda name: name.replace("ERCC-", spelling))
-    with pytest.raises(InputError, match=r"2 spike-ins .* unknown amounts.*--no-spikes"):
+    with pytest.raises(InputError, match=r"2 spike-ins .* unknown amounts.*`no_spikes=True`"):
         read_counts(frame)
     assert str(read_counts(frame, no_spikes=True)) == "3 genes, 4 cells, 0 spike-ins, 1 batch"
     lines = []
@@ -58,7 +58,7 @@ def test_a_transposed_table_is_recognised_by_its_names(genes, cells, options):
 def test_transpose_states_what_names_cannot(frame):
     assert list(read_counts(frame[1:3].T).cells) == ["ERCC1", "Sox2"]
     assert list(read_counts(frame[1:3].T, transpose=True).genes) == ["ERCC1", "Sox2"]
-    with pytest.raises(InputError, match="Leave out --transpose"):
+    with pytest.raises(InputError, match="Leave out `transpose=True`"):
         read_counts(frame, transpose=True)
 
 

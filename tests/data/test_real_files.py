@@ -44,7 +44,7 @@ def test_h5ad_files_read_as_anndata_reads_them(name, layer, shared_data):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("10x_pbmc68k_reduced.h5ad", "negative.*scaled"), ("t-cells.h5ad", "--layer raw_counts")]
+    ("name", "cause"), [("10x_pbmc68k_reduced.h5ad", "negative.*scaled"), ("t-cells.h5ad", "layer='raw_counts'")]
 )
 def test_files_whose_x_is_not_raw_counts_are_refused(name, cause, shared_data):
     with pytest.raises(InputError, match=cause):

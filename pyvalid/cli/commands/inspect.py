@@ -8,6 +8,7 @@ import click
 
 from pyvalid.cli.data_options import read_options
 from pyvalid.cli.options import given
+from pyvalid.support import progress
 
 
 @click.command("inspect")
@@ -20,4 +21,5 @@ def command(counts: Path, as_json: bool, **options: Any) -> None:
     from pyvalid.data.inspection import inspect
 
     found = inspect(counts, **given(options))
-    click.echo(json.dumps(found.to_dict(), indent=2) if as_json else repr(found))
+    sizes = found.to_dict() | {"notes": [*map(progress.respell, found.notes)]}
+    click.echo(json.dumps(sizes, indent=2) if as_json else progress.respell(repr(found)))

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
-from scipy import sparse
 
-from pyvalid.data.assay import require_room
 from pyvalid.support.errors import InputError
 
 
@@ -18,18 +16,10 @@ def open_hdf5(path: Path, what: str) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r") as file:
             yield file
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except Exception as error:  # anndata's error for an encoding that it does not know has no public class.
         raise InputError(f"Cannot read {path} as {what}. {_cause(error)} ({error}).") from error
-
-
-def compressed(group: h5py.Group, kind: type[sparse.sparray], shape: tuple[int, ...]) -> sparse.sparray:
-    """A CSR or CSC matrix from its three arrays."""
-    require_room(len(group["data"]))
-    matrix = kind((group["data"][()], group["indices"][()], group["indptr"][()]), shape=shape)
-    matrix.check_format(full_check=True)  # SciPy would write out of bounds on a damaged index.
-    return matrix
 
 
 def _cause(error: Exception) -> str:

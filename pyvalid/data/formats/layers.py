@@ -15,7 +15,7 @@ def choose_layer(layer: str | None, available: Sequence[str], default: str) -> t
     """The name of the matrix to read, and the names of the others."""
     chosen = default if layer is None else layer
     if chosen not in available:
-        choices = f"Choose one of {some(available, 20)} with --layer." if available else "The data hold no matrix."
+        choices = f"Choose one of {some(available, 20)} with `layer`." if available else "The data hold no matrix."
         raise InputError(f"There is no layer called {chosen!r}. {choices}")
     return chosen, tuple(name for name in available if name != chosen)
 
@@ -36,4 +36,4 @@ def choose_place(layer: str | None, places: Sequence[str]) -> tuple[str, str, tu
 def refuse_layer(layer: str | None, what: str) -> None:
     """For containers that hold one matrix."""
     if layer is not None:
-        raise InputError(f"There is no layer called {layer!r}: {what} holds only one matrix. Leave out --layer.")
+        raise InputError(f"There is no layer called {layer!r}: {what} holds only one matrix. Leave out `layer`.")

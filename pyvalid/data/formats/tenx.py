@@ -10,8 +10,7 @@ from scipy import sparse
 
 from pyvalid.data.assay import Assay, as_text, named, require_room
 from pyvalid.data.delimited import open_text
-from pyvalid.data.formats import h5ad
-from pyvalid.data.formats.hdf5 import compressed, open_hdf5
+from pyvalid.data.formats.hdf5 import open_hdf5
 from pyvalid.data.formats.layers import choose_layer, refuse_layer
 from pyvalid.support.errors import InputError, some
 
@@ -28,13 +27,15 @@ def read(path: Path, layer: str | None) -> Assay:
 def _read_hdf5(path: Path, layer: str | None) -> Assay:
     with open_hdf5(path, "a 10x HDF5 file") as file:
         if "obs" in file and "var" in file:
+            from pyvalid.data.formats import h5ad  # It imports anndata, which is slow.
+
             return h5ad.read(path, layer)
         # Version 3 has one group, `matrix`. Before that there was one for each genome.
         groups = [name for name, node in file.items() if isinstance(node, h5py.Group) and "indptr" in node]
         if not groups:
             raise InputError(f"{path} holds no 10x count matrix, only {some(file)}. Give the feature-barcode matrix.")
         if len(groups) > 1 and layer is None:
-            raise InputError(f"{path} holds several genomes: {some(groups)}. Choose one with --layer.")
+            raise InputError(f"{path} holds several genomes: {some(groups)}. Choose one with `layer`.")
         chosen, others = choose_layer(layer, groups, groups[0])
         group = file[chosen]
         parts = (
@@ -43,7 +44,11 @@ def _read_hdf5(path: Path, layer: str | None) -> Assay:
             else ["genes", "gene_names"]
         )
         features = _features([as_text(group[part][()]) for part in parts])
-        matrix = compressed(group, sparse.csc_array, tuple(group["shape"]))
+        require_room(len(group["data"]))
+        matrix = sparse.csc_array(
+            tuple(group[part][()] for part in ("data", "indices", "indptr")), tuple(group["shape"])
+        )
+        matrix.check_format(full_check=True)  # SciPy would write out of bounds on a damaged index.
         return Assay(matrix, features, named(group["barcodes"][()]), chosen, others)
 
 

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import anndata
 import h5py
 import numpy as np
@@ -28,29 +25,6 @@ def source(request, tmp_path):
 def test_every_storage_gives_the_same_counts(storage, source, annotated, frame, molecules):
     annotated.X = storage(annotated.X)
     assert read_counts(source(annotated)).difference(read_counts(frame, spike_ins=molecules)) is None
-
-
-def test_our_decoding_of_columns_agrees_with_anndata(annotated, tmp_path):
-    annotated.obs = annotated.obs.assign(
-        text=["NA", "é", "1e5", ""],
-        gaps=pd.array(["a", None, "b", "c"], dtype="string"),
-        whole=pd.array([1, None, 3, 4], dtype="Int64"),
-        flag=pd.array([True, None, False, True], dtype="boolean"),
-        level=pd.Categorical([3, 1, None, 3], ordered=True),
-        real=[0.5, np.nan, 1, 2],
-    )
-    path = tmp_path / "data.h5ad"
-    annotated.write_h5ad(path)
-    ours, theirs = read_counts(path).cell_table, read_counts(anndata.read_h5ad(path)).cell_table
-    pd.testing.assert_frame_equal(ours.astype(object).fillna("?"), theirs.astype(object).fillna("?"))
-    assert ours["level"].cat.ordered
-
-
-def test_a_current_file_is_read_without_importing_anndata_or_jax(annotated, tmp_path):
-    annotated.write_h5ad(tmp_path / "data.h5ad")
-    script = "import sys, pyvalid; pyvalid.read_counts('data.h5ad'); print({'anndata', 'jax'} & {*sys.modules})"
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout.strip() == "set()"
 
 
 def rewrite(file, place, dtype):
@@ -102,7 +76,7 @@ def test_an_encoding_from_the_future_is_not_guessed_at(place, annotated, tmp_pat
     annotated.write_h5ad(path)
     with h5py.File(path, "r+") as file:
         file[place].attrs["encoding-version"] = "9.0.0"
-    with pytest.raises(InputError, match=r"anndata cannot read .*9\.0\.0"):
+    with pytest.raises(InputError, match=r"as an AnnData file.*9\.0\.0"):
         read_counts(path)
 
 
@@ -170,7 +144,7 @@ def test_normalised_values_are_refused_with_the_layer_that_has_counts(source, an
     annotated.layers["scaled"], annotated.layers["umi"] = -annotated.X, annotated.X.copy()
     annotated.X = np.log1p(annotated.X)
     data = source(annotated)
-    with pytest.raises(InputError, match=r"normalised.*give --layer umi"):
+    with pytest.raises(InputError, match=r"normalised.*give `layer='umi'`"):
         read_counts(data)
     with pytest.raises(InputError, match=r"no layer called 'count'. Choose one of 'X', 'scaled', 'umi'"):
         read_counts(data, layer="count")
@@ -181,7 +155,7 @@ def test_whole_numbers_that_differ_from_a_counts_layer_need_a_choice(source, ann
     annotated.layers["counts"] = annotated.X.copy()
     assert read_counts(source(annotated)).matrix.max() == 1200
     annotated.X = np.round(np.log1p(annotated.X))
-    with pytest.raises(InputError, match="--layer counts or --layer X"):
+    with pytest.raises(InputError, match="`layer='counts'` or `layer='X'`"):
         read_counts(source(annotated))
     assert read_counts(source(annotated), layer="X").matrix.max() == 7
 

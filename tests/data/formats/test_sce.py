@@ -37,7 +37,7 @@ def test_named_factors_and_run_lengths_are_columns():
 @pytest.mark.parametrize(
     ("name", "layer", "cause"),
     [
-        ("sce.rds", "logcounts", "normalised.*--layer counts"),
+        ("sce.rds", "logcounts", "normalised.*layer='counts'"),
         ("missing.rds", None, "'Gène' has no count in cell 'NA'"),
         ("delayed.rds", None, "class DelayedMatrix"),
         ("repeated.rds", None, "Duplicate cell names.*'c1'"),
