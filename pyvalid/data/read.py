@@ -22,7 +22,7 @@ from pyvalid.data.values import fault_in_values
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.options import public
 
-    "Give their molecules with `spike_ins` or `ercc_table`, or fit without them with `no_spikes=True`."
+MOLECULES_ADVICE = "Give their molecules with `spike_ins` or `ercc_table`, or leave them out with `no_spikes=True`."
 
 
 @public()
