@@ -46,7 +46,8 @@ def main() -> None: ...
 def calibration(folder: Path) -> None:
     results = []
     for name, options in VARIANTS.items():
-        results.append(pyvalid.sbc(false_alarm=0.001, checkpoint=folder / name, **{"preset": "paper"} | options))
+        chosen: dict[str, Any] = {"preset": "paper", **options}
+        results.append(pyvalid.sbc(false_alarm=0.001, checkpoint=folder / name, **chosen))
         print(f"\n{name}\n{results[-1].blocks.to_string()}\n{results[-1].page().facts[-1]}\n{results[-1]}", flush=True)
     for rate in (0.01, 0.05, 0.2):
         verdicts = [
@@ -80,9 +81,11 @@ def gibbs_time(folder: Path, sims: int) -> None:
 @click.option("--seed", default=0)
 def basics_time(sims: int, most_growth: float, seed: int) -> None:
     """Stock BASiCS needs the paper's preprocessing, so its data sets are a fifth smaller than those of gibbs."""
-    run = {"warmup": 10_000, "draws": 1_000, "thin": 5, "most_growth": most_growth, "jobs": 1, "seed": seed}
+    run: dict[str, Any] = {"warmup": 10_000, "draws": 1_000, "thin": 5, "most_growth": most_growth, "seed": seed}
     began = time.perf_counter()
-    result = pyvalid.sbc(sims=sims, engine="basics", preset="paper", regression=False, drop_empty_cells=True, **run)
+    result = pyvalid.sbc(
+        sims=sims, engine="basics", preset="paper", regression=False, drop_empty_cells=True, jobs=1, **run
+    )
     seconds = sum(sum(worker.cpu_times()[:2]) for worker in psutil.Process().children())
     print(result.simulations.to_string())
     _report("basics", sims, time.perf_counter() - began, seconds)

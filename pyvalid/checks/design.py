@@ -1,27 +1,45 @@
 """The experiment that ``sbc`` and ``recovery`` simulate: a model with fixed priors, and its genes and cells."""
 
+import inspect
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from itertools import product
+from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyvalid.checks.repeats import Fitter, RepeatOptions
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_as_paper
-from pyvalid.engines.fitting import MODEL_OPTIONS
-from pyvalid.models.basics.model import Basics
-from pyvalid.models.model import Model
-from pyvalid.models.simulation import TAME_REGRESSION, Simulation, blank_design, check_size, simulation_model
+from pyvalid.engines.settings import ChainOptions, Engine, Settings
+from pyvalid.models.basics.model import ModelOptions
+from pyvalid.models.model import Model, with_defaults
+from pyvalid.models.simulation import Simulation, blank_design, check_size, simulate, simulation_model
+from pyvalid.posterior.exchange import LOG_LIKELIHOOD
 from pyvalid.posterior.fit import Fit, load_fit
-from pyvalid.support.errors import InputError, some
+from pyvalid.replicates.runner import Placement
+from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
+from pyvalid.support.options import options_of, take
 
-_SIZES = {"genes": 100, "cells": 50, "spikes": 10, "batches": 1}
+
+@options_of(simulate)
+class SizeOptions(TypedDict, total=False):
+    genes: int
+    cells: int
+    spikes: int
+    batches: int
+
+
+SIZES = {name: inspect.signature(simulate).parameters[name].default for name in SizeOptions.__annotations__}
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """A resolved model, and the genes and cells to simulate with it."""
+
     model: Model
     like: Counts
     """Only its genes, cells, batches, spike-in molecules and cell table matter, not its counts."""
@@ -29,41 +47,42 @@ class Design:
 
     @classmethod
     def from_options(
-        cls,
-        model: Model | None,
-        like: Counts | Fit | PathLike | None,
-        drop_empty_cells: bool,
-        seed: int,
-        options: Mapping[str, Any],
+        cls, model: Model | None, like: Counts | Fit | PathLike | None, drop: bool, options: Mapping[str, Any]
     ) -> Self:
-        """``options`` are those of ``simulate``. Priors that need data take them from ``like``, once and for all."""
-        if unknown := options.keys() - {*_SIZES, *MODEL_OPTIONS}:
-            raise InputError(f"There is no option called {some(sorted(unknown))}.")
-        sizes = {name: options[name] for name in _SIZES if name in options}
-        chosen = {name: options[name] for name in MODEL_OPTIONS if name in options}
+        """``options`` hold those of ``simulate``. Priors that need data take them from ``like``, once and for all."""
+        sizes, chosen = take(options, SizeOptions), take(options, ModelOptions)
         if model is not None and chosen:
             raise InputError(f"Give either a model or the options {', '.join(chosen)}, not both.")
+        model = model and with_defaults(model)
         if like is None:
-            spikes = _SIZES["spikes"] if model is None or (isinstance(model, Basics) and model.spikes) else 0
-            sizes = _SIZES | {"spikes": spikes} | sizes
+            sizes = SIZES | ({} if model is None or model.needs_spikes else {"spikes": 0}) | sizes
             basics = simulation_model(spikes=sizes["spikes"] > 0, **chosen)
-            model, like = model or basics, blank_design(basics, np.random.default_rng(seed), **sizes)
+            rng = np.random.default_rng(Settings(**take(options, ChainOptions)).seed)
+            model, like = model or basics, blank_design(basics, rng, **sizes)
         elif sizes:
-            raise InputError(f"--like sets the size of the data, so leave out --{next(iter(sizes))}.")
+            raise InputError(f"`like` sets the size of the data, so leave out `{next(iter(sizes))}`.")
         elif isinstance(like, Counts):
             model = model or simulation_model(spikes=like.has_spikes, **chosen)
+        elif fixed := sorted(chosen.keys() - {"priors"}):
+            raise InputError(f"`like` takes the model from the fit, so leave out `{fixed[0]}`.")
         else:
-            if fixed := sorted(chosen.keys() - {"priors"}):
-                raise InputError(f"--like takes the model from the fit, so leave out --{fixed[0]}.")
             fit = load_fit(like)
-            model, like = model or _imitation(fit, chosen.get("priors", {})), fit.counts
+            draws = {name: fit.draws[name].values for name in fit.model.parameters}
+            model, like = model or fit.model.imitating(draws), fit.counts
+            model = model.with_priors(chosen["priors"]) if chosen.get("priors") else model
         check_size(*like.matrix.shape)
         model = model.resolve(like)
-        if drop_empty_cells and any(isinstance(prior, list) for prior in model.describe().get("priors", {}).values()):
-            raise InputError("--drop-empty-cells cannot go with --like, or with a prior for each gene or cell.")
-        return cls(model, like, drop_empty_cells)
+        if drop and any(isinstance(prior, list) for prior in model.describe().get("priors", {}).values()):
+            raise InputError("`drop_empty_cells` cannot go with `like`, or with a prior for each gene or cell.")
+        return cls(model, like, drop)
+
+    @property
+    def names(self) -> list[str]:
+        """What is judged: each block of parameters, and the log-likelihood."""
+        return [*self.model.parameters, LOG_LIKELIHOOD]
 
     def draw(self, rng: np.random.Generator) -> Simulation:
+        """One data set with its true parameters."""
         whole = Simulation.draw(self.model, self.like, rng)
         if not self.drop_empty_cells:
             return whole
@@ -73,30 +92,32 @@ class Design:
         truth = {name: value[self._positions(name, kept, value.shape)] for name, value in whole.truth.items()}
         return replace(whole, counts=kept, truth=truth)
 
-    def spread(self, name: str, values: NDArray, kept: Counts, fill: float) -> NDArray:
-        """A block's values for the genes and cells of ``kept``, flat and in their places in the whole design."""
-        dims = self.model.parameters[name].dims
-        shape = [len(self.like.coords.get(dim, range(size))) for dim, size in zip(dims, values.shape, strict=True)]
-        whole = np.full(shape, fill, values.dtype)
-        whole[self._positions(name, kept, values.shape)] = values
+    def spread(self, name: str, values: NDArray, fit: Fit, fill: float) -> NDArray:
+        """Put a flat block's values for the genes and cells that a fit kept in their places in the whole design."""
+        if not self.drop_empty_cells or name not in self.model.parameters:
+            return values
+        dims, shape, labels = self.model.parameters[name].dims, fit.draws[name].shape[2:], self.model.labels(self.like)
+        whole = np.full(
+            [len(labels.get(dim, range(size))) for dim, size in zip(dims, shape, strict=True)], fill, values.dtype
+        )
+        whole[self._positions(name, fit.counts, shape)] = values.reshape(shape)
         return whole.ravel()
 
     def labels(self, name: str, size: int) -> list[str]:
         """Names for a flat block of the whole design."""
         dims = self.model.parameters[name].dims if name in self.model.parameters else ()
-        if len(dims) == 1 and dims[0] in self.like.coords:
-            return list(self.like.coords[dims[0]])
+        axes = [self.model.labels(self.like).get(dim, ()) for dim in dims]
+        if dims and math.prod(map(len, axes)) == size:
+            return [", ".join(map(str, each)) for each in product(*axes)]
         return [name] if size == 1 else [f"{name}[{index}]" for index in range(size)]
 
     def identity(self) -> dict[str, Any]:
-        return {
-            "size": str(self.like),
-            "model": self.model.describe(),
-            "design": self.like.digest(),
-            "drop_empty_cells": self.drop_empty_cells,
-        }
+        """What a checkpoint must match."""
+        design = {"size": str(self.like), "design": self.like.digest(), "drop_empty_cells": self.drop_empty_cells}
+        return {"model": self.model.describe(), **design}
 
     def facts(self) -> list[str]:
+        """What was simulated, in sentences."""
         priors = self.model.describe().get("priors", {})
         shown = [f"{name} = {value:.3g}" for name, value in priors.items() if isinstance(value, int | float)]
         dropped = "Genes and spike-ins with a total of 5 or less were dropped, and then empty cells."
@@ -107,30 +128,39 @@ class Design:
         ]
 
     def _positions(self, name: str, kept: Counts, shape: tuple[int, ...]) -> tuple[NDArray, ...]:
-        whole = self.like.coords
-        along = [
-            whole[dim].get_indexer(kept.coords[dim]) if dim in whole else np.arange(size)
-            for dim, size in zip(self.model.parameters[name].dims, shape, strict=True)
-        ]
-        return np.ix_(*along)
+        whole, part = self.model.labels(self.like), self.model.labels(kept)
+        along = zip(self.model.parameters[name].dims, shape, strict=True)
+        return np.ix_(*(whole[dim].get_indexer(part[dim]) if dim in whole else np.arange(size) for dim, size in along))
 
 
-def _imitation(fit: Fit, priors: Mapping[str, Any]) -> Model:
-    """The fit's model, with priors that make data of the same depth and expression range.
+def plan_experiment(
+    *,
+    engine: str | Engine | None = None,
+    model: Model | None = None,
+    like: Counts | Fit | PathLike | None = None,
+    drop_empty_cells: bool = False,
+    **options: Any,
+) -> tuple[Design, Fitter, Placement]:
+    """What to simulate, how to fit it, and where.
 
-    BASiCS's own priors on the cells would not: they put the capture rate near 1, and leave many cells empty.
+    Parameters
+    ----------
+    engine
+        The sampler's name, or a function from a model, counts and settings to a Fit. By default it is the model's own.
+    model
+        The model to simulate and fit, in place of the BASiCS model that the options describe.
+    like
+        Counts whose genes and cells to use, or a fit whose size and expression range to imitate.
+    drop_empty_cells
+        Whether to preprocess as Li et al. (2021) do, which biases theta.
     """
-    model = fit.model
-    if not isinstance(model, Basics):
-        if priors:
-            raise InputError(f"--prior sets the priors of BASiCS, but this fit is of another model ({model}).")
-        return model
-    nu = np.median(fit.flat("nu"), axis=(0, 1))
-    # CV^2(nu) = (1 + theta)(1 + 1 / a_s) - 1, shared equally between the two.
-    half = max(np.sqrt(1 + nu.var() / nu.mean() ** 2) - 1, 1e-3)
-    matched = {"a_s": 1 / half, "b_s": 1 / half / nu.mean(), "a_theta": 4.0, "b_theta": 4 / half}
-    matched["mu_mu"] = np.log(fit.flat("mu").mean(axis=(0, 1), dtype=float)) - model.priors.s2_mu / 2 * model.spikes
-    if model.spikes:
-        matched["p_phi"] = 1 / max(np.median(fit.flat("phi"), axis=(0, 1)).var(), 1e-3)
-    matched |= TAME_REGRESSION if model.regression else {}
-    return replace(model, priors=model.priors.updated({**matched, **priors}))
+    design = Design.from_options(model, like, drop_empty_cells, options)
+    return design, *Fitter.from_options(engine or design.model.default_engine, options)
+
+
+@options_of(plan_experiment)
+class ExperimentOptions(SizeOptions, ModelOptions, RepeatOptions, total=False):
+    engine: str | Engine | None
+    model: Model | None
+    like: Counts | Fit | PathLike | None
+    drop_empty_cells: bool

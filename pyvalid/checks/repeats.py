@@ -1,6 +1,6 @@
 """What the checks that fit many times share: their options, their engine, and their account of failures."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,10 +32,10 @@ class Fitter:
 
     @classmethod
     def from_options(cls, engine: str | Engine, options: dict[str, Any]) -> tuple[Self, Placement]:
-        """Remove the options of ``Settings`` and ``Placement`` from ``options``."""
+        """Remove the RepeatOptions from ``options``."""
         find_engine(engine)
-        placement = Placement(**_take(options, Placement))
-        return cls(engine, Settings(**_take(options, Settings), jobs=1).suit(engine)), placement
+        placement = Placement(**_remove(options, PlacementOptions))
+        return cls(engine, Settings(**_remove(options, ChainOptions), jobs=1).suit(engine)), placement
 
     @property
     def name(self) -> str:
@@ -64,5 +64,5 @@ def failure_parts(runs: Replicates, name: str = "failures") -> list[Table]:
     return [Table(name, "Fits that failed, and were left out.", runs.failure_table())] if runs.failures else []
 
 
-def _take(options: dict[str, Any], record: type) -> dict[str, Any]:
-    return {field.name: options.pop(field.name) for field in fields(record) if field.name in options}
+def _remove(options: dict[str, Any], kind: type) -> dict[str, Any]:
+    return {name: options.pop(name) for name in kind.__annotations__ if name in options}

@@ -7,32 +7,32 @@ from typing import Any
 
 import click
 
-from pyvalid.cli.options import engine_option, false_alarm_option, given, output, run_options, strict_option, together
+from pyvalid.cli import options as shared
+from pyvalid.cli.commands.simulate import size_options
+from pyvalid.cli.options import given, option, together
 from pyvalid.cli.reporting import report
 from pyvalid.support.tidying import tidy
 
+_PATH = click.Path(path_type=Path)
+_KEEP = "Keep finished fits here, and resume from them."
+
 placement_options = together(
-    click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers."),
-    click.option(
-        "--checkpoint",
-        type=click.Path(path_type=Path),
-        metavar="DIR",
-        help="Keep finished fits here, and resume from them.  [default: OUT.partial, until the report is written]",
-    ),
+    option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers."),
+    option("--checkpoint", type=_PATH, metavar="DIR", help=_KEEP, shown="OUT.partial, until the report is written"),
 )
 check_options = together(
-    engine_option,
-    run_options,
+    shared.engine_option,
+    shared.run_options,
     placement_options,
-    false_alarm_option,
-    output("A folder for the report.", metavar="DIR"),
-    strict_option,
+    shared.false_alarm_option,
+    shared.output("A folder for the report.", metavar="DIR"),
+    shared.strict_option,
 )
 design_options = together(
-    click.option("--like", type=click.Path(path_type=Path), metavar="FIT", help="Imitate this fit's size and range."),
-    click.option(
-        "--drop-empty-cells", is_flag=True, default=None, help="Preprocess as Li et al. do, which biases theta."
-    ),
+    size_options,
+    shared.model_options,
+    option("--like", type=_PATH, metavar="FIT", help="Imitate this fit's size and range."),
+    option("--drop-empty-cells", is_flag=True, help="Preprocess as Li et al. do, which biases theta."),
 )
 
 

@@ -1,8 +1,8 @@
 """A test for many dependent parameters at once, with the simulation as the unit.
 
 If an engine is right, the true parameters and its independent draws are exchangeable. So any statistic of the truth
-is a random pick from the values that it takes as each of them in turn plays the truth, whatever the dependence
-between genes and cells. The null distribution of a sum over simulations follows from those values alone.
+is a random pick from the values that it takes as each of these candidates in turn is taken for the truth, whatever
+the dependence between genes and cells. The null distribution of a sum over simulations follows from those values.
 """
 
 import numpy as np
@@ -18,22 +18,22 @@ LOG_LIKELIHOOD = "log_likelihood"
 _STEEPEST_TILT = 200.0
 
 
-def players(simulation: Simulation, fit: Fit, positions: NDArray[np.intp]) -> dict[str, NDArray]:
-    """For each block and the log-likelihood, (1 + draw, ...): the truth, then the draws at these flat positions."""
+def candidates(simulation: Simulation, fit: Fit, positions: NDArray[np.intp]) -> dict[str, NDArray]:
+    """For each block and the log-likelihood, (1 + draw, parameter): the truth, then the draws at these positions."""
     length = fit.draws.sizes["draw"]
-    cast: list[Values] = [simulation.truth, *(fit.values(*divmod(position, length)) for position in positions)]
-    blocks = {name: np.array([values[name] for values in cast], dtype=float) for name in fit.model.parameters}
+    pool: list[Values] = [simulation.truth, *(fit.values(*divmod(position, length)) for position in positions)]
+    blocks = {name: np.array([np.ravel(each[name]) for each in pool], dtype=float) for name in fit.model.parameters}
     if all(np.isnan(block).any(axis=0).all() for block in blocks.values()):
         raise EngineError("The engine drew NaN for every parameter.")
     with np.errstate(all="ignore"):  # an engine's NaN stays NaN, and is counted later
-        fitness = [simulation.model.log_likelihood(values, simulation.counts) for values in cast]
-    return blocks | {LOG_LIKELIHOOD: np.array(fitness)}
+        log_likelihoods = [simulation.model.log_likelihood(values, simulation.counts) for values in pool]
+    return blocks | {LOG_LIKELIHOOD: np.array(log_likelihoods)[:, None]}
 
 
 def exchange_test(statistics: NDArray, offset: float = 0.0) -> tuple[float, float]:
-    """The z-score and two-sided p-value of the truth's sum, less ``offset``, given (simulation, player) values.
+    """The z-score and two-sided p-value of the truth's sum, less ``offset``, given (simulation, candidate) values.
 
-    The truth is the first player. The tail is the saddlepoint approximation of Barndorff-Nielsen, which unlike the
+    The truth is the first candidate. The tail is the saddlepoint approximation of Barndorff-Nielsen, which unlike the
     normal one holds far out, and for a few skewed terms.
     """
     centred = statistics - statistics.mean(axis=1, keepdims=True)
@@ -46,10 +46,13 @@ def exchange_test(statistics: NDArray, offset: float = 0.0) -> tuple[float, floa
     terms = np.sign(z) * centred / sd
 
     def moments(tilt: float) -> tuple[float, float]:
+        """K'(tilt) and K''(tilt), where K is the cumulant generating function of the sum."""
         weights = special.softmax(tilt * terms, axis=1)
         means = (weights * terms).sum(axis=1, keepdims=True)
         return means.sum(), (weights * (terms - means) ** 2).sum()
 
+    # At the t with K'(t) = |z|, let w = sqrt(2 (t |z| - K(t))) and u = t sqrt(K''(t)).
+    # The tail is then Phi(-w - log(u / w) / w).
     reachable = moments(_STEEPEST_TILT)[0] > abs(z)
     tilt = optimize.brentq(lambda t: moments(t)[0] - abs(z), 0, _STEEPEST_TILT) if reachable else _STEEPEST_TILT
     reached, variance = moments(tilt)

@@ -15,17 +15,17 @@ _LAGS = (1, 2)
 _NULL_SAMPLES = 10_000
 
 
-def rank_block(cast: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray, float]:
+def rank_block(candidates: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray, float]:
     """Rank one simulation's (1 + draw, parameter) values, with the truth first and ties broken at random.
 
-    Gives the truth's ranks; each player's mean score for the three patterns; and the part of the truth's width
+    Gives the truth's ranks; each candidate's mean score for the three patterns; and the part of the truth's width
     score that is due to what autocorrelation the thinned draws still have. A parameter with a NaN is not ranked.
     """
-    size, usable = len(cast) - 1, ~np.isnan(cast).any(axis=0)
-    truth = np.full(cast.shape[1], UNRANKED, np.int16)
+    size, usable = len(candidates) - 1, ~np.isnan(candidates).any(axis=0)
+    truth = np.full(candidates.shape[1], UNRANKED, np.int16)
     if not usable.any():
         return truth, np.zeros((len(PATTERNS), size + 1)), 0.0
-    ranks = np.lexsort((rng.random((size + 1, usable.sum())), cast[:, usable]), axis=0).argsort(axis=0)
+    ranks = np.lexsort((rng.random((size + 1, usable.sum())), candidates[:, usable]), axis=0).argsort(axis=0)
     truth[usable] = ranks[0]
     centred = ranks / size - 0.5
     kurtosis = (centred**4).mean() / (centred**2).mean()
@@ -118,8 +118,7 @@ def histograms(ranks: NDArray, draws: int) -> NDArray:
 def gamma(counts: NDArray) -> NDArray:
     """The statistic of Säilynoja et al. (2022) for each histogram: twice the ECDF's least pointwise tail."""
     below, total = counts.cumsum(axis=1)[:, :-1], counts.sum(axis=1, keepdims=True)
-    chance = levels(counts.shape[1] - 1)
-    return 2 * np.minimum(special.bdtr(below, total, chance), special.bdtrc(below - 1, total, chance)).min(axis=1)
+    return _two_sided_tail(below, total, counts.shape[1] - 1).min(axis=1)
 
 
 def gamma_p_value(ranks: NDArray, draws: int) -> float:
@@ -131,21 +130,23 @@ def gamma_p_value(ranks: NDArray, draws: int) -> float:
 
 def ecdf_difference(ranks: NDArray, draws: int, prob: float) -> tuple[NDArray, NDArray, NDArray]:
     """One parameter's ECDF less ``levels``, and the band that holds all of a uniform one with probability ``prob``."""
+    from arviz_stats.ecdf_utils import get_pointwise_confidence_band
+
     total, chance = len(ranks), levels(draws)
-    tail = np.quantile(_null_gammas(total, draws), 1 - prob, method="lower") / 2
-    lower, upper = _tails(total, draws)
-    band = (lower < tail).sum(axis=0), total - (upper < tail).sum(axis=0)
+    pointwise = 1 - np.quantile(_null_gammas(total, draws), 1 - prob, method="lower")
+    low, high = get_pointwise_confidence_band(pointwise, total, chance)
     below = histograms(ranks[None], draws)[0].cumsum()[:-1]
-    return below / total - chance, band[0] / total - chance, band[1] / total - chance
-
-
-def _tails(total: int, draws: int) -> tuple[NDArray, NDArray]:
-    count, chance = np.arange(total + 1)[:, None], levels(draws)
-    return special.bdtr(count, total, chance), special.bdtrc(count - 1, total, chance)
+    return below / total - chance, low - chance, high - chance
 
 
 @lru_cache(maxsize=16)
 def _null_gammas(total: int, draws: int) -> NDArray:
+    """The sorted gamma statistics of many sets of ``total`` uniform ranks, from a table of every count's tail."""
     counts = np.random.default_rng(0).multinomial(total, np.full(draws + 1, 1 / (draws + 1)), _NULL_SAMPLES)
-    least = np.minimum(*_tails(total, draws))[counts.cumsum(axis=1)[:, :-1], np.arange(draws)]
-    return np.sort(2 * least.min(axis=1))
+    tails = _two_sided_tail(np.arange(total + 1)[:, None], total, draws)
+    return np.sort(tails[counts.cumsum(axis=1)[:, :-1], np.arange(draws)].min(axis=1))
+
+
+def _two_sided_tail(below: NDArray, total: NDArray | int, draws: int) -> NDArray:
+    """For the number of ranks below each level, which is binomial if they are uniform."""
+    return 2 * np.minimum(special.bdtr(below, total, levels(draws)), special.bdtrc(below - 1, total, levels(draws)))

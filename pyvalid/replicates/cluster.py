@@ -14,7 +14,7 @@ def run_on_cluster(job: Job, indices: Sequence[int], scheduler: Any) -> Generato
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from None
+        raise InputError("`scheduler` needs Dask. Install it with: pip install 'dask[distributed]'") from None
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

@@ -35,7 +35,7 @@ def run_locally(job: Job, indices: Sequence[int], workers: int) -> Generator[tup
     except BaseException as error:
         pool.shutdown(kill_workers=True)
         if isinstance(error, loky.BrokenProcessPool):
-            raise EngineError("A worker process died, perhaps for lack of memory. Try fewer --jobs.") from error
+            raise EngineError("A worker process died, perhaps for lack of memory. Try fewer `jobs`.") from error
         raise
 
 

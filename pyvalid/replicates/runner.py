@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import pyvalid
-from pyvalid.engines.settings import Settings
 from pyvalid.replicates.checkpoint import Record, SavedReplicates
 from pyvalid.replicates.cluster import run_on_cluster
 from pyvalid.replicates.job import Failure, Job, Task
@@ -21,6 +20,7 @@ from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.files import PathLike
 from pyvalid.support.options import options_of
 from pyvalid.support.progress import progress_bar, say
+from pyvalid.support.threads import workers
 
 MOST_REPLICATES = 100_000
 
@@ -74,13 +74,16 @@ class Replicates:
         rows = [(index, failure.refused, failure.reason) for index, failure in self.failures.items()]
         return pd.DataFrame(rows, columns=["replicate", "refused", "reason"]).set_index("replicate")
 
+    def failure_tables(self, name: str) -> dict[str, pd.DataFrame]:
+        """The table of failures under this name, if there are any."""
+        return {name: self.failure_table()} if self.failures else {}
+
     def __str__(self) -> str:
         total = len(self.records) + len(self.failures)
         if not self.failures:
             return f"None of the {total:,} fits failed."
-        return (
-            f"{len(self.failures):,} of {total:,} fits failed. The first: {next(iter(self.failures.values())).reason}"
-        )
+        first = next(iter(self.failures.values()))
+        return f"{len(self.failures):,} of {total:,} fits failed. The first: {first.reason}"
 
 
 def check_count(count: int, option: str, least: int = 1) -> None:
@@ -99,7 +102,6 @@ def replicate(
     is recorded as failed, and tried again on resuming. If every one fails, that is an error.
     """
     check_count(count, "The number of replicates")
-    workers = Settings(jobs=placement.jobs, seed=seed).workers
     saved, done = None, dict[int, Record | Failure]()
     if placement.checkpoint is not None:
         saved = SavedReplicates(placement.checkpoint, {"pyvalid": pyvalid.__version__, "seed": int(seed), **identity})
@@ -107,8 +109,8 @@ def replicate(
         say(f"{label}: resuming with {len(done):,} of {count:,} done.", show=placement.progress and bool(done))
     job, todo = Job(task, seed), [index for index in range(count) if index not in done]
     if todo:
-        local = placement.scheduler is None
-        outcomes = run_locally(job, todo, workers) if local else run_on_cluster(job, todo, placement.scheduler)
+        local, processes = placement.scheduler is None, workers(placement.jobs)
+        outcomes = run_locally(job, todo, processes) if local else run_on_cluster(job, todo, placement.scheduler)
         try:
             with closing(outcomes), progress_bar(label, show=placement.progress) as advance:
                 advance(len(done), count, "starting")

@@ -9,15 +9,15 @@ from pyvalid.posterior.ranks import UNRANKED, Ranks, ecdf_difference, gamma, gam
 def normal_ranks(rng, sims, *, genes=20, draws=20, shared=0.0, memory=0.0, width=1.0, shift=0.0):
     """Normal posteriors, whose parameters share a part of their variance and whose draws may remember the last."""
     size = (sims, 1 + draws)
-    cast = np.sqrt(1 - shared) * rng.standard_normal((*size, genes)) + np.sqrt(shared) * rng.standard_normal((*size, 1))
-    cast[:, 2:] *= np.sqrt(1 - memory**2)
-    cast[:, 1:] = shift + width * signal.lfilter([1], [1, -memory], cast[:, 1:], axis=1)
-    return Ranks(*map(np.array, zip(*(rank_block(each, rng) for each in cast), strict=True)))
+    values = np.sqrt(1 - shared) * rng.standard_normal((*size, genes)) + np.sqrt(shared) * rng.standard_normal((*size, 1))
+    values[:, 2:] *= np.sqrt(1 - memory**2)
+    values[:, 1:] = shift + width * signal.lfilter([1], [1, -memory], values[:, 1:], axis=1)
+    return Ranks(*map(np.array, zip(*(rank_block(each, rng) for each in values), strict=True)))
 
 
 def test_rank_counts_the_draws_below_the_truth_and_skips_missing_values():
-    cast = np.array([[2.5, 0, 1], [1, 1, np.nan], [2, 2, 2], [3, 3, 3], [4, 4, 4]])
-    assert rank_block(cast, np.random.default_rng(0))[0].tolist() == [2, 0, UNRANKED]
+    values = np.array([[2.5, 0, 1], [1, 1, np.nan], [2, 2, 2], [3, 3, 3], [4, 4, 4]])
+    assert rank_block(values, np.random.default_rng(0))[0].tolist() == [2, 0, UNRANKED]
 
 
 def test_ties_are_broken_uniformly():

@@ -1,4 +1,4 @@
-"""What ``recovery`` found: its tables, its verdict and its page."""
+"""What ``recovery`` found: its tables and its verdict."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,15 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.design import Design
-from pyvalid.checks.recovery import figures
-from pyvalid.checks.recovery.estimates import BAND, ESTIMATES, compare_estimates
-from pyvalid.checks.repeats import failure_parts, too_many_broke
-from pyvalid.checks.verdicts import BlockCheck, main_blocks
+from pyvalid.checks.recovery.estimates import ESTIMATES, compare_estimates
+from pyvalid.checks.repeats import too_many_broke
+from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.exchange import LOG_LIKELIHOOD, exchange_test
 from pyvalid.posterior.summaries import logged
 from pyvalid.replicates.runner import Replicates
-from pyvalid.report.page import Page, Picture, Section, Table
 
 LEVELS = (50, 89)
 LEAST_SIMS = 10
@@ -28,6 +26,8 @@ _USABLE_SHARE = 0.9
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recovery(BlockCheck):
+    """An engine's estimates and intervals against the parameters that made the data."""
+
     design: Design
     engine: str
     runs: Replicates
@@ -37,11 +37,6 @@ class Recovery(BlockCheck):
     refits: Replicates
     """More fits of that one."""
     false_alarm: float
-
-    @property
-    def shown(self) -> list[str]:
-        """The blocks in the figures: the genes', or all if the model has none."""
-        return main_blocks(self.design.model.parameters)
 
     @cached_property
     def parameters(self) -> Mapping[str, pd.DataFrame]:
@@ -72,8 +67,7 @@ class Recovery(BlockCheck):
     @cached_property
     def blocks(self) -> pd.DataFrame:
         """One row for each block and the log-likelihood."""
-        names = [*self.design.model.parameters, LOG_LIKELIHOOD]
-        rows = {name: self._judge(name, self.false_alarm / len(names)) for name in names}
+        rows = {name: self._judge(name, self.false_alarm / len(self.design.names)) for name in self.design.names}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
 
     def _judge(self, name: str, level: float) -> dict[str, Any]:
@@ -108,83 +102,10 @@ class Recovery(BlockCheck):
 
     def best_estimates(self, name: str) -> str:
         """Which point estimate of a block to use, in one or two sentences."""
-        table = self.estimates.loc[name].rename(lambda kind: kind.replace("_", " "))
-        kinds = {"rms_error": "squared", "absolute_error": "absolute", "rms_log_error": "log"}
-        errors = table.reindex(columns=list(kinds)).dropna(axis=1)
-        if errors.empty:
-            return f"There are no estimates of {name}."
-        least = ", ".join(f"the {errors[column].idxmin()} has the least {kinds[column]} error" for column in errors)
-        text = f"For {name}, {least}."
-        if "rank_correlation" in table and table["rank_correlation"].notna().all():
-            ranking = table["rank_correlation"]
-            clear = ranking.max() - ranking["median"] > 3 * table.loc[ranking.idxmax(), "rank_gain_se"]
-            text += (
-                f" The {ranking.idxmax()} ranks best ({ranking.max():.3f}, the median {ranking['median']:.3f})."
-                if clear
-                else f" None ranks clearly better than the median (correlation {ranking['median']:.2f} with the truth)."
-            )
-        return text
+        return self._page_module().best_estimates(self, name)
 
     @property
-    def headline(self) -> str:
-        over = f"{len(self.runs.records):,} simulated data sets"
-        if self.verdict == "pass":
-            shares = ", ".join(f"{self.blocks.loc[name, 'coverage_89']:.0%} for {name}" for name in self.shown)
-            return f"The 89% intervals of {self.engine} hold the truth as often as they should over {over}: {shares}."
-        if self.verdict == "fail":
-            return f"Over {over}, {self.engine} gives {self.readings('fail')}."
-        return f"Recovery by {self.engine} over {over} cannot be judged in full: {self.readings('inconclusive')}."
-
-    @property
-    def advice(self) -> str:
-        return {
-            "pass": "Report intervals: the figures show how far even a right estimate is from the truth.",
-            "fail": "Do not rely on this engine's intervals for those parameters. sbc will say which way they are off.",
-            "inconclusive": "Run more --sims, or longer chains if the ESS is short. Look at any failed fits.",
-        }[self.verdict]
-
-    def section(self, title: str = "Recovery") -> Section:
-        tables = {name: self.parameters[name] for name in self.shown}
-        positive = {name: self.design.model.parameters[name].positive for name in tables}
-        medians = {name: self.refits.stack(name) for name in tables}
-        truths = {name: self.runs.stack(f"truth.{name}")[0] for name in tables}
-        method = (
-            "How often the 50% and 89% highest-density intervals hold the truth, over every data set. median_spread_sd "
-            "is how much a typical median varies between runs on the same data, in posterior sds. A right engine fails "
-            f"at most {self.false_alarm:.1%} of the time."
-        )
-        parts: list[str | Picture | Table] = [
-            self.headline,
-            Table("blocks", method, self.blocks),
-            Picture(
-                "intervals",
-                "The first data set, in order of posterior median. About 11% of the truths should miss the thin line.",
-                lambda: figures.intervals(tables, positive),
-            ),
-            Picture(
-                "medians",
-                f"Posterior medians from {len(self.refits.records):,} runs on the first data set. Dashed lines are "
-                f"{BAND:.0%} from the truth. Distance from the diagonal is the data's "
-                "limit, and a column's height the sampler's noise.",
-                lambda: figures.medians(truths, medians, positive, BAND),
-            ),
-            *map(self.best_estimates, self.shown),
-            Table("estimates", "Point estimates against the truth, averaged over the data sets.", self.estimates),
-            Table("parameters", "The first data set.", pd.concat(self.parameters, names=["block", "name"])),
-            *failure_parts(self.runs),
-            *failure_parts(self.refits, "failed-refits"),
-        ]
-        return Section(title, parts, self.verdict)
-
-    def page(self) -> Page:
-        failed = len(self.runs.failures) + len(self.refits.failures)
-        fits = f"Engine {self.engine}. New data sets: {self.runs} Runs on the first: {self.refits}"
-        return self.as_page(
-            "Recovery of known parameters",
-            [*self.design.facts(), fits],
-            self.design.model,
-            engine=self.engine,
-            sims=len(self.runs.records),
-            replicates=len(self.refits.records),
-            failed_fits=failed,
-        )
+    def tables(self) -> dict[str, pd.DataFrame]:
+        first = pd.concat(self.parameters, names=["block", "name"])
+        failures = self.runs.failure_tables("failures") | self.refits.failure_tables("failed-refits")
+        return {"blocks": self.blocks, "estimates": self.estimates, "parameters": first} | failures

@@ -1,128 +1,107 @@
 """``recovery``: do an engine's estimates and intervals find the parameters that made the data?"""
 
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.checks.design import Design
+from pyvalid.checks.design import Design, ExperimentOptions, plan_experiment
 from pyvalid.checks.ess_rule import least_ess
+from pyvalid.checks.recovery import REPLICATES, SIMS
 from pyvalid.checks.recovery.estimates import point_estimates
 from pyvalid.checks.recovery.result import LEVELS, Recovery
 from pyvalid.checks.repeats import Fitter
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
-from pyvalid.data.counts import Counts
-from pyvalid.engines.settings import Engine
-from pyvalid.models.model import Model
 from pyvalid.models.simulation import Simulation
-from pyvalid.posterior.exchange import LOG_LIKELIHOOD, players
+from pyvalid.posterior.exchange import LOG_LIKELIHOOD, candidates
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.ranks import rank_block
 from pyvalid.posterior.summaries import highest_density, logged, median, sorted_draws
 from pyvalid.replicates.job import generator
 from pyvalid.replicates.runner import check_count, replicate
-from pyvalid.support.files import PathLike
+from pyvalid.support.options import public
 
-_PLAYERS = 50
+_COMPARED_DRAWS = 50
 # The least of thousands of ESS estimates is low by chance, so this share of a block is overlooked.
 _UNLUCKY = 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class _Recover:
+def _recover(design: Design, fitter: Fitter, index: int, rng: np.random.Generator) -> dict[str, Any]:
     """Fit a new data set, and keep its estimates, intervals and coverage."""
-
-    design: Design
-    fitter: Fitter
-
-    def __call__(self, index: int, rng: np.random.Generator) -> dict[str, Any]:
-        simulation = self.design.draw(rng)
-        fit = self.fitter.fit(simulation.model, simulation.counts, rng)
-        total = fit.draws.sizes["chain"] * fit.draws.sizes["draw"]
-        cast = players(simulation, fit, np.linspace(total // 2, total - 1, _PLAYERS).astype(np.intp))
-        record = {f"scores.{LOG_LIKELIHOOD}": rank_block(cast[LOG_LIKELIHOOD][:, None], rng)[1][:1]}
-        for name in fit.model.parameters:
-            columns, covered = _summarise(fit, name, cast[name].reshape(1 + _PLAYERS, -1))
-            record |= {f"scores.{name}": covered, f"ess.{name}": np.array(least_ess(fit, name, but=_UNLUCKY))}
-            for column, values in columns.items():
-                shaped = values.reshape(cast[name].shape[1:])
-                record[f"{column}.{name}"] = self.design.spread(name, shaped, simulation.counts, np.nan)
-        return record
+    simulation = design.draw(rng)
+    fit = fitter.fit(simulation.model, simulation.counts, rng)
+    total = fit.draws.sizes["chain"] * fit.draws.sizes["draw"]
+    values = candidates(simulation, fit, np.linspace(total // 2, total - 1, _COMPARED_DRAWS).astype(np.intp))
+    record = {f"scores.{LOG_LIKELIHOOD}": rank_block(values[LOG_LIKELIHOOD], rng)[1][:1]}
+    for name in fit.model.parameters:
+        columns, covered = _summarise(fit, name, values[name])
+        record |= {f"scores.{name}": covered, f"ess.{name}": np.array(least_ess(fit, name, but=_UNLUCKY))}
+        record |= {f"{key}.{name}": design.spread(name, columns[key], fit, np.nan) for key in columns}
+    return record
 
 
-def _summarise(fit: Fit, name: str, cast: NDArray) -> tuple[dict[str, NDArray], NDArray]:
-    """A block's columns, and for each level the share of each player's values that the intervals hold.
+def _summarise(fit: Fit, name: str, values: NDArray) -> tuple[dict[str, NDArray], NDArray]:
+    """A block's columns, and for each level the share of each candidate's values that the intervals hold.
 
-    For that share the intervals come from the first half of the draws and the players from the second, so an interval
-    is as new to them as it is to the truth. Otherwise its Monte Carlo error would count against the engine.
+    For that share the intervals come from the first half of the draws and the candidates from the second, so an
+    interval is as new to them as it is to the truth. Otherwise its Monte Carlo error would count against the engine.
     """
     positive, parts, inside = fit.model.parameters[name].positive, [], []
     halves = sorted_draws(fit, name, fit.draws.sizes["chain"] * fit.draws.sizes["draw"] // 2)
     for (which, ordered), (_, early) in zip(sorted_draws(fit, name), halves, strict=True):
-        part = {"truth": cast[0, which], **point_estimates(ordered, positive=positive)}
+        part = {"truth": values[0, which], **point_estimates(ordered, positive=positive)}
         part["sd"] = (logged(ordered) if positive else ordered).std(axis=1)
         for level in LEVELS:
             part[f"low_{level}"], part[f"high_{level}"] = highest_density(ordered, level / 100)
         parts.append(part)
         ends = (highest_density(early, level / 100) for level in LEVELS)
-        inside.append([(low <= cast[:, which]) & (cast[:, which] <= high) for low, high in ends])
+        inside.append([(low <= values[:, which]) & (values[:, which] <= high) for low, high in ends])
     columns = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
     given = ~np.isnan(columns["mean"])
     return columns, np.concatenate(inside, axis=2)[:, :, given].sum(axis=2) / max(given.sum(), 1)
 
 
-@dataclass(frozen=True, eq=False)
-class _Refit:
+def _refit(design: Design, fitter: Fitter, data: Simulation, index: int, rng: np.random.Generator) -> dict[str, Any]:
     """Fit the same data set from another seed, and keep its medians."""
-
-    design: Design
-    fitter: Fitter
-    simulation: Simulation
-
-    def __call__(self, index: int, rng: np.random.Generator) -> dict[str, Any]:
-        counts = self.simulation.counts
-        fit = self.fitter.fit(self.simulation.model, counts, rng)
-        record = {}
-        for name in fit.model.parameters:
-            medians = np.concatenate([median(ordered) for _, ordered in sorted_draws(fit, name)])
-            record[name] = self.design.spread(name, medians.reshape(fit.draws[name].shape[2:]), counts, np.nan)
-        return record
+    fit = fitter.fit(data.model, data.counts, rng)
+    medians = {name: [median(ordered) for _, ordered in sorted_draws(fit, name)] for name in fit.model.parameters}
+    return {name: design.spread(name, np.concatenate(parts), fit, np.nan) for name, parts in medians.items()}
 
 
+@public()
 def recovery(
     *,
-    sims: int = 20,
-    replicates: int = 10,
-    engine: str | Engine = "gibbs",
-    model: Model | None = None,
-    like: Counts | Fit | PathLike | None = None,
-    drop_empty_cells: bool = False,
+    sims: int = SIMS,
+    replicates: int = REPLICATES,
     false_alarm: float = FALSE_ALARM,
-    **options: Any,
+    **options: Unpack[ExperimentOptions],
 ) -> Recovery:
-    """Fit ``sims`` simulated data sets once each, and the first of them ``replicates`` more times.
+    """Fit simulated data sets, and test whether the intervals hold the truth as often as they should.
 
-    The data and the other options are as in ``sbc``.
+    Parameters
+    ----------
+    sims
+        The number of simulated data sets, each of which is fitted once.
+    replicates
+        Further fits of the first data set, which show the sampler's own noise.
+    false_alarm
+        How often a right engine may fail.
+
+    Returns
+    -------
+    Recovery
+        The verdict, with the tables ``blocks``, ``estimates`` and ``parameters``.
     """
-    check_count(sims, "--sims")
-    check_count(replicates, "--replicates")
+    check_count(sims, "`sims`")
+    check_count(replicates, "`replicates`")
     check_false_alarm(false_alarm)
-    fitter, placement = Fitter.from_options(engine, options)
-    seed = fitter.settings.seed
-    design = Design.from_options(model, like, drop_empty_cells, seed, options)
+    design, fitter, placement = plan_experiment(**options)
     identity = {"check": "recovery", **fitter.identity(), **design.identity()}
-    runs = replicate(
-        _Recover(design, fitter), sims, seed=seed, identity=identity, label="recovery", placement=placement
-    )
+    run = partial(replicate, seed=fitter.settings.seed, identity=identity)
+    runs = run(partial(_recover, design, fitter), sims, label="recovery", placement=placement)
     first = next(iter(runs.records))
-    simulation = design.draw(generator(seed, first))
-    refits = replicate(
-        _Refit(design, fitter, simulation),
-        replicates,
-        seed=seed,
-        identity=identity,
-        label="refits",
-        placement=placement.within(f"refits-{first}"),  # a failed first fit may succeed on resuming
-    )
+    simulation = design.draw(generator(fitter.settings.seed, first))
+    placement = placement.within(f"refits-{first}")  # A failed first fit may succeed on resuming.
+    refits = run(partial(_refit, design, fitter, simulation), replicates, label="refits", placement=placement)
     return Recovery(design, fitter.name, runs, simulation, refits, false_alarm)

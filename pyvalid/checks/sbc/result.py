@@ -1,4 +1,4 @@
-"""What ``sbc`` found: its ranks, its verdict and its page."""
+"""What ``sbc`` found: its ranks and its verdict."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,13 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.design import Design
-from pyvalid.checks.repeats import failure_parts, too_many_broke
-from pyvalid.checks.sbc import figures
+from pyvalid.checks.repeats import too_many_broke
 from pyvalid.checks.verdicts import BlockCheck
-from pyvalid.posterior.exchange import LOG_LIKELIHOOD
 from pyvalid.posterior.ranks import PATTERNS, UNRANKED, Ranks, gamma_p_value
 from pyvalid.replicates.runner import Replicates
-from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.support.errors import some
 from pyvalid.support.files import write_csv
 
@@ -31,21 +28,19 @@ _SINGLE_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration(BlockCheck):
+    """The ranks of the truth among an engine's draws, and whether they are uniform."""
+
     design: Design
     engine: str
     runs: Replicates
     min_ess: float
     false_alarm: float
 
-    @property
-    def names(self) -> list[str]:
-        return [*self.design.model.parameters, LOG_LIKELIHOOD]
-
     @cached_property
     def ranks(self) -> dict[str, Ranks]:
         """For each block that has any, the ranks of the truth among the draws."""
         found = {}
-        for name in self.names:
+        for name in self.design.names:
             if (ranked := self.runs.stack(f"missing.{name}") < 1).any():
                 parts = (self.runs.stack(f"{part}.{name}")[ranked] for part in ("ranks", "scores", "inflation"))
                 found[name] = Ranks(*parts)
@@ -68,7 +63,8 @@ class Calibration(BlockCheck):
     @cached_property
     def blocks(self) -> pd.DataFrame:
         """One row for each block and the log-likelihood."""
-        return pd.DataFrame.from_dict({name: self._judge(name) for name in self.names}, "index").rename_axis("block")
+        rows = {name: self._judge(name) for name in self.design.names}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
 
     @property
     def simulations(self) -> pd.DataFrame:
@@ -93,7 +89,7 @@ class Calibration(BlockCheck):
         slow = f"ESS below {self.min_ess:g} in {short.mean():.0%} of fits"
         if short.mean() > _MOST_SHORT_TO_FAIL:
             return row | {"reading": slow}
-        if fault := ranks.reading((1 - _SINGLE_SHARE) * self.false_alarm / len(self.names)):
+        if fault := ranks.reading((1 - _SINGLE_SHARE) * self.false_alarm / len(self.design.names)):
             return row | {"verdict": "fail", "reading": fault}
         if single["miscalibrated"].any():
             return row | {"verdict": "fail", "reading": f"wrong at {some(single.index[single['miscalibrated']], 3)}"}
@@ -107,62 +103,9 @@ class Calibration(BlockCheck):
         return row | ({"reading": doubt} if doubt else {"verdict": "pass", "reading": "calibrated"})
 
     @property
-    def headline(self) -> str:
-        over = f"{len(self.runs.records):,} simulations"
-        if self.verdict == "pass":
-            return f"{self.engine} is calibrated for every parameter and the log-likelihood, over {over}."
-        if self.verdict == "fail":
-            return f"{self.engine} is not calibrated over {over}. Its draws are {self.readings('fail')}."
-        return f"The {over} of {self.engine} show no fault, but cannot rule one out: {self.readings('inconclusive')}."
-
-    @property
-    def advice(self) -> str:
-        if self.verdict == "pass":
-            return "The engine samples this model correctly. Whether the model suits your data is a question for ppc."
-        if self.verdict == "inconclusive":
-            return "Run more --sims, or longer chains if the ESS is short. Look at any failed fits."
-        if self.design.drop_empty_cells:
-            return "Dropping cells by their counts biases even an exact engine. Run again without --drop-empty-cells."
-        if self.miscalibrated == [LOG_LIKELIHOOD]:
-            return "The draws do not fit the counts as the truth does. The engine may ignore data, or correlations."
-        return "Do not rely on this engine's intervals for those parameters. Compare with another engine, such as nuts."
-
-    def section(self, title: str = "Calibration") -> Section:
-        method = (
-            "Each simulation draws parameters from the prior and counts from the model, fits them, and ranks the truth "
-            "among the draws. A right engine gives uniform ranks, with a mean of 0.5. shift_sd is the draws' bias in "
-            "posterior sds, and width_ratio their sd over the right one. p_pooled tests every gene or cell together, "
-            f"and p_first the first alone. A right engine fails at most {self.false_alarm:.1%} of the time."
-        )
-        shapes = (
-            "A right engine stays inside the 95% simultaneous band. A hump above it means draws that are too high, and "
-            "a dip too low. Up and then down means too narrow, and down and then up too wide."
-        )
-        ranks = self.ranks
-        parts: list[str | Picture | Table] = [
-            self.headline,
-            Table("blocks", method, self.blocks),
-            Picture("pooled", f"Ranks of every gene and cell. {shapes}", lambda: figures.pooled(ranks)),
-            Picture("first", "The same for the first gene and cell alone.", lambda: figures.first(ranks)),
-            Picture("histograms", "Ranks of every gene and cell: flat is right.", lambda: figures.histogram(ranks)),
-            Table("parameters", "Each parameter alone, least uniform first.", self.parameters.sort_values("gamma")),
-            Table("simulations", "Each fit. Iterations leave out the warm-up and earlier tries.", self.simulations),
-            *failure_parts(self.runs),
-        ]
-        return Section(title, parts, self.verdict)
-
-    def page(self) -> Page:
-        reruns = int((self.runs.stack("reruns") > 0).sum())
-        rule = f"Engine {self.engine}: {reruns:,} fits were run again to reach an ESS of {self.min_ess:g}. {self.runs}"
-        return self.as_page(
-            "Simulation-based calibration",
-            [*self.design.facts(), rule],
-            self.design.model,
-            engine=self.engine,
-            sims=len(self.runs.records),
-            failed_fits=len(self.runs.failures),
-            rerun_fits=reruns,
-        )
+    def tables(self) -> dict[str, pd.DataFrame]:
+        own = {"blocks": self.blocks, "parameters": self.parameters.sort_values("gamma")}
+        return own | {"simulations": self.simulations} | self.runs.failure_tables("failures")
 
     def write(self, folder: Path) -> None:
         """Also ``ranks.csv``: a row for each simulation and a column for each parameter, empty where it has no rank."""

@@ -124,16 +124,16 @@ def test_an_engine_that_returns_something_else_is_told_so():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sims": 0}, "--sims"),
-        ({"sims": 10**9}, "--sims"),
-        ({"rank_draws": 2}, "--rank-draws"),
-        ({"min_ess": 5}, "--min-ess of at least"),
+        ({"sims": 0}, "`sims`"),
+        ({"sims": 10**9}, "`sims`"),
+        ({"rank_draws": 2}, "`rank_draws`"),
+        ({"min_ess": 5}, "`min_ess` of at least"),
         ({"ess_for": ["theta"]}, "the blocks are mu"),
-        ({"false_alarm": 0}, "false-alarm"),
-        ({"genes": 5}, "leave out --genes"),
+        ({"false_alarm": 0}, "false.alarm"),
+        ({"genes": 5}, "leave out `genes`"),
         ({"regression": False}, "not both"),
         ({"gens": 5}, "no option called 'gens'"),
-        ({"draws": 10, "most_growth": 1, "sims": 2}, "more --draws"),
+        ({"draws": 10, "most_growth": 1, "sims": 2}, "more `draws`"),
     ],
 )
 def test_bad_options_are_refused(options, message):
@@ -144,7 +144,7 @@ def test_bad_options_are_refused(options, message):
 def test_dropped_cells_keep_their_own_truth():
     options = {"preset": "paper", "regression": False}
     whole, kept = (
-        Design.from_options(None, None, drop, 0, options).draw(np.random.default_rng(0)) for drop in (False, True)
+        Design.from_options(None, None, drop, options).draw(np.random.default_rng(0)) for drop in (False, True)
     )
     assert 2 <= len(kept.counts.cells) < len(whole.counts.cells) == 50
     expected = pd.Series(whole.truth["nu"], whole.counts.cells)[kept.counts.cells]
@@ -164,13 +164,13 @@ def test_gibbs_shows_the_papers_theta_without_compiling_for_each_size(caplog):
 def test_like_imitates_the_depth_and_range_of_a_fit(tmp_path):
     source = pyvalid.simulate(regression=False, priors={"b_s": 400, "mu_mu": 5})
     path = pyvalid.fit(source, regression=False, chains=1, draws=100, progress=False).save(tmp_path / "fit.nc")
-    imitation = Design.from_options(None, path, False, 0, {})
+    imitation = Design.from_options(None, path, False, {})
     made = np.mean([imitation.draw(np.random.default_rng(seed)).counts.matrix.sum(axis=1) for seed in range(30)], 0)
     real = imitation.like.matrix.sum(axis=1)
     assert 0.7 < made.sum() / real.sum() < 1.4
     assert stats.spearmanr(made, real).statistic > 0.9
     assert len(pyvalid.sbc(sims=2, like=path, **QUIET).simulations) == 2
-    with pytest.raises(InputError, match="cannot go with --like"):
+    with pytest.raises(InputError, match="cannot go with `like`"):
         pyvalid.sbc(like=path, drop_empty_cells=True)
 
 
