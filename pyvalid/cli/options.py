@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from pyvalid.engines import ENGINES, GUIDES, INITS
+from pyvalid.checks import FALSE_ALARM
+from pyvalid.engines import ENGINES, GUIDES, INITS, MIN_ESS, RESTARTS, SEED
 
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -64,34 +65,30 @@ prior_options = together(
     click.option("--preset", type=click.Choice(["paper"]), help="The priors of Li et al. (2021)."),
 )
 model_options = together(
-    click.option("--regression/--no-regression", default=None, help="Regress log delta on log mu.  [default: on]"),
-    prior_options,
+    option("--regression/--no-regression", help="Regress log delta on log mu, unless it is turned off."), prior_options
 )
-seed_option = click.option(
-    "--seed", type=click.IntRange(min=0), help="The same seed gives the same result.  [default: 0]"
-)
+seed_option = option("--seed", type=click.IntRange(min=0), help="The same seed gives the same result.", shown=SEED)
+jobs_option = option("--jobs", type=int, help="How much runs at once. Without it, every core is used.")
+progress_option = option("--progress/--quiet", help="Show progress, unless it is turned off.")
 vi_options = together(
-    click.option("--guide", type=click.Choice(GUIDES), help="VI's approximation.  [default: structured]"),
-    click.option("--init", type=click.Choice(INITS), help="Where VI starts.  [default: estimate]"),
-    click.option("--restarts", type=int, help="Starts that VI chooses between.  [default: 4]"),
-    click.option("--steps", type=int, help="Plain Adam steps for VI. Without it, VI runs until converged."),
+    option("--guide", type=click.Choice(GUIDES), help="VI's approximation.", shown=GUIDES[0]),
+    option("--init", type=click.Choice(INITS), help="Where VI starts.", shown=INITS[0]),
+    option("--restarts", type=int, help="Starts that VI chooses between.", shown=RESTARTS),
+    option("--steps", type=int, help="Plain Adam steps for VI. Without it, VI runs until converged."),
 )
-engine_option = together(
-    click.option("--engine", type=click.Choice(list(ENGINES)), help="The sampler.  [default: gibbs]"), vi_options
-)
+_ENGINE_HELP = f"The sampler: {', '.join(ENGINES)}, or an R file of your own. Without it, the model's usual one."
+engine_option = together(option("--engine", metavar="NAME|FILE.R", help=_ENGINE_HELP), vi_options)
 run_options = together(
-    click.option("--chains", type=int, help="Number of chains."),
-    click.option("--warmup", type=int, help="Tuning iterations of each chain."),
-    click.option("--draws", type=int, help="Stored draws of each chain. Without it, JAX engines run until converged."),
-    click.option("--thin", type=int, help="Iterations for each stored draw."),
-    click.option("--min-ess", type=float, help="Least bulk ESS that counts as converged.  [default: 400]"),
+    option("--chains", type=int, help="Number of chains."),
+    option("--warmup", type=int, help="Tuning iterations of each chain."),
+    option("--draws", type=int, help="Stored draws of each chain. Without it, JAX engines run until converged."),
+    option("--thin", type=int, help="Iterations for each stored draw."),
+    option("--min-ess", type=float, help="Least bulk ESS that counts as converged.", shown=MIN_ESS),
     seed_option,
-    click.option("--jobs", type=int, help="How much runs at once.  [default: every core]"),
-    click.option("--progress/--quiet", default=None, help="Show progress.  [default: progress]"),
+    jobs_option,
+    progress_option,
 )
-strict_option = click.option(
-    "--strict", is_flag=True, help=f"Exit with status {NOT_PASSED} unless the verdict is pass."
-)
-false_alarm_option = click.option(
-    "--false-alarm", type=float, metavar="RATE", help="How often a correct posterior may fail.  [default: 0.01]"
+strict_option = click.option("--strict", is_flag=True, help=f"Exit with status {NOT_PASSED} unless it passes.")
+false_alarm_option = option(
+    "--false-alarm", type=float, metavar="RATE", help="How often a correct posterior may fail.", shown=FALSE_ALARM
 )

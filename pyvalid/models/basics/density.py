@@ -15,7 +15,7 @@ from jax import Array, lax
 from scipy import special
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.basics.model import Basics
+from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import AnyArray, trend
 from pyvalid.models.layout import Layout
 from pyvalid.models.likelihood import Likelihood, arrange
@@ -45,7 +45,7 @@ class Density:
     """(batch, cell) indicators."""
 
     @classmethod
-    def build(cls, model: Basics, counts: Counts, layout: Layout) -> Self:
+    def build(cls, model: BasicsSpec, counts: Counts, layout: Layout) -> Self:
         priors, n_genes = model.priors, len(counts.genes)
         prior = {name: np.float64(getattr(priors, name)) for name in _SCALARS} | {
             "mu_mu": layout.by_gene(np.full(n_genes, priors.mu_mu)),

@@ -9,8 +9,8 @@ from scipy import special
 
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.density import s_laplace
-from pyvalid.models.basics.model import Basics
 from pyvalid.models.basics.priors import capture_rates, moments
+from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
 from pyvalid.models.model import Values
 
@@ -36,7 +36,7 @@ class Guess:
     nu_sd: NDArray
 
     @classmethod
-    def of(cls, model: Basics, counts: Counts) -> Self:
+    def of(cls, model: BasicsSpec, counts: Counts) -> Self:
         """Estimate from sparse products alone, so the cost follows the number of non-zero counts."""
         priors, n_cells = model.priors, len(counts.cells)
         kappa, mean, delta, weight = moments(counts)
@@ -54,7 +54,7 @@ class Guess:
         rest = np.zeros(n_cells), np.full(len(counts.batches), -1.0), beta, np.log(_SIGMA2)
         return cls(mu, log_delta, np.log(kappa) - level, nu, *rest, mu_sd, delta_sd, kappa_sd, nu_sd)
 
-    def scattered(self, model: Basics, rng: np.random.Generator) -> Self:
+    def scattered(self, model: BasicsSpec, rng: np.random.Generator) -> Self:
         """A start that is further from the guess than a posterior draw would be, and meets the constraints."""
         mu, delta = rng.normal(self.log_mu, _SCATTER * self.mu_sd), rng.normal(self.log_delta, _SCATTER * self.delta_sd)
         kappa = rng.normal(self.log_kappa, _SCATTER * self.kappa_sd)
@@ -75,7 +75,7 @@ class Guess:
             log_sigma2=rng.normal(self.log_sigma2, 0.5),
         )
 
-    def moved_to(self, values: Values, model: Basics, counts: Counts) -> Self:
+    def moved_to(self, values: Values, model: BasicsSpec, counts: Counts) -> Self:
         """The point at given parameter values."""
         positive = [name for name, block in model.parameters.items() if block.positive]
         logs: dict[str, Any] = {f"log_{name}": np.log(values[name], dtype=float) for name in positive}
@@ -93,7 +93,7 @@ def delta_information(delta: NDArray, mean: NDArray, n_cells: int) -> NDArray:
 
 
 def _shrink(
-    moment: NDArray, mean: NDArray, log_mu: NDArray, n_cells: int, model: Basics
+    moment: NDArray, mean: NDArray, log_mu: NDArray, n_cells: int, model: BasicsSpec
 ) -> tuple[NDArray, NDArray, NDArray]:
     """log delta, its sd and beta, from moment estimates of delta that may be negative or wild, by Fisher scoring."""
     priors, variance = model.priors, _SIGMA2 if model.regression else model.priors.s2_delta

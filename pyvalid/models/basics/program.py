@@ -21,10 +21,10 @@ from scipy import linalg
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.density import Density, s_laplace
 from pyvalid.models.basics.guess import Guess
-from pyvalid.models.basics.model import Basics
+from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
 from pyvalid.models.layout import Layout
-from pyvalid.models.model import GENE_LOG_DENSITY, Program
+from pyvalid.models.program import GENE_LOG_DENSITY, Program
 
 type _Sites = dict[str, tuple[NDArray, NDArray]]
 
@@ -40,7 +40,7 @@ class _Frame(NamedTuple):
     slot: NDArray
 
 
-def fast_program(model: Basics, counts: Counts) -> Program:
+def fast_program(model: BasicsSpec, counts: Counts) -> Program:
     guess = Guess.of(model, counts)
     layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
     average = np.average(guess.log_kappa, weights=guess.kappa_sd**-2)
@@ -76,7 +76,7 @@ def fast_program(model: Basics, counts: Counts) -> Program:
     return replace(fast, natural=natural)
 
 
-def _natural_sites(model: Basics, counts: Counts, guess: Guess) -> _Sites:
+def _natural_sites(model: BasicsSpec, counts: Counts, guess: Guess) -> _Sites:
     priors = model.priors
     sites = {
         "log_mu": (guess.log_mu, guess.mu_sd),
