@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from pyvalid.checks import FALSE_ALARM as FALSE_ALARM
 from pyvalid.models.model import Model, Parameter
 from pyvalid.report import glossary
 from pyvalid.report.page import Page, Section
@@ -12,18 +13,24 @@ from pyvalid.report.result import Result
 from pyvalid.report.verdict import Verdict, worst
 from pyvalid.support.errors import InputError
 
-FALSE_ALARM = 0.01
 # A pass is an equivalence test at the customary level: the one-sided 95% bound lies within the margin.
 FALSE_PASS = 0.05
 # Below this ESS a Monte Carlo error cannot be estimated. A block can fail if this share of it is above that,
 # and pass only if all of it is.
 USABLE_ESS = 50
 USABLE_SHARE = 0.95
+# One parameter has twice the margin, as does a block too small to average over.
+SMALL_BLOCK = 20
 
 
 def check_false_alarm(rate: float) -> None:
     if not 0 < rate < 1:
         raise InputError(f"The false-alarm rate must lie between 0 and 1, not at {rate}.")
+
+
+def check_margin(margin: float) -> None:
+    if not 0 < margin < float("inf"):
+        raise InputError(f"The margin must be a number above 0, not {margin}.")
 
 
 def main_blocks(parameters: Mapping[str, Parameter]) -> list[str]:

@@ -4,8 +4,6 @@ Every difference is in posterior sds. A tail quantile is compared through the sh
 turned into sds as for a Normal, which needs no density estimate and suits skewed posteriors.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.engines.settings import Settings
 from pyvalid.posterior.diagnostics import effective_size, split_chains
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import logged, slices
+from pyvalid.support.threads import map_threads
 
 STATISTICS = ("mean", "sd", "lower_tail", "upper_tail")
 # A 5% quantile is about twice as hard to estimate as a mean, so its margin is twice as wide.
@@ -90,12 +88,6 @@ class Differences:
             degrees = variance**2 / (variances**2 / ess + other_variances**2 / other_ess) * DEGREES_PER_ESS
         return cls(means, sds, difference, np.sqrt(variance), np.maximum(degrees, 1), batches - other_batches)
 
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        return cls(
-            *(np.concatenate(arrays, axis=-1) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
-        )
-
     def beyond(self, margin: float, level: float) -> NDArray[np.bool_]:
         """Which parameters are beyond the margin in any statistic, each tested at this false-alarm rate."""
         doubt = -special.stdtrit(self.degrees, level / 2) * self.error
@@ -124,16 +116,13 @@ class Differences:
 
 
 def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
+    """The first fit less the second, for every parameter of a block."""
+
     def compare(which: slice) -> Differences:
         return Differences.of(*(Series.from_fit(fit, name, which) for fit in fits))
 
-    return Differences.join(over_slices(compare, fits, name))
-
-
-def over_slices[Found](function: Callable[[slice], Found], fits: tuple[Fit, Fit], name: str) -> list[Found]:
-    """Apply a function to each cache-sized range of a block, on every core."""
-    with ThreadPoolExecutor(Settings().workers) as pool:
-        return list(pool.map(function, slices(*fits, name=name)))
+    parts = [vars(part).values() for part in map_threads(compare, slices(*fits, name=name))]
+    return Differences(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
 def _tail_limits(series: NDArray) -> NDArray:

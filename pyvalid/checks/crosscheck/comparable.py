@@ -22,7 +22,7 @@ def require_same_posterior(first: Fit, second: Fit) -> None:
         raise InputError(f"The two fits are of different models, so their posteriors should differ: {what}.")
     starts = ([fit.flat(name)[0, :4] for fit in (first, second)] for name in first.model.parameters)
     if all(np.array_equal(a, b, equal_nan=True) for a, b in starts):
-        raise InputError("The two fits share their draws, so they could not disagree. Give one of them another --seed.")
+        raise InputError("The two fits share their draws, so they could not disagree. Give one of them another `seed`.")
 
 
 def _first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:

@@ -4,6 +4,7 @@ This is the only check that asks which engine made a Fit, and it never changes a
 """
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -31,12 +32,13 @@ def explain(first: Fit, second: Fit, blocks: pd.DataFrame, parameters: Tables) -
     measured = {name: table for name, table in unsettled.items() if pd.notna(blocks.loc[name, "mean_distance"])}
     found: list[str | None] = []
     for fit, side, other in [(first, "first", "second"), (second, "second", "first")]:
-        if unsettled and fit.run.engine == "basics" and isinstance(fit.model, Basics):
+        if unsettled and fit.run.engine == "basics":
+            model = cast(Basics, fit.model)  # BASiCS fits no other
             found += [
                 _assumed_priors(fit, first, second) if (blocks["verdict"] == "fail").any() else None,
-                _slow_cells(fit, fit.model, blocks, unsettled, side, other),
-                _stale_design(fit, fit.model, measured),
-                _reference_genes(fit, fit.model, measured, side, other),
+                _slow_cells(fit, model, blocks, unsettled, side, other),
+                _stale_design(fit, model, measured),
+                _reference_genes(fit, model, measured, side, other),
                 _missing_genes(fit, unsettled),
             ]
     return list(dict.fromkeys(filter(None, found)))
@@ -138,8 +140,7 @@ def _missing_genes(fit: Fit, unsettled: Tables) -> str | None:
 def _affected(tables: list[pd.DataFrame]) -> str:
     if not tables:
         return ""
-    genes = pd.concat(tables).assign(distance=lambda table: table["mean_difference"].abs())
-    genes = genes.sort_values("distance", ascending=False).dropna(subset="distance")
+    genes = pd.concat(tables).dropna(subset="mean_difference").sort_values("mean_difference", key=abs, ascending=False)
     if len(differing := genes.index[genes["differs"]].unique()):
         return f"The genes that differ beyond doubt are {some(differing, 10)}; the table of parameters marks them all."
     return f"No single gene differs beyond doubt; the furthest apart are {some(genes.index.unique()[:5])}."

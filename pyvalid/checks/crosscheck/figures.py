@@ -6,20 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import unconstrained
-from pyvalid.report.style import (
-    BLUE,
-    GREY,
-    INK,
-    crosses,
-    dots,
-    engine_colour,
-    legend,
-    literal,
-    panels,
-    short,
-)
+from pyvalid.report.style import BLUE, GREY, INK, crosses, dots, engine_colour, legend, literal, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +20,9 @@ def axis_name(fit: Fit, name: str) -> str:
     return f"log {name}" if fit.model.parameters[name].positive else name
 
 
-def differences(tables: Mapping[str, pd.DataFrame], fit: Fit, names: tuple[str, str], margin: float) -> "Figure":
+def differences(check: Crosscheck) -> "Figure":
+    """Each parameter's difference in posterior mean, against that mean."""
+    tables, names, margin = check.parameters, check.names, 2 * check.margin
     figure, axes = panels(len(tables), size=(3.3, 2.2))
     for axis, (name, table) in zip(axes, tables.items(), strict=True):
         points, close = table[["first_mean", "mean_difference"]].to_numpy(), table["compared"] & ~table["differs"]
@@ -40,19 +32,19 @@ def differences(tables: Mapping[str, pd.DataFrame], fit: Fit, names: tuple[str, 
         for height in (-margin, margin):
             axis.axhline(height, color=INK, linewidth=0.7, linestyle="--")
         reach = 1.15 * max(margin * 1.3, table["mean_difference"].abs().replace(np.inf, 0).fillna(0).max())
-        axis.set(xlabel=f"posterior mean of {axis_name(fit, name)}", ylim=(-reach, reach))
+        axis.set(xlabel=f"posterior mean of {axis_name(check.fits[0], name)}", ylim=(-reach, reach))
     figure.supylabel(literal(f"{names[0]} less {names[1]}, in posterior sds"), fontsize=10)
     legend(figure, axes[0])
     return figure
 
 
-def marginals(
-    tables: Mapping[str, pd.DataFrame], fits: tuple[Fit, Fit], names: tuple[str, str], engines: tuple[str, str]
-) -> "Figure":
-    figure, axes = panels(len(tables), size=(3.3, 2.2))
-    colours = [engine_colour(engines[0]), engine_colour(engines[1]) if engines[0] != engines[1] else INK]
-    for axis, (name, table) in zip(axes, tables.items(), strict=True):
-        furthest = int(table["mean_difference"].abs().fillna(-1).argmax())
+def marginals(errors: Mapping[str, pd.Series], fits: tuple[Fit, Fit], names: tuple[str, str]) -> "Figure":
+    """Both posteriors of the parameter with the largest error in each block."""
+    figure, axes = panels(len(errors), size=(3.3, 2.2))
+    first, second = (fit.run.engine for fit in fits)
+    colours = [engine_colour(first), engine_colour(second) if first != second else INK]
+    for axis, (name, error) in zip(axes, errors.items(), strict=True):
+        furthest = int(error.abs().fillna(-1).argmax())
         draws = [unconstrained(fit, name, slice(furthest, furthest + 1)).ravel() for fit in fits]
         finite = [values[np.isfinite(values)] for values in draws]
         pooled = np.concatenate([*finite, [0.0] * (not any(map(len, finite)))])

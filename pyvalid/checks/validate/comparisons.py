@@ -3,24 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 import bridge
-from pyvalid.checks.crosscheck.run import Crosscheck, crosscheck
+from pyvalid.checks.crosscheck.result import Crosscheck
+from pyvalid.checks.crosscheck.run import crosscheck
+from pyvalid.checks.validate import R_ITERATIONS
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_counts
 from pyvalid.engines.fitting import find_engine
+from pyvalid.engines.r import patched, stock
 from pyvalid.engines.settings import Engine, Settings
 from pyvalid.models.basics.model import Basics
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.progress import say
 
-GENES, CELLS = 300, 150
 # BASiCS's time follows the matrix entries times the iterations. Each of its runs gets about this much, within limits.
 _R_WORK = 1.5e9
-_R_ITERATIONS = (20_000, 400_000)
 _R_DRAWS = 2_000
 
 
@@ -49,7 +51,7 @@ class Part:
             return cls(model.resolve(counts), counts, "The comparisons use every gene and cell.")
         part = filter_counts(counts.select(genes=rows, cells=columns)).counts
         if not len(part.genes) or len(part.cells) < 2:
-            raise InputError("The sample for the comparisons has too few counts. Raise --r-genes or --r-cells.")
+            raise InputError("The sample for the comparisons has too few counts. Raise `r_genes` or `r_cells`.")
         priors = model.priors.select(counts.genes.get_indexer(part.genes), counts.cells.get_indexer(part.cells))
         model = replace(model, priors=priors, unpinned=())
         statement = (
@@ -60,25 +62,28 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparisons:
+class Crosschecks:
+    """Our fit of a Part against those of other samplers."""
+
     nuts: Crosscheck
     """Against a second sampler, on the user's model: nuts, unless that is the first."""
     control: Crosscheck | None
     """Against R, on the one variant whose posterior BASiCS does sample: spike-ins and no regression."""
     stock: Crosscheck | None
     """Against R, on the user's model. It is ``control`` itself where that is the user's model."""
-    without_r: str | None
-    """Why R did not run, if it did not."""
-    recorded: bool = False
-    """Whether a recorded chain stood in its place."""
+    without_r: str | None = None
+    """Why R did not run, if it did not. Then ``stock`` is against a recorded chain, if there is one."""
+
+    @property
+    def by_name(self) -> dict[str, Crosscheck]:
+        """Each one that was made, once."""
+        made = {"nuts": self.nuts, "basics": self.stock, "control": self.control is not self.stock and self.control}
+        return {name: check for name, check in made.items() if check}
 
 
-def compare(
-    ours: Fit, engine: Engine, settings: Settings, *, iterations: int | None, recorded: Fit | None
-) -> Comparisons:
+def compare(ours: Fit, engine: Engine, settings: Settings, iterations: int | None, recorded: Fit | None) -> Crosschecks:
     """Compare ``ours``, a fit of a Part, with the other engines'."""
-    model, counts = ours.model, ours.counts
-    assert isinstance(model, Basics)
+    model, counts = cast(Basics, ours.model), ours.counts
     shared = Settings(seed=settings.seed + 1, jobs=settings.jobs, progress=settings.progress)
     second_engine = find_engine("gibbs" if ours.run.engine == "nuts" else "nuts")
     nuts = crosscheck(ours, second_engine(model, counts, replace(shared, min_ess=1.5 * settings.min_ess)))
@@ -86,30 +91,25 @@ def compare(
     control_model = replace(model, regression=False) if model.spikes and model.regression else None
     try:
         run_r = _plan_r([model, *filter(None, [control_model])], counts, shared, iterations)
-        stock = crosscheck(ours, run_r(model))
+        theirs = crosscheck(ours, run_r(model))
         if control_model is None:
-            return Comparisons(nuts, stock if model.spikes else None, stock, None)
-        return Comparisons(nuts, crosscheck(engine(control_model, counts, settings), run_r(control_model)), stock, None)
+            return Crosschecks(nuts, theirs if model.spikes else None, theirs)
+        return Crosschecks(nuts, crosscheck(engine(control_model, counts, settings), run_r(control_model)), theirs)
     except (InputError, EngineError) as error:  # our own fit is still worth its report
         say(f"R did not run. {error}", show=settings.progress)
-        if recorded is None:
-            return Comparisons(nuts, None, None, str(error))
-        stock = crosscheck(ours, recorded)
-        return Comparisons(nuts, stock, stock, str(error), recorded=True)
+        old = None if recorded is None else crosscheck(ours, recorded)
+        return Crosschecks(nuts, old, old, str(error))
 
 
 def _plan_r(models: list[Basics], counts: Counts, shared: Settings, iterations: int | None) -> Callable[[Basics], Fit]:
     """Say how long R will take for these models, and give the function that runs one."""
-    from pyvalid.engines.r import patched as basics_patched
-    from pyvalid.engines.r import stock as basics
-
     if not (found := bridge.installation()).can_run_basics:
         raise EngineError(f"{found.problem} `pyvalid doctor` names the fix.")
-    iterations = iterations or int(np.clip(_R_WORK / np.prod(counts.matrix.shape), *_R_ITERATIONS))
+    iterations = iterations or int(np.clip(_R_WORK / np.prod(counts.matrix.shape), *R_ITERATIONS))
     warmup = min(iterations // 2, max(10_000, iterations // 10))
     thin = max(2, (iterations - warmup) // _R_DRAWS)
     settings = replace(shared, warmup=warmup, thin=thin, draws=(iterations - warmup) // thin)
-    module = basics_patched if models[0].contamination else basics
+    module = patched if models[0].contamination else stock
     seconds = sum(module.estimate_seconds(model, counts, settings) for model in models)
     time = f"{seconds:.0f} seconds" if seconds < 90 else f"{seconds / 60:,.0f} minutes"
     runs = f"{len(models)} runs" if len(models) > 1 else "one run"

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pyvalid.checks.crosscheck.agreement import Differences, block_differences
-from pyvalid.checks.crosscheck.run import SMALL_BLOCK
-from pyvalid.checks.verdicts import FALSE_PASS, USABLE_ESS, USABLE_SHARE
+from pyvalid.checks.verdicts import FALSE_PASS, SMALL_BLOCK, USABLE_ESS, USABLE_SHARE
 from pyvalid.checks.vi.correlations import AVERAGES, compare_correlations
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import gene_k_hat
@@ -22,11 +21,13 @@ QUANTITIES = ("estimate", "uncertainty")
 MOST_EXCEPTIONS = 0.05
 _CALL = 0.95
 _UNJUDGED = "not judged (MCMC has not converged, or draws are missing or constant)"
-_ORDER = ("safe", "unclear", "unsafe")
+STATES = ("safe", "unclear", "unsafe")
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class ViComparison:
+    """The tables and verdicts of one model."""
+
     mcmc: Fit
     vi: Fit
     parameters: dict[str, pd.DataFrame]
@@ -56,17 +57,18 @@ class Comparison:
     def gene_blocks(self) -> list[str]:
         return [name for name, block in self.mcmc.model.parameters.items() if block.dims == ("gene",)]
 
+    @property
+    def every_parameter(self) -> pd.DataFrame:
+        return pd.concat(self.parameters, names=["block"])
+
     @cached_property
     def genes(self) -> pd.DataFrame:
         """A row for each gene, which is as safe as the least safe of its parameters."""
         tables = {name: self.parameters[name] for name in self.gene_blocks}
-        table = pd.DataFrame(index=self.mcmc.counts.genes)
-        for quantity in QUANTITIES:
-            ranks = [each[quantity].map(_ORDER.index).to_numpy() for each in tables.values()] or [
-                np.ones(len(table), int)
-            ]
-            table[quantity] = np.array(_ORDER)[np.max(ranks, axis=0)]
-        table.insert(0, "vi", [max(row, key=_ORDER.index) for row in table.to_numpy()])
+        table = pd.DataFrame("unclear", index=self.mcmc.counts.genes, columns=["vi", *QUANTITIES])
+        if tables:
+            ranks = np.max([each[list(QUANTITIES)].map(STATES.index) for each in tables.values()], axis=0)
+            table[:] = np.array(STATES)[np.column_stack([ranks.max(axis=1), ranks])]
         table["k_hat"] = gene_k_hat(self.vi)
         for name, each in tables.items():
             table[[f"{name}_shift", f"{name}_sd_ratio"]] = each[["shift", "sd_ratio"]].to_numpy()
@@ -87,6 +89,9 @@ class Comparison:
                 both, only = exact & approximate, exact ^ approximate
                 rows[f"{name} {side} 0"] = [both.sum(), (only & exact).sum(), (only & approximate).sum()]
         return pd.DataFrame.from_dict(rows, "index", columns=["both", "mcmc_only", "vi_only"]).rename_axis("call")
+
+
+Comparison = ViComparison
 
 
 def _in_mcmc_sds(differences: Differences) -> Differences:

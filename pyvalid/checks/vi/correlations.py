@@ -8,11 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.checks.crosscheck.agreement import DEGREES_PER_ESS, Series, over_slices
+from pyvalid.checks.crosscheck.agreement import DEGREES_PER_ESS, Series
 from pyvalid.checks.verdicts import USABLE_ESS
 from pyvalid.posterior.diagnostics import effective_size
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import slices, unconstrained
+from pyvalid.support.threads import map_threads
 
 MARGIN = 0.2
 AVERAGES = "block averages"
@@ -54,7 +55,8 @@ def _within(fits: tuple[Fit, Fit], unit: str) -> Iterator[pd.DataFrame]:
         series = {name: [Series.from_fit(fit, name, which) for fit in fits] for name in blocks}
         return [_test(series[first], series[second]) for first, second in pairs]
 
-    for pair, found in zip(pairs, np.concatenate(over_slices(test, fits, blocks[0]), axis=1), strict=True):
+    parts = list(map_threads(test, slices(*fits, name=blocks[0])))
+    for pair, found in zip(pairs, np.concatenate(parts, axis=1), strict=True):
         yield _rows(pair, fits[0].counts.coords[unit], found)
 
 

@@ -8,23 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from pyvalid.checks.crosscheck import figures as agreement_figures
 from pyvalid.checks.crosscheck.figures import axis_name
+from pyvalid.checks.vi.correlations import pair_draws
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import K_HAT_LIMIT
-from pyvalid.report.style import (
-    BLUE,
-    GREY,
-    INK,
-    crosses,
-    dots,
-    engine_colour,
-    legend,
-    literal,
-    log_axes,
-    panels,
-    short,
-)
+from pyvalid.report.style import BLUE, GREY, INK, crosses, dots, engine_colour, legend, literal, log_axes, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,21 +55,11 @@ def identity(tables: Mapping[str, pd.DataFrame], fits: tuple[Fit, Fit], what: st
     return figure
 
 
-def marginals(tables: Mapping[str, pd.DataFrame], fits: tuple[Fit, Fit]) -> "Figure":
-    errors = {
-        name: np.hypot(table["shift"], np.log(table["sd_ratio"])).to_frame("mean_difference")
-        for name, table in tables.items()
-    }
-    engines = fits[0].run.engine, fits[1].run.engine
-    return agreement_figures.marginals(errors, fits, engines, engines)
-
-
-def joints(
-    fits: tuple[Fit, Fit], sides: Sequence[tuple[str, str, str]], draws: Sequence[Sequence[Sequence[NDArray]]]
-) -> "Figure":
-    """``sides`` are two blocks and a title for each panel, and ``draws`` are by panel, fit and block."""
+def joints(fits: tuple[Fit, Fit], sides: Sequence[tuple[str, str, str]], _: object = None) -> "Figure":
+    """A panel for each of ``sides``: two blocks, and the gene, cell or average at which they are drawn."""
     figure, axes = panels(len(sides), size=(3.3, 2.9))
-    for axis, (first, second, name), pairs in zip(axes, sides, draws, strict=True):
+    for axis, (first, second, name) in zip(axes, sides, strict=True):
+        pairs = [[pair_draws(fit, block, name) for block in (first, second)] for fit in fits]
         limits = np.quantile(np.hstack([np.reshape(pair, (2, -1)) for pair in pairs]), [0.002, 0.998], axis=1).T
         limits += np.outer(np.ptp(limits, axis=1), [-0.1, 0.1])
         for fit, (x, y) in zip(fits, pairs, strict=True):

@@ -4,15 +4,19 @@ from typing import Any
 import click
 
 import pyvalid
-from pyvalid.cli.options import false_alarm_option, given, output, strict_option
+from pyvalid.checks.crosscheck import MARGIN
+from pyvalid.cli.options import false_alarm_option, given, option, output, strict_option, together
 from pyvalid.cli.reporting import report
+
+_MARGIN_HELP = "Largest difference that counts as none, in posterior sds."
+margin_options = together(option("--margin", type=float, help=_MARGIN_HELP, shown=MARGIN), false_alarm_option)
 
 
 @click.command()
 @click.argument("first", type=click.Path(path_type=Path), metavar="FIT")
 @click.argument("second", type=click.Path(path_type=Path), metavar="FIT")
-@click.option("--margin", type=float, help="Largest difference that counts as none, in posterior sds.  [default: 0.15]")
-@false_alarm_option
+@margin_options
+@option("--jobs", type=int, help="Most threads to use.", shown="every core")
 @output("A folder for the report.", metavar="DIR")
 @strict_option
 def command(first: Path, second: Path, out: Path | None, force: bool, strict: bool, **options: Any) -> None:

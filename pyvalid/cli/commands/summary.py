@@ -6,18 +6,19 @@ import click
 import pyvalid
 from pyvalid.cli.options import output, strict_option
 from pyvalid.cli.reporting import report
+from pyvalid.posterior import PROB
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pyvalid.checks.summary.run import Summary
+    from pyvalid.checks.summary.result import Summary
 
 _ROWS_PRINTED = 3
 
 
 @click.command()
 @click.argument("fit", type=click.Path(path_type=Path))
-@click.option("--prob", type=float, default=0.89, show_default=True, help="Probability of the intervals.")
+@click.option("--prob", type=float, default=PROB, show_default=True, help="Probability of the intervals.")
 @output("A folder for the full tables and a report.", metavar="DIR")
 @strict_option
 def command(fit: Path, prob: float, out: Path | None, force: bool, strict: bool) -> None:

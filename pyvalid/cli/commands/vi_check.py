@@ -4,17 +4,10 @@ from typing import Any
 import click
 
 import pyvalid
+from pyvalid.cli.commands.crosscheck import margin_options
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.dose_options import dose_options
-from pyvalid.cli.options import (
-    engine_option,
-    false_alarm_option,
-    given,
-    model_options,
-    output,
-    run_options,
-    strict_option,
-)
+from pyvalid.cli.options import engine_option, given, model_options, output, run_options, strict_option
 from pyvalid.cli.reporting import report
 
 
@@ -26,8 +19,7 @@ from pyvalid.cli.reporting import report
 @dose_options(required=False)
 @engine_option
 @run_options
-@click.option("--margin", type=float, help="Largest difference that counts as none, in posterior sds.  [default: 0.15]")
-@false_alarm_option
+@margin_options
 @output("A folder for the report.", metavar="DIR")
 @strict_option
 def command(source: Path, out: Path | None, force: bool, strict: bool, **options: Any) -> None:

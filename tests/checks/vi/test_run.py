@@ -111,11 +111,11 @@ def test_the_mean_field_guide_is_caught_and_the_structured_one_is_not(tmp_path):
     ("source", "options", "message"),
     [
         (made_up_fit(SIMULATION, 0, engine="vi", draws=4), {}, "itself by VI"),
-        (made_up_fit(SIMULATION, 0, draws=4), {"regression": True}, "leave out --regression"),
+        (made_up_fit(SIMULATION, 0, draws=4), {"regression": True}, "leave out `regression`"),
         (made_up_fit(SIMULATION, 0, draws=4), {"vi": made_up_fit(pyvalid.simulate(), 0, draws=4)}, "different data"),
         (made_up_fit(SIMULATION, 0, draws=4), {"vi": made_up_fit(SIMULATION, 0, draws=4)}, "share their draws"),
         (SIMULATION, {"engine": "vi"}, "MCMC engine"),
-        (SIMULATION, {"library": "total"}, "needs --dose"),
+        (SIMULATION, {"library": "total"}, "needs `dose`"),
     ],
 )
 def test_bad_input_is_named(source, options, message):

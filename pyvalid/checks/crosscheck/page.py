@@ -1,0 +1,59 @@
+"""The words and figures of ``crosscheck``."""
+
+from pyvalid.checks.crosscheck import figures
+from pyvalid.checks.crosscheck.result import Crosscheck
+from pyvalid.checks.verdicts import SMALL_BLOCK
+from pyvalid.report.page import Page, Picture, Section, Table
+from pyvalid.report.verdict import Verdict
+
+_PHRASES: dict[Verdict, str] = {"fail": "differ in", "pass": "agree on", "inconclusive": "cannot be compared on"}
+_ADVICE = {
+    "pass": "Either fit can be used.",
+    "fail": "At least one fit is wrong for those parameters, so rely on neither for them yet. A third engine, such as "
+    "nuts, can tell which.",
+    "inconclusive": "This is not a disagreement. Run the fit with the lower ESS for longer, and compare again.",
+}
+
+
+def headline(check: Crosscheck) -> str:
+    found = [f"{text} {', '.join(names)}" for each, text in _PHRASES.items() if (names := check.with_verdict(each))]
+    finding = "agree on every parameter" if check.verdict == "pass" else "; they ".join(found)
+    return f"{' and '.join(check.names)} {finding}."
+
+
+def advice(check: Crosscheck) -> str:
+    return " ".join([_ADVICE[check.verdict], *check.known_causes])
+
+
+def section(check: Crosscheck, title: str) -> Section:
+    method = (
+        "A distance is the root-mean-square difference over a block, in posterior sds, after taking "
+        f"off Monte Carlo error. The margin is {check.margin:g} for means and sds, and twice that for tails, for "
+        f"blocks of under {SMALL_BLOCK} and for single parameters. Fits within it fail at most "
+        f"{check.false_alarm:.1%} of the time. Positive parameters are compared on the log scale."
+    )
+    tables, shifts = check.tables, {name: table["mean_difference"] for name, table in check.parameters.items()}
+    parts: list[str | Picture | Table] = [
+        check.headline,
+        *(f"{name}: {row.reason}" for name, row in check.blocks.iterrows() if row.verdict != "pass"),
+        *check.known_causes,
+        Table("blocks", method, tables["blocks"]),
+        Picture(
+            "differences",
+            "Each parameter's difference in posterior mean. Dashed lines are a single parameter's margin.",
+            lambda: figures.differences(check),
+        ),
+        Picture(
+            "marginals",
+            "The two posteriors of the parameter whose means differ most in each block.",
+            lambda: figures.marginals(shifts, check.fits, check.names),
+        ),
+        Table("parameters", "Every parameter, largest difference first (first fit less second).", tables["parameters"]),
+    ]
+    return Section(title or "Agreement", parts, check.verdict)
+
+
+def page(check: Crosscheck) -> Page:
+    first, second = (fit.facts() for fit in check.fits)
+    summary = {"fits": check.names, "known_causes": check.known_causes, "margin": check.margin}
+    return check.as_page("Cross-check of two posteriors", first + second[1:], check.fits[0].model, **summary)
