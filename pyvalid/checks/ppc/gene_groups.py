@@ -1,23 +1,22 @@
 """A posterior's predictions for a few genes at a time, so that the work stays in the cache and memory stays flat."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import batched, pairwise
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.checks.ppc import count_draws
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
-from pyvalid.models.basics.model import Basics
+from pyvalid.models import negative_binomial
 from pyvalid.models.model import Model, Values
-from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.job import generator
 from pyvalid.support.errors import InputError
 from pyvalid.support.progress import progress_bar
+from pyvalid.support.threads import map_threads
 
 # How many counts are worked on at once.
 _AT_ONCE = 2**16
@@ -25,35 +24,50 @@ _AT_ONCE = 2**16
 _LEAST_GROUPS = 4
 # Each group reports on every cell, which would be most of the work if it had fewer genes than this.
 _LEAST_GENES = 8
-MOST_GROUPS_HELD = 24
 
 
 def divisible(model: Model) -> bool:
     """Whether some genes can be predicted without the rest. A user's own model may tie them in any way."""
-    return type(model) in (Basics, Perturbation)  # a subclass may draw its counts in its own way
+    return model.select(np.arange(1)) is not None
 
 
 @dataclass(frozen=True, eq=False)
 class GeneGroup:
-    rows: slice
+    """Some genes' model and counts, and their part of some posterior draws."""
+
+    genes: NDArray[np.intp]
     model: Model
     counts: Counts
     draws: list[Values]
 
-    def predictions(self) -> Iterator[tuple[NDArray, NDArray]]:
-        """Means (draw, gene, cell) and over-dispersions (draw, gene, 1), for a few draws at a time."""
-        for batch in batched(self.draws, max(1, _AT_ONCE // int(np.prod(self.counts.matrix.shape)))):
-            means, deltas = zip(*(self.model.predict(values, self.counts) for values in batch), strict=True)
-            yield np.stack(means) if len(means) > 1 else means[0][None], np.stack(deltas)
+    @classmethod
+    def of(cls, fit: Fit, genes: NDArray[np.intp], draws: list[Values]) -> Self:
+        """The genes at these positions, or every gene if the model cannot take them apart."""
+        if (model := fit.model.select(genes)) is None:
+            return cls(np.arange(len(fit.counts.genes)), fit.model, fit.counts, draws)
+        axes = {name: block.dims.index("gene") for name, block in model.parameters.items() if "gene" in block.dims}
+        parts: list[Values] = [
+            {**all_, **{name: all_[name].take(genes, axes[name]) for name in axes}} for all_ in draws
+        ]
+        return cls(genes, model, fit.counts.select(genes=genes), parts)
 
     def replicates(self, rng: np.random.Generator) -> Iterator[NDArray[np.float64]]:
         """Simulated counts (draw, gene, cell), for a few draws at a time."""
-        if divisible(self.model):
-            for mean, delta in self.predictions():
-                yield count_draws.draw(mean.reshape(-1, mean.shape[2]), delta.reshape(-1, 1), rng).reshape(mean.shape)
+        if self._is_negative_binomial():
+            for batch in batched(self.draws, max(1, _AT_ONCE // int(np.prod(self.counts.matrix.shape)))):
+                means, deltas = zip(*(self.model.predict(values, self.counts) for values in batch), strict=True)
+                yield negative_binomial.draw(np.stack(means), np.stack([*map(np.atleast_2d, deltas)]), rng, invert=True)
         else:
             for values in self.draws:
                 yield self.model.draw_counts(values, self.counts, rng).matrix.toarray()[None].astype(float)
+
+    def _is_negative_binomial(self) -> bool:
+        """Whether the model's own simulator is a draw from ``predict``, for which the quicker draw can stand."""
+        if not self.model.is_negative_binomial:
+            return False
+        plain = negative_binomial.draw(*self.model.predict(self.draws[0], self.counts), generator(0, 0))
+        own = self.model.draw_counts(self.draws[0], self.counts, generator(0, 0))
+        return np.array_equal(plain, own.matrix.toarray())
 
 
 def over_groups[Found](
@@ -64,33 +78,19 @@ def over_groups[Found](
     positions = np.linspace(0, fit.draws.sizes["chain"] * length - 1, draws).astype(int)
     chosen = [_completed(fit, fit.values(*divmod(position, length))) for position in positions]
     count = max(_LEAST_GROUPS, -(-genes // max(_LEAST_GENES, _AT_ONCE // cells))) if divisible(fit.model) else 1
-    ranges = [slice(*ends) for ends in pairwise(np.unique(np.arange(count + 1) * genes // count))]
+    ranges = [np.arange(*ends) for ends in pairwise(np.unique(np.arange(count + 1) * genes // count))]
 
     def apply(index: int) -> Found:
-        return function(_group(fit, ranges[index], chosen), generator(settings.seed, index))
+        return function(GeneGroup.of(fit, ranges[index], chosen), generator(settings.seed, index))
 
-    with ThreadPoolExecutor(settings.workers) as pool, progress_bar("ppc", show=settings.progress) as advance:
-        for batch in batched(range(len(ranges)), MOST_GROUPS_HELD):
-            advance(batch[0], len(ranges))
-            yield from pool.map(apply, batch)
-
-
-def _group(fit: Fit, rows: slice, draws: list[Values]) -> GeneGroup:
-    if not divisible(fit.model):
-        return GeneGroup(rows, fit.model, fit.counts, draws)
-    genes = np.arange(rows.start, rows.stop)
-    model = fit.model.select(genes) if isinstance(fit.model, Perturbation) else fit.model
-    own = [name for name, block in fit.model.parameters.items() if block.dims == ("gene",)]
-    parts: list[Values] = [{**values, **{name: values[name][rows] for name in own}} for values in draws]
-    return GeneGroup(rows, model, fit.counts.select(genes=genes), parts)
+    with progress_bar("ppc", show=settings.progress) as advance:
+        for done, found in enumerate(map_threads(apply, range(len(ranges))), 1):
+            advance(done, len(ranges))
+            yield found
 
 
 def _completed(fit: Fit, values: Values) -> Values:
     """Stand the block's median in for a value that the engine left out, as BASiCS does for a rare gene's delta."""
-    completed = dict(values)
-    for name, block in values.items():
-        if (missing := np.isnan(block)).all():
-            raise InputError(f"The fit by {fit.run.engine} has no values of {name}, so it predicts nothing.")
-        if missing.any():
-            completed[name] = np.where(missing, np.nanmedian(block), block)
-    return completed
+    for name in (name for name, block in values.items() if np.isnan(block).all()):
+        raise InputError(f"The fit by {fit.run.engine} has no values of {name}, so it predicts nothing.")
+    return {name: np.nan_to_num(v, nan=np.nanmedian(v)) if np.isnan(v).any() else v for name, v in values.items()}

@@ -9,14 +9,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.checks.ppc.gene_groups import MOST_GROUPS_HELD, GeneGroup, divisible, over_groups
+from pyvalid.checks.ppc.gene_groups import GeneGroup, divisible, over_groups
 from pyvalid.engines.settings import Settings
 from pyvalid.posterior.fit import Fit
+from pyvalid.support.threads import workers
 
 UNITS = ("gene", "cell")
 STATISTICS = ("mean", "variance", "zeros", "maximum")
 ROOTOGRAM_TOP = 30
 _PIT_BINS = 20
+# Tallies that each thread may have ready at once.
+_GROUPS_HELD = 12
 # A model whose genes cannot be taken apart needs the observed counts, two tallies, and copies of a simulated data set.
 _BYTES_PER_COUNT = 50
 
@@ -54,7 +57,7 @@ class Predictions:
 def memory_needed(fit: Fit, draws: int) -> int:
     """Bytes for the statistics of every data set: three copies of the whole, and the cells' from the groups held."""
     (genes, cells), each = fit.counts.matrix.shape, 8 * len(STATISTICS) * draws
-    held = MOST_GROUPS_HELD * cells * each if divisible(fit.model) else _BYTES_PER_COUNT * genes * cells
+    held = _GROUPS_HELD * workers() * cells * each if divisible(fit.model) else _BYTES_PER_COUNT * genes * cells
     return 3 * (genes + cells) * each + held
 
 
@@ -73,15 +76,15 @@ def _tally(entries: NDArray, group: GeneGroup, rng: np.random.Generator) -> _Tal
     observed, sets, done = group.counts.matrix.toarray().astype(float), 1 + len(group.draws), 0
     genes, cells = (np.empty((sets, len(STATISTICS), size)) for size in observed.shape)
     frequencies, chosen = np.empty((sets, ROOTOGRAM_TOP + 1), int), np.zeros((sets, len(entries)), int)
-    own = (group.rows.start <= entries[:, 0]) & (entries[:, 0] < group.rows.stop)
+    own = np.isin(entries[:, 0], group.genes)
     below, equal = np.zeros((2, *observed.shape), np.uint16)
     for counts in chain([observed[None]], group.replicates(rng)):
         at, done, zeros = slice(done, done + len(counts)), done + len(counts), counts == 0
         for sums, axis, squares in ((genes, 2, "dgc,dgc->dg"), (cells, 1, "dgc,dgc->dc")):
             sums[at, 0], sums[at, 1] = counts.sum(axis), np.einsum(squares, counts, counts)
             sums[at, 2], sums[at, 3] = zeros.sum(axis, dtype=np.uint32), counts.max(axis)
-        frequencies[at] = [_frequencies(*pair) for pair in zip(counts, zeros, strict=True)]
-        chosen[at, own] = counts[:, entries[own, 0] - group.rows.start, entries[own, 1]]
+        frequencies[at] = [*map(_frequencies, counts, zeros)]
+        chosen[at, own] = counts[:, entries[own, 0] - group.genes[0], entries[own, 1]]
         for each in counts:
             below += each < observed
             equal += each == observed

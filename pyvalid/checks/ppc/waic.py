@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from pyvalid.checks.ppc.gene_groups import GeneGroup, over_groups
 from pyvalid.engines.settings import Settings
-from pyvalid.models import negative_binomial
 from pyvalid.posterior.fit import Fit
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class WaicComparison:
     """Two models of the same counts, by how well each predicts them."""
 
     names: tuple[str, str]
@@ -45,14 +44,10 @@ class Comparison:
 
 
 def _waic(group: GeneGroup, _: np.random.Generator) -> NDArray:
-    """Each gene's expected log predictive density."""
-    observed, draws = group.counts.matrix.toarray(), len(group.draws)
-    top, (pooled, total), squares = np.full(observed.shape, -np.inf), np.zeros((2, *observed.shape)), 0.0
-    for mean, delta in group.predictions():
-        mass = negative_binomial.log_mass(observed, mean, delta)
-        before, top = top, np.maximum(top, mass.max(axis=0))
-        pooled = pooled * np.exp(before - top) + np.exp(mass - top).sum(axis=0)
-        total += mass.sum(axis=0)
-        squares += np.vecdot(mass, mass).sum(axis=0)
-    penalty = (squares - np.vecdot(total, total) / draws) / (draws - 1)
-    return (top + np.log(pooled / draws)).sum(axis=1) - penalty
+    """Each gene's sum over the cells of log E[p(count)] - Var[log p(count)], over the draws (Watanabe 2010)."""
+    pooled, (total, squares) = np.full(group.counts.matrix.shape, -np.inf), np.zeros((2, *group.counts.matrix.shape))
+    for values in group.draws:
+        mass = group.model.pointwise_log_likelihood(values, group.counts)
+        pooled, total, squares = np.logaddexp(pooled, mass), total + mass, squares + mass**2
+    draws = len(group.draws)
+    return (pooled - np.log(draws) - (squares - total**2 / draws) / (draws - 1)).sum(axis=1)

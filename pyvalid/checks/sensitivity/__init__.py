@@ -1,1 +1,4 @@
 """``sensitivity``: how far do other priors move the posterior?"""
+
+MARGIN = 0.3
+REPLICATES = 3

@@ -17,7 +17,7 @@ from pyvalid.replicates.checkpoint import Record
 
 def reduce_fit(fit: Fit) -> dict[str, NDArray]:
     """What is kept of each replicate."""
-    record = {}
+    record = {f"labels.{name}": np.array(fit.labels(name)) for name in fit.model.parameters}
     for name, block in fit.model.parameters.items():
         parts = []
         for _, ordered in sorted_draws(fit, name):

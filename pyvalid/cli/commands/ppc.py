@@ -4,14 +4,15 @@ from typing import Any
 import click
 
 import pyvalid
-from pyvalid.cli.options import false_alarm_option, given, output, seed_option, strict_option
+from pyvalid.checks.ppc import USUAL_DRAWS
+from pyvalid.cli.options import false_alarm_option, given, option, output, seed_option, strict_option
 from pyvalid.cli.reporting import report
 
 
 @click.command()
 @click.argument("fit", type=click.Path(path_type=Path))
 @click.option("--compare", type=click.Path(path_type=Path), metavar="FIT", help="Another model's fit of these counts.")
-@click.option("--draws", type=int, help="Data sets to simulate.  [default: 400, or fewer for large data]")
+@option("--draws", type=int, help="Data sets to simulate.", shown=f"{USUAL_DRAWS}, or fewer for large data")
 @click.option("--entry", "entries", nargs=2, multiple=True, metavar="GENE CELL", help="Plot this count's predictions.")
 @seed_option
 @click.option("--jobs", type=int, help="Threads.  [default: every core]")

@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 import pyvalid
+from pyvalid.checks.sensitivity import MARGIN, REPLICATES
 from pyvalid.cli.data_options import data_options
-from pyvalid.cli.options import model_options
+from pyvalid.cli.options import model_options, option
 from pyvalid.cli.replicating import check_options, report_replicates
 
 
@@ -28,9 +29,9 @@ def _grids(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
     metavar="NAME[=A,B,...]",
     help="A prior and the values to try. contamination and s need no values.  [default: those two]",
 )
-@click.option("--replicates", type=int, help="Fits under each prior.  [default: 3]")
+@option("--replicates", type=int, help="Fits under each prior.", shown=REPLICATES)
 @click.option("--genes", type=int, help="Use a random sample of this many genes.")
-@click.option("--margin", type=float, help="Largest shift that does not matter, in posterior sds.  [default: 0.3]")
+@option("--margin", type=float, help="Largest shift that does not matter, in posterior sds.", shown=MARGIN)
 @data_options
 @model_options
 @check_options

@@ -1,6 +1,6 @@
 """The BASiCS model: its simulator, its likelihood and its NumPyro programs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypedDict
 
@@ -11,7 +11,7 @@ from scipy import special
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
-from pyvalid.models.model import Values
+from pyvalid.models.model import Alternatives, Values
 from pyvalid.models.program import PlainProgram, Program
 from pyvalid.support.options import options_of
 
@@ -41,6 +41,16 @@ class Basics(BasicsSpec):
     @property
     def needs_spikes(self) -> bool:
         return self.spikes
+
+    def alternatives(self, counts: Counts) -> Alternatives:
+        from pyvalid.models.basics.alternatives import usual  # It loads JAX.
+
+        return usual(self, counts)
+
+    def varied(self, counts: Counts, name: str, values: Sequence[float]) -> Alternatives:
+        from pyvalid.models.basics.alternatives import varied
+
+        return varied(self, counts, name, values)
 
     def imitating(self, draws: Mapping[str, NDArray[np.floating]]) -> Self:
         """Match the depth and the range of expression. BASiCS's own priors on the cells would leave many empty."""

@@ -7,7 +7,7 @@ from scipy import sparse, special, stats
 
 import pyvalid
 from pyvalid.checks.ppc.misfit import _scores
-from pyvalid.checks.ppc.waic import Comparison
+from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.models.simulation import Simulation
@@ -101,12 +101,12 @@ def test_comparison_is_waic_and_prefers_the_better_fit():
 
 @pytest.mark.parametrize("differences", [[500.0], [1.0, -1.0, np.nan]])
 def test_a_difference_with_no_standard_error_is_not_called_a_tie(differences):
-    assert "cannot be compared" in str(Comparison(("a", "b"), pd.DataFrame({"difference": differences})))
+    assert "cannot be compared" in str(WaicComparison(("a", "b"), pd.DataFrame({"difference": differences})))
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"draws": 3}, "--draws"), ({"entries": [("Actb", "cell_1")]}, "no gene called 'Actb'"), ({"seed": -1}, "--seed")],
+    [({"draws": 3}, "`draws`"), ({"entries": [("Actb", "cell_1")]}, "no gene called 'Actb'"), ({"seed": -1}, "seed")],
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):

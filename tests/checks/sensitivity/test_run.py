@@ -5,10 +5,11 @@ import pytest
 from scipy import special, stats
 
 import pyvalid
-from pyvalid.checks.sensitivity.alternatives import sample_genes, usual_questions
+from pyvalid.checks.sensitivity.questions import ask
 from pyvalid.models.simulation import Simulation
 from pyvalid.support.errors import InputError
 from tests.conjugate import QUIET, GammaPoisson, design, exact
+from tests.fits import made_up_fit
 
 
 @pytest.fixture(scope="module")
@@ -81,15 +82,20 @@ def test_theta_follows_the_prior_on_s_and_the_genes_do_not():
 
 def test_the_contamination_is_an_aside_for_the_regression_model():
     counts = pyvalid.simulate().counts
-    grid, on_s = usual_questions(pyvalid.Basics().resolve(counts), counts)
+    grid, on_s = ask(pyvalid.Basics().resolve(counts), counts, {}, {})
     assert [model.contamination for model in grid.models.values()] == [0, 0.5, 1]
     assert (grid.aside, on_s.aside) == (True, False)
+
+
+def made_up(model, counts, settings):
+    return made_up_fit(Simulation.draw(model, counts, np.random.default_rng(0)), 0, chains=1, draws=100)
 
 
 def test_sampled_genes_keep_their_priors():
     counts = pyvalid.simulate(spikes=0).counts
     model = pyvalid.Basics(spikes=False).resolve(counts)
-    smaller, kept = sample_genes(model, counts, 20, np.random.default_rng(0))
+    result = pyvalid.sensitivity(counts, vary={"eta": [3]}, genes=20, engine=made_up, no_filter=True, **QUIET)
+    smaller, kept = result.questions[0].models["eta 5"], result.counts
     np.testing.assert_array_equal(smaller.priors.mu_mu, model.priors.mu_mu[counts.genes.get_indexer(kept.genes)])
     assert smaller.priors.constraint == pytest.approx(smaller.priors.mu_mu.mean() + 0.25, abs=0.2)
 
@@ -102,9 +108,9 @@ def test_sampled_genes_keep_their_priors():
         ({"vary": ["eta"]}, "which values"),
         ({"vary": {"eta": [5]}}, "already has"),
         ({"vary": {"eta": [-1]}}, "must lie between"),
-        ({"vary": ["contamination"], "regression": True}, "--no-regression"),
-        ({"replicates": 0}, "--replicates"),
-        ({"model": GammaPoisson()}, "alternatives="),
+        ({"vary": ["contamination"], "regression": True}, "regression"),
+        ({"replicates": 0}, "`replicates`"),
+        ({"model": GammaPoisson()}, "`alternatives`"),
     ],
 )
 def test_bad_options_are_refused(options, message):
