@@ -16,9 +16,9 @@ import pandas as pd
 
 import pyvalid
 from pyvalid import Counts, Fit, Settings
-from pyvalid.analysis.differential.changes import CHANGE_PRIORS
+from pyvalid.analysis.differential import CHANGE_PRIORS
 from pyvalid.analysis.draws import medians
-from pyvalid.checks.calls.run import SHORT_RUN
+from pyvalid.checks.calls import SHORT_RUN
 from pyvalid.cli.reporting import print_table
 from pyvalid.engines import gibbs
 from pyvalid.models.model import Model

@@ -1,18 +1,19 @@
 """What the first screen of an analysis says about the fits that it rests on."""
 
+from collections.abc import Sequence
+
 from pyvalid.posterior.fit import Fit
-from pyvalid.report import glossary
 from pyvalid.report.page import Answer
 
 MODEL_UNCHECKED = Answer("Does the model describe the counts?", None, "`pyvalid ppc FIT` tells you.")
 _GENE_TERMS = ("mu", "delta", "epsilon")
 
 
-def convergence_warnings(fit: Fit, which: str = "The fit") -> list[str]:
-    """What to say of a fit whose chains fell short."""
-    if fit.converged:
-        return []
-    return [f"{which} has not converged, so these results are provisional: fit again with more --draws."]
+def convergence_warnings(*fits: Fit, labels: Sequence[str] = ()) -> list[str]:
+    """What to say of each fit whose chains fell short. Several fits need ``labels``."""
+    text = "has not converged, so these results are provisional: fit again with more --draws."
+    names = [f"The fit of {label}" for label in labels] or ["The fit"]
+    return [f"{name} {text}" for name, fit in zip(names, fits, strict=True) if not fit.converged]
 
 
 def convergence_answer(*fits: Fit) -> Answer:
@@ -27,5 +28,5 @@ def convergence_answer(*fits: Fit) -> Answer:
 
 def gene_terms(fit: Fit) -> dict[str, str]:
     """Plain words for the columns of a gene table."""
-    words = {name: text for name, text in glossary.terms(fit.model).items() if name in _GENE_TERMS}
+    words = {name: text for name, text in fit.model.terms.items() if name in _GENE_TERMS}
     return words | {"expected false discovery rate (EFDR)": "the share of a list that the model expects to be wrong"}

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from pyvalid.cli.options import Decorator, output, together
+from pyvalid.analysis.calls import EFDR, FOLD, MIN_ESS, MIN_PROB
+from pyvalid.analysis.differential import CHANGE_PRIORS, FOLDS, OFFSETS
+from pyvalid.cli.options import Decorator, given, option, output, together
 from pyvalid.cli.reporting import report
 from pyvalid.support.errors import InputError
 
@@ -17,40 +19,39 @@ if TYPE_CHECKING:
 
 
 def _fold(test: str, what: str) -> Decorator:
-    return click.option(f"--{test}-fold", type=float, metavar="FOLD", help=f"Least change in {what}.  [default: 1.5]")
+    return option(f"--{test}-fold", type=float, metavar="FOLD", help=f"Least change in {what}.", shown=FOLD)
 
 
 def call_options(efdr: float) -> Decorator:
     return together(
-        click.option("--efdr", type=float, help=f"Bound on the expected false discovery rate.  [default: {efdr}]"),
-        click.option("--min-prob", type=float, help="Probability that a call must exceed.  [default: 2/3]"),
-        click.option("--min-ess", type=float, help="Effective draws that a gene needs to be tested.  [default: 100]"),
+        option("--efdr", type=float, help="Bound on the expected false discovery rate.", shown=efdr),
+        option("--min-prob", type=float, help="Probability that a call must exceed.", shown=MIN_PROB),
     )
 
 
-test_options = together(
-    click.option(
-        "--offset",
-        type=click.Choice(["ratios", "basics", "none"]),
-        help="The factor that all means share: the median of the genes' ratios, or as in BASiCS.  [default: ratios]",
-    ),
-    click.option(
-        "--change-prior",
-        type=click.Choice(["learned", "basics"]),
-        help="Learn from all genes how common changes are, or use BASiCS's tail probabilities.  [default: learned]",
-    ),
+min_ess_option = option("--min-ess", type=float, help="Effective draws that a gene needs to be tested.", shown=MIN_ESS)
+threshold_options = together(
     _fold("mean", "the mean"),
     _fold("dispersion", "the over-dispersion"),
     _fold("residual", "the residual over-dispersion"),
-    call_options(0.05),
+    call_options(EFDR),
 )
-fold_option = click.option(
+_OFFSET = "The factor that all means share: the median of the genes' ratios, or as in BASiCS."
+_PRIOR = "Learn from all genes how common changes are, or use BASiCS's tail probabilities."
+test_options = together(
+    option("--offset", type=click.Choice(OFFSETS), help=_OFFSET, shown=OFFSETS[0]),
+    option("--change-prior", type=click.Choice(CHANGE_PRIORS), help=_PRIOR, shown=CHANGE_PRIORS[0]),
+    threshold_options,
+    min_ess_option,
+)
+fold_option = option(
     "--fold",
     "folds",
     type=float,
     multiple=True,
     callback=lambda ctx, param, folds: folds or None,
-    help="A size of change to plant; repeat it for several.  [default: 2, 3, 4]",
+    help="A size of change to plant; repeat it for several.",
+    shown=FOLDS,
 )
 analysis_output = together(
     output("A folder for the report and its tables.", metavar="DIR"),
@@ -60,26 +61,19 @@ analysis_output = together(
 
 
 def analyse[Kind: "Analysis"](
-    run: Callable[[], Kind],
-    show: Callable[[Kind], "pd.DataFrame"],
-    *,
-    out: Path | None,
-    into: Path | None,
-    key: str,
-    force: bool,
+    run: Callable[..., Kind], options: dict[str, Any], show: Callable[[Kind], "pd.DataFrame"]
 ) -> None:
-    """``report``, and the results into the user's AnnData if they asked."""
+    """``report``, and the results into the user's AnnData if they asked. ``options`` include ``analysis_output``'s."""
     from pyvalid.analysis.annotation import check_annotatable
 
+    out, into, key, force = map(options.pop, ("out", "into", "key", "force"))
     if out is not None and out.suffix.lower() in (".h5ad", ".csv"):
-        raise InputError(
-            f"--out is a folder for all the results, not a file like {out}. To add to an .h5ad, use --into."
-        )
+        raise InputError(f"--out is a folder for the results, not a file like {out}. To add to an .h5ad, use --into.")
 
     def run_and_annotate() -> Kind:
         if into is not None:
             check_annotatable(into)
-        result = run()
+        result = run(**given(options))
         if into is not None:
             click.echo(f"{into}:\n{result.annotate(into, key=key, force=force)}\n")
         return result

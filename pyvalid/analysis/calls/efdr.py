@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pyvalid.analysis.calls import MIN_ESS, MIN_PROB
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError
 
-MIN_PROB = 2 / 3
-MIN_ESS = 100.0
 NO_CALL, NOT_TESTED = "no call", "not tested"
 LOW_ESS = "too few effective draws"
 _LEAST_CELLS = 2
@@ -46,11 +45,11 @@ class Rule:
 
     def __post_init__(self) -> None:
         if not 0 < self.efdr < 1:
-            raise InputError(f"--efdr is a share above 0 and below 1, such as 0.05, not {self.efdr}.")
+            raise InputError(f"`efdr` is a share above 0 and below 1, such as 0.05, not {self.efdr}.")
         if not 0.5 <= self.min_prob < 1:
-            raise InputError(f"--min-prob must be at least 0.5 and below 1, not {self.min_prob}.")
+            raise InputError(f"`min_prob` must be at least 0.5 and below 1, not {self.min_prob}.")
         if not 0 <= self.min_ess < np.inf:
-            raise InputError(f"--min-ess must be a number of at least 0, not {self.min_ess}.")
+            raise InputError(f"`min_ess` must be a number of at least 0, not {self.min_ess}.")
 
     def __str__(self) -> str:
         return f"The expected false discovery rate of each list is at most {self.efdr * 100:g}%."

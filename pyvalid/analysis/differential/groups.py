@@ -31,7 +31,7 @@ def group_labels(given: Sequence[str] | None, fits: Pair[Fit], sources: Pair[Fit
     """The names that were given, or else from a column of the cell table or from the files' names."""
     if given is not None:
         if isinstance(given, str) or len(given) != 2 or str(given[0]) == str(given[1]):
-            raise InputError(f"--labels takes two different names, one for each group, not {given!r}.")
+            raise InputError(f"`labels` takes two different names, one for each group, not {given!r}.")
         return str(given[0]), str(given[1])
     tables = [fit.counts.cell_table for fit in fits]
     values = [[as_text(table[name]).unique() for table in tables] for name in tables[0] if name in tables[1]]

@@ -16,23 +16,18 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-from threadpoolctl import threadpool_limits
 
+from pyvalid.analysis.calls.prior import beyond, change_posterior, interval_edges
 from pyvalid.analysis.differential.offset import Pair
-from pyvalid.analysis.draws import in_pieces, median, medians, pooled, rows
-from pyvalid.models.basics.model import Basics
+from pyvalid.analysis.draws import basics_model, in_pieces, medians, pooled, rows
 from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.summaries import median
 
 # Draws are binned around each gene's median, on the natural log scale.
 _STEP, _BINS = 0.02, 512
 _OFFSETS = (np.arange(_BINS) - _BINS // 2) * _STEP
 _LAGS = (np.arange(2 * _BINS) - _BINS) * _STEP
-# g is a mixture of uniform densities that reach this far from 0. The first is on both sides, and means no change.
-_REACHES = 0.02 * 2 ** np.arange(0, 10.1, 0.5)
-# g is fitted as if this many more genes were unchanged, which makes it cautious where genes are few.
-_UNCHANGED_GENES = 10
 _TREND_DRAWS = 200
-_MOST_STEPS, _TOLERANCE = 200, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +43,7 @@ class Marginal:
 
     @classmethod
     def of(cls, fit: Fit, block: str) -> Self:
-        model, centre = fit.model, np.zeros(len(fit.counts.genes))
-        assert isinstance(model, Basics)
+        model, centre = basics_model(fit), np.zeros(len(fit.counts.genes))
         priors = model.priors
         if block == "mu":
             centre += np.asarray(priors.mu_mu)
@@ -95,27 +89,17 @@ class Marginal:
         return np.exp((log_prior - log_prior.max()) / 2)
 
 
-@threadpool_limits.wrap(limits=1)  # the products are small, and BLAS's idle threads would spin
-def change_probabilities(
-    fits: Pair[Fit], block: str, genes: Pair[NDArray[np.intp]], shift: float, threshold: float
-) -> NDArray[np.float64]:
+def change_probabilities(fits: Pair[Fit], block: str, genes: NDArray, shift: float, threshold: float) -> NDArray:
     """(2, gene): the probabilities that first - second - ``shift`` is above ``threshold``, and below minus that.
 
     ``genes`` are positions in each fit, and both numbers are natural logs.
     """
-    cuts = np.unique([*_REACHES, np.clip(threshold, _REACHES[0], _REACHES[-1])])
-    edges = np.concatenate([-cuts[::-1], cuts])
+    edges = interval_edges(threshold)
     likelihood = _likelihood((Marginal.of(fits[0], block), Marginal.of(fits[1], block)), genes, shift, edges)
-    lower = np.concatenate([[-_REACHES[0]], -_REACHES[1:], 0 * _REACHES[1:]])[:, None]
-    upper = np.concatenate([[_REACHES[0]], 0 * _REACHES[1:], _REACHES[1:]])[:, None]
-    overlap = np.diff(np.clip(edges[None, :], lower, upper), axis=1)
-    densities = overlap / np.diff(edges)[None, :] / (upper - lower)
-    posterior = likelihood * (_mixture_weights(likelihood @ densities.T) @ densities)[None, :]
-    beyond = edges[:-1] >= min(threshold, _REACHES[-2]) if threshold else edges[:-1] > 0
-    return np.array([posterior @ beyond, posterior @ beyond[::-1]]) / posterior.sum(axis=1)
+    return beyond(change_posterior(likelihood, edges), edges, threshold)
 
 
-def _likelihood(sides: Pair[Marginal], genes: Pair[NDArray[np.intp]], shift: float, edges: NDArray) -> NDArray:
+def _likelihood(sides: Pair[Marginal], genes: NDArray[np.intp], shift: float, edges: NDArray) -> NDArray:
     """(gene, interval): each gene's likelihood of a change, integrated between the edges and scaled to sum to 1."""
     normaliser = _differences(sides[0].root_prior(), sides[1].root_prior())
 
@@ -142,30 +126,3 @@ def _differences(first: NDArray, second: NDArray) -> NDArray:
     spectrum = np.fft.rfft(first, 2 * _BINS) * np.fft.rfft(second, 2 * _BINS).conj()
     pairs = np.fft.fftshift(np.fft.irfft(spectrum), axes=-1)
     return np.where(pairs > 1e-12 * pairs.max(axis=-1, keepdims=True), pairs, 0)  # the rest is rounding
-
-
-def _mixture_weights(likelihood: NDArray) -> NDArray:
-    """The weights that best explain (gene, component) likelihoods.
-
-    Newton's method on their logs takes tens of steps, where expectation-maximisation takes thousands. They need no
-    constraint, because ``gain`` is highest where they sum to 1.
-    """
-    size, components = likelihood.shape
-    extra = np.full(components, 1 / components)
-    extra[0] = _UNCHANGED_GENES
-    weights, total = np.full(components, 1 / components), size + extra.sum()
-
-    def gain(weights: NDArray) -> float:
-        return np.log(likelihood @ weights).sum() + extra @ np.log(weights) - total * weights.sum()
-
-    for _ in range(_MOST_STEPS):
-        shares = likelihood * weights[None, :] / (likelihood @ weights)[:, None]
-        slope = shares.sum(axis=0) + extra - total * weights
-        step = np.linalg.solve(shares.T @ shares + np.diag(extra - np.minimum(slope, 0)), slope)
-        if slope @ step < _TOLERANCE:  # about twice the log likelihood that is left to gain
-            break
-        step, before = step / max(1, np.abs(step).max() / 2), gain(weights)
-        while gain(weights * np.exp(step)) < before:
-            step /= 2
-        weights = weights * np.exp(step)
-    return weights / weights.sum()

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.draws import in_pieces, median, pairing, pooled
+from pyvalid.analysis.draws import in_pieces, pairing, pooled
 from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.summaries import median
 
-METHODS = ("ratios", "basics", "none")
 BASICS_MIN_MEAN = 1.0
 # With fewer counts than this, the prior pulls a gene's estimate down by more than a few per cent.
 _ENOUGH_COUNTS = 10
@@ -16,7 +16,7 @@ _FEWEST_GENES = 50
 type Pair[Item] = tuple[Item, Item]
 
 
-def median_of_ratios(fits: Pair[Fit], genes: pd.Index, mu: Pair[NDArray]) -> float:
+def median_of_ratios(fits: Pair[Fit], genes: pd.Index, mu: NDArray) -> float:
     """The first fit's mu over the second's in the typical gene. ``mu`` holds the posterior medians of ``genes``.
 
     Genes are chosen by their count in both groups together, which does not favour a ratio in either direction.
@@ -27,7 +27,7 @@ def median_of_ratios(fits: Pair[Fit], genes: pd.Index, mu: Pair[NDArray]) -> flo
     return float(np.exp(np.median(np.log(mu[0] / mu[1])[chosen])))
 
 
-def ratio_of_medians(fits: Pair[Fit], genes: pd.Index, mu: Pair[NDArray]) -> tuple[float, int]:
+def ratio_of_medians(fits: Pair[Fit], genes: pd.Index, mu: NDArray) -> tuple[float, int]:
     """The offset of ``BASiCS_CorrectOffset``, and how many genes it rests on. It is NaN if none has a mean of 1."""
     paired = pairing(*fits)
 

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyvalid.models.basics.model import Basics
+from pyvalid.analysis.differential import CHANGED, FOLDS
+from pyvalid.models.basics.model import Basics, ModelOptions
 from pyvalid.models.basics.trend import design_matrix
 from pyvalid.models.model import Values
 from pyvalid.models.simulation import Simulation, simulate
 from pyvalid.support.errors import InputError
+from pyvalid.support.options import options_of, public
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-CHANGED = 0.1
-FOLDS = (2.0, 3.0, 4.0)
 CONDITIONS = ("control", "treated")
 # Intercept and slope of log delta. A trend from the prior rises as often as it falls, and may take delta past 100.
 _TREND = np.array([0.5, -0.5])
@@ -34,9 +34,9 @@ class Changes:
 
     def __post_init__(self) -> None:
         if not 0 <= self.share <= 0.5:
-            raise InputError(f"--changed is a share of the genes from 0 to 0.5, not {self.share}.")
+            raise InputError(f"`changed` is a share of the genes from 0 to 0.5, not {self.share}.")
         if not (len(self.folds) and all(1 < fold <= 1000 for fold in self.folds)):
-            raise InputError(f"Each --fold must be above 1 and at most 1,000, not {list(self.folds)}.")
+            raise InputError(f"Each of `folds` must be above 1 and at most 1,000, not {list(self.folds)}.")
 
     def plant(self, model: Basics, values: Values, rng: np.random.Generator) -> tuple[Values, pd.DataFrame]:
         """Changed values, and each gene's ``mean_fold`` and ``dispersion_fold`` (changed over original).
@@ -80,15 +80,37 @@ class Groups(Simulation):
         )
 
 
-def simulate_groups(*, changed: float = CHANGED, folds: Sequence[float] = FOLDS, **options: Any) -> Groups:
+@options_of(simulate)
+class SimulateOptions(ModelOptions, total=False):
+    genes: int
+    cells: int
+    spikes: int
+    batches: int
+    seed: int
+
+
+@public()
+def simulate_groups(
+    *, changed: float = CHANGED, folds: Sequence[float] = FOLDS, **options: Unpack[SimulateOptions]
+) -> Groups:
     """As ``simulate``, but every second cell is treated, and some genes differ there by one of ``folds``.
 
-    The share ``changed`` of the genes differ in mean, and as many others in over-dispersion. With the regression,
-    delta falls with the square root of mu.
+    With the regression, delta falls with the square root of mu.
+
+    Parameters
+    ----------
+    changed
+        The share of the genes that differ in mean. As many others differ in over-dispersion.
+    folds
+        The sizes of the changes. Each is as common as the others, and as often up as down.
+
+    Returns
+    -------
+    Groups
+        The counts, the true values in the control, and each gene's changes.
     """
     changes, drawn = Changes(changed, folds), simulate(**options)
-    model, like, truth = drawn.model, drawn.counts, dict(drawn.truth)
-    assert isinstance(model, Basics)
+    model, like, truth = cast(Basics, drawn.model), drawn.counts, dict(drawn.truth)
     if model.regression:
         truth["beta"] = np.pad(_TREND, (0, model.priors.k - len(_TREND)))
         truth["delta"] = np.exp(_TREND[0] + _TREND[1] * np.log(truth["mu"]) + truth["epsilon"])

@@ -1,1 +1,6 @@
 """``variable``: highly and lowly variable genes."""
+
+MEASURES = {"epsilon": "epsilon", "share": "biological_share", "share-from-nu": "biological_share"}
+"""The column that each value of ``by`` tests."""
+EFDR, PERCENTILE = 0.1, 0.9
+SHARE_CUTS = (0.6, 0.2)

@@ -1,4 +1,4 @@
-"""What ``variable`` found, with the variance decomposition and the trend, and its report."""
+"""What ``variable`` found, with the variance decomposition and the trend."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,18 +7,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pyvalid.analysis import gene_figures, trust
 from pyvalid.analysis.annotation import Analysis, Annotation
 from pyvalid.analysis.calls.efdr import Calls, Rule
-from pyvalid.analysis.draws import pooled
-from pyvalid.analysis.variable.shares import FROM_NU, OVERALL, Decomposition
-from pyvalid.models.basics.model import Basics
+from pyvalid.analysis.draws import basics_model, pooled
+from pyvalid.analysis.variable.shares import Decomposition
 from pyvalid.models.basics.trend import design_matrix
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.page import Page, Picture, Section, Table
 
 HIGH, LOW = "highly variable", "lowly variable"
-MEASURES = {"epsilon": "epsilon", "share": "biological_share", "share-from-nu": "biological_share"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +47,7 @@ class Variable(Analysis):
     @cached_property
     def trend(self) -> pd.DataFrame | None:
         """The fitted delta along mu, with its 95% interval. None without the regression."""
-        model = self.fit.model
-        if not (isinstance(model, Basics) and model.regression):
+        if not (model := basics_model(self.fit)).regression:
             return None
         grid = np.geomspace(self.genes["mu"].min(), self.genes["mu"].max(), 200)
         curves = pooled(self.fit, "beta") @ design_matrix(np.log(grid), model.priors.locations, model.priors.width)
@@ -65,76 +60,13 @@ class Variable(Analysis):
         table = {name: {"threshold": self.cuts[name], **found.facts()} for name, found in self.calls.items()}
         return pd.DataFrame.from_dict(table, orient="index").rename_axis("list")
 
-    def annotation(self) -> Annotation:
-        genes = self.genes
-        var = genes.drop(columns=["call", "reason"]).assign(
-            highly_variable=genes["call"] == HIGH, lowly_variable=genes["call"] == LOW
-        )
-        settings = {"by": self.by, "high": self.cuts[HIGH], "low": self.cuts[LOW], "efdr": self.rule.efdr}
-        return Annotation(var=var, uns={"variable": settings})
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        shares = self.shares.set_axis(self.shares.columns.map(": ".join), axis=1)
+        trend = {} if self.trend is None else {"trend": self.trend}
+        return {"genes": self.genes, "lists": self.lists, "shares": shares} | trend
 
-    def page(self) -> Page:
-        genes, measure = self.genes, MEASURES[self.by]
-        warnings = trust.convergence_warnings(self.fit)
-        if self.by != "epsilon":
-            warnings.append(
-                f"These calls are by variance share (--by {self.by}), which also follows a gene's mean. Calls by "
-                f"epsilon, from a fit with the regression, do not. {self.decomposition.caveat}"
-            )
-        if lone := int(genes.loc[self.highly_variable, "one_cell"].sum()):
-            warnings.append(
-                f"In {lone:,} of the highly variable genes most of the variation comes from a single cell, which may "
-                "be a rare type or a doublet. The column one_cell marks them."
-            )
-        untested = genes.loc[genes["reason"] != "", "reason"].value_counts()
-        meaning = "over-dispersion beyond the trend (epsilon)" if self.by == "epsilon" else "biological share"
-        rule = (
-            f"A gene is highly variable if its {meaning} is probably above "
-            f"{self.cuts[HIGH]:.3g}, and lowly variable if it is probably below {self.cuts[LOW]:.3g}."
-        )
-        styles, names = gene_figures.call_styles(HIGH, LOW), self.highly_variable
-        found: list[str | Picture | Table] = [
-            Picture(
-                "variable",
-                "Each gene's over-dispersion (with the trend and its 95% interval, if one was fitted), the measure "
-                "that is tested with its thresholds, and the probability of lying beyond the nearer one.",
-                lambda: gene_figures.variability(genes, measure, self.cuts, self.trend, styles, names),
-            ),
-            Table("genes", "Posterior medians, probabilities and calls. The most variable genes come first.", genes),
-            Table("lists", "The expected false discovery (efdr) and false negative (efnr) rates.", self.lists),
-        ]
-        trend = [] if self.trend is None else [Table("trend", "The fitted delta, with its 95% interval.", self.trend)]
-        shares = self.shares
-        decomposition: list[str | Picture | Table] = [
-            self.decomposition.caveat,
-            Picture(
-                "shares",
-                f"The average gene's variance, and the biological share of each gene ('{OVERALL}' and '{FROM_NU}').",
-                lambda: gene_figures.decomposition(shares, self.genes["mu"], (OVERALL, FROM_NU)),
-            ),
-            Table("shares", "Shares of each gene's variance.", shares.set_axis(shares.columns.map(": ".join), axis=1)),
-        ]
-        return Page(
-            title="Variable genes",
-            verdict=None,
-            headline=(
-                f"{len(names):,} highly and {len(self.lowly_variable):,} lowly variable genes, of "
-                f"{self.calls[HIGH].tested:,} tested. {self.rule}"
-            ),
-            advice=" ".join([*warnings, "Take the genes by the column call in genes.csv, or give --into DATA.h5ad."]),
-            answers=[trust.convergence_answer(self.fit), trust.MODEL_UNCHECKED],
-            terms=trust.gene_terms(self.fit),
-            facts=[rule, *(f"Not tested: {n:,} ({reason})." for reason, n in untested.items()), *self.fit.facts()],
-            sections=[
-                Section("Calls", found),
-                Section("Variance decomposition", decomposition),
-                *[Section("Trend", trend)] * len(trend),
-            ],
-            summary={
-                "by": self.by,
-                "efdr": self.rule.efdr,
-                "converged": self.fit.converged,
-                "lists": self.lists.to_dict("index"),
-                "not_tested": untested.to_dict(),
-            },
-        )
+    def annotation(self) -> Annotation:
+        flags = {"highly_variable": self.genes["call"] == HIGH, "lowly_variable": self.genes["call"] == LOW}
+        settings = {"by": self.by, "high": self.cuts[HIGH], "low": self.cuts[LOW], "efdr": self.rule.efdr}
+        return Annotation(var=self.genes.drop(columns=["call", "reason"]).assign(**flags), uns={"variable": settings})

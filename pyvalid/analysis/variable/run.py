@@ -6,20 +6,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyvalid.analysis.calls import MIN_ESS, MIN_PROB
 from pyvalid.analysis.calls import efdr as calls
 from pyvalid.analysis.calls.efdr import Rule
-from pyvalid.analysis.draws import in_pieces, load_basics, median, medians, pooled, rows
+from pyvalid.analysis.draws import in_pieces, load_basics, medians, pooled, rows
 from pyvalid.analysis.outliers import rests_on_one_cell
-from pyvalid.analysis.variable.result import HIGH, LOW, MEASURES, Variable
+from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, SHARE_CUTS
+from pyvalid.analysis.variable.result import HIGH, LOW, Variable
 from pyvalid.analysis.variable.shares import FROM_NU, OVERALL, Decomposition
 from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.summaries import median
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
-
-_PERCENTILE = 0.9
-_SHARE_CUTS = (0.6, 0.2)
+from pyvalid.support.options import public
 
 
+@public()
 def variable(
     fit: Fit | PathLike,
     *,
@@ -27,14 +29,17 @@ def variable(
     percentile: float | None = None,
     high: float | None = None,
     low: float | None = None,
-    efdr: float = 0.1,
-    min_prob: float = calls.MIN_PROB,
-    min_ess: float = calls.MIN_ESS,
+    efdr: float = EFDR,
+    min_prob: float = MIN_PROB,
+    min_ess: float = MIN_ESS,
+    jobs: int | None = None,
 ) -> Variable:
     """Find the highly and the lowly variable genes.
 
     Parameters
     ----------
+    fit
+        A fit of BASiCS, or its file.
     by
         ``"epsilon"``, the residual over-dispersion, is the default if the fit has it. Otherwise it is ``"share"``,
         BASiCS's biological share of the variance, or ``"share-from-nu"`` where the prior has inflated theta.
@@ -46,6 +51,13 @@ def variable(
         The most that the expected false discovery rate of each list may be.
     min_prob, min_ess
         A call needs a probability above ``min_prob``, and a test needs an effective sample size of ``min_ess``.
+    jobs
+        How many threads to use: by default, one for each core.
+
+    Returns
+    -------
+    Variable
+        Each gene's estimates, probabilities and call, with the trend and the variance decomposition.
     """
     rule, fit = Rule(efdr, min_prob, min_ess), load_basics(fit)
     shares, shape = Decomposition(fit), pooled(fit, "mu").shape[::-1]
@@ -75,12 +87,12 @@ def variable(
 def _measure(fit: Fit, by: str, shares: Decomposition) -> tuple[Callable[[slice], NDArray[np.float64]], list[str]]:
     """A function for the (gene, draw) values that are tested, and the blocks that they come from."""
     if by not in MEASURES:
-        raise InputError(f"--by is one of {', '.join(MEASURES)}, not {by!r}.")
+        raise InputError(f"`by` is one of {', '.join(MEASURES)}, not {by!r}.")
     if by != "epsilon":
         noise = shares.noise[OVERALL if by == "share" else FROM_NU]
         return lambda which: noise.shares(rows(fit, "mu", which), rows(fit, "delta", which))[0], ["mu", "delta"]
     if "epsilon" not in fit.draws:
-        raise InputError("This fit has no regression, so no epsilon. Give --by share, or fit with --regression.")
+        raise InputError('This fit has no regression, so no epsilon. Give `by="share"`, or fit with it.')
     return lambda which: rows(fit, "epsilon", which), ["epsilon"]
 
 
@@ -88,20 +100,18 @@ def _thresholds(
     by: str, estimates: NDArray, percentile: float | None, high: float | None, low: float | None
 ) -> dict[str, float]:
     if percentile is not None and not 0.5 <= percentile < 1:
-        raise InputError(f"--percentile must be at least 0.5 and below 1, such as 0.9, not {percentile}.")
+        raise InputError(f"`percentile` must be at least 0.5 and below 1, such as 0.9, not {percentile}.")
     if None not in (percentile, high, low):
-        raise InputError("--percentile plays no part once --high and --low are given. Leave it out.")
+        raise InputError("`percentile` plays no part once `high` and `low` are given. Leave it out.")
     for name, value in {"high": high, "low": low}.items():
         if value is not None and not (0 < value < 1 if by != "epsilon" else np.isfinite(value)):
             wanted = "a share between 0 and 1" if by != "epsilon" else "a number"
-            raise InputError(f"With --by {by}, --{name} must be {wanted}, not {value}.")
+            raise InputError(f"With `by={by!r}`, `{name}` must be {wanted}, not {value}.")
     if not estimates.size:
         raise InputError("No gene of this fit is seen in two cells, so none can be tested.")
-    level = percentile or _PERCENTILE
-    usual = _SHARE_CUTS if by != "epsilon" and percentile is None else np.quantile(estimates, [level, 1 - level])
+    level = percentile or PERCENTILE
+    usual = SHARE_CUTS if by != "epsilon" and percentile is None else np.quantile(estimates, [level, 1 - level])
     cuts = {HIGH: float(usual[0] if high is None else high), LOW: float(usual[1] if low is None else low)}
     if cuts[LOW] > cuts[HIGH]:
-        raise InputError(
-            f"The low threshold ({cuts[LOW]:.3g}) is above the high one ({cuts[HIGH]:.3g}). Give both --high and --low."
-        )
+        raise InputError(f"The low threshold is above the high one ({cuts[HIGH]:.3g}). Give both `high` and `low`.")
     return cuts

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.draws import cell_scale, in_pieces, median, pooled, rows
+from pyvalid.analysis.draws import cell_scale, in_pieces, pooled, rows
 from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.summaries import median
 
 PARTS = ("biological", "technical", "shot_noise")
 OVERALL, FROM_NU = "overall", "from nu"

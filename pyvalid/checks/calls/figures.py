@@ -1,16 +1,12 @@
 """Figures of checked calls."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
+from matplotlib.figure import Figure
 
 from pyvalid.report.style import BLUE, INK, VERDICT_COLOURS, legend, log_axes, panels
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def false_calls(curves: pd.DataFrame, tests: pd.DataFrame, efdr: float) -> "Figure":
+def false_calls(curves: pd.DataFrame, tests: pd.DataFrame, efdr: float) -> Figure:
     figure, axes = panels(len(tests))
     for axis, (test, row) in zip(axes, tests.iterrows(), strict=True):
         curve = 100 * curves.loc[test, "fdr"]
@@ -26,7 +22,7 @@ def false_calls(curves: pd.DataFrame, tests: pd.DataFrame, efdr: float) -> "Figu
     return figure
 
 
-def power(table: pd.DataFrame) -> "Figure":
+def power(table: pd.DataFrame) -> Figure:
     tests = table.index.unique()
     figure, axes = panels(max(len(tests), 1))
     for axis, test in zip(axes, tests, strict=False):

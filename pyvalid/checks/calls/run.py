@@ -3,89 +3,99 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
-from inspect import signature
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from pyvalid.analysis.calls.efdr import Rule
-from pyvalid.analysis.differential.changes import QUANTITIES
-from pyvalid.analysis.differential.planted import CHANGED, FOLDS, Changes
-from pyvalid.analysis.differential.run import check_tests, differential
+from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.differential import CHANGED, FOLDS
+from pyvalid.analysis.differential.options import Criteria, CriteriaOptions
+from pyvalid.analysis.differential.planted import Changes
 from pyvalid.analysis.draws import load_basics
 from pyvalid.analysis.trust import convergence_warnings
+from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS
 from pyvalid.checks.calls.result import CheckedCalls
 from pyvalid.checks.calls.scores import Scores
 from pyvalid.checks.calls.trials import Trials
-from pyvalid.checks.repeats import Fitter
+from pyvalid.checks.repeats import Fitter, RepeatOptions
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
 from pyvalid.engines.settings import Engine
 from pyvalid.models.simulation import check_size
 from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.runner import Replicates, check_count, replicate
-from pyvalid.support.errors import InputError, some
+from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
+from pyvalid.support.options import public, take
 
-# Genes mix faster than the cells' parameters. This gives nearly all of them over twice the ESS that a test needs, and
-# their probabilities to a per cent or two.
-SHORT_RUN = {"chains": 2, "warmup": 144, "draws": 240}
-_NOT_TEST_OPTIONS = ("first", "second", "labels", "genes")
 _FEWEST_TO_SPLIT = 4
 
 
+class CheckOptions(RepeatOptions, CriteriaOptions):
+    """``min_ess`` is that of the tests."""
+
+
+@public()
 def check_calls(
     fit: Fit | PathLike,
     *,
-    sims: int = 8,
-    splits: int = 2,
-    genes: int = 2000,
+    sims: int = SIMS,
+    splits: int = SPLITS,
+    genes: int = GENES,
     cells: int | None = None,
     changed: float = CHANGED,
     folds: Sequence[float] = FOLDS,
     engine: str | Engine = "gibbs",
     false_alarm: float = FALSE_ALARM,
-    **options: Any,
+    **options: Unpack[CheckOptions],
 ) -> CheckedCalls:
     """Run ``differential`` where the truth is known: on groups simulated from ``fit``, and on halves of its cells.
 
-    Each of the ``sims`` and ``splits`` costs two short fits of at most ``genes`` genes. A simulated group has ``cells``
-    cells, by default as many as the fit. In the share ``changed`` of the genes the mean changes by one of ``folds``,
-    and in as many others the over-dispersion does. The tests' options are those of ``differential``, and the rest
-    those of ``Settings`` and ``Placement``.
+    Parameters
+    ----------
+    fit
+        A fit of BASiCS, or its file.
+    sims, splits
+        How many pairs of groups to simulate, and how often to split the real cells. Each costs two short fits.
+    genes
+        Use at most this many of the fit's genes.
+    cells
+        The size of each simulated group: by default, that of the fit.
+    changed, folds
+        In this share of the genes the mean changes by one of ``folds``, and in as many others the over-dispersion.
+    engine
+        The sampler's name, or a function from a model, counts and settings to a Fit.
+    false_alarm
+        How often calls that keep their error rate may fail.
+
+    Returns
+    -------
+    CheckedCalls
+        Each test's verdict, false share and power.
     """
-    defaults = {name: option.default for name, option in signature(differential).parameters.items()}
-    tests = {name: options.pop(name, defaults[name]) for name in defaults if name not in _NOT_TEST_OPTIONS}
-    rule, changes = Rule(tests["efdr"], tests["min_prob"], tests["min_ess"]), Changes(changed, tuple(folds))
-    least = {test: tests[f"{test}_fold"] for test in QUANTITIES}
+    criteria, changes = Criteria(**take(options, CriteriaOptions)), Changes(changed, tuple(folds))
+    tests, rule = asdict(criteria), criteria.rule
+    rest = {name: value for name, value in options.items() if name not in tests}
     check_false_alarm(false_alarm)
-    check_count(sims, "--sims", 2)
-    check_count(splits, "--splits", 0)
-    check_count(genes, "--genes")
+    check_count(sims, "`sims`", 2)
+    check_count(splits, "`splits`", 0)
+    check_count(genes, "`genes`")
     if engine == "gibbs":  # a run that needs more draws gets the engine's own warm-up too
-        options = SHORT_RUN | ({"warmup": None} if "draws" in options else {}) | options
-    fitter, placement = Fitter.from_options(engine, options)
-    if options:
-        raise InputError(f"There is no option called {some(options)}.")
+        rest = SHORT_RUN | ({"warmup": None} if "draws" in rest else {}) | rest
+    fitter, placement = Fitter.from_options(engine, rest)
     fit, seed = load_basics(fit), fitter.settings.seed
-    check_tests([fit], tests["offset"], tests["change_prior"], least)
+    criteria.check(fit)
     cells = len(fit.counts.cells) if cells is None else cells
     if cells < 2:
-        raise InputError(f"--cells is the size of each simulated group, and must be at least 2, not {cells}.")
+        raise InputError(f"`cells` is the size of each simulated group, and must be at least 2, not {cells}.")
     check_size(min(genes, len(fit.counts.genes)), cells)
     if splits and len(fit.counts.cells) < _FEWEST_TO_SPLIT:
-        raise InputError(f"The fit's {len(fit.counts.cells)} cells are too few to split in two. Give --splits 0.")
+        raise InputError(f"The fit's {len(fit.counts.cells)} cells are too few to split in two. Give `splits=0`.")
 
-    trials = Trials.of(
-        fit, genes, np.random.default_rng(seed), changes=changes, cells=cells, fitter=fitter, options=tests
-    )
-    identity = {
-        "counts": trials.counts.digest(),
-        "fit": hashlib.sha256(repr(fit.model.describe()).encode() + trials.draws[0]["mu"].tobytes()).hexdigest(),
-        "cells": cells,
-        **asdict(changes),
-        **tests,
-        **fitter.identity(),
-    }
+    rng = np.random.default_rng(seed)
+    trials = Trials.of(fit, genes, rng, changes=changes, cells=cells, fitter=fitter, options=tests)
+    posterior = hashlib.sha256(repr(fit.model.describe()).encode() + trials.draws[0]["mu"].tobytes()).hexdigest()
+    identity: dict[str, Any] = {"counts": trials.counts.digest(), "fit": posterior, "cells": cells}
+    identity |= asdict(changes) | tests | fitter.identity()
 
     def run(label: str, task: Any, count: int) -> Replicates:
         return replicate(task, count, seed=seed, identity=identity, label=label, placement=placement.within(label))
@@ -93,7 +103,7 @@ def check_calls(
     simulated = run("simulations", trials.simulated, sims)
     halved = run("splits", trials.split, splits) if splits else None
     scores = {
-        test: Scores.of(simulated, test, quantity.from_fold(least[test]), rule)
+        test: Scores.of(simulated, test, quantity.from_fold(criteria.folds[test]), rule)
         for test, quantity in QUANTITIES.items()
         if quantity.block in fit.draws
     }

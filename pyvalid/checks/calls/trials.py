@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.analysis.calls import efdr as calls
-from pyvalid.analysis.differential.changes import QUANTITIES, higher_in
+from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.differential.planted import Changes
 from pyvalid.analysis.differential.result import Differential
 from pyvalid.analysis.differential.run import differential
+from pyvalid.analysis.draws import basics_model
 from pyvalid.checks.repeats import Fitter
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.model import Basics
@@ -39,11 +40,10 @@ class Trials:
     @classmethod
     def of(cls, fit: Fit, genes: int, rng: np.random.Generator, **rest: Any) -> Self:
         """Keep at most ``genes`` of the fit's genes, chosen at random."""
-        assert isinstance(fit.model, Basics)
         kept = np.sort(rng.permutation(len(fit.counts.genes))[:genes])
         places = rng.integers(fit.flat("mu").shape[:2], size=(_DRAWS_KEPT, 2))
-        draws = [_select(fit.model, fit.values(*place), "gene", kept) for place in places]
-        return cls(fit.model, fit.counts.select(genes=kept), draws, **rest)
+        draws = [_select(basics_model(fit), fit.values(*place), "gene", kept) for place in places]
+        return cls(basics_model(fit), fit.counts.select(genes=kept), draws, **rest)
 
     def simulated(self, index: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """Changes are planted in a posterior draw. Medians would be shrunk, and so easier than real genes."""
@@ -53,12 +53,8 @@ class Trials:
         groups = []
         for values in (changed, original):
             cells = np.sort(np.resize(rng.permutation(size), self.cells))
-            like = Counts.from_arrays(
-                sparse.csr_array((len(self.counts.genes), self.cells)),
-                genes=self.counts.genes,
-                batch=self.counts.batch[cells],
-                molecules=self.counts.molecules,
-            )
+            empty, known = sparse.csr_array((len(self.counts.genes), self.cells)), self.counts
+            like = Counts.from_arrays(empty, genes=known.genes, batch=known.batch[cells], molecules=known.molecules)
             groups.append(self.model.draw_counts(_select(self.model, values, "cell", cells), like, rng))
         result = self._compare(groups, rng)
         record = _record(result)
@@ -96,11 +92,9 @@ def _select(model: Basics, values: Values, dim: str, kept: NDArray[np.intp]) -> 
 
 def _record(result: Differential) -> dict[str, NDArray]:
     record = {}
-    for test in result.outcomes:
-        table = result[test]
-        up, down = (table["call"] == higher_in(label) for label in result.labels)
-        record[f"{test}_called"] = (up | down).to_numpy()
-        record[f"{test}_change"] = table[QUANTITIES[test].change].to_numpy()
-        record[f"{test}_prob"] = table["prob"].to_numpy()
-        record[f"{test}_unmixed"] = (table["reason"] == calls.LOW_ESS).to_numpy()
+    for test, outcome in result.outcomes.items():
+        record[f"{test}_called"] = outcome.calls.called
+        record[f"{test}_change"] = outcome.table[outcome.quantity.change].to_numpy()
+        record[f"{test}_prob"] = outcome.table["prob"].to_numpy()
+        record[f"{test}_unmixed"] = (outcome.table["reason"] == calls.LOW_ESS).to_numpy()
     return record

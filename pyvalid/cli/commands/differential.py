@@ -5,7 +5,7 @@ import click
 
 import pyvalid
 from pyvalid.cli.analysis_options import analyse, analysis_output, test_options
-from pyvalid.cli.options import given
+from pyvalid.cli.options import jobs_option
 
 
 @click.command()
@@ -14,19 +14,11 @@ from pyvalid.cli.options import given
 @click.option("--labels", nargs=2, metavar="NAME NAME", help="The groups.  [default: from the cell table or the files]")
 @test_options
 @click.option("--genes", type=click.Path(path_type=Path), metavar="FILE", help="Test only these, one name a line.")
+@jobs_option
 @analysis_output
-def command(
-    first: Path, second: Path, out: Path | None, into: Path | None, key: str, force: bool, **options: Any
-) -> None:
+def command(**options: Any) -> None:
     """Genes whose mean or variability differs between two groups.
 
     Changes are of the first group over the second.
     """
-    analyse(
-        lambda: pyvalid.differential(first, second, **given(options)),
-        lambda result: result.tests,
-        out=out,
-        into=into,
-        key=key,
-        force=force,
-    )
+    analyse(pyvalid.differential, options, lambda result: result.tests)

@@ -27,11 +27,9 @@ def test_rates_are_nearer_the_true_levels_than_counts_are():
     assert errors[0] < errors[1] / 2
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_ragged_tiles_on_threads_give_the_plain_formula(compiled, monkeypatch):
+def test_ragged_tiles_on_threads_give_the_plain_formula(monkeypatch):
     fit = made_up_fit(pyvalid.simulate(genes=21, cells=19, spikes=3), 0, draws=9)
-    fit = replace(fit, draws=fit.draws.isel(chain=slice(3)))  # 27 draws, which are summed in fours
-    for name, value in {"_TILE": 64, "_WIDEST": 8, "_WORTH_COMPILING": 0 if compiled else np.inf}.items():
+    for name, value in {"_TILE": 64, "_WIDEST": 8}.items():
         monkeypatch.setattr(rates, name, value)
     mu, delta = (pooled(fit, name).astype(float)[:, :, None] for name in ("mu", "delta"))
     rho = (1 + delta * fit.counts.matrix.toarray()) / (1 + delta * mu * cell_scale(fit, "nu")[:, None])
@@ -50,6 +48,6 @@ def test_saved_matrices_hold_the_values(made_up, tmp_path):
 
 def test_rates_past_the_memory_are_refused_and_counts_are_not(made_up, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 1000}))
-    with pytest.raises(InputError, match="--no-rates"):
+    with pytest.raises(InputError, match="rates=False"):
         pyvalid.denoise(made_up)
     assert pyvalid.denoise(made_up, rates=False).sparse_counts.nnz == made_up.counts.matrix.nnz

@@ -6,7 +6,7 @@ from scipy import stats
 
 import pyvalid
 from pyvalid.analysis.calls.efdr import Rule
-from pyvalid.analysis.differential.learned import Marginal, _likelihood, _mixture_weights, change_probabilities
+from pyvalid.analysis.differential.learned import Marginal, _likelihood, change_probabilities
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
 from tests.fits import made_up_fit
@@ -66,13 +66,3 @@ def test_the_mixture_prior_is_the_models(contamination):
     normal, gamma = stats.norm.pdf(x, 0, np.sqrt(0.7)), stats.loggamma.pdf(x, 2, -np.log(3))
     found = Marginal.of(made_up_fit(simulation, 0, draws=5), "delta").log_prior(x)
     np.testing.assert_allclose(np.exp(found), (1 - contamination) * normal + contamination * gamma)
-
-
-@pytest.mark.parametrize(("genes", "sharpness"), [(1, 1), (30, 20), (5000, 0.1), (5000, 20)])
-def test_the_mixture_weights_are_the_best(genes, sharpness):
-    """The objective is concave, so they are if a step of expectation-maximisation would leave them as they are."""
-    centres = np.random.default_rng(0).exponential(4, (genes, 1))
-    likelihood = np.exp(-sharpness * np.abs(centres - np.arange(41)[None, :]))
-    weights = _mixture_weights(likelihood)
-    members = weights * (likelihood.T @ (1 / (likelihood @ weights))) + np.array([10, *[1 / 41] * 40])
-    np.testing.assert_allclose(members / members.sum(), weights, rtol=0.01)

@@ -32,5 +32,5 @@ def test_a_change_of_mean_keeps_epsilon(small):
 
 @pytest.mark.parametrize("options", [{"changed": 10}, {"folds": [0.5]}, {"folds": []}])
 def test_bad_changes_are_refused(options):
-    with pytest.raises(InputError, match=r"--changed|--fold"):
+    with pytest.raises(InputError, match=r"`changed`|`folds`"):
         pyvalid.simulate_groups(**options)

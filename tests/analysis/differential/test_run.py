@@ -147,5 +147,5 @@ def test_fits_that_cannot_be_compared_are_refused(small, made_up):
     [{"mean_fold": 0.58}, {"offset": "mean"}, {"change_prior": "flat"}, {"labels": ("a", "a")}, {"genes": ["Nanog"]}],
 )
 def test_bad_options_are_refused(made_up, options):
-    with pytest.raises(InputError, match=next(iter(options)).replace("_", "-")):
+    with pytest.raises(InputError, match=next(iter(options))):
         pyvalid.differential(made_up, made_up, **options)

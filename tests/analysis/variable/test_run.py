@@ -77,8 +77,8 @@ def test_shares_do_not_follow_a_theta_that_the_prior_has_inflated(theta, by):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"by": "delta"}, "--by is one of"),
-        ({"percentile": 90}, "--percentile must"),
+        ({"by": "delta"}, "`by` is one of"),
+        ({"percentile": 90}, "`percentile` must"),
         ({"by": "share", "high": 60}, "share between 0 and 1"),
         ({"high": -3.0}, "above the high one"),
         ({"high": 1, "low": 0, "percentile": 0.8}, "plays no part"),

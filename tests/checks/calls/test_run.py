@@ -128,11 +128,11 @@ def test_the_limits_seldom_exclude_the_true_rate(spread):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sims": 1}, "--sims"),
-        ({"cells": 1}, "--cells"),
+        ({"sims": 1}, "`sims`"),
+        ({"cells": 1}, "`cells`"),
         ({"cells": 10**9}, "past the limit"),
-        ({"efdr": 5}, "--efdr"),
-        ({"mean_fold": 0}, "--mean-fold"),
+        ({"efdr": 5}, "`efdr`"),
+        ({"mean_fold": 0}, "mean_fold"),
         ({"batch": "x"}, "no option called 'batch'"),
     ],
 )

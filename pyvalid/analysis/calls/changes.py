@@ -1,0 +1,124 @@
+"""The three tests of a change between two groups: their thresholds, and their tables of calls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from pyvalid.analysis.calls import EFDR, FOLD, MIN_PROB
+from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED, Calls, Rule
+from pyvalid.support.errors import InputError
+from pyvalid.support.options import options_of
+
+
+class Quantity(NamedTuple):
+    block: str
+    title: str
+    change: str
+    """The column of the change: a positive block's is a log2 ratio, and epsilon's a difference of natural logs."""
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.change == "log2_fold_change"
+
+    def from_fold(self, fold: float) -> float:
+        return float(np.log2(fold) if self.is_ratio else np.log(fold))
+
+
+QUANTITIES = {
+    "mean": Quantity("mu", "mean", "log2_fold_change"),
+    "dispersion": Quantity("delta", "over-dispersion", "log2_fold_change"),
+    "residual": Quantity("epsilon", "residual over-dispersion", "difference"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thresholds:
+    """What counts as a change, and how sure a list of them has to be.
+
+    Parameters
+    ----------
+    mean_fold, dispersion_fold, residual_fold
+        The least change that counts in mu, delta and exp(epsilon). 1 tests only the direction.
+    efdr
+        The most that the expected false discovery rate of each test may be.
+    min_prob
+        A call needs a probability above this.
+    """
+
+    mean_fold: float = FOLD
+    dispersion_fold: float = FOLD
+    residual_fold: float = FOLD
+    efdr: float = EFDR
+    min_prob: float = MIN_PROB
+
+    def __post_init__(self) -> None:
+        _ = self.rule
+        for test, fold in self.folds.items():
+            if not 1 <= fold <= 1000:
+                raise InputError(f"`{test}_fold` is a fold change from 1 to 1,000, such as 1.5, not a log ({fold}).")
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.efdr, self.min_prob)
+
+    @property
+    def folds(self) -> dict[str, float]:
+        return {test: getattr(self, f"{test}_fold") for test in QUANTITIES}
+
+
+@options_of(Thresholds)
+class ThresholdOptions(TypedDict, total=False):
+    mean_fold: float
+    dispersion_fold: float
+    residual_fold: float
+    efdr: float
+    min_prob: float
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One test of every gene."""
+
+    table: pd.DataFrame
+    calls: Calls
+    quantity: Quantity
+    fold: float
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, quantity: Quantity, fold: float, rule: Rule, labels: Sequence[str]) -> Self:
+        """Make the calls in a table that has the change, ``prob`` and ``reason``. ``labels`` are for up and down."""
+        reason = table["reason"]
+        prob = table["prob"].where(reason == "")
+        found = rule.call(prob.to_numpy())
+        kinds = [reason != "", found.called & (table[quantity.change] > 0), found.called]
+        call = np.select(kinds, [NOT_TESTED, *map(higher_in, labels)], NO_CALL)
+        return cls(table.drop(columns="reason").assign(prob=prob, call=call, reason=reason), found, quantity, fold)
+
+    @property
+    def untested(self) -> pd.Series:
+        """How many genes were left out, for each reason."""
+        return self.table["reason"].value_counts().drop("", errors="ignore")
+
+    @property
+    def ranked(self) -> pd.DataFrame:
+        """The table with the calls first, the surest and largest at the top."""
+        table, size = self.table, self.table[self.quantity.change].abs()
+        # Without rounding, the many genes that are certain would be ordered by rounding error.
+        return table.iloc[np.lexsort([-size, -table["prob"].round(6), ~self.calls.called, table["reason"] != ""])]
+
+
+def overview(outcomes: Mapping[str, Outcome], labels: Sequence[str]) -> pd.DataFrame:
+    """One row for each test."""
+    table = {
+        test: {"fold": outcome.fold, **outcome.calls.facts()}
+        | {call: int((outcome.table["call"] == call).sum()) for call in map(higher_in, labels)}
+        for test, outcome in outcomes.items()
+    }
+    return pd.DataFrame.from_dict(table, orient="index").rename_axis("test")
+
+
+def higher_in(label: str) -> str:
+    return f"higher in {label}"

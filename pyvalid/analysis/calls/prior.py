@@ -1,0 +1,66 @@
+"""A prior on changes that is learned from all the genes (adaptive shrinkage; Stephens 2017).
+
+The density g of a gene's change is a mixture of uniform densities that start at 0, on either side, with a narrow one
+about 0 for no change. Its weights maximise the product over genes of the integral of g times the gene's likelihood.
+Changes are natural logs, and everything is worked out on the intervals between ``interval_edges``.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+# How far each uniform density reaches from 0. The first is on both sides, and means no change.
+_REACHES = 0.02 * 2 ** np.arange(0, 10.1, 0.5)
+# g is fitted as if this many more genes were unchanged, which makes it cautious where genes are few.
+_UNCHANGED_GENES = 10
+_MOST_STEPS, _TOLERANCE = 200, 1e-6
+
+
+def interval_edges(threshold: float) -> NDArray[np.float64]:
+    """The edges, symmetric about 0, of intervals on which g is constant. The threshold is one of them."""
+    cuts = np.unique([*_REACHES, np.clip(threshold, _REACHES[0], _REACHES[-1])])
+    return np.concatenate([-cuts[::-1], cuts])
+
+
+@threadpool_limits.wrap(limits=1)  # the products are small, and BLAS's idle threads would spin
+def change_posterior(likelihood: NDArray, edges: NDArray) -> NDArray[np.float64]:
+    """(gene, interval) posterior masses, from each gene's likelihood of a change integrated over each interval."""
+    lower = np.concatenate([[-_REACHES[0]], -_REACHES[1:], 0 * _REACHES[1:]])[:, None]
+    upper = np.concatenate([[_REACHES[0]], 0 * _REACHES[1:], _REACHES[1:]])[:, None]
+    overlap = np.diff(np.clip(edges[None, :], lower, upper), axis=1)
+    densities = overlap / np.diff(edges)[None, :] / (upper - lower)
+    posterior = likelihood * (_mixture_weights(likelihood @ densities.T) @ densities)[None, :]
+    return posterior / posterior.sum(axis=1, keepdims=True)
+
+
+def beyond(posterior: NDArray, edges: NDArray, threshold: float) -> NDArray[np.float64]:
+    """(2, gene): the probabilities of a change above ``threshold``, and of one below minus that."""
+    above = edges[:-1] >= min(threshold, _REACHES[-2]) if threshold else edges[:-1] > 0
+    return np.array([posterior @ above, posterior @ above[::-1]])
+
+
+def _mixture_weights(likelihood: NDArray) -> NDArray:
+    """The weights that best explain (gene, component) likelihoods.
+
+    Newton's method on their logs takes tens of steps, where expectation-maximisation takes thousands. They need no
+    constraint, because ``gain`` is highest where they sum to 1.
+    """
+    size, components = likelihood.shape
+    extra = np.full(components, 1 / components)
+    extra[0] = _UNCHANGED_GENES
+    weights, total = np.full(components, 1 / components), size + extra.sum()
+
+    def gain(weights: NDArray) -> float:
+        return np.log(likelihood @ weights).sum() + extra @ np.log(weights) - total * weights.sum()
+
+    for _ in range(_MOST_STEPS):
+        shares = likelihood * weights[None, :] / (likelihood @ weights)[:, None]
+        slope = shares.sum(axis=0) + extra - total * weights
+        step = np.linalg.solve(shares.T @ shares + np.diag(extra - np.minimum(slope, 0)), slope)
+        if slope @ step < _TOLERANCE:  # about twice the log likelihood that is left to gain
+            break
+        step, before = step / max(1, np.abs(step).max() / 2), gain(weights)
+        while gain(weights * np.exp(step)) < before:
+            step /= 2
+        weights = weights * np.exp(step)
+    return weights / weights.sum()

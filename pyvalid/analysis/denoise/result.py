@@ -1,0 +1,81 @@
+"""Denoised counts and rates."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from scipy import sparse
+
+from pyvalid.analysis.annotation import Analysis, Annotation
+from pyvalid.posterior.fit import Fit
+from pyvalid.support.files import write_csv
+from pyvalid.support.hdf5_output import write_anndata
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+# Larger matrices are saved only as .h5ad, because text takes longer to write than they do to compute.
+_MOST_CSV_ENTRIES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Denoised(Analysis):
+    """``counts``, ``rates`` and ``spike_counts`` have a row for each gene or spike-in, on the scale of mu."""
+
+    fit: Fit
+    cells: pd.DataFrame
+    """Posterior medians of each cell's size factor (phi nu, or nu alone) and of its parameters."""
+    rates: pd.DataFrame | None
+
+    @property
+    def sparse_counts(self) -> sparse.csr_array:
+        return self.fit.counts.matrix @ sparse.diags_array(1 / self.cells["size_factor"].to_numpy())
+
+    @property
+    def counts(self) -> pd.DataFrame:
+        return pd.DataFrame(self.sparse_counts.toarray(), self.fit.counts.genes, self.cells.index)
+
+    @property
+    def spike_counts(self) -> pd.DataFrame:
+        counts = self.fit.counts
+        return pd.DataFrame(counts.spike_counts / self.cells["nu"].to_numpy(), counts.molecules.index, counts.cells)
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"cells": self.cells}
+
+    def annotation(self) -> Annotation:
+        spikes = self.spike_counts
+        layers = {"counts": sparse.vstack([self.sparse_counts, sparse.csr_array(spikes.to_numpy())], format="csr")}
+        return Annotation(
+            var=pd.DataFrame({"denoised": True}, index=self.fit.counts.genes.append(spikes.index)),
+            obs=self.cells,
+            layers=layers if self.rates is None else layers | {"rates": self.rates.to_numpy()},
+            uns={"denoise": {"model": str(self.fit.model), "converged": self.fit.converged}},
+        )
+
+    def to_anndata(self) -> "AnnData":
+        """Cells by genes, with the denoised counts as ``X`` and the rates as the layer ``rates``."""
+        import anndata
+
+        counts = self.fit.counts
+        return anndata.AnnData(
+            sparse.csr_matrix(self.sparse_counts.T),
+            obs=self.cells.assign(batch=pd.Categorical(counts.batch)),
+            var=pd.DataFrame(index=counts.genes),
+            layers={} if self.rates is None else {"rates": self.rates.to_numpy().T},
+        )
+
+    def write(self, folder: Path) -> None:
+        super().write(folder)
+        write_anndata(self.to_anndata(), folder / "denoised.h5ad")
+        if self.fits_in_csv:
+            spikes = self.spike_counts if self.fit.counts.has_spikes else None
+            for name, table in {"counts": self.counts, "rates": self.rates, "spike-ins": spikes}.items():
+                if table is not None:
+                    write_csv(table, folder / f"{name}.csv")
+
+    @property
+    def fits_in_csv(self) -> bool:
+        return len(self.fit.counts.genes) * len(self.cells) <= _MOST_CSV_ENTRIES
