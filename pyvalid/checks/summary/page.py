@@ -30,7 +30,9 @@ def advice(summary: Summary) -> str:
 
 def section(summary: Summary, title: str) -> Section:
     caption = "Each block's parameter with the least ESS. The chains (colours) should overlap and show no drift."
-    table = Table("convergence", "Bulk effective sample size (ESS) and R-hat, by block.", summary.fit.convergence.table())
+    table = Table(
+        "convergence", "Bulk effective sample size (ESS) and R-hat, by block.", summary.fit.convergence.table()
+    )
     picture = Picture("traces", caption, lambda: traces(summary.fit))
     return Section(title or "Convergence", [str(summary.fit.convergence), table, picture], summary.verdict)
 

@@ -5,7 +5,7 @@ import click
 
 import pyvalid
 from pyvalid.checks.crosscheck import MARGIN
-from pyvalid.cli.options import false_alarm_option, given, option, output, strict_option, together
+from pyvalid.cli.options import false_alarm_option, given, jobs_option, option, output, strict_option, together
 from pyvalid.cli.reporting import report
 
 _MARGIN_HELP = "Largest difference that counts as none, in posterior sds."
@@ -16,7 +16,7 @@ margin_options = together(option("--margin", type=float, help=_MARGIN_HELP, show
 @click.argument("first", type=click.Path(path_type=Path), metavar="FIT")
 @click.argument("second", type=click.Path(path_type=Path), metavar="FIT")
 @margin_options
-@option("--jobs", type=int, help="Most threads to use.", shown="every core")
+@jobs_option
 @output("A folder for the report.", metavar="DIR")
 @strict_option
 def command(first: Path, second: Path, out: Path | None, force: bool, strict: bool, **options: Any) -> None:
