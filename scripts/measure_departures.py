@@ -15,7 +15,7 @@ from record_chains import default_data, paper_data, save_default_chain
 import bridge
 import pyvalid
 from pyvalid.checks.crosscheck.departures import design_gap, reference_candidates
-from pyvalid.checks.crosscheck.run import Crosscheck
+from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.checks.validate.comparisons import Part, recorded_example
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import given

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from pyvalid.cli.options import engine_option, given, option, output, seed_option
+from pyvalid.cli.options import engine_option, given, jobs_option, option, output, progress_option, seed_option
 from pyvalid.cli.replicating import placement_options, report_replicates
 from pyvalid.cli.reporting import report
 from pyvalid.studies.vi_vs_mcmc import DATASETS
@@ -19,8 +19,8 @@ def command() -> None:
 @engine_option
 @click.option("--with-r", is_flag=True, default=None, help="Also show the theta result for basics-patched.")
 @seed_option
-@click.option("--jobs", type=int, help="Fits that run at once.  [default: every core]")
-@click.option("--progress/--quiet", default=None, help="Show progress.  [default: progress]")
+@jobs_option
+@progress_option
 @placement_options
 @output("A folder for the report.", metavar="DIR", default="basics-reliability")
 def basics_reliability(**options: Any) -> None:
@@ -34,8 +34,8 @@ def basics_reliability(**options: Any) -> None:
 @option("--datasets", type=int, help="Number of simulated data sets.", shown=DATASETS)
 @click.option("--quick", is_flag=True, default=None, help="One data set, for a first look.")
 @seed_option
-@click.option("--jobs", type=int, help="How much runs at once.  [default: every core]")
-@click.option("--progress/--quiet", default=None, help="Show progress.  [default: progress]")
+@jobs_option
+@progress_option
 @output("A folder for the report.", metavar="DIR", default="vi-vs-mcmc")
 def vi_vs_mcmc(out: Path, force: bool, **options: Any) -> None:
     """Bitsakis, Goel, Jain and Saelens: Figs 1 to 9 and the correlation table."""

@@ -8,9 +8,9 @@ import pandas as pd
 
 from pyvalid.analysis.perturb.result import DoseResponses
 from pyvalid.analysis.perturb.run import perturb
-from pyvalid.checks.crosscheck.run import MARGIN
-from pyvalid.checks.verdicts import FALSE_ALARM
-from pyvalid.checks.vi.comparison import Comparison
+from pyvalid.checks import FALSE_ALARM
+from pyvalid.checks.crosscheck import MARGIN
+from pyvalid.checks.vi.comparison import ViComparison
 from pyvalid.engines.doses import fit_doses
 from pyvalid.engines.settings import Settings
 from pyvalid.models.perturbation.generator import DoseSimulation, simulate_doses
@@ -46,7 +46,7 @@ class DefaultRuns:
 class PaperRuns:
     simulation: DoseSimulation
     settings: Settings
-    comparisons: dict[str, Comparison]
+    comparisons: dict[str, ViComparison]
     """For each model, the paper's VI on every gene, against our NUTS, as its own may be trapped."""
     switches: dict[str, Fit]
     """The Switch model in each of several ways. All hold the true switch genes, and some the others too."""
@@ -83,10 +83,12 @@ class PaperRuns:
         }
 
 
-def _compare(simulation: DoseSimulation, response: str, settings: Settings) -> Comparison:
+def _compare(simulation: DoseSimulation, response: str, settings: Settings) -> ViComparison:
     model = Perturbation(response, preset="paper").resolve(simulation.counts)
     mcmc = fit_doses(model, simulation.counts, replace(settings, draws=_REFERENCE_DRAWS), "nuts", as_paper=False)
-    return Comparison.of(mcmc, fit_doses(model, simulation.counts, settings, "vi", as_paper=True), MARGIN, FALSE_ALARM)
+    return ViComparison.of(
+        mcmc, fit_doses(model, simulation.counts, settings, "vi", as_paper=True), MARGIN, FALSE_ALARM
+    )
 
 
 def _fit_switches(

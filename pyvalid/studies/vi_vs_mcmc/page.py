@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 
 from pyvalid.analysis.perturb import figures as dose_figures
 from pyvalid.checks.vi import figures as vi_figures
-from pyvalid.checks.vi.correlations import pair_draws
 from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.studies.vi_vs_mcmc import DATASETS, figures
 from pyvalid.studies.vi_vs_mcmc import experiments as ways
@@ -85,8 +84,7 @@ def _figures(study: ViStudy) -> list[Picture]:
     def joints() -> Figure:
         gene = sides["switch_up"][0]
         panels = [("freq", "beta", gene), ("freq", "gamma", gene), ("beta", "gamma", gene)]
-        draws = [[[pair_draws(fit, name, gene) for name in both] for fit in pairs["switch"]] for *both, _ in panels]
-        return vi_figures.joints(pairs["switch"], panels, draws)
+        return vi_figures.joints(pairs["switch"], panels)
 
     def traps() -> Figure:
         shown = []

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pyvalid.checks.verdicts import FALSE_ALARM
+from pyvalid.checks import FALSE_ALARM
 from pyvalid.models.perturbation.responses import PAPER_RESPONSES
 from pyvalid.report.result import Result
 from pyvalid.studies.vi_vs_mcmc import experiments as ways
