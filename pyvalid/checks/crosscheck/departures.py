@@ -80,13 +80,8 @@ def _assumed_priors(fit: Fit, first: Fit, second: Fit) -> str | None:
 
 
 def _slow_cells(fit: Fit, model: Basics, blocks: pd.DataFrame, unsettled: Tables, side: str, other: str) -> str | None:
-    slow = [
-        name
-        for name in ("phi", "nu", "s", "theta")
-        if name in unsettled
-        and blocks.loc[name, "verdict"] == "inconclusive"
-        and unsettled[name][f"{side}_ess"].min() <= unsettled[name][f"{other}_ess"].min()
-    ]
+    unsure = [name for name in ("phi", "nu", "s", "theta") if blocks["verdict"].get(name) == "inconclusive"]
+    slow = [name for name in unsure if unsettled[name][f"{side}_ess"].min() <= unsettled[name][f"{other}_ess"].min()]
     if not (model.spikes and slow and fit.convergence.unconverged("phi").any()):
         return None
     ess = fit.convergence.ess["phi"]

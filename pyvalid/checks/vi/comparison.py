@@ -57,10 +57,6 @@ class ViComparison:
     def gene_blocks(self) -> list[str]:
         return [name for name, block in self.mcmc.model.parameters.items() if block.dims == ("gene",)]
 
-    @property
-    def every_parameter(self) -> pd.DataFrame:
-        return pd.concat(self.parameters, names=["block"])
-
     @cached_property
     def genes(self) -> pd.DataFrame:
         """A row for each gene, which is as safe as the least safe of its parameters."""
@@ -89,9 +85,6 @@ class ViComparison:
                 both, only = exact & approximate, exact ^ approximate
                 rows[f"{name} {side} 0"] = [both.sum(), (only & exact).sum(), (only & approximate).sum()]
         return pd.DataFrame.from_dict(rows, "index", columns=["both", "mcmc_only", "vi_only"]).rename_axis("call")
-
-
-Comparison = ViComparison
 
 
 def _in_mcmc_sds(differences: Differences) -> Differences:

@@ -66,18 +66,14 @@ def _between_averages(fits: tuple[Fit, Fit]) -> Iterator[pd.DataFrame]:
         return
     series = {name: [Series.of(pair_draws(fit, name, AVERAGES)) for fit in fits] for name in mcmc.model.parameters}
     # If parameters move while their average does not, a constraint fixes it, and it has no correlation to test.
-    fixed = [
-        name
-        for name, (average, _) in series.items()
-        if average.sd[0] <= _ROUNDING and (Series.from_fit(mcmc, name, slice(1)).sd > _ROUNDING).all()
-    ]
+    still = [name for name, (average, _) in series.items() if average.sd[0] <= _ROUNDING]
+    fixed = [name for name in still if Series.from_fit(mcmc, name, slice(1)).sd[0] > _ROUNDING]
     for first, second in combinations([name for name in series if name not in fixed], 2):
         yield _rows((first, second), [AVERAGES], _test(series[first], series[second]))
 
 
 def _rows(pair: tuple[str, str], names: Sequence[str] | pd.Index, found: NDArray) -> pd.DataFrame:
-    columns = dict(zip(_FOUND, found.T, strict=True))
-    return pd.DataFrame({"first": pair[0], "second": pair[1], "name": names, **columns})
+    return pd.DataFrame({"first": pair[0], "second": pair[1], "name": names, **dict(zip(_FOUND, found.T, strict=True))})
 
 
 def _test(first: list[Series], second: list[Series]) -> NDArray:

@@ -55,7 +55,7 @@ def identity(tables: Mapping[str, pd.DataFrame], fits: tuple[Fit, Fit], what: st
     return figure
 
 
-def joints(fits: tuple[Fit, Fit], sides: Sequence[tuple[str, str, str]], _: object = None) -> "Figure":
+def joints(fits: tuple[Fit, Fit], sides: Sequence[tuple[str, str, str]]) -> "Figure":
     """A panel for each of ``sides``: two blocks, and the gene, cell or average at which they are drawn."""
     figure, axes = panels(len(sides), size=(3.3, 2.9))
     for axis, (first, second, name) in zip(axes, sides, strict=True):

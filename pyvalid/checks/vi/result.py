@@ -1,6 +1,6 @@
 """What ``vi_check`` found: its tables and its verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,24 +21,24 @@ class ViCheck(BlockCheck):
     margin: float
     false_alarm: float
 
-    def _stacked(self, what: str) -> pd.DataFrame:
-        tables = {name: getattr(comparison, what) for name, comparison in self.comparisons.items()}
+    def _stacked(self, table: Callable[[ViComparison], pd.DataFrame]) -> pd.DataFrame:
+        tables = {name: table(comparison) for name, comparison in self.comparisons.items()}
         return tables[""] if "" in tables else pd.concat(tables, names=["model"])
 
     @cached_property
     def blocks(self) -> pd.DataFrame:
         """A row for each block of each model, and for each model's correlations."""
-        table = self._stacked("blocks")
+        table = self._stacked(lambda each: each.blocks)
         return table if "" in self.comparisons else table.set_axis(table.index.map(" ".join).rename("block"))
 
     @cached_property
     def genes(self) -> pd.DataFrame:
         """A row for each gene (of each model). Its column ``vi`` is safe, unsafe or unclear."""
-        return self._stacked("genes")
+        return self._stacked(lambda each: each.genes)
 
     @cached_property
     def correlations(self) -> pd.DataFrame:
-        table = self._stacked("correlations")
+        table = self._stacked(lambda each: each.correlations)
         return table if "" in self.comparisons else table.reset_index("model").reset_index(drop=True)
 
     @property
@@ -62,6 +62,6 @@ class ViCheck(BlockCheck):
     def tables(self) -> dict[str, pd.DataFrame]:
         genes = self.genes.sort_values("vi", key=lambda states: -states.map(STATES.index), kind="stable")
         tables = {"blocks": self.blocks, "models": self.models, "genes": genes, "correlations": self.correlations}
-        if len(decisions := self._stacked("decisions")):
+        if len(decisions := self._stacked(lambda each: each.decisions)):
             tables["decisions"] = decisions
-        return tables | {"parameters": self._stacked("every_parameter")}
+        return tables | {"parameters": self._stacked(lambda each: pd.concat(each.parameters, names=["block"]))}
