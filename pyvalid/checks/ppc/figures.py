@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from pyvalid.checks.ppc.misfit import Misfit
 from pyvalid.report.style import BLUE, GREY, INK, SKY, VERMILION, crosses, dots, legend, log_axes, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def statistics(tables: Mapping[str, pd.DataFrame], listed: Mapping[tuple[str, str], NDArray]) -> "Figure":
-    figure, axes = panels(len(listed), columns=len(listed) // len(tables), size=(2.5, 2.4))
-    for axis, ((unit, name), misfits) in zip(axes, listed.items(), strict=True):
-        points = tables[unit][[f"{name}_predicted", name]].to_numpy()
-        axis.scatter(*points[~misfits].T, color=BLUE, label="as predicted", **dots(len(points)))
-        axis.scatter(*points[misfits].T, label="misfit", **crosses(len(points)))
+def statistics(judged: Mapping[tuple[str, str], Misfit]) -> "Figure":
+    figure, axes = panels(len(judged), columns=4, size=(2.5, 2.4))
+    for axis, ((unit, name), misfit) in zip(axes, judged.items(), strict=True):
+        points = np.c_[misfit.predicted, misfit.observed]
+        axis.scatter(*points[~misfit.listed].T, color=BLUE, label="as predicted", **dots(len(points)))
+        axis.scatter(*points[misfit.listed].T, label="misfit", **crosses(len(points)))
         ends = points.min(), points.max()
         if name != "zeros" and (seen := points[points > 0]).size and seen.max() > 20 * seen.min():
             log_axes(axis)

@@ -15,6 +15,9 @@ _ORDINARY = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Misfit:
+    observed: NDArray
+    predicted: NDArray
+    """The median over the replicated data sets."""
     z: NDArray
     """The observed statistic less the predicted one, in predictive sds on a scale that makes it nearly normal."""
     listed: NDArray[np.bool_]
@@ -31,7 +34,8 @@ class Misfit:
         excess = np.sqrt(np.maximum(size - _ORDINARY, 0).sum(axis=1))
         spread = excess[1:].std(ddof=1) * np.sqrt(1 + 1 / draws)
         p_value = special.stdtr(draws - 1, (excess[1:].mean() - excess[0]) / max(spread, 1e-9))
-        return cls(z[0], _discoveries(size[0], size[1:]), float(p_value), bool(excess[0] > excess[1:].max()))
+        listed, most_extreme = _discoveries(size[0], size[1:]), bool(excess[0] > excess[1:].max())
+        return cls(values[0], np.median(values[1:], axis=0), z[0], listed, float(p_value), most_extreme)
 
 
 def _stabilised(statistic: str, values: NDArray, size: int) -> tuple[NDArray, float]:

@@ -12,9 +12,10 @@ _TITLE = "Posterior predictive check"
 
 
 def headline(result: PredictiveCheck) -> str:
-    listed = {unit: result.misfits.loc[result.misfits["kind"] == unit, "name"].unique() for unit in UNITS}
-    sizes = {unit: len(result.fit.counts.coords[unit]) for unit in UNITS}
-    shares = " and ".join(f"{len(listed[unit]):,} of {sizes[unit]:,} {unit}s" for unit in UNITS)
+    listed = result.misfits.groupby("kind")["name"].nunique()
+    shares = " and ".join(
+        f"{listed.get(unit, 0):,} of {len(result.fit.counts.coords[unit]):,} {unit}s" for unit in UNITS
+    )
     if result.verdict == "pass":
         return "The model describes the counts: their means, variances, zeros and maxima are as it predicts."
     if result.verdict == "inconclusive":
@@ -42,15 +43,13 @@ def section(result: PredictiveCheck, title: str) -> Section:
         f"Each statistic against {result.draws:,} data sets simulated from the posterior. too_high and too_low count "
         f"the misfits on each side. A right model fails at most {result.false_alarm:.1%} of the time."
     )
-    tables, found = {unit: result.table(unit) for unit in UNITS}, result.predictions
-    listed = {key: misfit.listed for key, misfit in result.judged.items()}
     parts: list[str | Picture | Table] = [
         result.headline,
         Table("blocks", method, result.blocks),
         Picture(
             "statistics",
             "Observed against predicted, for each gene (top) and cell (bottom). A log axis leaves out zeros.",
-            lambda: figures.statistics(tables, listed),
+            lambda: figures.statistics(result.judged),
         ),
         Table("misfits", f"Misfits, worst first. Up to {FALSE_DISCOVERY:.0%} of a list is chance.", result.misfits),
         Picture(
@@ -59,14 +58,14 @@ def section(result: PredictiveCheck, title: str) -> Section:
             "means counts that vary more than predicted, and a hump less, but with few cells the end bars are low "
             "even for a right model, because the counts also made the fit. Right: a hanging rootogram. A bar that "
             "ends below 0 is a count that occurs more often than predicted.",
-            lambda: figures.distribution(found.pit, found.frequencies),
+            lambda: figures.distribution(result.predictions.pit, result.predictions.frequencies),
         ),
         Picture(
             "entries",
             "Predictions of single counts. The line is the observed count.",
-            lambda: figures.entries(found.entries, result.entries),
+            lambda: figures.entries(result.predictions.entries, result.entries),
         ),
-        *(Table(f"{unit}s", f"Every {unit}.", table) for unit, table in tables.items()),
+        *(Table(f"{unit}s", f"Every {unit}.", result.table(unit)) for unit in UNITS),
     ]
     if result.comparison is not None:
         caption = "Each gene's expected log predictive density under the two models (WAIC). Higher is better."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,8 @@ _BYTES_PER_COUNT = 50
 class Predictions:
     """Every array starts with an axis that holds the observed data set and then each replicated one."""
 
-    statistics: dict[str, NDArray]
-    """For genes and for cells: (data set, statistic, gene or cell)."""
+    statistics: dict[tuple[str, str], NDArray]
+    """By unit and statistic: (data set, gene or cell)."""
     frequencies: NDArray
     """How often each count occurs. The last column is ROOTOGRAM_TOP and above."""
     entries: NDArray
@@ -40,18 +40,16 @@ class Predictions:
     @classmethod
     def draw(cls, fit: Fit, draws: int, entries: Sequence[tuple[int, int]], settings: Settings) -> Self:
         tallies = over_groups(fit, partial(_tally, np.array(entries)), draws, settings)
-        first = next(tallies)
-        genes, (_, cells, frequencies, chosen, pit) = [first.genes], first
-        for tally in tallies:
-            genes.append(tally.genes)
-            cells[:, :-1] += tally.cells[:, :-1]
-            np.maximum(cells[:, -1], tally.cells[:, -1], out=cells[:, -1])
-            frequencies, chosen, pit = frequencies + tally.frequencies, chosen + tally.entries, pit + tally.pit
-        statistics = {
-            "gene": _statistics(np.concatenate(genes, axis=2), len(fit.counts.cells)),
-            "cell": _statistics(cells, len(fit.counts.genes)),
-        }
-        return cls(statistics, frequencies, chosen, pit / pit.mean())
+        first, cells, totals = next(tallies)
+        genes = [first]
+        for own, share, more in tallies:
+            genes.append(own)
+            cells[:, :-1] += share[:, :-1]
+            np.maximum(cells[:, -1], share[:, -1], out=cells[:, -1])
+            totals = [*map(np.add, totals, more)]
+        n_genes, n_cells = fit.counts.matrix.shape
+        statistics = _statistics("gene", np.concatenate(genes, axis=2), n_cells) | _statistics("cell", cells, n_genes)
+        return cls(statistics, totals[0], totals[1], totals[2] / totals[2].mean())
 
 
 def memory_needed(fit: Fit, draws: int) -> int:
@@ -61,18 +59,11 @@ def memory_needed(fit: Fit, draws: int) -> int:
     return 3 * (genes + cells) * each + held
 
 
-class _Tally(NamedTuple):
-    """One group's share of the Predictions."""
+def _tally(entries: NDArray, group: GeneGroup, rng: np.random.Generator) -> tuple[NDArray, NDArray, list[NDArray]]:
+    """One group's sums for its genes and for the cells, and its share of the frequencies, the entries and the PIT.
 
-    genes: NDArray
-    cells: NDArray
-    """Like ``genes``, (data set, 4, position): the sum, the sum of squares, the number of zeros and the maximum."""
-    frequencies: NDArray
-    entries: NDArray
-    pit: NDArray
-
-
-def _tally(entries: NDArray, group: GeneGroup, rng: np.random.Generator) -> _Tally:
+    The sums are (data set, 4, position): of the counts and of their squares, the number of zeros, and the maximum.
+    """
     observed, sets, done = group.counts.matrix.toarray().astype(float), 1 + len(group.draws), 0
     genes, cells = (np.empty((sets, len(STATISTICS), size)) for size in observed.shape)
     frequencies, chosen = np.empty((sets, ROOTOGRAM_TOP + 1), int), np.zeros((sets, len(entries)), int)
@@ -90,17 +81,18 @@ def _tally(entries: NDArray, group: GeneGroup, rng: np.random.Generator) -> _Tal
             equal += each == observed
     pit = (below + rng.random(below.shape) * equal) / sets  # the observed count is among its own equals
     bins = np.bincount((pit * _PIT_BINS).astype(int).ravel(), minlength=_PIT_BINS)[:_PIT_BINS]
-    return _Tally(genes, cells, frequencies, chosen, bins)
+    return genes, cells, [frequencies, chosen, bins]
 
 
 def _frequencies(counts: NDArray, zeros: NDArray) -> NDArray:
+    """Counting the zeros apart is five times as fast on droplet data."""
     seen = counts.take(np.flatnonzero(~zeros))
     found = np.bincount(np.minimum(seen, ROOTOGRAM_TOP).astype(np.intp), minlength=ROOTOGRAM_TOP + 1)
     found[0] = counts.size - seen.size
     return found
 
 
-def _statistics(sums: NDArray, size: int) -> NDArray:
+def _statistics(unit: str, sums: NDArray, size: int) -> dict[tuple[str, str], NDArray]:
     sums[:, :-1] /= size
     sums[:, 1] = np.maximum(sums[:, 1] - sums[:, 0] ** 2, 0)
-    return sums
+    return {(unit, name): sums[:, row] for row, name in enumerate(STATISTICS)}

@@ -35,30 +35,24 @@ class PredictiveCheck(BlockCheck):
     @cached_property
     def judged(self) -> dict[tuple[str, str], Misfit]:
         across = {"gene": len(self.fit.counts.cells), "cell": len(self.fit.counts.genes)}
-        return {
-            (unit, statistic): Misfit.of(statistic, self.predictions.statistics[unit][:, row], across[unit])
-            for unit in UNITS
-            for row, statistic in enumerate(STATISTICS)
-        }
+        return {key: Misfit.of(key[1], each, across[key[0]]) for key, each in self.predictions.statistics.items()}
 
     def table(self, unit: str) -> pd.DataFrame:
         """For each ``"gene"`` or ``"cell"``: every statistic, its median prediction, and their distance z."""
         columns: dict[str, Any] = {"misfit": np.any([self.judged[unit, name].listed for name in STATISTICS], axis=0)}
-        for name, values in zip(STATISTICS, self.predictions.statistics[unit].swapaxes(0, 1), strict=True):
-            columns |= {name: values[0], f"{name}_predicted": np.median(values[1:], axis=0)}
-            columns |= {f"{name}_z": self.judged[unit, name].z}
+        for name in STATISTICS:
+            misfit = self.judged[unit, name]
+            columns |= {name: misfit.observed, f"{name}_predicted": misfit.predicted, f"{name}_z": misfit.z}
         return pd.DataFrame(columns, index=self.fit.counts.coords[unit])
 
     @cached_property
     def misfits(self) -> pd.DataFrame:
         """The statistics that the model does not predict, worst first."""
-        tables, found = {unit: self.table(unit) for unit in UNITS}, []
-        for (unit, name), misfit in self.judged.items():
-            rows = tables[unit].loc[misfit.listed, [name, f"{name}_predicted", f"{name}_z"]]
-            rows = rows.set_axis(["observed", "predicted", "z"], axis=1).rename_axis("name").reset_index()
-            found.append(rows.assign(kind=unit, statistic=name))
-        table = pd.concat(found).sort_values("z", key=np.abs, ascending=False, ignore_index=True)
-        return table[["kind", "name", "statistic", "observed", "predicted", "z"]]
+        found = []
+        for (unit, name), each in self.judged.items():
+            rows = {"kind": unit, "name": self.fit.counts.coords[unit], "statistic": name, "observed": each.observed}
+            found.append(pd.DataFrame(rows | {"predicted": each.predicted, "z": each.z})[each.listed])
+        return pd.concat(found).sort_values("z", key=np.abs, ascending=False, ignore_index=True)
 
     @cached_property
     def blocks(self) -> pd.DataFrame:

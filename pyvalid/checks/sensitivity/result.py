@@ -9,12 +9,11 @@ import pandas as pd
 
 from pyvalid.checks.repeats import too_many_broke
 from pyvalid.checks.sensitivity.figures import Curves
-from pyvalid.checks.sensitivity.questions import Question, distinct_models, model_key
+from pyvalid.checks.sensitivity.questions import Question, model_key
 from pyvalid.checks.sensitivity.shifts import Pooled, judge_shifts, shift_table
 from pyvalid.checks.verdicts import BlockCheck, main_blocks
 from pyvalid.data.counts import Counts
 from pyvalid.models.model import Model, Values
-from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.runner import Replicates
 from pyvalid.report.verdict import Verdict, worst
 
@@ -29,8 +28,8 @@ class Sensitivity(BlockCheck):
     counts: Counts
     engine: str
     runs: Replicates
-    fitted: Mapping[str, Sequence[Record]]
-    """The runs' records, by the description of their model."""
+    posteriors: Mapping[str, Mapping[str, Pooled]]
+    """By the description of their model, and then by block."""
     unanswered: Mapping[str, str]
     """The default questions that the engine refuses, and why."""
     margin: float
@@ -40,18 +39,7 @@ class Sensitivity(BlockCheck):
 
     def pooled(self, model: Model, name: str) -> Pooled:
         """One block's posterior under one of the questions' models."""
-        return self._pooled[model_key(model)][name]
-
-    @cached_property
-    def _pooled(self) -> dict[str, dict[str, Pooled]]:
-        return {
-            key: {name: Pooled.of(self.fitted[key], name) for name in model.parameters}
-            for key, model in distinct_models(self.questions).items()
-        }
-
-    def labels(self, name: str) -> pd.Index:
-        record = next(record for record in self.runs.records.values() if f"labels.{name}" in record)
-        return pd.Index(record[f"labels.{name}"], name="name")
+        return self.posteriors[model_key(model)][name]
 
     @cached_property
     def shifts(self) -> dict[tuple[str, str, str], pd.DataFrame]:
@@ -63,9 +51,7 @@ class Sensitivity(BlockCheck):
             for name in filter(model.parameters.__contains__, question.baseline.parameters)
         }
         level = self.false_alarm / sum(len(first.mean) for first, _ in pairs.values())
-        return {
-            key: shift_table(*pair, self.margin, level).set_axis(self.labels(key[2])) for key, pair in pairs.items()
-        }
+        return {key: shift_table(*pair, self.margin, level) for key, pair in pairs.items()}
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -112,7 +98,7 @@ class Sensitivity(BlockCheck):
         ranked = self.genes[self.genes["question"] == question.topic].index.unique("name")
         genes, rows = list(genes or ranked[:_GENES_SHOWN]), {}
         for name, block in question.baseline.parameters.items():
-            labels = self.labels(name)
+            labels = self.pooled(question.baseline, name).labels
             lone = block.dims in ((), ("batch",))
             for label in labels if lone else [gene for gene in genes if name in self.main_blocks and gene in labels]:
                 at = labels.get_loc(label)
@@ -131,12 +117,11 @@ class Sensitivity(BlockCheck):
 
     def curves(self, question: Question, block: str, name: str) -> Curves:
         """One parameter's posterior in every replicate of every prior."""
-        at = self.labels(block).get_loc(name)
-        models = {prior: model for prior, model in question.models.items() if block in model.parameters}
-        parameter = next(iter(models.values())).parameters[block]
+        labels, parameter = self.pooled(question.baseline, block).labels, question.baseline.parameters[block]
+        at, models = labels.get_loc(name), {k: m for k, m in question.models.items() if block in m.parameters}
         title = f"{block} of batch {name}" if parameter.dims == ("batch",) else f"{block} of {name}"
         return Curves(
-            block if len(self.labels(block)) == 1 else title,
+            block if len(labels) == 1 else title,
             {prior: self.pooled(model, block).curves[:, :, at] for prior, model in models.items()},
             parameter.positive,
             float(np.ravel(self.truth[block])[at]) if self.truth and block in self.truth else None,

@@ -10,7 +10,7 @@ from pyvalid.checks.repeats import Fitter, RepeatOptions
 from pyvalid.checks.sensitivity import MARGIN, REPLICATES
 from pyvalid.checks.sensitivity.questions import Question, Vary, ask, distinct_models, model_key
 from pyvalid.checks.sensitivity.result import Sensitivity
-from pyvalid.checks.sensitivity.shifts import reduce_fit
+from pyvalid.checks.sensitivity.shifts import Pooled, reduce_fit
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
 from pyvalid.data.counts import Counts
 from pyvalid.data.options import DataOptions
@@ -110,9 +110,10 @@ def sensitivity(
     task, count = partial(_refit, fitter, list(models.values()), counts), replicates * len(models)
     runs = replicate(task, count, seed=seed, identity=identity, label="sensitivity", placement=placement)
     fitted, unanswered = _sort_runs(runs, questions, optional=not (vary or alternatives))
+    pooled = {k: {name: Pooled.of(fitted[k], name) for name in m.parameters} for k, m in models.items() if fitted[k]}
     questions = [question for question in questions if question.topic not in unanswered]
     truth = source.truth if isinstance(source, Simulation) and source.counts.difference(counts) is None else None
-    return Sensitivity(questions, counts, fitter.name, runs, fitted, unanswered, margin, false_alarm, truth)
+    return Sensitivity(questions, counts, fitter.name, runs, pooled, unanswered, margin, false_alarm, truth)
 
 
 def _sort_runs(

@@ -33,6 +33,7 @@ def reduce_fit(fit: Fit) -> dict[str, NDArray]:
 class Pooled:
     """One block under one prior, over its replicates. Moments of positive parameters are of their logs."""
 
+    labels: pd.Index
     mean: NDArray
     sd: NDArray
     error: NDArray
@@ -53,8 +54,8 @@ class Pooled:
         if len(records) > 1:
             variance = np.maximum(variance, means.var(axis=0, ddof=1))
         usable = (np.median(ess, axis=0) >= USABLE_ESS) & (variance > 0)
-        error = np.sqrt(variance / len(records))
-        return cls(means.mean(axis=0), sds.mean(axis=0), error, usable, intervals.mean(axis=0), curves)
+        labels, error = pd.Index(records[0][f"labels.{name}"], name="name"), np.sqrt(variance / len(records))
+        return cls(labels, means.mean(axis=0), sds.mean(axis=0), error, usable, intervals.mean(axis=0), curves)
 
 
 def shift_table(baseline: Pooled, other: Pooled, margin: float, level: float) -> pd.DataFrame:
@@ -64,7 +65,9 @@ def shift_table(baseline: Pooled, other: Pooled, margin: float, level: float) ->
     shift, error = (other.mean - baseline.mean) / sd, np.hypot(baseline.error, other.error) / sd
     columns = {"shift": shift, "error": error, "sd_ratio": other.sd / sd, "compared": usable}
     columns["moved"] = usable & (np.abs(shift) + special.ndtri(level / 2) * error > margin)
-    return pd.DataFrame(columns | {"baseline_median": baseline.interval[0], "median": other.interval[0]})
+    return pd.DataFrame(
+        columns | {"baseline_median": baseline.interval[0], "median": other.interval[0]}, baseline.labels
+    )
 
 
 def judge_shifts(table: pd.DataFrame, margin: float, level: float) -> dict[str, Any]:

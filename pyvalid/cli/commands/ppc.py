@@ -5,7 +5,16 @@ import click
 
 import pyvalid
 from pyvalid.checks.ppc import USUAL_DRAWS
-from pyvalid.cli.options import false_alarm_option, given, option, output, seed_option, strict_option
+from pyvalid.cli.options import (
+    false_alarm_option,
+    given,
+    jobs_option,
+    option,
+    output,
+    progress_option,
+    seed_option,
+    strict_option,
+)
 from pyvalid.cli.reporting import report
 
 
@@ -15,8 +24,8 @@ from pyvalid.cli.reporting import report
 @option("--draws", type=int, help="Data sets to simulate.", shown=f"{USUAL_DRAWS}, or fewer for large data")
 @click.option("--entry", "entries", nargs=2, multiple=True, metavar="GENE CELL", help="Plot this count's predictions.")
 @seed_option
-@click.option("--jobs", type=int, help="Threads.  [default: every core]")
-@click.option("--progress/--quiet", default=None, help="Show progress.  [default: progress]")
+@jobs_option
+@progress_option
 @false_alarm_option
 @output("A folder for the report.", metavar="DIR")
 @strict_option

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import pyvalid
 from pyvalid.checks.ppc import gene_groups
+from pyvalid.checks.ppc.predictive import STATISTICS
 from pyvalid.engines.settings import Settings
 from pyvalid.models import negative_binomial
 from pyvalid.models.simulation import Simulation
@@ -45,7 +46,9 @@ def test_the_groups_add_up_to_the_statistics_of_whole_data_sets(fit):
     found = check(fit, entries=[*zip(fit.counts.genes[at[0]], fit.counts.cells[at[1]], strict=True)]).predictions
     for unit, axis in {"gene": 2, "cell": 1}.items():
         expected = np.stack([sets.mean(axis), sets.var(axis), (sets == 0).mean(axis), sets.max(axis)], axis=1)
-        np.testing.assert_allclose(found.statistics[unit], expected, atol=1e-9)
+        np.testing.assert_allclose(
+            np.stack([found.statistics[unit, name] for name in STATISTICS], 1), expected, atol=1e-9
+        )
     np.testing.assert_array_equal(found.entries, sets[:, *at])
     np.testing.assert_array_equal(found.frequencies, [np.histogram(each, [*range(31), np.inf])[0] for each in sets])
 
