@@ -108,15 +108,10 @@ def _recovery(found: Experiments, tables: Tables) -> Section:
 
 
 def _predictions(found: Experiments) -> Section:
-    parts = [
-        _figure(
-            number,
-            "Predictions of four counts picked at random; the line is the observed count",
-            variant,
-            partial(ppc_figures.entries, result.predictions.entries, result.entries),
-        )
-        for number, (variant, result) in enumerate(found.predictions.items(), 4)
-    ]
+    caption, parts = "Predictions of four counts picked at random; the line is the observed count", []
+    for number, (variant, result) in enumerate(found.predictions.items(), 4):
+        draw = partial(ppc_figures.entries, result.predictions.entries, result.entries)
+        parts.append(_figure(number, caption, variant, draw))
     return Section("Posterior predictions", parts)
 
 

@@ -71,24 +71,13 @@ def reproduce(
     theta_engines = ["gibbs", *[PATCHED] * (with_r or engine in _R_ENGINES)]
     # R comes first, so that its absence shows at once.
     theta = {(name, data): calibrate(name, plain, data) for name in theta_engines[::-1] for data in PREPROCESSING}
-    calibrations = {
-        variant: theta[engine, dropped]
-        if variant == plain and engine in theta_engines
-        else calibrate(engine, variant, dropped)
-        for variant in VARIANTS
-    }
-    recoveries = {
-        variant: recovery(
-            sims=size.data_sets,
-            replicates=size.replicates,
-            engine=engine,
-            preset="paper",
-            regression=regression,
-            drop_empty_cells=True,
-            **run | step(f"recovery, {variant}"),
-        )
-        for variant, regression in VARIANTS.items()
-    }
+    shared = {plain: theta[engine, dropped]} if engine in theta_engines else {}
+    calibrations = {variant: shared.get(variant) or calibrate(engine, variant, dropped) for variant in VARIANTS}
+    recoveries = {}
+    for variant, regression in VARIANTS.items():
+        chosen = {"preset": "paper", "regression": regression, "drop_empty_cells": True} | run
+        chosen |= step(f"recovery, {variant}")
+        recoveries[variant] = recovery(sims=size.data_sets, replicates=size.replicates, engine=engine, **chosen)
     contamination = sensitivity(
         recoveries[plain].simulation,
         model=recoveries[plain].design.model,
@@ -102,9 +91,7 @@ def reproduce(
     predictions, rng = {}, np.random.default_rng(fitter.settings.seed)
     for variant, own in recoveries.items():
         fits = {name: fitter.fit(each.design.model, own.simulation.counts, rng) for name, each in recoveries.items()}
-        fit = fits.pop(variant)
-        predictions[variant] = ppc(
-            fit, compare=fits.popitem()[1], draws=1_000, seed=fitter.settings.seed, progress=False
-        )
+        fit, other = fits.pop(variant), fits.popitem()[1]
+        predictions[variant] = ppc(fit, compare=other, draws=1_000, seed=fitter.settings.seed, progress=False)
     ordered = {(name, data): theta[name, data] for name in theta_engines for data in PREPROCESSING}
     return ReliabilityStudy(Experiments(engine, size, recoveries, predictions, contamination, calibrations, ordered))

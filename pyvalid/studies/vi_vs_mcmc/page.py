@@ -22,6 +22,11 @@ def page(study: ViStudy) -> Page:
         "The true switch genes under the Switch model. Coverage is of 89% intervals, and the bias is the median "
         "error of the log2 fold change."
     )
+    defaults = [
+        Table("confusion", "Genes by their true kind and the model chosen.", study.confusion),
+        Table("recovery", "Every way of fitting, under each gene's true model.", study.recovery),
+    ]
+    pairs = "Significant Pearson correlations, with log freq."
     return Page(
         title="VI against MCMC, reproduced",
         verdict=None,
@@ -48,18 +53,9 @@ def page(study: ViStudy) -> Page:
         sections=[
             Section("Claims", [Table("claims", "The paper's claims, in our words, and our results.", claims)]),
             Section("Why switches fail", [*_explanation(study), Table("causes", causes, study.causes)]),
-            Section(
-                "Our defaults",
-                [
-                    Table("confusion", "Genes by their true kind and the model chosen.", study.confusion),
-                    Table("recovery", "Every way of fitting, under each gene's true model.", study.recovery),
-                ],
-            ),
+            Section("Our defaults", defaults),
             Section("The paper's figures", _figures(study)),
-            Section(
-                "Correlations",
-                [Table("correlations", "Significant Pearson correlations, with log freq.", study.correlations)],
-            ),
+            Section("Correlations", [Table("correlations", pairs, study.correlations)]),
         ],
         summary={
             "datasets": len(study.papers),

@@ -104,10 +104,9 @@ class ViStudy(Result):
     @property
     def claims(self) -> pd.DataFrame:
         rate = {way: self._lost(way).mean() for way in self.causes.index}
-        own = pd.concat(
-            [self.parameters(name, "beta").query("kind.str.startswith(@name)") for name in ("linear", "switch")]
-        )
-        every = pd.concat([self.parameters(name, "beta") for name in ("linear", "switch")])
+        betas = {name: self.parameters(name, "beta") for name in ("linear", "switch")}
+        own = pd.concat([table[table["kind"].str.startswith(name)] for name, table in betas.items()])
+        every = pd.concat(betas)
         agree, narrow = (own["shift"].abs() < 0.5).mean(), (every["sd_ratio"] < 1).mean()
         safe = {quantity: (own[quantity] == "safe").mean() for quantity in ("estimate", "uncertainty")}
         linear = self.estimates.query("kind.str.startswith('linear')")
