@@ -13,6 +13,8 @@ from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
 from pyvalid.support.threads import map_threads, slices
 
+_LEAST_COUNT = 4
+
 
 def load_basics(source: Fit | PathLike) -> Fit:
     """Open a Fit, and refuse one that lacks BASiCS's parameters."""
@@ -60,3 +62,17 @@ def pairing(first: Fit, second: Fit) -> tuple[NDArray[np.intp], NDArray[np.intp]
     sizes = len(pooled(first, "mu")), len(pooled(second, "mu"))
     ours, theirs = (np.arange(max(sizes)) * size // max(sizes) for size in sizes)
     return ours, theirs
+
+
+def rests_on_one_cell(fit: Fit) -> NDArray[np.bool_]:
+    """Whether one count of 4 or more makes up most of a gene's sum of x (x - 1) / kappa, which is what shows delta.
+
+    Droplet data hold lone high counts, from doublets and ambient RNA, that raise delta with great confidence.
+    """
+    kappa = in_pieces(lambda at: cell_scale(fit, "nu", cells=at).mean(axis=0), *pooled(fit, "nu").shape[::-1])
+    pairs = fit.counts.matrix.astype(float)
+    large = pairs.data >= _LEAST_COUNT
+    pairs.data *= (pairs.data - 1) / kappa[pairs.indices]
+    total = pairs.sum(axis=1)
+    pairs.data *= large
+    return pairs.max(axis=1).toarray() > total / 2

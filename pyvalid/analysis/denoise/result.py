@@ -59,13 +59,10 @@ class Denoised(Analysis):
         """Cells by genes, with the denoised counts as ``X`` and the rates as the layer ``rates``."""
         import anndata
 
-        counts = self.fit.counts
-        return anndata.AnnData(
-            sparse.csr_matrix(self.sparse_counts.T),
-            obs=self.cells.assign(batch=pd.Categorical(counts.batch)),
-            var=pd.DataFrame(index=counts.genes),
-            layers={} if self.rates is None else {"rates": self.rates.to_numpy().T},
-        )
+        obs = self.cells.assign(batch=pd.Categorical(self.fit.counts.batch))
+        var = pd.DataFrame(index=self.fit.counts.genes)
+        layers = {} if self.rates is None else {"rates": self.rates.to_numpy().T}
+        return anndata.AnnData(sparse.csr_matrix(self.sparse_counts.T), obs, var, layers=layers)
 
     def write(self, folder: Path) -> None:
         super().write(folder)

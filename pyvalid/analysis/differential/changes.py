@@ -13,8 +13,7 @@ from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Quantity
 from pyvalid.analysis.differential.learned import change_probabilities
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.analysis.differential.options import Criteria
-from pyvalid.analysis.draws import in_pieces, medians, pairing, rows
-from pyvalid.analysis.outliers import ONE_CELL, rests_on_one_cell
+from pyvalid.analysis.draws import in_pieces, medians, pairing, rests_on_one_cell, rows
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import median
 
@@ -63,7 +62,9 @@ class AlignedFits:
             (calls.LOW_ESS, unmixed[0] | unmixed[1] | ~np.isfinite(change)),
         ]
         if self.criteria.change_prior == "learned" and quantity.block != "mu":
-            obstacles.append((ONE_CELL, np.where(change > 0, *self.of_both(rests_on_one_cell, False))))
+            obstacles.append(
+                ("its variation rests on one cell", np.where(change > 0, *self.of_both(rests_on_one_cell, False)))
+            )
         if self.criteria.change_prior == "basics":
             # Only a posterior that spills over both thresholds has a high tail probability and a small median.
             obstacles.append((_NO_DIRECTION, (tail > rule.min_prob) & (np.abs(change) < threshold)))

@@ -83,11 +83,6 @@ class Marginal:
         histogram[filled] *= np.exp(weight)
         return middle, histogram.reshape(-1, _BINS)
 
-    def root_prior(self) -> NDArray[np.float64]:
-        """On twice the range of the bins, at twice their step."""
-        log_prior = self.log_prior(2 * _OFFSETS)
-        return np.exp((log_prior - log_prior.max()) / 2)
-
 
 def change_probabilities(fits: Pair[Fit], block: str, genes: NDArray, shift: float, threshold: float) -> NDArray:
     """(2, gene): the probabilities that first - second - ``shift`` is above ``threshold``, and below minus that.
@@ -101,7 +96,8 @@ def change_probabilities(fits: Pair[Fit], block: str, genes: NDArray, shift: flo
 
 def _likelihood(sides: Pair[Marginal], genes: NDArray[np.intp], shift: float, edges: NDArray) -> NDArray:
     """(gene, interval): each gene's likelihood of a change, integrated between the edges and scaled to sum to 1."""
-    normaliser = _differences(sides[0].root_prior(), sides[1].root_prior())
+    log_priors = [side.log_prior(2 * _OFFSETS) for side in sides]  # on twice the range of the bins
+    normaliser = _differences(*(np.exp((each - each.max()) / 2) for each in log_priors))
 
     def integrate(which: slice) -> NDArray:
         at = genes[0][which], genes[1][which]

@@ -26,7 +26,7 @@ _EXPLANATIONS = {
 
 
 def page(result: Differential) -> Page:
-    fits, efdr, tests = result.aligned.fits, result.criteria.rule.efdr, result.tests
+    fits, efdr, tests = result.fits, result.criteria.rule.efdr, result.tests
     *first, last = (f"{tests.loc[test, 'called']:,} in {QUANTITIES[test].title}" for test in result.outcomes)
     overview = [Table(name, _CAPTIONS[name], table) for name, table in result.tables.items() if name in _CAPTIONS]
     by_test = tests.to_dict("index").items()
@@ -86,7 +86,7 @@ def _offset_text(result: Differential) -> str:
     )
     meaning = (
         "With spike-ins in both groups, that is a difference in mRNA for each cell, or in the spike-ins added."
-        if all(fit.counts.has_spikes for fit in result.aligned.fits)
+        if all(fit.counts.has_spikes for fit in result.fits)
         else "Without spike-ins in both groups, that reflects sequencing depth as much as biology."
     )
     return (
@@ -100,7 +100,7 @@ def _advice(result: Differential) -> str:
         f"Take changes in expression from mean.csv, and in variability from {[*result.outcomes][-1]}.csv. "
         "The tests compare these two sets of cells, so a batch effect between them counts as a change."
     )
-    first, second = (fit.counts.genes for fit in result.aligned.fits)
+    first, second = (fit.counts.genes for fit in result.fits)
     if alone := len(first.symmetric_difference(second)):
         advice += (
             f" Look too at the {amount(alone, 'gene')} in only one fit, at the end of mean.csv: a gene that is "
@@ -110,7 +110,7 @@ def _advice(result: Differential) -> str:
 
 
 def _warnings(result: Differential) -> list[str]:
-    fits, mean = result.aligned.fits, result.outcomes["mean"]
+    fits, mean = result.fits, result.outcomes["mean"]
     warnings = trust.convergence_warnings(*fits, labels=result.labels)
     if shared := shared_cells(fits):
         warnings.append(f"Both fits hold {amount(shared, 'cell')} in common, but the tests need separate groups.")

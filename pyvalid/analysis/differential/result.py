@@ -7,9 +7,9 @@ import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis, Annotation
 from pyvalid.analysis.calls.changes import Outcome, overview
-from pyvalid.analysis.differential.changes import AlignedFits
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.analysis.differential.options import Criteria
+from pyvalid.posterior.fit import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +19,9 @@ class Differential(Analysis):
     Changes are of the first group over the second.
     """
 
-    aligned: AlignedFits
+    fits: Pair[Fit]
+    labels: Pair[str]
+    criteria: Criteria
     outcomes: Mapping[str, Outcome]
     offsets: Mapping[str, float]
     """The first fit's scale of mu over the second's, by each method."""
@@ -28,14 +30,6 @@ class Differential(Analysis):
 
     def __getitem__(self, test: str) -> pd.DataFrame:
         return self.outcomes[test].table
-
-    @property
-    def labels(self) -> Pair[str]:
-        return self.aligned.labels
-
-    @property
-    def criteria(self) -> Criteria:
-        return self.aligned.criteria
 
     @property
     def offset(self) -> float:

@@ -71,4 +71,4 @@ def differential(
     outcomes = {"mean": mean, "dispersion": aligned.test("dispersion", [rare, *moved])}
     if "epsilon" in fits[0].draws:
         outcomes["residual"] = aligned.test("residual", [rare])
-    return Differential(aligned, outcomes, offsets, offset_genes)
+    return Differential(fits, names, criteria, outcomes, offsets, offset_genes)

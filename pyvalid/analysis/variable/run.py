@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.calls import MIN_ESS, MIN_PROB
 from pyvalid.analysis.calls import efdr as calls
 from pyvalid.analysis.calls.efdr import Rule
-from pyvalid.analysis.draws import in_pieces, load_basics, medians, pooled, rows
-from pyvalid.analysis.outliers import rests_on_one_cell
+from pyvalid.analysis.draws import in_pieces, load_basics, medians, pooled, rests_on_one_cell, rows
 from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, SHARE_CUTS
 from pyvalid.analysis.variable.result import HIGH, LOW, Variable
 from pyvalid.analysis.variable.shares import FROM_NU, OVERALL, Decomposition

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -22,7 +23,7 @@ from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
 from pyvalid.engines.settings import Engine
 from pyvalid.models.simulation import check_size
 from pyvalid.posterior.fit import Fit
-from pyvalid.replicates.runner import Replicates, check_count, replicate
+from pyvalid.replicates.runner import check_count, replicate
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
 from pyvalid.support.options import public, take
@@ -97,14 +98,9 @@ def check_calls(
     identity: dict[str, Any] = {"counts": trials.counts.digest(), "fit": posterior, "cells": cells}
     identity |= asdict(changes) | tests | fitter.identity()
 
-    def run(label: str, task: Any, count: int) -> Replicates:
-        return replicate(task, count, seed=seed, identity=identity, label=label, placement=placement.within(label))
-
-    simulated = run("simulations", trials.simulated, sims)
-    halved = run("splits", trials.split, splits) if splits else None
-    scores = {
-        test: Scores.of(simulated, test, quantity.from_fold(criteria.folds[test]), rule)
-        for test, quantity in QUANTITIES.items()
-        if quantity.block in fit.draws
-    }
+    run = partial(replicate, seed=seed, identity=identity)
+    simulated = run(trials.simulated, sims, label="simulations", placement=placement.within("simulations"))
+    halved = run(trials.split, splits, label="splits", placement=placement.within("splits")) if splits else None
+    least = {test: each.from_fold(criteria.folds[test]) for test, each in QUANTITIES.items() if each.block in fit.draws}
+    scores = {test: Scores.of(simulated, test, threshold, rule) for test, threshold in least.items()}
     return CheckedCalls(trials, scores, simulated, halved, rule, false_alarm, fit.facts(), convergence_warnings(fit))

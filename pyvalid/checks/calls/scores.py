@@ -85,7 +85,7 @@ class Scores:
             "fdr": _mean(~self.real[self.called]),
             "fdr_low": low,
             "fdr_high": high,
-            "power": self._power(self.called, self.fold > 1),
+            "power": _mean((self.called & self.real)[self.fold > 1]),
             "safe_efdr": rates.index[rates <= self.rule.efdr].max(),
         }
 
@@ -94,7 +94,7 @@ class Scores:
         rows = {}
         for nominal in sorted({*_NOMINAL, self.rule.efdr}):
             called = np.array([replace(self.rule, efdr=nominal).call(prob).called for prob in self.prob])
-            power = self._power(called, self.fold > 1)
+            power = _mean((called & self.real)[self.fold > 1])
             rows[nominal] = {"calls": int(called.sum()), "fdr": _mean(~self.real[called]), "power": power}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("nominal")
 
@@ -103,15 +103,12 @@ class Scores:
         edges = np.quantile(self.count, np.linspace(0, 1, _COUNT_GROUPS + 1)[1:-1])
         group = np.digitize(self.count, edges)
         rows = [
-            (fold, np.median(self.count[group == at]), int(among.sum()), self._power(self.called, among))
+            (fold, np.median(self.count[group == at]), int(among.sum()), _mean((self.called & self.real)[among]))
             for fold in np.unique(self.fold[self.fold > 1])
             for at in np.unique(group)
             if (among := (self.fold == fold) & (group == at)).any()
         ]
         return pd.DataFrame(rows, columns=["fold", "mean_count", "planted", "power"])
-
-    def _power(self, called: NDArray[np.bool_], among: NDArray[np.bool_]) -> float:
-        return _mean((called & self.real)[among])
 
     def _judge(self, low: float, high: float) -> tuple[Verdict, str]:
         if low > self.rule.efdr:

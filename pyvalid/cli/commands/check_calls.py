@@ -6,17 +6,9 @@ import click
 import pyvalid
 from pyvalid.analysis.differential import CHANGED
 from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS
+from pyvalid.cli import options as shared
 from pyvalid.cli.analysis_options import fold_option, test_options
-from pyvalid.cli.options import (
-    engine_option,
-    false_alarm_option,
-    jobs_option,
-    option,
-    output,
-    progress_option,
-    seed_option,
-    strict_option,
-)
+from pyvalid.cli.options import option
 from pyvalid.cli.replicating import placement_options, report_replicates
 
 
@@ -29,15 +21,15 @@ from pyvalid.cli.replicating import placement_options, report_replicates
 @option("--changed", type=float, metavar="SHARE", help="Share of genes with each kind of change.", shown=CHANGED)
 @fold_option
 @test_options
-@engine_option
+@shared.engine_option
 @option("--draws", type=int, help="Stored draws of each chain of each fit.", shown=f"{SHORT_RUN['draws']} for gibbs")
-@seed_option
-@jobs_option
-@progress_option
+@shared.seed_option
+@shared.jobs_option
+@shared.progress_option
 @placement_options
-@false_alarm_option
-@output("A folder for the report.", metavar="DIR")
-@strict_option
+@shared.false_alarm_option
+@shared.output("A folder for the report.", metavar="DIR")
+@shared.strict_option
 def command(**options: Any) -> None:
     """How many differential calls are really false, in data like this fit's?
 
