@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.support.archives import load_arrays, save_arrays
@@ -23,7 +24,7 @@ class SavedReplicates:
 
     def __init__(self, folder: PathLike, identity: Mapping[str, Any]) -> None:
         self.folder = check_target(folder, force=True, folder=True)
-        self._identity = ours = _flattened(json.loads(json.dumps(identity)))
+        self._identity = ours = pd.json_normalize(json.loads(json.dumps(identity))).to_dict("records")[0]
         if not (file := self.folder / _SETTINGS).exists():
             if any(self.folder.glob("replicate-*.npz")):
                 raise self._refusal(f"their {_SETTINGS} is missing")
@@ -38,16 +39,13 @@ class SavedReplicates:
 
     def load(self, index: int) -> Record | None:
         """None for a replicate that has not finished, or whose file a power cut damaged."""
-        return load_arrays(self._file(index))
+        return load_arrays(self.folder / f"replicate-{index}.npz")
 
     def save(self, index: int, record: Record) -> None:
         if not (self.folder / _SETTINGS).exists():
             with writing(self.folder / _SETTINGS, force=True) as draft:
                 draft.write_text(json.dumps(self._identity, indent=1), encoding="utf-8")
-        save_arrays(self._file(index), record)
-
-    def _file(self, index: int) -> Path:
-        return self.folder / f"replicate-{index}.npz"
+        save_arrays(self.folder / f"replicate-{index}.npz", record)
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(
@@ -65,10 +63,3 @@ def discard(folder: PathLike) -> None:
     for place, _, _ in Path(folder).walk(top_down=False):
         with suppress(OSError):
             place.rmdir()
-
-
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat

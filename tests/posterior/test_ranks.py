@@ -9,7 +9,9 @@ from pyvalid.posterior.ranks import UNRANKED, Ranks, ecdf_difference, gamma, gam
 def normal_ranks(rng, sims, *, genes=20, draws=20, shared=0.0, memory=0.0, width=1.0, shift=0.0):
     """Normal posteriors, whose parameters share a part of their variance and whose draws may remember the last."""
     size = (sims, 1 + draws)
-    values = np.sqrt(1 - shared) * rng.standard_normal((*size, genes)) + np.sqrt(shared) * rng.standard_normal((*size, 1))
+    values = np.sqrt(1 - shared) * rng.standard_normal((*size, genes)) + np.sqrt(shared) * rng.standard_normal(
+        (*size, 1)
+    )
     values[:, 2:] *= np.sqrt(1 - memory**2)
     values[:, 1:] = shift + width * signal.lfilter([1], [1, -memory], values[:, 1:], axis=1)
     return Ranks(*map(np.array, zip(*(rank_block(each, rng) for each in values), strict=True)))

@@ -1,7 +1,7 @@
 """Figures of simulation-based calibration."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,6 @@ if TYPE_CHECKING:
 
 BAND = 0.95
 RANK = "rank of the truth among the draws (0 to 1)"
-
-
-def draw_ecdf(axis: Any, curves: tuple[NDArray, NDArray, NDArray], title: str, *, whole: bool = False) -> None:
-    """An ECDF less the uniform one and its band, or with ``whole`` the ECDF itself."""
-    x = np.r_[0, levels(len(curves[0])), 1]
-    curve, low, high = (np.pad(values, 1) + whole * x for values in curves)
-    axis.fill_between(x, low, high, color=SKY, alpha=0.35, linewidth=0)
-    axis.plot(x, curve, color=BLUE, linewidth=1.5)
-    axis.set_title(literal(title), fontsize=10)
 
 
 def pooled(blocks: Mapping[str, Ranks]) -> "Figure":
@@ -49,9 +40,14 @@ def histogram(blocks: Mapping[str, Ranks]) -> "Figure":
 
 
 def _ecdfs(curves: Mapping[str, tuple[NDArray, NDArray, NDArray]], whole: bool, columns: int = 3) -> "Figure":
+    """Each ECDF less the uniform one and its band, or with ``whole`` the ECDF itself."""
     figure, axes = panels(len(curves), columns=columns, size=(9.9 / columns, 2.1))
     for axis, (name, each) in zip(axes, curves.items(), strict=True):
-        draw_ecdf(axis, each, name, whole=whole)
+        x = np.r_[0, levels(len(each[0])), 1]
+        curve, low, high = (np.pad(values, 1) + whole * x for values in each)
+        axis.fill_between(x, low, high, color=SKY, alpha=0.35, linewidth=0)
+        axis.plot(x, curve, color=BLUE, linewidth=1.5)
+        axis.set_title(literal(name), fontsize=10)
     figure.supxlabel(RANK, fontsize=10)
     figure.supylabel("ECDF" if whole else "ECDF less uniform", fontsize=10)
     return figure

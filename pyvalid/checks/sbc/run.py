@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -20,31 +20,24 @@ from pyvalid.support.errors import InputError, some
 from pyvalid.support.options import public
 
 
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    """Simulate one data set, fit it, and rank its truth."""
-
-    design: Design
-    fitter: Fitter
-    rank_draws: int
-    ess_for: tuple[str, ...]
-    most_growth: float
-
-    def __call__(self, index: int, rng: np.random.Generator) -> dict[str, Any]:
-        began, simulation = time.perf_counter(), self.design.draw(rng)
-        fit, reruns = fit_to_rule(self.fitter, simulation, self.ess_for, self.most_growth, rng)
-        total = fit.draws.sizes["chain"] * fit.draws.sizes["draw"]
-        if total < self.rank_draws:
-            raise InputError(f"Ranks need {self.rank_draws} draws, but the engine gave {total}. Give more `draws`.")
-        record: dict[str, Any] = {f"ess.{name}": least_ess(fit, name) for name in fit.model.parameters}
-        positions = np.arange(1, self.rank_draws + 1) * total // self.rank_draws - 1
-        for name, values in candidates(simulation, fit, positions).items():
-            ranks, record[f"scores.{name}"], record[f"inflation.{name}"] = rank_block(values, rng)
-            record[f"missing.{name}"] = (ranks == UNRANKED).mean()
-            record[f"ranks.{name}"] = self.design.spread(name, ranks, fit, UNRANKED)
-        record[f"ess.{LOG_LIKELIHOOD}"] = min(record[f"ess.{name}"] for name in fit.model.parameters)
-        sizes = {"genes": len(simulation.counts.genes), "cells": len(simulation.counts.cells), "reruns": reruns}
-        return record | sizes | {"iterations": total * (fit.run.thin or 1), "seconds": time.perf_counter() - began}
+def _trial(
+    design: Design, fitter: Fitter, index: int, rng: np.random.Generator, *, rank_draws: int, **rule: Any
+) -> dict[str, Any]:
+    """Simulate one data set, fit it under the ESS rule, and rank its truth."""
+    began, simulation = time.perf_counter(), design.draw(rng)
+    fit, reruns = fit_to_rule(fitter, simulation, rule["ess_for"], rule["most_growth"], rng)
+    total = fit.draws.sizes["chain"] * fit.draws.sizes["draw"]
+    if total < rank_draws:
+        raise InputError(f"Ranks need {rank_draws} draws, but the engine gave {total}. Give more `draws`.")
+    record: dict[str, Any] = {f"ess.{name}": least_ess(fit, name) for name in fit.model.parameters}
+    positions = np.arange(1, rank_draws + 1) * total // rank_draws - 1
+    for name, values in candidates(simulation, fit, positions).items():
+        ranks, record[f"scores.{name}"], record[f"inflation.{name}"] = rank_block(values, rng)
+        record[f"missing.{name}"] = (ranks == UNRANKED).mean()
+        record[f"ranks.{name}"] = design.spread(name, ranks, fit, UNRANKED)
+    record[f"ess.{LOG_LIKELIHOOD}"] = min(record[f"ess.{name}"] for name in fit.model.parameters)
+    sizes = {"genes": len(simulation.counts.genes), "cells": len(simulation.counts.cells), "reruns": reruns}
+    return record | sizes | {"iterations": total * (fit.run.thin or 1), "seconds": time.perf_counter() - began}
 
 
 @public(chains=1, min_ess=None)
@@ -90,8 +83,8 @@ def sbc(
     blocks = (ess_for,) if isinstance(ess_for, str) else tuple(ess_for) or tuple(design.model.parameters)
     if unknown := [name for name in blocks if name not in design.model.parameters]:
         raise InputError(f"`ess_for` names {some(unknown)}, but the blocks are {', '.join(design.model.parameters)}.")
-    rule = {"rank_draws": int(rank_draws), "ess_for": blocks, "most_growth": most_growth}
+    rule: dict[str, Any] = {"rank_draws": int(rank_draws), "ess_for": blocks, "most_growth": most_growth}
     identity = {"check": "sbc", **fitter.identity(), **design.identity(), **rule}
-    trial = _Trial(design, fitter, int(rank_draws), blocks, most_growth)
+    trial = partial(_trial, design, fitter, **rule)
     runs = replicate(trial, sims, seed=fitter.settings.seed, identity=identity, label="sbc", placement=placement)
     return Calibration(design, fitter.name, runs, min_ess, false_alarm)
