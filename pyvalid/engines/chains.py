@@ -7,23 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.checkpoint import Checkpoint, Resumable
+from pyvalid.engines import CHAINS as CHAINS
+from pyvalid.engines.checkpoint import ChainCheckpoint, Resumable
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.support.errors import EngineError
 from pyvalid.support.memory import require_memory
 from pyvalid.support.progress import progress_bar
+from pyvalid.support.threads import limited
 from pyvalid.support.tidying import tidy
 
-CHAINS = 4
 # A run that has not converged stops at this many iterations, over all chains, for each unit of ESS that was asked.
 _CAP_PER_ESS = 150
 # Past this size a growing run is thinned instead, though never to fewer draws than its ESS needs.
@@ -34,6 +35,8 @@ _FEW_PARAMETERS = 200
 _STRETCH = 120
 
 type Draws = dict[str, NDArray]
+type Sampled = tuple[Draws, Convergence, dict[str, Any]]
+"""Draws, their diagnostics, and the fields of a Run that say how they were made."""
 
 
 class Chain(Resumable, ABC):
@@ -46,7 +49,7 @@ class Runner:
     """Threads for the chains (JAX releases the interpreter's lock), their progress, checkpoints and interruption."""
 
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
-        self._checkpoint, self._note = Checkpoint(engine, model, counts, settings), ""
+        self._checkpoint, self._note = ChainCheckpoint(engine, model, counts, settings), ""
         self._engine, self._settings = engine, settings
         self._stop = threading.Event()
         self._done = self._total = 0
@@ -57,6 +60,8 @@ class Runner:
         self._stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin, on the cores that the chains need
         # Once glibc has freed a block this large it keeps smaller ones, and stops paging in XLA's scratch at each call.
         np.empty(30_000_000, np.uint8)
+        self._stack.enter_context(limited(self._settings.jobs))
+        # Not ``map_threads``: after an interruption the chains must be told to stop before their pool waits for them.
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self._settings.workers))
         return self
 
@@ -117,14 +122,14 @@ class Runner:
 
     def _diagnose(self, draws: Draws, final: bool) -> Convergence:
         """Diagnose the small blocks first: they are usually the slowest, and then the large ones can wait."""
-        min_ess, workers = self._settings.min_ess, self._settings.workers
+        min_ess = self._settings.min_ess
         small = {name: block for name, block in draws.items() if block[0, 0].size <= _FEW_PARAMETERS}
         if not final and small and sum(block[0, 0].size for block in draws.values()) > 10 * _FEW_PARAMETERS:
-            first = Convergence.of(small, min_ess=min_ess, workers=workers)
+            first = Convergence.of(small, min_ess=min_ess)
             if not first.least_ess >= min_ess:
                 return first
         self._advance(1, 1, "checking convergence")
-        return Convergence.of(draws, min_ess=min_ess, workers=workers)
+        return Convergence.of(draws, min_ess=min_ess)
 
     def _extend(self, old: Draws, chains: Sequence[Chain], length: int, thin: int, note: str) -> Draws:
         start = next(iter(old.values())).shape[1] if old else 0
@@ -166,5 +171,5 @@ class Runner:
 
 def allocate(like: Values, chains: int, length: int) -> Draws:
     needed = 1.5 * chains * length * sum(values[0].nbytes for values in like.values())
-    require_memory(needed, f"{chains} chains of {length:,} draws", "Store fewer --draws, with --thin for a long run.")
+    require_memory(needed, f"{chains} chains of {length:,} draws", "Store fewer `draws`, with `thin` for a long run.")
     return {name: np.empty((chains, length, *values.shape[1:]), values.dtype) for name, values in like.items()}

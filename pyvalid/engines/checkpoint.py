@@ -8,10 +8,9 @@ import hashlib
 import json
 import shutil
 import time
-import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import library_versions
-from pyvalid.support.files import writing
+from pyvalid.support.archives import load_arrays, save_arrays
 from pyvalid.support.fingerprint import code_digest
 from pyvalid.support.progress import say
 
@@ -46,7 +45,7 @@ class Resumable:
     stretches: int = field(default=0, init=False)
 
 
-class Checkpoint:
+class ChainCheckpoint:
     """Does nothing unless the settings name a folder. Runs that differ in any way keep apart within it."""
 
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
@@ -55,9 +54,7 @@ class Checkpoint:
             return
         home = Path(settings.checkpoint).expanduser().absolute()
         self._began = _first_use(home)
-        options = {
-            name: value for name, value in asdict(settings).items() if name not in ("jobs", "progress", "checkpoint")
-        }
+        options = asdict(replace(settings, jobs=None, progress=False, checkpoint=None))
         code = [code_digest(function) for function in model.user_functions]
         identity = json.dumps(
             [engine, model.describe(), code, counts.digest(), options, library_versions()], default=str
@@ -71,20 +68,15 @@ class Checkpoint:
         if self._folder is None:
             return run(), False
         path, (leaves, shape) = self._folder / f"{name}-{chain.stretches}.npz", jax.tree.flatten(chain.state)
-        with (
-            suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
-            path.open("rb") as file,
-            np.load(file) as archive,
-        ):
-            saved = dict(archive)
+        if (saved := load_arrays(path)) is not None:
             chain.state = jax.tree.unflatten(shape, [saved.pop(f"arr_{index}") for index in range(len(leaves))])
             chain.rng.bit_generator.state = json.loads(saved.pop("_rng").item())
             return saved, True
         result = run()
         if time.monotonic() - self._began >= SECONDS_BEFORE_SAVING:
             stream = json.dumps(chain.rng.bit_generator.state, default=np.ndarray.tolist)
-            with writing(path, force=True) as draft:
-                np.savez(draft, *jax.tree.leaves(chain.state), _rng=stream, allow_pickle=False, **result)
+            state = {f"arr_{index}": leaf for index, leaf in enumerate(jax.tree.leaves(chain.state))}
+            save_arrays(path, {**state, "_rng": stream, **result})
         return result, False
 
     def discard(self) -> None:

@@ -2,7 +2,8 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import Any, Unpack
 
@@ -15,11 +16,10 @@ from pyvalid.models.basics.model import Basics, ModelOptions
 from pyvalid.models.model import Model, with_defaults
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError
-from pyvalid.support.options import public
+from pyvalid.support.options import public, take
 from pyvalid.support.progress import say
 
 MODEL_OPTIONS = tuple(ModelOptions.__annotations__)
-_RUN_OPTIONS = tuple(field.name for field in fields(Settings))
 
 
 class FitOptions(DataOptions, ModelOptions, RunOptions):
@@ -36,18 +36,12 @@ def find_engine(engine: str | Engine) -> Engine:
 
 
 def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tuple[Model, Counts, Settings]:
-    """Sort the shared options into a model (not yet resolved), filtered counts and settings.
-
-    Model options are those of ``Basics.from_options``, run options those of ``Settings``, and the rest go to
-    ``prepare_counts``. Progress shows unless ``progress=False``.
-    """
-    model_options = {name: options[name] for name in MODEL_OPTIONS if name in options}
+    """Sort FitOptions into a model (not yet resolved), filtered counts and settings. Progress shows by default."""
+    model_options = take(options, ModelOptions)
     if model is not None and model_options:
         raise InputError(f"Give either a model or the options {', '.join(model_options)}, not both.")
-    run_options: dict[str, Any] = {name: options[name] for name in _RUN_OPTIONS if name in options}
-    settings = Settings(progress=run_options.pop("progress", True), **run_options)
-    data_options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS + _RUN_OPTIONS}
-    counts = prepare_counts(source, tell=lambda message: say(message, show=settings.progress), **data_options)
+    settings = Settings(**{"progress": True} | take(options, RunOptions))
+    counts = prepare_counts(source, tell=partial(say, show=settings.progress), **take(options, DataOptions))
     settings = replace(settings, stream=(zlib.crc32(counts.matrix.sum(axis=0).tobytes()),))
     return with_defaults(model or Basics.from_options(spikes=counts.has_spikes, **model_options)), counts, settings
 

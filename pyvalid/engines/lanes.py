@@ -25,7 +25,7 @@ _STRETCH = 256
 type Tree = Any
 
 
-def take(tree: Tree, rows: NDArray | slice | None) -> Tree:
+def take(tree: Tree, rows: Any) -> Tree:
     """These rows of every array. None adds an axis instead."""
     return jax.tree.map(lambda values: values[rows], tree)
 

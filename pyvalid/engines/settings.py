@@ -7,9 +7,8 @@ from typing import TypedDict
 import numpy as np
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines import GUIDES, INITS
+from pyvalid.engines import GUIDES, INITS, MIN_ESS, SEED
 from pyvalid.models.model import Model
-from pyvalid.posterior.convergence import MIN_ESS
 from pyvalid.posterior.fit import Fit
 from pyvalid.support import threads
 from pyvalid.support.errors import InputError
@@ -53,7 +52,7 @@ class Settings:
     draws: int | None = None
     thin: int | None = None
     min_ess: float = MIN_ESS
-    seed: int = 0
+    seed: int = SEED
     stream: tuple[int, ...] = ()
     jobs: int | None = None
     progress: bool = False
@@ -66,14 +65,14 @@ class Settings:
     def __post_init__(self) -> None:
         for name, choices in {"guide": GUIDES, "init": INITS}.items():
             if (choice := getattr(self, name)) not in (None, *choices):
-                raise InputError(f"--{name} must be one of {', '.join(choices)}, not {choice!r}.")
+                raise InputError(f"`{name}` must be one of {', '.join(choices)}, not {choice!r}.")
         limits = {"chains": 1, "warmup": 0, "draws": 4, "thin": 1, "seed": 0, "jobs": 1, "restarts": 1, "steps": 1}
         for name, least in limits.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | np.integer) and value >= least):
-                raise InputError(f"--{name} must be a whole number of at least {least}, not {value!r}.")
+                raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
         if not 1 <= self.min_ess < float("inf"):
-            raise InputError(f"--min-ess must be a number of at least 1, not {self.min_ess!r}.")
+            raise InputError(f"`min_ess` must be a number of at least 1, not {self.min_ess!r}.")
 
     @property
     def workers(self) -> int:
@@ -84,7 +83,7 @@ class Settings:
         """These settings, unless they hold an option of vi that the named engine would ignore."""
         given = [name for name in ("guide", "init", "restarts", "steps") if getattr(self, name) is not None]
         if given and isinstance(engine, str) and engine != "vi":
-            raise InputError(f"--{given[0]} is an option of the engine vi, not of {engine}. Add --engine vi.")
+            raise InputError(f'`{given[0]}` is an option of the engine vi, not of {engine}. Add `engine="vi"`.')
         return self
 
     def generators(self, count: int) -> list[np.random.Generator]:

@@ -27,7 +27,7 @@ class Program:
 
     ``start`` then has a row for each gene too.
     """
-    rough: tuple[str, ...] = ()
+    multimodal: tuple[str, ...] = ()
     """Sites with a Uniform(0, 1) prior whose posterior may have several modes."""
     natural: "Program | None" = None
     """If the sites are not the model's own parameters, the same posterior in those: what a mean-field guide splits."""

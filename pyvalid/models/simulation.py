@@ -1,22 +1,23 @@
 """Simulated data sets with their true parameters."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.basics.model import TAME_REGRESSION, Basics
+from pyvalid.models import SIZES
+from pyvalid.models.basics.model import TAME_REGRESSION, Basics, ModelOptions
 from pyvalid.models.model import Model, Values
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
 from pyvalid.support.hdf5_output import write_anndata
 from pyvalid.support.memory import require_memory
+from pyvalid.support.options import public
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -63,26 +64,16 @@ class Simulation:
         return f"Simulated from {self.model}: {self.counts}."
 
 
-def simulation_model(
-    *,
-    spikes: bool,
-    regression: bool = True,
-    contamination: float = 0.0,
-    priors: Mapping[str, Any] | None = None,
-    preset: str | None = None,
-) -> Basics:
+def simulation_model(*, spikes: bool, **options: Unpack[ModelOptions]) -> Basics:
     """A BASiCS model none of whose priors depend on data. ``priors`` override every default here."""
-    chosen: dict[str, Any] = {}
-    if preset is None:
-        chosen |= PLATE_LIKE | ({"p_phi": _PLATE_LIKE_P_PHI} if spikes else {})
-    chosen |= {**(TAME_REGRESSION if regression else {}), **(priors or {})}
-    model = Basics.from_options(
-        spikes=spikes, regression=regression, contamination=contamination, priors=chosen, preset=preset
-    )
+    chosen = {} if options.get("preset") else PLATE_LIKE | ({"p_phi": _PLATE_LIKE_P_PHI} if spikes else {})
+    tame = TAME_REGRESSION if options.get("regression", True) else {}
+    options["priors"] = {**chosen, **tame, **(options.get("priors") or {})}
+    model = Basics.from_options(spikes=spikes, **options)
     centres, reach = np.asarray(model.priors.mu_mu), 2.5 * np.sqrt(model.priors.s2_mu)
     derived = {"c_min": centres.min() - reach, "c_max": centres.max() + reach, "constraint": centres.mean()}
-    unset = {name: derived[name] for name, value in model.describe()["priors"].items() if value is None}
-    return Basics(spikes, regression, contamination, model.priors.updated(unset))
+    unset = [name for name, value in model.describe()["priors"].items() if value is None]
+    return model.with_priors({name: derived[name] for name in unset})
 
 
 def write_h5ad(data: "AnnData", path: PathLike, *, force: bool) -> Path:
@@ -116,22 +107,34 @@ def blank_design(
     )
 
 
+@public()
 def simulate(
     *,
-    genes: int = 100,
-    cells: int = 50,
-    spikes: int = 10,
-    batches: int = 1,
-    regression: bool = True,
-    contamination: float = 0.0,
-    priors: Mapping[str, Any] | None = None,
-    preset: str | None = None,
+    genes: int = SIZES["genes"],
+    cells: int = SIZES["cells"],
+    spikes: int = SIZES["spikes"],
+    batches: int = SIZES["batches"],
     seed: int = 0,
+    **options: Unpack[ModelOptions],
 ) -> Simulation:
-    """Draw parameters from the prior and counts from the model. ``spikes=0`` gives the model without spike-ins."""
-    model = simulation_model(
-        spikes=spikes > 0, regression=regression, contamination=contamination, priors=priors, preset=preset
-    )
-    rng = np.random.default_rng(seed)
+    """Draw parameters from the prior of BASiCS, and counts from the model.
+
+    Parameters
+    ----------
+    genes, cells
+        How many of each.
+    spikes
+        The number of spike-ins. 0 gives the model without them.
+    batches
+        The number of batches, which are of equal size.
+    seed
+        The same seed gives the same data.
+
+    Returns
+    -------
+    Simulation
+        The counts, the true value of every parameter, and the model.
+    """
+    model, rng = simulation_model(spikes=spikes > 0, **options), np.random.default_rng(seed)
     like = blank_design(model, rng, genes=genes, cells=cells, spikes=spikes, batches=batches)
     return Simulation.draw(model.resolve(like), like, rng)

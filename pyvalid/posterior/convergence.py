@@ -25,11 +25,11 @@ class Convergence:
     min_ess: float
 
     @classmethod
-    def of(cls, draws: Mapping[str, NDArray], *, min_ess: float, workers: int = 1) -> Self:
+    def of(cls, draws: Mapping[str, NDArray], *, min_ess: float) -> Self:
         """Diagnose blocks of draws, each (chain, draw, ...)."""
         ess, rhat = {}, {}
         for name, block in draws.items():
-            ess[name], rhat[name] = bulk_ess_and_rhat(block, workers=workers)
+            ess[name], rhat[name] = bulk_ess_and_rhat(block)
         return cls(ess, rhat, len(next(iter(draws.values()))), min_ess)
 
     @property

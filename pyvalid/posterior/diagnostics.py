@@ -3,26 +3,25 @@
 ArviZ computes the same numbers one parameter at a time, which takes longer than sampling a real data set.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.support.threads import map_threads, slices
+
 # Parameters are taken in blocks of about this many values, which stay in the processor's cache.
 _BLOCK = 2**17
 _FIRST_LAGS = 12
 
 
-def bulk_ess_and_rhat(draws: NDArray, *, workers: int = 1) -> tuple[NDArray, NDArray]:
+def bulk_ess_and_rhat(draws: NDArray) -> tuple[NDArray, NDArray]:
     """Both diagnostics of ``draws`` (chain, draw, ...). They are NaN for a constant or one with a missing value."""
     chains, length, *shape = draws.shape
     flat = draws.reshape(chains, length, -1)
-    step = max(1, _BLOCK // (chains * length))
-    with ThreadPoolExecutor(workers) as pool:
-        parts = pool.map(lambda start: _diagnose(flat[:, :, start : start + step]), range(0, flat.shape[2], step))
-        ess, rhat = np.concatenate(list(parts), axis=1)
+    parts = map_threads(lambda part: _diagnose(flat[:, :, part]), slices(flat.shape[2], chains * length, values=_BLOCK))
+    ess, rhat = np.concatenate(list(parts), axis=1)
     return ess.reshape(shape), rhat.reshape(shape)
 
 
@@ -76,8 +75,9 @@ def _diagnose(draws: NDArray) -> NDArray:
 
 def _normal_scores(rows: NDArray) -> tuple[NDArray, NDArray]:
     """Replace each row's values by the normal quantiles of their average ranks; also give the sorted rows."""
-    order, ordered = _sort(rows)
     size, table = rows.shape[1], _score_table(rows.shape[1])
+    order = rows.argsort(axis=1) + np.arange(0, rows.size, size)[:, None]  # positions in the flattened array
+    ordered = rows.ravel()[order]
     scores = np.empty(rows.size, dtype=np.float32)
     scores[order] = table[::2]
 
@@ -89,25 +89,6 @@ def _normal_scores(rows: NDArray) -> tuple[NDArray, NDArray]:
     shared = np.repeat(table[2 * (tied[firsts] % size) + lengths], lengths)
     scores[order.ravel()[tied]] = scores[order.ravel()[tied + 1]] = shared
     return scores.reshape(rows.shape), ordered
-
-
-def _sort(rows: NDArray) -> tuple[NDArray, NDArray]:
-    """Each row's sorted values, after their positions in the flattened array.
-
-    A plain sort is three times as fast as argsort, so each value's position rides in its last bits. A float32 has
-    29 to spare. A float64 gives up a dozen or so, and values that differ only in those count as tied.
-    """
-    size = rows.shape[1]
-    keys, spare = rows.astype(np.float64), (1 << size.bit_length()) - 1
-    bits = keys.view(np.int64)
-    if rows.dtype != np.float32:
-        bits &= ~spare
-    bits |= np.arange(size)
-    keys.sort(axis=1)
-    order = bits & spare
-    bits ^= order
-    order += np.arange(0, rows.size, size)[:, None]
-    return order, keys
 
 
 @lru_cache(maxsize=8)

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 import pyvalid
 from pyvalid.data.counts import Counts
 from pyvalid.models.model import Model, Values, with_defaults
-from pyvalid.posterior.convergence import MIN_ESS, Convergence
+from pyvalid.posterior import MIN_ESS, PROB
+from pyvalid.posterior.convergence import Convergence
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
 
@@ -129,7 +130,7 @@ class Fit:
         draws, counts = self.draws.isel(gene=which, missing_dims="ignore"), self.counts.select(genes=positions)
         return replace(self, draws=draws, model=model, counts=counts, convergence=convergence)
 
-    def summary(self, prob: float = 0.89) -> Any:
+    def summary(self, prob: float = PROB) -> Any:
         """Medians, highest-density intervals and diagnostics: short for ``pyvalid.summary(fit)``."""
         return pyvalid.summary(self, prob=prob)
 

@@ -7,19 +7,19 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.posterior import PROB
 from pyvalid.posterior.fit import Fit
+from pyvalid.support import threads
 from pyvalid.support.errors import InputError
 
 CURVE_LEVELS = special.ndtr(np.linspace(-2.3, 2.3, 17))
 """The quantiles that stand for a whole posterior in a figure."""
-_SLICE = 2**18
 
 
-def slices(fit: Fit, *others: Fit, name: str) -> Iterator[slice]:
+def slices(fit: Fit, *others: Fit, name: str) -> list[slice]:
     """Ranges of a block's parameters whose draws, in the longest of the fits, stay in the processor's cache."""
-    size = fit.flat(name).shape[2]
-    step = max(1, _SLICE // max(each.draws.sizes["chain"] * each.draws.sizes["draw"] for each in (fit, *others)))
-    return (slice(start, start + step) for start in range(0, size, step))
+    longest = max(each.draws.sizes["chain"] * each.draws.sizes["draw"] for each in (fit, *others))
+    return threads.slices(fit.flat(name).shape[2], longest)
 
 
 def unconstrained(fit: Fit, name: str, which: slice | NDArray = slice(None)) -> NDArray[np.float64]:
@@ -48,16 +48,15 @@ def median(values: NDArray[np.floating]) -> NDArray[np.float64]:
     return np.where(np.isnan(parted[..., size // 2 :].max(axis=-1)), np.nan, middle)
 
 
-def highest_density(ordered: NDArray, prob: float) -> tuple[NDArray, NDArray]:
-    """The shortest interval that holds ``prob`` of each row's sorted draws, by ArviZ's rule, for all rows at once."""
-    size = ordered.shape[1]
-    span = int(np.floor(prob * size))
-    start = (ordered[:, span:] - ordered[:, : size - span]).argmin(axis=1)
-    rows = np.arange(len(ordered))
-    return ordered[rows, start], ordered[rows, start + span]
+def highest_density(draws: NDArray, prob: float) -> tuple[NDArray, NDArray]:
+    """The ends of the shortest interval that holds ``prob`` of each row's draws."""
+    from arviz_stats.base import array_stats  # It takes 0.4 s to import.
+
+    low, high = array_stats.hdi(draws, prob).T
+    return low, high
 
 
-def block_table(fit: Fit, name: str, prob: float = 0.89) -> pd.DataFrame:
+def block_table(fit: Fit, name: str, prob: float = PROB) -> pd.DataFrame:
     """Median, mean, sd, highest-density interval and diagnostics of each parameter of a block, on its natural scale."""
     if not 0 < prob < 1:
         raise InputError(f"An interval's probability must lie between 0 and 1, not at {prob}.")

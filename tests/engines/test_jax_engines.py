@@ -199,7 +199,7 @@ def test_a_gene_seen_in_two_cells_follows_the_trend_unless_its_counts_make_it_an
 def test_a_checkpoint_under_the_home_folder_is_found_again_and_removed(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(checkpoint, "SECONDS_BEFORE_SAVING", 0)
-    kept = checkpoint.Checkpoint("any", *simulated("spikes"), Settings(checkpoint="~/kept"))
+    kept = checkpoint.ChainCheckpoint("any", *simulated("spikes"), Settings(checkpoint="~/kept"))
     runs = [checkpoint.Resumable((), np.random.default_rng(0)) for _ in range(2)]
     assert [kept.stretch("chain", chain, dict)[1] for chain in runs] == [False, True]
     kept.discard()

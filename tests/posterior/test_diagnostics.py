@@ -14,7 +14,7 @@ def test_ess_and_rhat_equal_arviz_with_ties_and_any_autocorrelation(shape, kind)
     rng = np.random.default_rng(0)
     chains = [lfilter([1], [1, -rho], rng.normal(size=shape)) for rho in np.linspace(-0.9, 0.999, 25)]
     draws = (np.round(np.stack(chains, axis=-1) * 8) / 8).astype(kind)
-    ess, rhat = bulk_ess_and_rhat(draws, workers=2)
+    ess, rhat = bulk_ess_and_rhat(draws)
     np.testing.assert_allclose(ess, arviz_stats.ess(draws, chain_axis=0, draw_axis=1), rtol=1e-4)
     np.testing.assert_allclose(rhat, arviz_stats.rhat(draws, chain_axis=0, draw_axis=1), rtol=1e-5)
 

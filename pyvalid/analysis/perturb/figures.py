@@ -1,14 +1,14 @@
 """Figures of responses to a dose."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.analysis.gene_figures import name_genes
+from pyvalid.analysis.calls.figures import name_genes
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.fit import Fit
 from pyvalid.report.style import BLUE, GREY, INK, PALETTE, engine_colour, legend, literal, log_axes, marker_size, panels
@@ -40,8 +40,7 @@ def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float) -> "Figure":
 
 
 def _model(fit: Fit) -> Perturbation:
-    assert isinstance(fit.model, Perturbation)
-    return fit.model
+    return cast(Perturbation, fit.model)
 
 
 def _data(axis: Any, fit: Fit, gene: str) -> float:

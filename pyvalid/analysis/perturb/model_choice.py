@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-BAYES_FACTOR = 10.0
 # An evidence from a poor fit is too low, if anything. This much of its log is allowed for.
 _DOUBT = 2.0
 

@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.report.verdict import Verdict
+
 FALSE_ALARM = 0.01
 _PAIRS_LISTED = 1000
 
@@ -46,6 +48,11 @@ class ResidualCorrelation:
         """The root-mean-square correlation, after taking off what chance gives."""
         squares = self.correlations**2 - 1 / (self.n_cells - 1)
         return float(np.sqrt(max(squares.mean(), 0))) if len(squares) else np.nan
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the genes are independent."""
+        return "fail" if self.dependent else "pass" if len(self.pairs) else "inconclusive"
 
     def __str__(self) -> str:
         if not len(self.correlations):

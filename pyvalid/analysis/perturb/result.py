@@ -1,10 +1,10 @@
-"""What ``perturb`` found, and its report."""
+"""What ``perturb`` found."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,10 @@ from scipy import special
 from pyvalid.analysis.perturb import figures
 from pyvalid.analysis.perturb.model_choice import at_stake, choose
 from pyvalid.analysis.perturb.residual_correlation import ResidualCorrelation
-from pyvalid.data.assay import amount
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import gene_k_hat
 from pyvalid.posterior.summaries import block_table
-from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.report.result import Result
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.errors import InputError, some
@@ -29,13 +27,7 @@ if TYPE_CHECKING:
 _MOST_CORRELATED = 1000
 _MOST_RESIDUALS = 4_000_000
 _CURVES = 12
-_TERMS = {
-    "nothing": "no response",
-    "linear": "a steady change with the dose",
-    "exponential": "the same fold change for each step in dose",
-    "switch": "a sudden change at one dose",
-    "spline": "any smooth curve",
-}
+_ESTIMATES = {"": "median", "_low": "hdi_low", "_high": "hdi_high"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,9 +44,8 @@ class DoseResponses(Result):
     seconds: Mapping[str, float]
 
     def model(self, name: str = "nothing") -> Perturbation:
-        model = self.fits[name].model
-        assert isinstance(model, Perturbation)
-        return model
+        """The resolved model of one response."""
+        return cast(Perturbation, self.fits[name].model)
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -64,11 +55,7 @@ class DoseResponses(Result):
             columns = {"log_bayes_factor": self.log_evidence[name] - self.log_evidence["nothing"]}
             for block in fit.model.parameters:
                 table = block_table(fit, block, self.prob)
-                columns |= {
-                    block: table["median"],
-                    f"{block}_low": table["hdi_low"],
-                    f"{block}_high": table["hdi_high"],
-                }
+                columns |= {f"{block}{end}": table[column] for end, column in _ESTIMATES.items()}
             diagnostics = {"engine": self.engines[name], "k_hat": gene_k_hat(fit), "sound": self.sound[name]}
             tables[name] = pd.DataFrame(columns).assign(**diagnostics)
         return pd.concat(tables, names=["model", "gene"])
@@ -79,7 +66,7 @@ class DoseResponses(Result):
         evidence, best = self.log_evidence, choose(self.log_evidence, self.bayes_factor)
         own = self.estimates.loc[list(zip(best, best.index, strict=True))].droplevel("model")
         positions = dict.fromkeys(place for name in self.fits for place in self.model(name).curve.positions)
-        effects = [f"{name}{end}" for name in ("beta", *positions) for end in ("", "_low", "_high")]
+        effects = [f"{name}{end}" for name in ("beta", *positions) for end in _ESTIMATES]
         doubtful = [~self.sound[name] & at_stake(evidence, self.bayes_factor, name) for name in self.fits]
         with np.errstate(divide="ignore"):
             fold = np.log2(np.maximum(1 + own["beta"], self.model().priors.get("floor", 0.0)))
@@ -124,87 +111,15 @@ class DoseResponses(Result):
         turn = ordered.groupby([ordered["best_model"], ordered["beta"] > 0]).cumcount()
         return list(turn.sort_values(kind="stable").index[:_CURVES])
 
-    def _reliability(self) -> tuple[Verdict, str]:
-        doubtful, rerun = self.genes.index[~self.genes["reliable"]], (self.engines == "nuts").any(axis=1)
-        how = f" NUTS was used for {rerun.sum():,} of them." if rerun.any() and not rerun.all() else ""
-        if not len(doubtful):
-            return "pass", f"The diagnostics pass for all {amount(len(self.genes), 'gene')}.{how}"
-        remedy = "Give more --draws and --thin." if rerun[doubtful].all() else "--engine screen refits them by NUTS."
-        return (
-            "inconclusive",
-            f"The diagnostics fail for {amount(len(doubtful), 'gene')} ({some(doubtful, 3)}). {remedy}",
-        )
+    @property
+    def trusted(self) -> Verdict:
+        """Whether the diagnostics pass for every fit that a gene's choice rests on."""
+        return "pass" if self.genes["reliable"].all() else "inconclusive"
 
-    def _facts(self) -> list[str]:
-        model, counts = self.model(), self.fits["nothing"].counts
-        assert model.p is not None
-        scale = f"log(1 + {model.dose})" if model.dose_scale == "log" else model.dose
-        totals = "each cell's total" + (" count" if model.preset else " over the genes that do not move with the dose")
-        levels = len(np.unique(model.p))
-        return [
-            f"{amount(len(counts.genes), 'gene')} and {len(counts.cells):,} cells, in {self.seconds['total']:,.0f} s.",
-            f"The dose p is {scale} over its maximum, and takes {levels:,} values.",
-            *["With so few doses the shapes can hardly be told apart, so the simplest is chosen."] * (levels <= 3),
-            f"The library is {model.library or totals}.",
-            *["The models have no term for batches, so a batch that goes with the dose looks like a response."]
-            * (len(counts.batches) > 1),
-        ]
-
-    def page(self) -> Page:
-        tally, residuals, (verdict, reliability) = self.tally, self.residuals, self._reliability()
-        responding = tally.drop("nothing")
-        kinds = ", ".join(
-            f"{row.genes:,} {name} ({row.up:,} up, {row.down:,} down)" for name, row in responding.iterrows()
-        )
-        rule = (
-            f"Each gene gets the simplest model unless another has {self.bayes_factor:g} times its evidence. beta is "
-            f"the relative change at full effect (1 doubles, -0.5 halves), with its {self.prob:.0%} interval; gamma is "
-            "where a switch is. log_bayes_factor is against no response, and p_ gives each model's probability."
-        )
-        curves = f"Counts (grey) and their averages by dose (black), under the best curve and its {self.prob:.0%} band."
-        dependence = (
-            "The models take genes as independent given the dose. Correlated residuals point to a shared cause, such "
-            "as cell state, a batch, or a library size taken from few genes. Each gene's estimate stands, but related "
-            "genes are then not separate evidence."
-        )
-        independent: Verdict = "fail" if residuals.dependent else "pass" if len(residuals.pairs) else "inconclusive"
-        responses: list[Picture | Table] = [
-            Picture("curves", curves, self.curves),
-            Picture(
-                "effects",
-                "Each gene's effect. The largest are named.",
-                lambda: figures.effects(self.genes, self.fits),
-            ),
-            Table("genes", rule, self.genes.sort_values("log_bayes_factor", ascending=False, kind="stable")),
-            Table("estimates", "Every model of every gene. sound says whether its diagnostics passed.", self.estimates),
-        ]
-        correlation: list[str | Picture | Table] = [
-            dependence,
-            Picture("residuals", str(residuals), lambda: figures.residuals(residuals.correlations, residuals.n_cells)),
-            Table("residual-pairs", "The most correlated pairs, with Bonferroni's adjustment.", residuals.pairs),
-        ]
-        return Page(
-            title="Responses to a dose",
-            verdict=None,
-            headline=f"{responding['genes'].sum():,} of {len(self.genes):,} genes respond to {self.model().dose}: "
-            f"{kinds}.",
-            advice="genes.csv has each gene's best model and effect. Look at its curve before you rely on a shape.",
-            answers=[
-                Answer("Can the fits be trusted?", verdict, reliability),
-                Answer("Are the genes independent?", independent, str(residuals), "Residual correlation"),
-            ],
-            terms={name: text for name, text in _TERMS.items() if name in self.fits},
-            facts=self._facts(),
-            sections=[Section("Responses", responses), Section("Residual correlation", correlation, independent)],
-            summary={
-                "best_model": tally["genes"].to_dict(),
-                "bayes_factor": self.bayes_factor,
-                "unreliable_genes": int((~self.genes["reliable"]).sum()),
-                "genes_by_nuts": int((self.engines == "nuts").any(axis=1).sum()),
-                "residual_correlation": {"dependent_pairs": residuals.dependent, "excess": residuals.excess},
-                "seconds": self.seconds,
-            },
-        )
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        genes = self.genes.sort_values("log_bayes_factor", ascending=False, kind="stable")
+        return {"genes": genes, "estimates": self.estimates, "residual-pairs": self.residuals.pairs}
 
     def write(self, folder: Path) -> None:
         """Also each response's fit, as ``<response>.nc``, for ``ppc``, ``summary`` and ``crosscheck``."""

@@ -3,31 +3,40 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.perturb.model_choice import BAYES_FACTOR, at_stake
+from pyvalid.analysis.perturb import BAYES_FACTOR, METHODS
+from pyvalid.analysis.perturb.model_choice import at_stake
 from pyvalid.analysis.perturb.result import DoseResponses
 from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
+from pyvalid.data.options import DataOptions
 from pyvalid.engines.doses import fit_doses, prepare_doses
 from pyvalid.engines.evidence import log_evidence
-from pyvalid.engines.settings import Settings
-from pyvalid.models.perturbation.model import Perturbation
-from pyvalid.models.perturbation.responses import PAPER_RESPONSES, RESPONSES
+from pyvalid.engines.settings import RunOptions, Settings
+from pyvalid.models.perturbation import PAPER_RESPONSES
+from pyvalid.models.perturbation.model import DoseOptions, Perturbation
+from pyvalid.models.perturbation.responses import RESPONSES
+from pyvalid.posterior import PROB
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import K_HAT_LIMIT, gene_k_hat
 from pyvalid.support.errors import EngineError, InputError, some
+from pyvalid.support.options import public
 from pyvalid.support.progress import say
 from pyvalid.support.tidying import tidying_last
 
-METHODS = ("screen", "nuts", "vi")
 _MOST_EVIDENCE_ERROR = 0.5
 
 
+class PerturbOptions(DoseOptions, DataOptions, RunOptions):
+    """The options of ``perturb``."""
+
+
+@public(progress=True)
 @tidying_last()  # a finished model's checkpoint is needed until the last is done
 def perturb(
     source: Any,
@@ -36,26 +45,44 @@ def perturb(
     responses: str | Sequence[str] = PAPER_RESPONSES,
     engine: str | None = None,
     bayes_factor: float = BAYES_FACTOR,
-    prob: float = 0.89,
-    **options: Any,
+    prob: float = PROB,
+    **options: Unpack[PerturbOptions],
 ) -> DoseResponses:
-    """Find how each gene responds to the column ``dose`` of the cell table. Nothing is always among the responses.
+    """Find how each gene responds to a dose.
 
-    ``engine`` is ``nuts``, ``vi``, or by default ``screen``: VI for all, then NUTS where VI's diagnostics fail and it
-    matters. The simplest model is chosen unless another's evidence is ``bayes_factor`` times as great. The options
-    are those of ``Perturbation`` (``library``, ``dose_scale``, ``priors``, ``preset``), the data and the run.
-    With ``checkpoint``, a folder, the same call resumes an interrupted one.
+    Parameters
+    ----------
+    source
+        A path, an AnnData, a DataFrame or Counts.
+    dose
+        The column of the cell table that holds each cell's dose.
+    responses
+        The shapes to choose between. ``"nothing"`` is always among them.
+    engine
+        ``"nuts"``, ``"vi"``, or by default ``"screen"``: VI for all genes, then NUTS where VI's diagnostics fail and
+        it matters. With the paper's preset the default is ``"nuts"``.
+    bayes_factor
+        The simplest shape is chosen unless another's evidence is this many times as great.
+    prob
+        The probability that each interval holds.
+    priors
+        Hyperparameters by name, as in docs/guide/perturbation.md. Each is one number, or one for each gene.
+
+    Returns
+    -------
+    DoseResponses
+        Each gene's best shape and its effect in ``genes``, and a Fit for each shape in ``fits``.
     """
     began, as_paper = time.perf_counter(), options.get("preset") == "paper"
-    engine = engine or ("nuts" if as_paper else "screen")
+    engine = engine or ("nuts" if as_paper else METHODS[0])
     if engine not in METHODS:
         raise InputError(f"perturb's engines are {', '.join(METHODS)}, not {engine!r}.")
     if not (1 <= bayes_factor < np.inf and 0 < prob < 1):
-        raise InputError("--bayes-factor must be at least 1, and --prob between 0 and 1.")
+        raise InputError("`bayes_factor` must be at least 1, and `prob` between 0 and 1.")
     wanted = ["nothing", *([responses] if isinstance(responses, str) else responses)]
     if len(set(wanted)) < 2:
         raise InputError("Name a response to compare with nothing, such as linear.")
-    models, counts, settings = prepare_doses(source, wanted, options | {"dose": dose})
+    models, counts, settings = prepare_doses(source, wanted, {**options, "dose": dose})
     order = sorted(models, key=lambda name: (len(models[name].parameters), list(RESPONSES).index(name)))
     first = "nuts" if engine == "nuts" else "vi"
     settings.suit(first)

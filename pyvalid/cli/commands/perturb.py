@@ -4,10 +4,12 @@ from typing import Any
 import click
 
 import pyvalid
+from pyvalid.analysis.perturb import BAYES_FACTOR, METHODS
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.dose_options import dose_options
-from pyvalid.cli.options import given, output, pairs, run_options, vi_options
+from pyvalid.cli.options import given, option, output, pairs, run_options, vi_options
 from pyvalid.cli.reporting import report
+from pyvalid.posterior import PROB
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import check_target
 
@@ -18,13 +20,9 @@ from pyvalid.support.files import check_target
 @data_options
 @click.option("--prior", "priors", multiple=True, callback=pairs, metavar="NAME=VALUE", help="Set a prior.")
 @click.option("--preset", type=click.Choice(["paper"]), help="The priors and run settings of Bitsakis et al.")
-@click.option(
-    "--engine",
-    type=click.Choice(["screen", "nuts", "vi"]),
-    help="screen is VI, then NUTS where VI's diagnostics fail.  [default: screen]",
-)
-@click.option("--bayes-factor", type=float, help="Evidence needed to leave a simpler model.  [default: 10]")
-@click.option("--prob", type=float, help="Probability of the intervals.  [default: 0.89]")
+@option("--engine", type=click.Choice(METHODS), shown=METHODS[0], help="screen is VI, then NUTS where VI falls short.")
+@option("--bayes-factor", type=float, shown=BAYES_FACTOR, help="Evidence needed to leave a simpler model.")
+@option("--prob", type=float, shown=PROB, help="Probability of the intervals.")
 @vi_options
 @run_options
 @output("A folder for genes.csv, the fits and the report.", metavar="DIR")
@@ -33,13 +31,11 @@ def command(counts: Path, out: Path | None, force: bool, **options: Any) -> None
 
     A long run keeps its work in DIR.checkpoint. If it is interrupted, the same command resumes it.
     """
-    options = given(options)
-    report(
-        lambda: pyvalid.perturb(counts, checkpoint=out and _checkpoint(out), **options),
-        out,
-        force=force,
-        show=lambda result: result.tally,
-    )
+
+    def run() -> Any:
+        return pyvalid.perturb(counts, checkpoint=out and _checkpoint(out), **given(options))
+
+    report(run, out, force=force, show=lambda result: result.tally)
 
 
 def _checkpoint(out: Path) -> Path | None:

@@ -5,14 +5,16 @@ import click
 
 import pyvalid
 from pyvalid.cli.analysis_options import fold_option
-from pyvalid.cli.options import given, model_options, output, seed_option, together
+from pyvalid.cli.options import given, model_options, option, output, seed_option, together
+from pyvalid.models import SIZES
+from pyvalid.models.perturbation import SIMULATED_CELLS, SIMULATED_GENES
 from pyvalid.support.files import check_target
 
 size_options = together(
-    click.option("--genes", type=int, help="Number of genes.  [default: 100]"),
-    click.option("--cells", type=int, help="Number of cells.  [default: 50]"),
-    click.option("--spikes", type=int, help="Number of spike-ins; 0 for the model without them.  [default: 10]"),
-    click.option("--batches", type=int, help="Number of batches.  [default: 1]"),
+    option("--genes", type=int, shown=SIZES["genes"], help="Number of genes."),
+    option("--cells", type=int, shown=SIZES["cells"], help="Number of cells."),
+    option("--spikes", type=int, shown=SIZES["spikes"], help="Number of spike-ins; 0 for the model without them."),
+    option("--batches", type=int, shown=SIZES["batches"], help="Number of batches."),
 )
 
 
@@ -26,7 +28,7 @@ size_options = together(
 )
 @fold_option
 @click.option(
-    "--doses", is_flag=True, help="Make genes that respond to a dose, for perturb: 30 by 400 cells by default."
+    "--doses", is_flag=True, help=f"Make {SIMULATED_GENES} genes in {SIMULATED_CELLS} cells that respond to a dose."
 )
 @model_options
 @seed_option

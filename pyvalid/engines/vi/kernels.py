@@ -19,15 +19,15 @@ from pyvalid.engines.lanes import InLanes, Tree
 from pyvalid.engines.positions import Space
 from pyvalid.engines.vi.guides import Guide, Params
 from pyvalid.models.basics.trend import AnyArray
-from pyvalid.models.model import GENE_LOG_DENSITY
+from pyvalid.models.program import GENE_LOG_DENSITY
 
 STRIDE = 50
 
 
-class Climber(NamedTuple):
+class OptimiserState(NamedTuple):
     """An optimisation after a window of steps. Between kernels its arrays are NumPy's, with a row for each lane."""
 
-    optimiser: Any
+    adam: Any
     key: Array
     rate: AnyArray
     last: Params
@@ -43,7 +43,7 @@ class Climber(NamedTuple):
 class Kernels(NamedTuple):
     start: dict[str, InLanes]
     """One for each way to initialise."""
-    climb: InLanes
+    optimise: InLanes
     draw: InLanes
 
 
@@ -52,7 +52,7 @@ def kernels(
     model: Callable[..., None],
     names: tuple[str, ...],
     groups: tuple[tuple[str, tuple[str, ...]], ...],
-    rough: tuple[str, ...],
+    multimodal: tuple[str, ...],
     structured: bool,
 ) -> Kernels:
     def set_up(args: tuple[Any, ...]) -> tuple[Space, Guide]:
@@ -60,26 +60,31 @@ def kernels(
         return space, Guide.over(space, [sites for _, sites in groups], structured)
 
     def starter(init: str) -> InLanes:
-        def start(args: tuple[Any, ...], own: Tree, _: Tree) -> Climber:
+        def start(args: tuple[Any, ...], own: Tree, _: Tree) -> OptimiserState:
             (space, guide), (known, key, scatter, place) = set_up(args), own
             choosing, key = jax.random.split(key)
             reach = 2.0 if init == "uniform" else scatter
             position = reach * jax.random.uniform(choosing, (space.size,), minval=-1, maxval=1)
             if init in ("estimate", "median"):
                 position += space.at(known if init == "estimate" else init_to_median, choosing)
-            if len(places := space.places(rough)):
+            if len(places := space.places(multimodal)):
                 elsewhere = jax.scipy.special.logit(place)
                 position = position.at[places].set(jnp.where(scatter > 0, elsewhere, position[places]))
             params, nothing = guide.first(position), jnp.full((), jnp.inf, float)
-            return Climber(Adam(0.0).init(params), key, nothing, params, params, nothing, nothing, nothing)
+            return OptimiserState(Adam(0.0).init(params), key, nothing, params, params, nothing, nothing, nothing)
 
         return InLanes(start)
 
-    def climb(args: tuple[Any, ...], before: Climber, common: Tree) -> Climber:
+    def optimise(args: tuple[Any, ...], before: OptimiserState, common: Tree) -> OptimiserState:
+        """A window of Adam steps up the ELBO, E_q[log p(z, counts) - log q(z)], which is down KL(q || posterior).
+
+        Each step differentiates one draw z = push(params, noise). There is no test of acceptance, so the result is the
+        nearest guide to the posterior and not the posterior. A step whose loss is not finite is skipped.
+        """
         (space, guide), (steps, plain) = set_up(args), common
         optimiser = Adam(before.rate, b2=jnp.where(plain, 0.999, 0.99))
         svi = _svi(space, guide, before.last, optimiser, plain)
-        state = svi.init(before.key)._replace(optim_state=before.optimiser)
+        state = svi.init(before.key)._replace(optim_state=before.adam)
 
         def step(_: int, carry: Any) -> Any:
             state, total, sums = carry
@@ -93,7 +98,7 @@ def kernels(
         loss = jnp.where(count > steps / 2, losses / count, jnp.inf)
         error = jnp.sqrt(jnp.maximum(squares / count - loss**2, 0) / count)
         movement = _movement(guide, before.average, average)
-        return Climber(
+        return OptimiserState(
             state.optim_state, state.rng_key, before.rate, svi.get_params(state), average, loss, error, movement
         )
 
@@ -113,7 +118,7 @@ def kernels(
 
         return lax.map(one, _normal(key, (STRIDE, space.size)))
 
-    return Kernels({init: starter(init) for init in INITS}, InLanes(climb), InLanes(draw))
+    return Kernels({init: starter(init) for init in INITS}, InLanes(optimise), InLanes(draw))
 
 
 def _normal(key: Array, shape: tuple[int, ...]) -> Array:

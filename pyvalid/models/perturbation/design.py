@@ -10,7 +10,6 @@ from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
 from pyvalid.support.errors import InputError, some
 
-DOSE_SCALES = ("log", "linear")
 _LEAST_STEADY_GENES = 5
 _STEADY_WITHIN = 3.0
 # A gene with fewer counts than this has no usable trend.
@@ -82,7 +81,7 @@ def steady_totals(matrix: sparse.csr_array, p: NDArray) -> NDArray[np.floating]:
 
 def _no_library(reason: str) -> InputError:
     return InputError(
-        f"The cells' library sizes cannot be estimated from these counts: {reason}. Give --library, a column of each "
+        f"The cells' library sizes cannot be estimated from these counts: {reason}. Give `library`, a column of each "
         "cell's total over the whole transcriptome or over genes known not to respond, or give counts of more genes."
     )
 

@@ -9,10 +9,12 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.models import negative_binomial
+from pyvalid.models.perturbation import SIMULATED_CELLS, SIMULATED_GENES
 from pyvalid.models.perturbation.responses import RESPONSES
 from pyvalid.models.simulation import check_size, write_h5ad
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
+from pyvalid.support.options import public
 
 _KINDS = ("nothing", "nothing", "linear_up", "linear_down", "switch_up", "switch_down")
 _LARGEST_DOSE = 100.0
@@ -37,8 +39,24 @@ class DoseSimulation:
         return f"Simulated responses to the column dose: {self.counts}."
 
 
-def simulate_doses(*, genes: int = 30, cells: int = 400, seed: int = 0) -> DoseSimulation:
-    """A third of the genes each follow Nothing, Linear and Switch, half of the last two up and half down."""
+@public()
+def simulate_doses(*, genes: int = SIMULATED_GENES, cells: int = SIMULATED_CELLS, seed: int = 0) -> DoseSimulation:
+    """Simulate genes that respond to a dose.
+
+    A third of them each follow Nothing, Linear and Switch, half of the last two up and half down.
+
+    Parameters
+    ----------
+    genes, cells
+        How many of each.
+    seed
+        The same seed gives the same data.
+
+    Returns
+    -------
+    DoseSimulation
+        The counts, with each cell's ``dose`` and ``library``, and each gene's true model and parameters.
+    """
     if genes < 1 or cells < 2:
         raise InputError("A simulation needs a gene and two cells.")
     check_size(genes, cells)

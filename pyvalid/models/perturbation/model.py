@@ -1,7 +1,7 @@
 """The perturbation model: its simulator, its likelihood and its NumPyro programs."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,29 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.model import Values
 from pyvalid.models.perturbation.spec import PerturbationSpec
 from pyvalid.models.program import PlainProgram, Program
+from pyvalid.support.options import options_of
 
 
 class Perturbation(PerturbationSpec):
-    """Independent genes that respond to the column ``dose`` of the cell table in the shape ``response``."""
+    """Independent genes that respond to the column ``dose`` of the cell table in the shape ``response``.
+
+    Parameters
+    ----------
+    response
+        The name of the shape.
+    dose
+        The column of the cell table that holds each cell's dose.
+    library
+        The column of library sizes. Without it they are totals: of the steady genes, or in the paper's preset of all.
+    dose_scale
+        ``"log"`` for log(1 + dose), or ``"linear"``.
+    preset
+        ``"paper"`` for the priors of Bitsakis et al.
+    priors
+        Hyperparameters by name. Each is one number, or one for each gene.
+    p, sizes
+        Each cell's scaled dose and library size, which ``resolve`` fixes.
+    """
 
     @property
     def user_functions(self) -> tuple[Callable[..., Any], ...]:
@@ -50,3 +69,11 @@ class Perturbation(PerturbationSpec):
         return PlainProgram(
             plain_model(self.curve), (priors, *model.design(counts), rows, counts.matrix[rows].toarray())
         )
+
+
+@options_of(Perturbation)
+class DoseOptions(TypedDict, total=False):
+    library: str | None
+    dose_scale: str
+    preset: str | None
+    priors: Mapping[str, Any]

@@ -19,11 +19,11 @@ from scipy import special
 
 from pyvalid.data.counts import Counts
 from pyvalid.models.likelihood import rising_table
-from pyvalid.models.model import Program
 from pyvalid.models.perturbation.guess import guess
 from pyvalid.models.perturbation.plain import gene_priors
 from pyvalid.models.perturbation.responses import Response
 from pyvalid.models.perturbation.spec import PerturbationSpec
+from pyvalid.models.program import Program
 from pyvalid.support.errors import InputError
 
 _MOST_ENTRIES = 5e8
@@ -52,7 +52,7 @@ def gene_program(model: PerturbationSpec, counts: Counts) -> Program:
     if n_genes * n_cells > _MOST_ENTRIES:
         raise InputError(
             f"{n_genes:,} genes by {n_cells:,} cells is past the limit of {_MOST_ENTRIES:,.0f} counts. "
-            "Genes are fitted independently, so split them between runs, with the same --library."
+            "Genes are fitted independently, so split them between runs, with the same `library`."
         )
     dense = counts.matrix.astype(np.int32 if counts.matrix.max() < 2**31 else np.int64).toarray()
     parts = [
@@ -66,10 +66,10 @@ def gene_program(model: PerturbationSpec, counts: Counts) -> Program:
     prior = {name: np.full(n_genes, value) for name, value in model.priors.items()}
     shared = (_Cells(model.p, model.sizes, rising_at),)
     own = (_Gene(dense, counts.matrix.sum(axis=1).astype(float), rising_weight.T, prior, centre, scale),)
-    natural = Program(_natural(curve), shared, start, independent=own, rough=curve.positions)
+    natural = Program(_natural(curve), shared, start, independent=own, multimodal=curve.positions)
     centred = {name: values for name, values in start.items() if name not in centre}
     centred |= {f"{name}_score": np.zeros(n_genes) for name in centre}
-    return Program(_centred(curve), shared, centred, independent=own, rough=curve.positions, natural=natural)
+    return Program(_centred(curve), shared, centred, independent=own, multimodal=curve.positions, natural=natural)
 
 
 def _frame(model: PerturbationSpec, counts: NDArray) -> tuple[dict[str, NDArray], ...]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from inspect import signature
 
 from pyvalid.models.basics.trend import AnyArray
+from pyvalid.models.perturbation import PAPER_RESPONSES as PAPER_RESPONSES
 from pyvalid.support.errors import InputError, some
 
 type Shape = Callable[..., AnyArray]
 
-PAPER_RESPONSES = ("nothing", "linear", "switch")
 _STEEPNESS = 50
 
 
@@ -30,6 +30,16 @@ def response(*, positions: Sequence[str] = ()) -> Callable[[Shape], Shape]:
 
     ``beta`` is the relative change at full effect. Arguments named in ``positions`` are Uniform(0, 1) in the prior,
     and the others standard Normal.
+
+    Parameters
+    ----------
+    positions
+        The names of the shape's arguments that are places on the dose axis.
+
+    Returns
+    -------
+    Callable
+        A decorator, which leaves the shape as it is.
     """
 
     def register(shape: Shape) -> Shape:

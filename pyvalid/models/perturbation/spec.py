@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
 from pyvalid.models.model import Model, Parameter, Values
-from pyvalid.models.perturbation import design
-from pyvalid.models.perturbation.responses import PAPER_RESPONSES, Response, find_response
+from pyvalid.models.perturbation import DOSE_SCALES, PAPER_RESPONSES, design
+from pyvalid.models.perturbation.responses import Response, find_response
 from pyvalid.support.errors import InputError, some
 
 # None is estimated for each gene by ``resolve``.
@@ -35,14 +35,11 @@ class PerturbationSpec(Model):
     response: str = "switch"
     dose: str = "dose"
     library: str | None = None
-    """The column of library sizes. Without it they are totals: of the steady genes, or in the paper's preset of all."""
-    dose_scale: str = "log"
+    dose_scale: str = DOSE_SCALES[0]
     preset: str | None = None
     priors: Mapping[str, Any] = field(default_factory=dict)
-    """Each is one number, or one for each gene."""
     p: NDArray[np.floating] | None = None
     sizes: NDArray[np.floating] | None = None
-    """Each cell's scaled dose and library size, which ``resolve`` fixes."""
     curve: Response = field(init=False)
 
     def __post_init__(self) -> None:
@@ -51,7 +48,7 @@ class PerturbationSpec(Model):
             raise InputError(f"There is no preset called {self.preset!r}. The presets are: paper.")
         if self.preset and self.response not in PAPER_RESPONSES:
             raise InputError(f"The paper's priors let beta fall below -1, where {self.response} is undefined.")
-        if self.dose_scale not in design.DOSE_SCALES:
+        if self.dose_scale not in DOSE_SCALES:
             raise InputError(f"The dose scale must be log or linear, not {self.dose_scale!r}.")
         known = _PRIORS[self.preset]
         if unknown := [name for name in self.priors if name not in known]:

@@ -1,1 +1,0 @@
-from pyvalid.analysis.calls.figures import name_genes as name_genes
