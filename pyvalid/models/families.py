@@ -6,6 +6,7 @@ from typing import Any
 
 from pyvalid.models.model import Model
 from pyvalid.support.errors import InputError
+from pyvalid.support.options import public
 
 # These are imported on use. A saved fit holds only a family's name, so it can never choose what is imported.
 _BUILT_IN = {
@@ -15,6 +16,7 @@ _BUILT_IN = {
 _registered: dict[str, type[Model]] = {}
 
 
+@public()
 def register_family[Family: type[Model]](family: Family) -> Family:
     """Let ``load_fit`` open the fits of a family of your own. Use it as a class decorator.
 

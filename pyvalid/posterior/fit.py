@@ -17,6 +17,7 @@ from pyvalid.posterior import MIN_ESS, PROB
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
+from pyvalid.support.options import public
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -158,6 +159,7 @@ class Fit:
         return "\n".join(self.facts())
 
 
+@public()
 def load_fit(source: Fit | PathLike) -> Fit:
     """Open a saved fit.
 

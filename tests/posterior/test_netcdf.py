@@ -72,6 +72,20 @@ def test_format_1_still_opens():
     assert list(pyvalid.summary(fit)["mu"].index) == [f"gene_{number}" for number in range(1, 6)]
 
 
+def test_fits_saved_by_0_2_0_open_whole_and_serve_the_checks():
+    """Never regenerate these either. 0.2.0 fitted them to the simulations below."""
+    basics, doses = (pyvalid.load_fit(Path(__file__).with_name(f"0.2.0-{name}.nc")) for name in ("basics", "doses"))
+    assert basics.counts.difference(pyvalid.simulate(genes=8, cells=10, spikes=3, batches=2, seed=1).counts) is None
+    assert (basics.model.priors.a_s, basics.model.priors.b_s) == (1, 1)
+    assert basics.convergence.least_ess == pytest.approx(6.88089)
+    simulated = pyvalid.simulate_doses(genes=6, cells=40, seed=1).counts
+    pd.testing.assert_frame_equal(doses.counts.cell_table, simulated.cell_table)
+    np.testing.assert_array_equal(doses.model.sizes, simulated.cell_table["library"])
+    assert (doses.model.response, doses.draws["gamma"].shape) == ("switch", (2, 20, 6))
+    for fit in (basics, doses):
+        assert np.isfinite(fit.model.log_likelihood(fit.values(0, 0), fit.counts))
+
+
 def test_a_copy_with_a_hole_in_it_is_refused(fit, tmp_path):
     path = fit.save(tmp_path / "fit.nc")
     whole = path.read_bytes()

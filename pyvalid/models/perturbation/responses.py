@@ -7,6 +7,7 @@ from inspect import signature
 from pyvalid.models.basics.trend import AnyArray
 from pyvalid.models.perturbation import PAPER_RESPONSES as PAPER_RESPONSES
 from pyvalid.support.errors import InputError, some
+from pyvalid.support.options import public
 
 type Shape = Callable[..., AnyArray]
 
@@ -25,6 +26,7 @@ class Response:
 RESPONSES: dict[str, Response] = {}
 
 
+@public()
 def response(*, positions: Sequence[str] = ()) -> Callable[[Shape], Shape]:
     """Register ``shape(p, beta, ...)`` under its own name. It must be positive, and take NumPy and JAX arrays.
 
