@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines import CHAINS as CHAINS
 from pyvalid.engines.checkpoint import ChainCheckpoint, Resumable
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model, Values
@@ -49,8 +48,8 @@ class Runner:
     """Threads for the chains (JAX releases the interpreter's lock), their progress, checkpoints and interruption."""
 
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
-        self._checkpoint, self._note = ChainCheckpoint(engine, model, counts, settings), ""
-        self._engine, self._settings = engine, settings
+        self._checkpoint = ChainCheckpoint(engine, model, counts, settings)
+        self._engine, self._settings, self._note = engine, settings, ""
         self._stop = threading.Event()
         self._done = self._total = 0
 
@@ -58,8 +57,6 @@ class Runner:
         self._stack = ExitStack()
         self._advance = self._stack.enter_context(progress_bar(self._engine, show=self._settings.progress))
         self._stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin, on the cores that the chains need
-        # Once glibc has freed a block this large it keeps smaller ones, and stops paging in XLA's scratch at each call.
-        np.empty(30_000_000, np.uint8)
         self._stack.enter_context(limited(self._settings.jobs))
         # Not ``map_threads``: after an interruption the chains must be told to stop before their pool waits for them.
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self._settings.workers))

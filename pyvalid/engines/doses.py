@@ -35,7 +35,7 @@ def prepare_doses(
     names = [responses] if isinstance(responses, str) else list(responses or PAPER_RESPONSES)
     if stray := sorted({"regression", "contamination"} & options.keys()):
         raise InputError(f"`{stray[0]}` is an option of BASiCS, not of the perturbation models.")
-    chosen, reading = take(options, DoseOptions), take(options, ReadOptions) | {"no_spikes": True}
+    chosen, reading = take(options, DoseOptions), take({**options, "no_spikes": True}, ReadOptions)
     models = [Perturbation(name, options["dose"], **chosen) for name in names]
     whole = read_counts(source, tell=lambda message: say(message, show=options.get("progress", True)), **reading)
     p, sizes = models[0].design(whole)

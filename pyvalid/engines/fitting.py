@@ -19,8 +19,6 @@ from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take
 from pyvalid.support.progress import say
 
-MODEL_OPTIONS = tuple(ModelOptions.__annotations__)
-
 
 class FitOptions(DataOptions, ModelOptions, RunOptions):
     """The options of a function that reads counts and fits them."""
@@ -40,7 +38,7 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
     model_options = take(options, ModelOptions)
     if model is not None and model_options:
         raise InputError(f"Give either a model or the options {', '.join(model_options)}, not both.")
-    settings = Settings(**{"progress": True} | take(options, RunOptions))
+    settings = Settings(**take({"progress": True, **options}, RunOptions))
     counts = prepare_counts(source, tell=partial(say, show=settings.progress), **take(options, DataOptions))
     settings = replace(settings, stream=(zlib.crc32(counts.matrix.sum(axis=0).tobytes()),))
     return with_defaults(model or Basics.from_options(spikes=counts.has_spikes, **model_options)), counts, settings

@@ -16,7 +16,8 @@ from pyvalid.engines.chains import Runner
 from pyvalid.engines.checkpoint import Resumable
 from pyvalid.engines.settings import Settings
 from pyvalid.models.jax_setup import compiler_options
-from pyvalid.models.model import Model, Program, Values
+from pyvalid.models.model import Model, Values
+from pyvalid.models.program import Program
 
 LANES = 16
 # Batches between checkpoints.

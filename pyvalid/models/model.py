@@ -1,7 +1,7 @@
 """What engines and checks may ask of a model."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -14,9 +14,7 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.models import negative_binomial
-from pyvalid.models.program import GENE_LOG_DENSITY as GENE_LOG_DENSITY
-from pyvalid.models.program import PlainProgram
-from pyvalid.models.program import Program as Program
+from pyvalid.models.program import PlainProgram, Program
 from pyvalid.support.errors import InputError
 
 type Values = Mapping[str, NDArray[np.floating]]
@@ -102,12 +100,7 @@ class Model(Protocol):
     def with_priors(self, priors: Mapping[str, Any]) -> Self:
         """A copy with some of the ``priors`` of its description changed. Values may be text, as typed in a shell."""
         known = self.describe().get("priors", {})
-        for name in sorted(priors.keys() - known.keys()):
-            raise InputError(f"There is no prior called {name!r} in {self}. It has: {', '.join(known) or 'none'}.")
-        try:
-            changed = {name: np.asarray(value, dtype=float).tolist() for name, value in priors.items()}
-        except (TypeError, ValueError):
-            raise InputError(f"Priors must be numbers, not {dict(priors)}.") from None
+        changed = {name: prior_values(name, value, known).tolist() for name, value in priors.items()}
         return self.from_description(self.describe() | {"priors": known | changed})
 
     def alternatives(self, counts: Counts) -> Alternatives:
@@ -159,6 +152,16 @@ class Model(Protocol):
         return PlainProgram(program.model, program.args)
 
 
+def prior_values(name: str, given: Any, known: Collection[str]) -> NDArray[np.floating]:
+    """What the user gave for one of the ``known`` priors, as numbers."""
+    if name not in known:
+        raise InputError(f"There is no prior called {name!r}. The priors are: {', '.join(known) or 'none'}.")
+    try:
+        return np.asarray(given, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"The prior {name} must be a number, not {given!r}.") from None
+
+
 def with_defaults(model: Model) -> Model:
     """A model that follows the protocol without subclassing it, with the default of each method that it lacks."""
     if Model in type(model).__mro__:
@@ -170,5 +173,4 @@ def with_defaults(model: Model) -> Model:
 
 @cache
 def _subclass_of_model(kind: type) -> type:
-    subclass: Any = type(kind.__name__, (kind, Model), {"__module__": kind.__module__})
-    return subclass
+    return type(kind.__name__, (kind, Model), {"__module__": kind.__module__})

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.posterior import MIN_ESS as MIN_ESS
 from pyvalid.posterior.diagnostics import bulk_ess_and_rhat
 
 _FALSE_ALARM = 0.01

@@ -178,9 +178,8 @@ def load_fit(source: Fit | PathLike) -> Fit:
     from pyvalid.posterior.netcdf import reading_fit
 
     with reading_fit(source) as (draws, model, counts, run, convergence):
-        return Fit.from_arrays(
-            draws, model, counts, Run(**run | {"notes": tuple(run["notes"])}), convergence=convergence
-        )
+        run["notes"] = tuple(run["notes"])
+        return Fit.from_arrays(draws, model, counts, Run(**run), convergence=convergence)
 
 
 def library_versions() -> dict[str, str]:

@@ -13,7 +13,8 @@ from itertools import islice
 import numpy as np
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.chains import CHAINS, Runner
+from pyvalid.engines import CHAINS
+from pyvalid.engines.chains import Runner
 from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.settings import Settings

@@ -3,7 +3,7 @@
 It is slow to sample. It is the statement of the model that tests the fast density, and that audits draws.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import jax
@@ -20,15 +20,15 @@ from pyvalid.models.basics.trend import design_matrix
 from pyvalid.models.program import PlainProgram, Site
 
 
-@jax.tree_util.register_dataclass
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class _Variant:
     """What decides the program's shape."""
 
-    spikes: bool = field(metadata={"static": True})
-    regression: bool = field(metadata={"static": True})
-    unpinned: tuple[int, ...] = field(metadata={"static": True})
-    n_batches: int = field(metadata={"static": True})
+    spikes: bool
+    regression: bool
+    unpinned: tuple[int, ...]
+    n_batches: int
 
 
 def plain_program(
@@ -36,7 +36,8 @@ def plain_program(
 ) -> PlainProgram:
     """The joint distribution of a resolved model's parameters and the counts of these genes in these cells."""
     (n_genes, n_cells), priors, seen = counts.matrix.shape, model.priors, counts.select(genes=genes, cells=cells)
-    prior = asdict(priors) | {"mu_mu": np.full(n_genes, priors.mu_mu), "contamination": model.contamination}
+    prior: dict[str, Any] = asdict(priors) | {"mu_mu": np.full(n_genes, priors.mu_mu)}
+    prior["contamination"] = model.contamination
     data = {
         "genes": np.arange(n_genes) if genes is None else genes,
         "cells": np.arange(n_cells) if cells is None else cells,

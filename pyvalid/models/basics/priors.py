@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
+from pyvalid.models.model import prior_values
 from pyvalid.support.errors import InputError
 
 _ANY_SIGN = {"mu_mu", "c_min", "c_max", "constraint"}
@@ -53,9 +54,8 @@ class Priors:
     """Without spike-ins, the value at which the mean of log mu is pinned."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if (value := getattr(self, field.name)) is not None:
-                object.__setattr__(self, field.name, _checked(field.name, value))
+        for name in _NAMES:
+            object.__setattr__(self, name, _checked(name, getattr(self, name)))
         if self.basis_width < (narrowest := max(0.25, (self.k - 3) / _MOST_WIDTHS)):
             raise InputError(f"With k = {self.k}, the prior basis_width must be at least {narrowest:.3g}.")
         if self.c_min is not None and self.c_max is not None and self.c_min >= self.c_max:
@@ -63,11 +63,7 @@ class Priors:
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A copy with some priors changed. Values may be text, as typed after ``--prior``."""
-        known = [field.name for field in fields(self)]
-        for name in changes:
-            if name not in known:
-                raise InputError(f"There is no prior called {name!r}. The priors are: {', '.join(known)}.")
-        return replace(self, **changes)
+        return replace(self, **{name: _checked(name, value) for name, value in changes.items()})
 
     def select(self, genes: NDArray[np.intp], cells: NDArray[np.intp] | slice = slice(None)) -> Self:
         """The same priors for the genes and cells at these positions."""
@@ -92,11 +88,13 @@ class Priors:
         return float(self.basis_width * (self.locations[1] - self.locations[0]))
 
 
-def _checked(name: str, given: Any) -> float | int | NDArray[np.floating]:
-    try:
-        value = np.asarray(given, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"The prior {name} must be a number, not {given!r}.") from None
+_NAMES = [field.name for field in fields(Priors)]
+
+
+def _checked(name: str, given: Any) -> Any:
+    value = prior_values(name, given, _NAMES)
+    if given is None:
+        return None
     if value.ndim > (name in _VECTORS):
         raise InputError(f"The prior {name} must be one number, not an array of shape {value.shape}.")
     if name == "k":

@@ -76,13 +76,8 @@ class BasicsSpec(Model):
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> Self:
-        return cls(
-            description["spikes"],
-            description["regression"],
-            description["contamination"],
-            Priors(**description["priors"]),
-            tuple(description["unpinned"]),
-        )
+        spikes, regression, contamination = (description[name] for name in ("spikes", "regression", "contamination"))
+        return cls(spikes, regression, contamination, Priors(**description["priors"]), tuple(description["unpinned"]))
 
     def describe(self) -> dict[str, Any]:
         unused = self._unused()

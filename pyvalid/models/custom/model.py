@@ -16,7 +16,8 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.models import jax_setup  # noqa: F401
-from pyvalid.models.model import Model, Parameter, Program, Values
+from pyvalid.models.model import Model, Parameter, Values
+from pyvalid.models.program import Program
 from pyvalid.support.errors import InputError
 from pyvalid.support.fingerprint import code_digest, function_name
 

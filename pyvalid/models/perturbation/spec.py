@@ -1,6 +1,6 @@
 """One response shape with its priors: Y ~ NegBin(mean library freq D(p), variance mean + dispersion mean^2)."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.model import Model, Parameter, Values
+from pyvalid.models.model import Model, Parameter, Values, prior_values
 from pyvalid.models.perturbation import DOSE_SCALES, PAPER_RESPONSES, design
 from pyvalid.models.perturbation.responses import Response, find_response
 from pyvalid.support.errors import InputError, some
@@ -51,9 +51,7 @@ class PerturbationSpec(Model):
         if self.dose_scale not in DOSE_SCALES:
             raise InputError(f"The dose scale must be log or linear, not {self.dose_scale!r}.")
         known = _PRIORS[self.preset]
-        if unknown := [name for name in self.priors if name not in known]:
-            raise InputError(f"There is no prior called {some(unknown)}. The priors are: {', '.join(known)}.")
-        priors = {name: _checked(name, value) for name, value in {**known, **self.priors}.items()}
+        priors = {name: _checked(name, value, known) for name, value in {**known, **self.priors}.items()}
         object.__setattr__(self, "priors", priors)
 
     @classmethod
@@ -129,13 +127,10 @@ class PerturbationSpec(Model):
         return freq * np.maximum(self.curve.shape(p, **own), np.asarray(self.priors.get("floor", 0.0))[..., None])
 
 
-def _checked(name: str, given: Any) -> float | NDArray[np.floating] | None:
+def _checked(name: str, given: Any, known: Collection[str]) -> float | NDArray[np.floating] | None:
+    value = prior_values(name, given, known)
     if given is None:
         return None
-    try:
-        value = np.asarray(given, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"The prior {name} must be a number, not {given!r}.") from None
     if value.ndim > 1 or not ((value >= 1 / _PRIOR_LIMIT) & (value <= _PRIOR_LIMIT)).all():
         raise InputError(f"The prior {name} must be a positive number, or one for each gene, not {given}.")
     return value if value.ndim else float(value)

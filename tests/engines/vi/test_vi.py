@@ -9,7 +9,8 @@ import pyvalid
 from pyvalid import InputError, Settings
 from pyvalid.engines import vi
 from pyvalid.engines.vi.guides import Guide
-from pyvalid.models.model import Parameter, Program
+from pyvalid.models.model import Parameter
+from pyvalid.models.program import Program
 from pyvalid.posterior.importance import gene_k_hat, pareto_k
 from tests.doses import SIMULATION, fitted, model
 
@@ -99,8 +100,8 @@ def test_other_starts_reach_the_same_optimum(init):
     ("options", "message"),
     [
         ({"engine": "vi", "init": "zero"}, "median, uniform, feasible"),
-        ({"engine": "vi", "restarts": 0}, "--restarts"),
-        ({"engine": "gibbs", "guide": "mean-field"}, "--engine vi"),
+        ({"engine": "vi", "restarts": 0}, "`restarts`"),
+        ({"engine": "gibbs", "guide": "mean-field"}, 'engine="vi"'),
     ],
 )
 def test_bad_options_are_named(options, message):

@@ -113,7 +113,7 @@ def test_estimated_libraries_do_not_rise_with_the_dose_as_totals_do(counts):
 def test_counts_that_give_no_library_are_refused(kinds, message):
     """``kinds`` has the number of genes of each mean and beta."""
     means = np.repeat([mean * (1 + beta * P) for mean, beta in kinds], list(kinds.values()), axis=0)
-    with pytest.raises(InputError, match=f"{message}.*--library"):
+    with pytest.raises(InputError, match=f"{message}.*`library`"):
         design.steady_totals(sparse.csr_array(np.random.default_rng(0).poisson(means)), P)
 
 
@@ -144,7 +144,7 @@ def test_doses_are_scaled_to_at_most_one():
         (with_dose([1, -1]), {}, "negative"),
         (COUNTS, {"dose": "amount"}, "no column 'amount'. Their columns are 'dose', 'library'"),
         (with_dose([0, 1]), {"library": "dose"}, "not above 0"),
-        (COUNTS.select(genes=np.arange(3)), {}, "--library"),
+        (COUNTS.select(genes=np.arange(3)), {}, "`library`"),
         (COUNTS, {"response": "hill"}, "nothing, linear"),
         (COUNTS, {"response": "spline", "preset": "paper"}, "undefined"),
         (COUNTS, {"priors": {"s2_mu": 1}}, "freq_median"),
