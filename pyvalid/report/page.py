@@ -1,6 +1,5 @@
 """What a result has to say, and the folder that it is written to."""
 
-import base64
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pyvalid import __version__
-from pyvalid.report.encoding import plain, png, table_data
+from pyvalid.report.encoding import Image, plain, table_data
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.files import write_csv
 
@@ -92,22 +91,21 @@ class Page:
 
     def write(self, folder: Path) -> None:
         """Fill an existing folder with report.html, summary.json, the tables and the figures."""
-        images = {picture.name: png(picture.draw()) for picture in self.parts(Picture)}
+        images = {picture.name: Image.of(picture.draw()) for picture in self.parts(Picture)}
         for name, image in images.items():
-            (folder / f"{name}.png").write_bytes(image)
+            (folder / f"{name}.png").write_bytes(image.png)
         for table in self.parts(Table):
             write_csv(table.frame, folder / f"{table.name}.csv")
         summary = ({"verdict": self.verdict} if self.verdict else {}) | {"headline": self.headline, **self.summary}
         (folder / "summary.json").write_text(json.dumps(plain(summary), indent=2) + "\n", encoding="utf-8")
         (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")
 
-    def render(self, template: str, images: Mapping[str, bytes]) -> str:
+    def render(self, template: str, images: Mapping[str, Image]) -> str:
         import jinja2
 
         environment = jinja2.Environment(loader=jinja2.PackageLoader("pyvalid.report"), autoescape=True)
         environment.filters["table_data"] = table_data
-        encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
-        return environment.get_template(template).render(page=self, images=encoded, version=__version__)
+        return environment.get_template(template).render(page=self, images=images, version=__version__)
 
     def __str__(self) -> str:
         answers = [f"  {answer.question} [{answer.word}] {answer.text}" for answer in self.answers]

@@ -1,6 +1,9 @@
 """One look for every figure. The palette is Okabe and Ito's, which colour-blind readers can tell apart."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +36,19 @@ def marker_size(points: int) -> float:
 def dots(points: int) -> dict[str, Any]:
     """Options of a scatter in which dense parts show as darker, however many points it has."""
     return {"s": marker_size(points), "alpha": max(0.3, min(0.85, 20 / max(points, 1) ** 0.5)), "linewidths": 0}
+
+
+def named(points: Any, names: Iterable[object], symbols: Iterable[object] | None = None) -> None:
+    """Let a report's reader hover over or click the result of ``axis.scatter``, which has one name for each point.
+
+    A click searches the tables of the figure's section for the name. A gene's symbol is shown beside it.
+    """
+    ids = list(map(str, names))
+    pairs = zip(ids, ids if symbols is None else symbols, strict=True)
+    labels = [
+        f"{symbol} ({name})" if isinstance(symbol, str) and symbol not in ("", name) else "" for name, symbol in pairs
+    ]
+    points.names = np.array([ids, labels], dtype=object)
 
 
 def crosses(points: int) -> dict[str, Any]:

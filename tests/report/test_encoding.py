@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import PIL.Image
 import pytest
-from PIL import Image
 
-from pyvalid.report.encoding import png, table_data
+from pyvalid.report.encoding import Image, table_data
 from pyvalid.report.style import BLUE, log_axes, panels
 
 
@@ -18,7 +18,7 @@ def test_numbers_keep_four_digits_and_what_is_not_finite_is_empty():
     frame = pd.DataFrame({"x": values, "flag": True, "n": pd.array([1, None] * 3, "Int64")})
     data = table_data(frame)
     assert data["columns"][0] == [0.1235, -98765, pytest.approx(1.235e-20, abs=0), 0, None, None]
-    assert (data["numeric"], data["columns"][2][:2]) == ([True, False, True], [1, None])
+    assert (data["kinds"], data["columns"][2][:2]) == (["number", "label", "number"], [1, None])
 
 
 def test_a_long_table_loses_no_row():
@@ -30,7 +30,7 @@ def test_a_long_table_loses_no_row():
 def test_a_figure_keeps_its_white_and_its_colours():
     figure, (axis,) = panels(1)
     axis.set_facecolor(BLUE)
-    image = Image.open(io.BytesIO(png(figure))).convert("RGB")
+    image = PIL.Image.open(io.BytesIO(Image.of(figure).png)).convert("RGB")
     assert image.getpixel((0, 0)) == (255, 255, 255)
     np.testing.assert_allclose(image.getpixel((image.width // 2, image.height // 2)), (0, 0x72, 0xB2), atol=2)
 
