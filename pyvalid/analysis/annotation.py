@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,9 +17,10 @@ from scipy import sparse
 from pyvalid.data.assay import amount, as_text
 from pyvalid.report.result import Result
 from pyvalid.support.errors import InputError, some
-from pyvalid.support.files import PathLike, writing
+from pyvalid.support.files import PathLike, rewriting
 from pyvalid.support.hdf5_output import write_hdf5
 from pyvalid.support.memory import require_memory
+from pyvalid.support.threads import slices
 
 if TYPE_CHECKING:
     import h5py
@@ -114,12 +114,6 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
     import h5py
     from anndata.io import read_elem, write_elem
 
-    target = check_annotatable(path)
-    with _opened(target) as file:
-        held: dict[str, Any] = {axis: read_elem(file[axis]) for axis in _AXES}
-        held |= {place: list(file.get(place, ())) for place in ("layers", "uns")}
-    additions, message = _plan(annotation, held, key, force)
-
     def add(stream: Any) -> None:
         with h5py.File(stream, "r+") as file:
             for place, entries in additions.items():
@@ -131,8 +125,11 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
                     order = dict.fromkeys([*held[place].columns, *entries])
                     file[place].attrs["column-order"] = np.array(list(order), dtype=h5py.string_dtype())
 
-    with writing(target, force=True) as draft:
-        shutil.copy2(target, draft)
+    with rewriting(check_annotatable(path)) as draft:
+        with _opened(draft) as file:
+            held: dict[str, Any] = {axis: read_elem(file[axis]) for axis in _AXES}
+            held |= {place: list(file.get(place, ())) for place in ("layers", "uns")}
+        additions, message = _plan(annotation, held, key, force)
         write_hdf5(draft, add)
     return message
 
@@ -195,13 +192,22 @@ def _column(values: pd.Series, at: NDArray[np.intp]) -> Any:
 
 
 def _layer(matrix: Any, var: NDArray[np.intp], obs: NDArray[np.intp]) -> Any:
-    """(cell, gene) in the AnnData's order, as float32."""
+    """(cell, gene) in the AnnData's order, as float32.
+
+    Dense values for under half of the AnnData are stored sparse, since a dense layer would be mostly NaN.
+    """
     genes, cells = np.flatnonzero((var >= 0) & (var < matrix.shape[0])), np.flatnonzero(obs >= 0)
-    known = matrix.astype(np.float32)[np.ix_(var[genes], obs[cells])]
-    if sparse.issparse(known):
-        known = known.tocoo()
-        return sparse.csr_matrix((known.data, (cells[known.col], genes[known.row])), shape=(len(obs), len(var)))
-    check_dense(len(obs), len(var))
-    layer = np.full((len(obs), len(var)), np.nan, dtype=np.float32)
-    layer[np.ix_(cells, genes)] = known.T
-    return layer
+    shape = len(obs), len(var)
+    if sparse.issparse(matrix):
+        known = matrix.astype(np.float32)[np.ix_(var[genes], obs[cells])].tocoo()
+        return sparse.csr_matrix((known.data, (cells[known.col], genes[known.row])), shape=shape)
+    whole = 2 * len(genes) * len(cells) >= len(obs) * len(var)
+    layer = np.full(shape if whole else (len(cells), len(genes)), np.nan, dtype=np.float32)
+    for part in slices(len(genes), len(cells)):
+        place = np.ix_(cells, genes[part]) if whole else (slice(None), part)
+        layer[place] = matrix[np.ix_(var[genes[part]], obs[cells])].T
+    if whole:
+        return layer
+    index = sparse.get_index_dtype(maxval=max(layer.size, *shape))
+    starts = np.append(0, np.cumsum((obs >= 0) * len(genes))).astype(index)
+    return sparse.csr_matrix((layer.ravel(), np.tile(genes.astype(index), len(cells)), starts), shape=shape)

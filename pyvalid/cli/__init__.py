@@ -1,6 +1,7 @@
 """The command line: parsing and printing only. Commands import the heavy libraries when they run."""
 
 import atexit
+import errno
 import gc
 import os
 import sys
@@ -17,6 +18,7 @@ from pyvalid.cli import commands
 from pyvalid.cli.spelling import as_flags
 from pyvalid.support import progress
 from pyvalid.support.errors import EngineError, InputError
+from pyvalid.support.memory import fit_address_space
 
 # Each is the function `command` in the module of that name, with underscores for hyphens.
 COMMANDS = [module.name.replace("_", "-") for module in iter_modules(commands.__path__)]
@@ -31,6 +33,17 @@ def _exit_on_lost_interrupt(otherwise: Callable[[Any], object], unraisable: Any)
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().main(*args, **options)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            # Files explain their own failures, so this is standard output. Python would try it again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            progress.say(f"Error: Cannot print the result: {error.strerror}.")
+            sys.exit(2)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
 
@@ -50,7 +63,11 @@ class _Commands(click.Group):
         ctx.call_on_close(partial(setattr, sys, "unraisablehook", sys.unraisablehook))
         sys.unraisablehook = partial(_exit_on_lost_interrupt, sys.unraisablehook)
         try:
+            fit_address_space()
             return super().invoke(ctx)
+        except MemoryError:
+            progress.say("Error: The memory ran out. Use fewer genes, cells or --jobs, or raise the limit on memory.")
+            ctx.exit(1)
         except (InputError, EngineError) as error:
             click.echo(f"Error: {progress.respell(str(error))}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)

@@ -1,6 +1,7 @@
 """Options that several commands share. Their names are the API's keyword arguments."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from pyvalid.checks import FALSE_ALARM
 from pyvalid.engines import ENGINES, GUIDES, INITS, MIN_ESS, RESTARTS, SEED
+from pyvalid.support.files import protecting
 
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -52,8 +54,19 @@ def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -
 
 
 def output(what: str, **settings: Any) -> Decorator:
-    """``--out`` and ``--force``."""
+    """``--out`` and ``--force``. Every other path that the command is given is an input, which they cannot replace."""
+
+    def guard(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def guarded(**options: Any) -> Any:
+            paths = [value for name, value in options.items() if isinstance(value, Path) and name != "out"]
+            with protecting([*paths, options.get("engine")]):
+                return command(**options)
+
+        return guarded
+
     return together(
+        guard,
         click.option("--out", type=click.Path(path_type=Path), help=what, show_default=True, **settings),
         click.option("--force", is_flag=True, help="Replace earlier output."),
     )

@@ -30,11 +30,15 @@ def report[Kind: "Result"](
     with tidying_last():
         result = run()
         page = result.page()
-        if show is not None:
-            print_table(show(result))
-        click.echo(str(page))
+        try:
+            if show is not None:
+                print_table(show(result))
+            click.echo(str(page))
+        finally:  # A standard output that is full or closed must not cost the user the result.
+            if out is not None:
+                saved = result.save(out, force=force)
         if out is not None:
-            click.echo(f"Report: {result.save(out, force=force)}")
+            click.echo(f"Report: {saved}")
     if strict and page.verdict != "pass":
         raise SystemExit(NOT_PASSED)
 

@@ -1,21 +1,19 @@
 """The process-wide JAX settings that pyvalid needs. Importing this module applies them."""
 
 import os
-from pathlib import Path
 
 import jax
 
+from pyvalid.models.compilation_cache import use_own_cache
+from pyvalid.support.memory import fit_address_space
+
+fit_address_space()
 jax.config.update("jax_enable_x64", True)
 # The engines keep every core busy with threads of their own, so handing each call to another thread only costs time.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 # Worker processes share a GPU, so the first must not take most of its memory in advance.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-# Compiling is a large part of a short fit, so programs are kept between runs unless the user has chosen otherwise.
-if jax.config.values["jax_compilation_cache_dir"] is None:
-    _cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pyvalid" / "jax"
-    jax.config.update("jax_compilation_cache_dir", str(_cache))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+use_own_cache()
 
 
 def compiler_options() -> dict[str, int]:

@@ -1,9 +1,11 @@
 """Output that appears whole or not at all, and never replaces anything unasked."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +18,21 @@ type PathLike = str | os.PathLike[str]
 
 # Drafts are made in hidden folders of this name. A killed process leaves one behind, which must block nothing.
 _SCRATCH = ".pyvalid-"
+# The files of a Matrix Market folder that are read. Whatever else a user keeps there is not input.
+_MATRIX_PARTS = {".mtx", ".tsv"}
+
+_inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
+
+
+@contextmanager
+def protecting(inputs: Iterable[object]) -> Iterator[None]:
+    """Within this block no output replaces a path among ``inputs``, even with ``force``."""
+    paths = [Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike)]
+    token = _inputs.set((*_inputs.get(), *filter(os.path.exists, paths)))
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
 
 
 def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
@@ -28,6 +45,7 @@ def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
 
 def _check(target: Path, force: bool, folder: bool) -> None:
     if target.exists():
+        _check_not_input(target)
         if target.is_dir() != folder:
             found, wanted = ("file", "folder") if folder else ("folder", "file")
             raise InputError(f"{target} is a {found}, but the output is a {wanted}. Choose another path.")
@@ -36,6 +54,17 @@ def _check(target: Path, force: bool, folder: bool) -> None:
     home = _nearest_existing(target if folder else target.parent)
     if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {target}: {home} is not a folder that you may write to.")
+
+
+def _check_not_input(target: Path) -> None:
+    for source in _inputs.get():
+        matrix_folder = source if source.is_dir() else source.parent if ".mtx" in source.suffixes else None
+        if (
+            (target.is_file() and target.samefile(source))
+            or (source.suffix == ".zarr" and target.resolve().is_relative_to(source.resolve()))
+            or (matrix_folder and _MATRIX_PARTS & {*target.suffixes} and target.parent.samefile(matrix_folder))
+        ):
+            raise InputError(f"The output would replace {target}, which is an input. Choose another path.")
 
 
 @contextmanager
@@ -62,7 +91,44 @@ def writing(path: PathLike, *, force: bool, folder: bool = False) -> Iterator[Pa
             draft.mkdir()
         yield draft
         check_target(target, force=force, folder=folder)
-        _move(draft, target)
+        moves = list(_moves(draft, target))
+        for _, place in moves:
+            if place.exists():
+                _check_not_input(place)
+        for part, place in moves:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            part.replace(place)
+
+
+@contextmanager
+def rewriting(target: Path) -> Iterator[Path]:
+    """Yield a copy of a file, which takes its place, mode and owner once the block has ended well.
+
+    Other processes that rewrite the same file wait their turn, so that each adds to what the last one left.
+    """
+    with (
+        _explained(target),
+        _locked(target.with_name(f"{_SCRATCH}{target.name}.lock")),
+        tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=target.parent) as home,
+    ):
+        draft, before = Path(shutil.copy2(target, home)), target.stat()
+        yield draft
+        for owner in [(-1, before.st_gid), (before.st_uid, -1)] if hasattr(os, "chown") else []:
+            with suppress(PermissionError):  # Only root may give a file away, and others only to their own groups.
+                os.chown(draft, *owner)
+        draft.replace(target)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    from filelock import FileLock
+
+    with FileLock(path, mode=0o666):  # Colleagues who share the data must be able to wait on it too.
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Those who wait notice that it has gone, and make another.
+                path.unlink()
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
@@ -90,10 +156,9 @@ def _nearest_existing(path: Path, itself: bool = True) -> Path:
     return next(place for place in ([path] if itself else []) + list(path.parents) if place.exists())
 
 
-def _move(draft: Path, target: Path) -> None:
+def _moves(draft: Path, target: Path) -> Iterator[tuple[Path, Path]]:
     if draft.is_dir() and target.is_dir():
         for part in draft.iterdir():
-            _move(part, target / part.name)
+            yield from _moves(part, target / part.name)
     else:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(target)
+        yield draft, target

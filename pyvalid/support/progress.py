@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 _SECONDS_BETWEEN_LINES = 10
@@ -20,7 +20,8 @@ class Advance(Protocol):
 def say(message: str, *, show: bool = True) -> None:
     """Tell the user something that is not the result."""
     if show:
-        print(respell(message), file=sys.stderr, flush=True)
+        with suppress(OSError):  # A log that has filled its disk must not cost the user the work.
+            print(respell(message), file=sys.stderr, flush=True)
 
 
 @contextmanager

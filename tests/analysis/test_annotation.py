@@ -1,4 +1,6 @@
+import multiprocessing
 from dataclasses import replace
+from functools import partial
 
 import anndata
 import h5py
@@ -167,3 +169,33 @@ def test_real_files_of_other_tools(shared_data, tmp_path):
             with pytest.raises(InputError, match="older one"):
                 pyvalid.variable(fit).annotate(copy)
     assert annotated
+
+
+def test_rates_for_a_small_part_of_the_data_are_stored_sparse(data, results):
+    others = anndata.AnnData(data.X[:1][[0] * 2000], obs=pd.DataFrame(index=[f"other {n}" for n in range(2000)]))
+    others.var_names = data.var_names
+    large = anndata.concat([others[:700], data, others[700:]])
+    for each in (data, large):
+        results[2].annotate(each)
+    rates = large.layers["basics_rates"]
+    assert rates.nnz == np.isfinite(data.layers["basics_rates"]).sum()
+    np.testing.assert_array_equal(rates[700:730].toarray(), np.nan_to_num(data.layers["basics_rates"]))
+
+
+def _annotate_when_all_are_ready(result, path, key, barrier, races):
+    for race in range(races):
+        barrier.wait()
+        result.annotate(path, key=f"{key}{race}")
+
+
+@pytest.mark.long
+def test_no_result_is_lost_in_fifty_races(path, results):
+    context, races = multiprocessing.get_context("spawn"), 50
+    barrier = context.Barrier(2)
+    race = partial(context.Process, target=_annotate_when_all_are_ready)
+    processes = [race(args=(results[1], path, key, barrier, races)) for key in "ab"]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert {f"{key}{race}_mean_call" for key in "ab" for race in range(races)} <= set(anndata.read_h5ad(path).var)

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -87,3 +88,24 @@ def test_ctrl_c_ends_a_fit_with_a_message_and_no_file(tmp_path):
         rest = process.stderr.read()
     assert (process.returncode, "Interrupted" in rest, "Traceback" in rest) == (130, True, False)
     assert [path.name for path in tmp_path.iterdir()] == ["counts.h5ad"]
+
+
+@pytest.mark.parametrize(
+    "line", ["fit counts.csv --out counts.csv", "fit other.csv --cell-table counts.csv --out ./counts.csv"]
+)
+def test_out_never_replaces_an_input(run, tmp_path, line):
+    (tmp_path / "counts.csv").write_text(text := "gene,c1,c2,c3\ng1,4,0,7\ng2,3,1,5\ng3,1,2,9\n")
+    result = run(f"{line} --force")
+    assert (result.exit_code, "which is an input" in result.stderr) == (2, True)
+    assert (tmp_path / "counts.csv").read_text() == text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+@pytest.mark.parametrize("line", ["--help", "summary fit.nc --out summary"])
+def test_a_full_standard_output_gives_one_line_and_loses_no_report(tmp_path, line):
+    made_up_fit(pyvalid.simulate(genes=3, cells=3), 0, draws=20).save(tmp_path / "fit.nc")
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "pyvalid", *line.split()]
+        done = subprocess.run(command, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "Error: Cannot print the result: No space left on device.\n")
+    assert (tmp_path / "summary" / "report.html").exists() == ("--out" in line)

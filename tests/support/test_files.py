@@ -1,10 +1,13 @@
 import errno
+import os
+import time
 
 import pandas as pd
 import pytest
 
 from pyvalid import InputError
-from pyvalid.support.files import check_target, write_csv, writing
+from pyvalid.support.files import check_target, protecting, rewriting, write_csv, writing
+from pyvalid.support.threads import map_threads
 
 
 def listing(folder):
@@ -80,3 +83,59 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     with writing("~/x", force=False) as draft:
         draft.write_text("1")
     assert listing(tmp_path) == {"home/x": "1"}
+
+
+@pytest.mark.parametrize(
+    ("source", "out", "folder"),
+    [
+        ("counts.csv", "counts.csv", False),
+        ("counts.csv", "link.csv", False),
+        ("counts.csv", ".", True),  # whose draft holds a counts.csv
+        ("tenx", "tenx/barcodes.tsv.gz", False),
+        ("tenx/matrix.mtx", "tenx/barcodes.tsv.gz", False),
+        ("cells.zarr", "cells.zarr", True),
+        ("cells.zarr", "cells.zarr/X/0", False),
+    ],
+)
+def test_force_never_replaces_an_input(tmp_path, source, out, folder):
+    for name in ["counts.csv", "tenx/matrix.mtx", "tenx/barcodes.tsv.gz", "cells.zarr/X/0"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("input")
+    (tmp_path / "link.csv").symlink_to("counts.csv")
+    before = listing(tmp_path)
+    with (
+        pytest.raises(InputError, match="which is an input"),
+        protecting([tmp_path / source, None]),
+        writing(tmp_path / out, force=True, folder=folder) as draft,
+    ):
+        for path in [draft / "a.html", draft / "counts.csv"] if folder else [draft]:
+            path.write_text("output")
+    assert listing(tmp_path) == before
+
+
+def test_an_earlier_output_beside_the_input_can_be_replaced(tmp_path):
+    (tmp_path / "fit.nc").write_text("earlier")
+    with protecting([tmp_path]), writing(tmp_path / "fit.nc", force=True) as draft:
+        draft.write_text("new")
+    assert listing(tmp_path) == {"fit.nc": "new"}
+
+
+def test_rewrites_take_turns_and_keep_the_mode_and_owner(tmp_path):
+    (path := tmp_path / "data").write_text("")
+    path.chmod(0o640)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    before = path.stat()
+
+    def add(letter):
+        with rewriting(path) as draft:
+            text = draft.read_text()
+            time.sleep(0.02)
+            draft.write_text(text + letter)
+
+    list(map_threads(add, "abcdef", jobs=6))
+    assert sorted(path.read_text()) == list("abcdef")
+    assert [getattr(path.stat(), name) == getattr(before, name) for name in ("st_mode", "st_uid", "st_gid")] == [
+        True
+    ] * 3
+    assert [each.name for each in tmp_path.iterdir()] == ["data"]

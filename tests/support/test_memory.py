@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from pyvalid import InputError
@@ -31,5 +35,25 @@ def test_a_system_without_control_groups(tmp_path):
 def test_a_jobs_limit_refuses_what_the_machine_could_hold(monkeypatch):
     monkeypatch.setattr(memory, "cgroup_limits", lambda: [5e8])
     memory.require_memory(3e8, "This", "")
-    with pytest.raises(InputError, match=r"0\.6 GB of memory, and this job or container is limited to 0\.5 GB"):
+    with pytest.raises(InputError, match=r"600 MB of memory, and this job or container is limited to 500 MB"):
         memory.require_memory(6e8, "This", "")
+
+
+def test_a_workers_limit_holds_only_while_it_is_set():
+    with memory.limited(1e6, "this worker"), pytest.raises(InputError, match="this worker is limited to 1 MB"):
+        memory.require_memory(2e6, "This", "")
+    memory.require_memory(2e6, "This", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+@pytest.mark.parametrize(
+    ("kilobytes", "message"), [(400_000, "libraries reserve about"), (2_500_000, "`ulimit -v` leaves")]
+)
+def test_a_limit_on_address_space_gets_one_line(kilobytes, message, tmp_path):
+    line = (
+        f'ulimit -v {kilobytes}; exec taskset -c "$1" "$0" -m pyvalid simulate --genes 10000 --cells 15000 --out "$2"'
+    )
+    arguments = sys.executable, str(min(os.sched_getaffinity(0))), tmp_path / "x.h5ad"
+    run = subprocess.run(["sh", "-c", line, *arguments], capture_output=True, text=True)
+    assert (run.returncode, len(run.stderr.splitlines())) == (2, 1)
+    assert message in run.stderr
