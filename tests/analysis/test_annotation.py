@@ -173,7 +173,7 @@ def test_real_files_of_other_tools(shared_data, tmp_path):
 
 def test_rates_for_a_small_part_of_the_data_are_stored_sparse(data, results):
     others = anndata.AnnData(data.X[:1][[0] * 2000], obs=pd.DataFrame(index=[f"other {n}" for n in range(2000)]))
-    others.var_names = data.var_names
+    others.var_names, data.raw = data.var_names, None
     large = anndata.concat([others[:700], data, others[700:]])
     for each in (data, large):
         results[2].annotate(each)
