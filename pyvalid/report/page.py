@@ -32,6 +32,12 @@ class Table:
     caption: str
     frame: pd.DataFrame
     """An index with a name is shown as the first column."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """What the page calls some columns, such as a group's name for ``first``. The CSV file keeps the frame's names."""
+
+    @property
+    def shown(self) -> pd.DataFrame:
+        return self.frame.rename(columns=self.headers)
 
 
 @dataclass(frozen=True)

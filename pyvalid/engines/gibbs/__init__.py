@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines import CHAINS
+from pyvalid.engines import CHAINS, MIN_ESS
 from pyvalid.engines.chains import Runner
 from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
 from pyvalid.engines.gibbs.state import State
@@ -48,7 +48,9 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
         sampler = Sampler.build(model, counts, guess)
         layout, schedule = sampler.layout, sampler.schedule
         chains = [GibbsChain(State.at(guess.scattered(model, rng), model, layout), rng, sampler) for rng in generators]
-        asked = settings.warmup if settings.warmup is not None else schedule.warmup // min(len(chains), CHAINS)
+        # Tuning pays in proportion to the run that follows it, but each chain needs its own time to settle.
+        usual = max(schedule.warmup * min(1, settings.min_ess / MIN_ESS) // len(chains), schedule.warmup // CHAINS)
+        asked = usual if settings.warmup is None else settings.warmup
         ends = np.ceil(asked * _WINDOWS.cumsum() / (_WINDOWS.sum() * schedule.stride))
         windows = [int(strides) for strides in np.diff(ends, prepend=0) if strides]
         runner.expect(sum(windows) * schedule.stride * len(chains), "warming up")
