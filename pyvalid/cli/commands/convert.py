@@ -5,29 +5,42 @@ import click
 
 import pyvalid
 from pyvalid.cli.data_options import read_options
-from pyvalid.cli.options import given, option, prior_options
+from pyvalid.cli.options import given, option, pairs, prior_options
 from pyvalid.engines.convert import DRAWS
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import check_target
 
+_FILE = click.Path(path_type=Path)
+
 
 @click.command()
-@click.argument("source", type=click.Path(path_type=Path), metavar="IN")
-@click.argument("out", type=click.Path(path_type=Path))
-@click.option("--counts", type=click.Path(path_type=Path), help="The counts that the .rds chain was fitted to.")
+@click.argument("source", type=_FILE, metavar="IN")
+@click.argument("out", type=_FILE)
+@click.option("--counts", type=_FILE, help="The counts that the draws were fitted to. A chain from R needs none.")
 @read_options
 @prior_options
+@click.option("--object", "object_name", metavar="NAME", help="Which chain to read, from an .rda with several.")
 @click.option(
-    "--refit", type=click.Path(path_type=Path), metavar="FIT.nc", help="Also fit the same counts and priors with gibbs."
+    "--name",
+    "names",
+    multiple=True,
+    callback=pairs,
+    metavar="OURS=THEIRS",
+    help="The ArviZ variable or formula that gives a block, such as mu=exp(log_mu).",
 )
+@click.option("--like", type=_FILE, metavar="FIT.nc", help="For ArviZ draws, take the counts and priors of this fit.")
+@click.option("--refit", type=_FILE, metavar="FIT.nc", help="Also fit the same counts and priors with pyvalid.")
 @option("--draws", type=int, help="Most draws to write to an .rds; 0 for all.", shown=DRAWS)
 @click.option("--force", is_flag=True, help="Replace earlier output.")
 def command(source: Path, out: Path, refit: Path | None, force: bool, **options: Any) -> None:
-    """Turn an R BASiCS_Chain (.rds) into a fit, or a fit into one."""
+    """Turn a BASiCS_Chain (.rds, .rda) or an ArviZ file into a fit, or a fit into a chain (.rds)."""
+    from pyvalid.posterior.excerpts import require_whole
+
     if refit is not None and check_target(refit, force=force).resolve() in (source.resolve(), out.resolve()):
         raise InputError("--refit needs a path of its own.")
     fit = pyvalid.convert(source, out, force=force, **given(options))
     click.echo(f"{fit}\nSaved: {out}")
     if refit is not None:
+        require_whole(fit, "--refit")
         exact = pyvalid.fit(fit.counts, model=fit.model, no_filter=True)
         click.echo(f"{exact}\nSaved: {exact.save(refit, force=force)}")

@@ -32,6 +32,7 @@ def write_chain(fit: Fit, path: PathLike, *, draws: int, force: bool) -> Fit:
         "run": asdict(fit.run),
         "chains": fit.draws.sizes["chain"],
         "genes": counts.genes.tolist(),
+        "cells": counts.cells.tolist(),
         "batches": counts.batches.tolist(),
         "spike_ins": counts.molecules.index.tolist(),
     }

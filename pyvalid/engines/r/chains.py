@@ -49,11 +49,10 @@ class Length:
 
 
 @contextmanager
-def using_r(*, basics: bool = True) -> Iterator[bridge.Installation]:
-    """Make a missing or failing R an EngineError."""
-    found = bridge.installation()
-    if not (found.can_run_basics if basics else found.can_call_r):
-        raise EngineError(f"This needs {'the R package BASiCS' if basics else 'R'}. {found.advice}")
+def using_r(*, instead: str = "") -> Iterator[bridge.Installation]:
+    """Make a missing BASiCS or a failing R an EngineError. ``instead`` says how to do without them."""
+    if not (found := bridge.installation()).can_run_basics:
+        raise EngineError(f"This needs the R package BASiCS. {found.advice} {instead}".strip())
     try:
         yield found
     except bridge.RError as error:
