@@ -95,9 +95,10 @@ def _package_version(name: str) -> str | None:
 
 def _r_version(program: str) -> str | None:
     try:
-        banner = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=60).stdout
+        printed = subprocess.run([program, "--version"], capture_output=True, errors="replace", timeout=60)
     except (OSError, subprocess.TimeoutExpired):
         return None
+    banner = f"{printed.stdout}\n{printed.stderr}"  # Windows prints it on standard error.
     found = re.search(r"^R version (\d+\.\d+\.\d+)", banner, re.MULTILINE)
     return found[1] if found else "devel" if "R Under development" in banner else None
 

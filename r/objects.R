@@ -46,15 +46,18 @@ default_mu_mu <- function(data, s2_mu, with_spikes) {
   unname(suppressWarnings(estimate(Data = data[, filled], s2_mu = s2_mu, with_spikes = with_spikes)))
 }
 
+# The column names that `BASiCS_MCMC` gives to each block.
+chain_labels <- function(genes, cells, batch) {
+  cells <- paste0(cells, "_Batch", batch)
+  batches <- paste0("Batch", unique(batch))
+  list(mu = genes, delta = genes, epsilon = genes, phi = cells, nu = cells, s = cells, theta = batches)
+}
+
 #' A `BASiCS_Chain` labelled as `BASiCS_MCMC` labels it, from matrices with one row for each draw.
 basics_chain <- function(draws, genes, cells, batch, locations = NULL) {
   if (is.null(genes)) genes <- paste0("Gene", seq_len(ncol(draws$mu)))
   if (is.null(cells)) cells <- paste0("Cell", seq_along(batch))
-  cells <- paste0(cells, "_Batch", batch)
-  labels <- list(
-    mu = genes, delta = genes, epsilon = genes, phi = cells, nu = cells, s = cells,
-    theta = paste0("Batch", unique(batch))
-  )
+  labels <- chain_labels(genes, cells, batch)
   for (name in intersect(names(labels), names(draws))) colnames(draws[[name]]) <- labels[[name]]
   if (!is.null(locations)) draws$RBFLocations <- as.matrix(locations)
   BASiCS::newBASiCS_Chain(draws)

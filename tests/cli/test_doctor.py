@@ -14,8 +14,8 @@ def doctor(*arguments, before="", **environment):
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
-def r_that_says(folder, version):
-    (folder / "R").write_text(f"#!/bin/sh\necho 'R version {version} (2025-01-01)'\n")
+def r_that_says(folder, version, stream=1):
+    (folder / "R").write_text(f"#!/bin/sh\necho 'R version {version} (2025-01-01)' >&{stream}\n")
     (folder / "R").chmod(0o755)
     return str(folder)
 
@@ -32,10 +32,13 @@ def test_a_wrong_r_home(tmp_path):
     assert f"R_HOME is {tmp_path}, but there is no R there" in result.stdout
 
 
-@pytest.mark.parametrize(("r", "wanted"), [("4.2.2", "'rpy2-rinterface<3.6.6'"), ("4.5.0", "'rpy2>=3.6.7'")])
-def test_no_rpy2_names_the_one_for_this_r(tmp_path, r, wanted):
+@pytest.mark.parametrize(
+    ("r", "stream", "wanted"), [("4.2.2", 1, "'rpy2-rinterface<3.6.6'"), ("4.5.0", 2, "'rpy2>=3.6.7'")]
+)
+def test_no_rpy2_names_the_one_for_this_r(tmp_path, r, stream, wanted):
+    """R prints its version on standard output, except on Windows."""
     hide = "import bridge.discovery as d; d._package_version = lambda name: None"
-    output = doctor(before=hide, PATH=r_that_says(tmp_path, r)).stdout
+    output = doctor(before=hide, PATH=r_that_says(tmp_path, r, stream)).stdout
     assert "rpy2 is not installed" in output
     assert wanted in output
 

@@ -29,6 +29,6 @@ def command(strict: bool) -> None:
         click.echo(f"\n{found.caveat or 'Every engine can run.'}")
         return
     click.echo(f"\n{found.problem}\n{found.fix}")
-    click.echo("\nOnly the engines basics and basics-patched, parts of convert and the R side of validate need that.")
+    click.echo("\nOnly the engines that run in R, parts of convert and the R side of validate need that.")
     if strict:
         raise SystemExit(NOT_PASSED)

@@ -73,7 +73,7 @@ def _likelihood(
 def _excess_precision(log_draws: NDArray, information: NDArray, score: NDArray | None) -> float | None:
     """The posterior precision over the information in the data, if it shows that there were more data.
 
-    A sampler that is merely too narrow is still centred on these data, so where their score is known it must be off too.
+    A sampler that is merely too narrow is still centred on these data, so their score, if known, must be off too.
     """
     best = information >= np.median(information)  # The prior matters least to these.
     centred = log_draws - log_draws.mean(axis=0)

@@ -96,7 +96,7 @@ def _labelled(arrays: Any) -> xr.Dataset:
 
 
 def _aligned(variable: xr.DataArray, labels: Mapping[str, pd.Index | None]) -> NDArray[np.floating]:
-    """A variable's values with an axis for each of our dims. Axes with names are matched by name, others by position."""
+    """A variable's values with an axis for each of our dims. Named axes are matched by name, others by position."""
     if not set(_SAMPLE_DIMS) <= set(variable.dims):
         raise InputError(f"The variable {variable.name!r} has the axes {some(variable.dims)}, so it is not draws.")
     variable = variable.transpose(*_SAMPLE_DIMS, *(dim for dim in labels if dim in variable.dims), ...)

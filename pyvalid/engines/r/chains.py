@@ -1,4 +1,4 @@
-"""What the two R engines share: the length of a run, the model in R's terms, and chains side by side."""
+"""What the R engines share: the length of a run, the model in R's terms, and chains side by side."""
 
 import re
 import time
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 import bridge
 from pyvalid.data.counts import Counts
@@ -15,7 +16,7 @@ from pyvalid.engines.settings import Settings
 from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit, Run, library_versions
-from pyvalid.support.errors import EngineError, InputError
+from pyvalid.support.errors import EngineError, InputError, some
 from pyvalid.support.memory import require_memory
 from pyvalid.support.progress import progress_bar
 
@@ -71,10 +72,18 @@ def data_in_r(counts: Counts, *, spikes: bool) -> dict[str, Any]:
     return {"counts": counts.matrix.toarray(), "batch": counts.batch_codes + 1, "spikes": totals if spikes else None}
 
 
-def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bool, notes: Sequence[str] = ()) -> Fit:
-    """Sample with stock ``BASiCS_MCMC`` or with ``BASiCS_MCMC_patched``."""
+def run_chains(
+    model: Basics,
+    counts: Counts,
+    settings: Settings,
+    *,
+    patched: bool = False,
+    user_file: Mapping[str, Any] | None = None,
+    notes: Sequence[str] = (),
+) -> Fit:
+    """Sample with ``BASiCS_MCMC_patched``, with a user's file (as r/user_file.R takes it), or else with stock BASiCS."""
     began, length = time.perf_counter(), Length.of(settings)
-    engine = "basics-patched" if patched else "basics"
+    engine = user_file["name"] if user_file else "basics-patched" if patched else "basics"
     check_memory(counts, length, settings)
     with using_r() as found, progress_bar(engine, show=settings.progress) as advance:
         done = [0] * length.chains
@@ -84,11 +93,12 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
             advance(sum(done), length.chains * length.iterations)
 
         advance(0, 1, "starting R")
-        chains = call_chains(chain_arguments(model, counts, settings, length, patched), settings.workers, reached)
+        arguments = chain_arguments(model, counts, settings, length, patched)
+        chains = call_chains([{**each, "user_file": user_file} for each in arguments], settings.workers, reached)
 
-    draws = {name: np.stack([chain["draws"].pop(name) for chain in chains]) for name in model.parameters}
-    if model.regression:
-        draws["sigma2"] = draws["sigma2"][..., 0]
+    if "refusal" in chains[0]:
+        raise InputError(f"Cannot use {engine}: {chains[0]['refusal'][0]}")
+    draws = {name: _stacked(name, model, counts, [chain["draws"] for chain in chains]) for name in model.parameters}
     if settings.thin not in (None, length.thin) or settings.warmup not in (None, length.burn):
         used = f"this run had a warm-up of {length.burn} and a thinning of {length.thin}"
         notes = [*notes, f"BASiCS needs a thinning of at least 2 that divides the warm-up, so {used}."]
@@ -104,6 +114,19 @@ def run_chains(model: Basics, counts: Counts, settings: Settings, *, patched: bo
         details={"iterations": length.iterations, **times},
     )
     return Fit.from_arrays(draws, model, counts, run, min_ess=settings.min_ess)
+
+
+def _stacked(name: str, model: Basics, counts: Counts, chains: list[dict[str, NDArray]]) -> NDArray[np.floating]:
+    """One block of every chain, as (chain, draw, ...). The chains' own copies are let go."""
+    sizes = {dim: len(labels) for dim, labels in counts.coords.items()} | {"coefficient": model.priors.k}
+    shape = [sizes[dim] for dim in model.parameters[name].dims]
+    blocks = [chain.pop(name, np.empty(0)) for chain in chains]
+    if len(blocks[0]) < 4 or any(block.shape != (len(blocks[0]), *(shape or [1])) for block in blocks):
+        raise EngineError(
+            f"{model} needs {name} as a matrix of {(shape or [1])[0]:,} columns, with the same 4 or more rows in each "
+            f"chain, but R gave {some(block.shape if block.size else 'none' for block in blocks)}."
+        )
+    return np.stack(blocks).reshape(len(blocks), -1, *shape)
 
 
 def call_chains(arguments: list[Mapping[str, Any]], workers: int, reached: Callable[[int, int], None]) -> list[Any]:

@@ -17,7 +17,7 @@ _USE_PATCHED = 'use `engine="basics-patched"`'
 def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     """Run BASiCS. ``warmup`` is its ``Burn`` and ``thin`` its ``Thin``; by default, 2 chains of 20,000 iterations."""
     model = accepted(model, counts)
-    return run_chains(model, counts, settings, patched=False, notes=known_departures(model, counts))
+    return run_chains(model, counts, settings, notes=known_departures(model, counts))
 
 
 def estimate_seconds(model: Model, counts: Counts, settings: Settings) -> float:
@@ -30,15 +30,7 @@ def accepted(model: Model, counts: Counts) -> Basics:
     model = basics_model(model, "basics")
     if model.contamination > 0:
         raise InputError(f"Stock BASiCS has no mixture prior. For a contamination above 0, {_USE_PATCHED}.")
-    totals = {"gene": counts.matrix.sum(axis=0)}
-    if model.spikes:
-        totals["spike-in"] = counts.spike_counts.sum(axis=0)
-    for kind, total in totals.items():
-        if not total.all():
-            raise InputError(
-                f"BASiCS refuses cells with no {kind} counts: {some(counts.cells[total == 0])}. "
-                f"Filter them out, or {_USE_PATCHED}, which accepts them."
-            )
+    require_filled_cells(model, counts)
     if len(counts.genes) < 3:
         raise InputError(f"BASiCS needs at least 3 genes, but there are {len(counts.genes)}. Use another engine.")
     differs = model.pinned(len(counts.genes)) != (counts.matrix.sum(axis=1) > 0)
@@ -48,6 +40,19 @@ def accepted(model: Model, counts: Counts) -> Basics:
             f"{some(counts.genes[differs])}. Filter them out, or {_USE_PATCHED}."
         )
     return model
+
+
+def require_filled_cells(model: Basics, counts: Counts) -> None:
+    """Refuse the cells that ``BASiCS_MCMC`` does."""
+    totals = {"gene": counts.matrix.sum(axis=0)}
+    if model.spikes:
+        totals["spike-in"] = counts.spike_counts.sum(axis=0)
+    for kind, total in totals.items():
+        if not total.all():
+            raise InputError(
+                f"BASiCS refuses cells with no {kind} counts: {some(counts.cells[total == 0])}. "
+                f"Filter them out, or {_USE_PATCHED}, which accepts them."
+            )
 
 
 def known_departures(model: Basics, counts: Counts) -> list[str]:
