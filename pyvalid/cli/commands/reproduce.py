@@ -17,7 +17,7 @@ def command() -> None:
 @command.command("basics-reliability")
 @click.option("--quick", is_flag=True, default=None, help="Fewer replicates, for a first look.")
 @engine_option
-@click.option("--with-r", is_flag=True, default=None, help="Also show the theta result for basics-patched.")
+@click.option("--with-r", is_flag=True, default=None, help="Also test theta and the differences between runs in R.")
 @seed_option
 @jobs_option
 @progress_option

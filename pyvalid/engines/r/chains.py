@@ -81,7 +81,7 @@ def run_chains(
     user_file: Mapping[str, Any] | None = None,
     notes: Sequence[str] = (),
 ) -> Fit:
-    """Sample with ``BASiCS_MCMC_patched``, with a user's file (as r/user_file.R takes it), or else with stock BASiCS."""
+    """Sample with ``BASiCS_MCMC_patched``, with a user's file (see r/user_file.R), or else with stock BASiCS."""
     began, length = time.perf_counter(), Length.of(settings)
     engine = user_file["name"] if user_file else "basics-patched" if patched else "basics"
     check_memory(counts, length, settings)

@@ -7,10 +7,13 @@ import pandas as pd
 
 from pyvalid.checks.recovery.estimates import BAND
 from pyvalid.checks.recovery.result import LEVELS
-from pyvalid.studies.basics_reliability.experiments import PREPROCESSING, VARIANTS, Experiments
+from pyvalid.studies.basics_reliability.between_runs import spread_table
+from pyvalid.studies.basics_reliability.experiments import PATCHED, PREPROCESSING, STOCK, VARIANTS, Experiments
 
 # theta is one test, chosen in advance by the paper, so it is held to the plain level.
 _LEVEL = 0.01
+# Runs differ clearly more if they do so by this factor.
+_CLEARLY_MORE = 1.5
 _PAPER_MISSES = {"no regression": ("Fig 1", 100, 11, 53), "regression": ("Fig 2", 98, 10, 48)}
 
 
@@ -47,6 +50,24 @@ def theta_finding(found: Experiments) -> tuple[bool, str]:
     return False, f"These runs do not single out the preprocessing as the cause of theta's failure. {figures}"
 
 
+def spread_finding(found: Experiments) -> tuple[bool | None, str]:
+    """Whether the stale design matrix explains why runs differ more under regression (None without R), and in words."""
+    spread, (plain, trend) = spread_table(found.between_runs)["log_spread"], VARIANTS
+    text = " ".join(
+        f"With {engine} it varies by {spread[engine, trend]:.1%}, against {spread[engine, plain]:.1%} without."
+        for engine, variant in spread.index
+        if variant == plain
+    )
+    if (STOCK, trend) not in spread:
+        return None, f"{text} The paper's runs were of BASiCS, which --with-r adds."
+    if spread[STOCK, trend] < _CLEARLY_MORE * spread[STOCK, plain]:
+        return False, f"{text} So BASiCS's runs do not differ clearly more here."
+    explained = bool(spread[STOCK, trend] > _CLEARLY_MORE * spread[PATCHED, trend])
+    cause = "is the cause" if explained else "does not account for it"
+    control = f"The same steps with a current design matrix give {spread[PATCHED, trend]:.1%}"
+    return explained, f"{text} {control}, so BASiCS's stale one {cause}."
+
+
 def _recovery(found: Experiments) -> Iterator[tuple[str, str, str]]:
     widths = {}
     for variant, (figure, genes, missed_89, missed_50) in _PAPER_MISSES.items():
@@ -78,6 +99,7 @@ def _recovery(found: Experiments) -> Iterator[tuple[str, str, str]]:
             "are outside the band."
         )
     yield "Fig 3", "Medians vary between runs, and some are over 20% from the truth.", " ".join(spreads)
+    yield "Fig 3", "With regression the median of delta varies more between runs.", spread_finding(found)[1]
     yield (
         "Conclusion",
         "The median may misorder genes by delta. Other point estimates should be explored.",

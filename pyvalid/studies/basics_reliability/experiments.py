@@ -7,7 +7,9 @@ from pyvalid.checks.ppc.run import PredictiveCheck
 from pyvalid.checks.recovery.result import Recovery
 from pyvalid.checks.sbc.result import LEAST_SIMS, Calibration
 from pyvalid.checks.sensitivity.result import Sensitivity
+from pyvalid.replicates.runner import Replicates
 
+STOCK, PATCHED = "basics", "basics-patched"
 VARIANTS = {"no regression": False, "regression": True}
 PREPROCESSING = {"whole data sets": False, "empty cells dropped": True}
 
@@ -19,9 +21,13 @@ class Size:
     replicates: int
     contamination_replicates: int
     sims: int
+    r_sims: int = 40
+    """For each calibration that ``with_r`` adds. That many tell a mean rank of 0.5 from the paper's by 7 sds."""
+    refitted: int = 4
+    """Data sets that are each fitted twice, to see how far runs differ."""
 
 
-FULL, QUICK = Size(20, 100, 200, 100), Size(3, 3, 3, LEAST_SIMS)
+FULL, QUICK = Size(20, 100, 200, 100), Size(3, 3, 3, LEAST_SIMS, LEAST_SIMS, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +42,8 @@ class Experiments:
     """By variant, with the paper's preprocessing."""
     theta: Mapping[tuple[str, str], Calibration]
     """The model without regression, by engine and preprocessing."""
+    between_runs: Mapping[tuple[str, str], Replicates]
+    """Two runs on each of some data sets, by engine and variant."""
 
     @property
     def extreme_genes(self) -> list[str]:

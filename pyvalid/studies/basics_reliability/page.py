@@ -12,7 +12,7 @@ from pyvalid.checks.recovery.estimates import BAND
 from pyvalid.checks.sbc import figures as sbc_figures
 from pyvalid.checks.sensitivity import figures as sensitivity_figures
 from pyvalid.report.page import Page, Picture, Section, Table
-from pyvalid.studies.basics_reliability.claims import theta_finding
+from pyvalid.studies.basics_reliability.claims import spread_finding, theta_finding
 from pyvalid.studies.basics_reliability.experiments import FULL, VARIANTS, Experiments
 from pyvalid.studies.basics_reliability.result import ReliabilityStudy
 
@@ -32,6 +32,7 @@ def page(study: ReliabilityStudy) -> Page:
     runs = [
         *(part for each in found.recoveries.values() for part in (each.runs, each.refits)),
         found.contamination.runs,
+        *found.between_runs.values(),
         *(each.runs for each in dict.fromkeys([*found.calibrations.values(), *found.theta.values()])),
     ]
     failed, fitted = sum(len(each.failures) for each in runs), sum(len(each.records) for each in runs)
@@ -64,6 +65,7 @@ def page(study: ReliabilityStudy) -> Page:
             ),
             _theta(found, tables),
             _recovery(found, tables),
+            _between_runs(found, tables),
             _predictions(found),
             _contamination(found, tables),
             _calibration(found, tables),
@@ -73,6 +75,8 @@ def page(study: ReliabilityStudy) -> Page:
             "size": asdict(size),
             "failed_fits": failed,
             "theta_explained_by_preprocessing": explained,
+            "spread_explained_by_stale_design": spread_finding(found)[0],
+            "between_runs": tables["between-runs"].reset_index().to_dict("records"),
             "theta": tables["theta"].reset_index().to_dict("records"),
             "claims": tables["claims"].to_dict("records"),
         },
@@ -105,6 +109,16 @@ def _recovery(found: Experiments, tables: Tables) -> Section:
     parts.append(Picture("fig3", f"Fig 3. Every run's medians, and the 20% band.{_OTHER_SIMULATOR}", draw))
     parts.append(Table("estimates", "Point estimates against the truth.", tables["estimates"]))
     return Section("Recovery", parts)
+
+
+def _between_runs(found: Experiments, tables: Tables) -> Section:
+    caption = (
+        "Two runs on each data set, whose trend is drawn as widely as the paper's. log_spread is the sd of the log of "
+        "delta's median between runs, and least and most its range over the data sets. spread_sd is the same in "
+        "posterior sds, and monte_carlo_sd what the length of the runs alone would give."
+    )
+    parts: list[str | Table] = [spread_finding(found)[1], Table("between-runs", caption, tables["between-runs"])]
+    return Section("Why runs differ", parts)
 
 
 def _predictions(found: Experiments) -> Section:

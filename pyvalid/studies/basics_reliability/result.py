@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pyvalid.report.result import Result
+from pyvalid.studies.basics_reliability.between_runs import spread_table
 from pyvalid.studies.basics_reliability.claims import claims, theta_table
 from pyvalid.studies.basics_reliability.experiments import Experiments
 
@@ -25,6 +26,7 @@ class ReliabilityStudy(Result):
         return {
             "claims": self.claims,
             "theta": theta_table(found),
+            "between-runs": spread_table(found.between_runs),
             "estimates": pd.concat(estimates, names=["model"]),
             "table1": mixed.intervals(mixed.questions[0], found.extreme_genes).loc[["delta", "mu"]],
             "calibration": pd.concat({name: each.blocks for name, each in found.calibrations.items()}, names=["model"]),

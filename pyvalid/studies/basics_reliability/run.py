@@ -10,14 +10,22 @@ from pyvalid.checks.repeats import Fitter, RepeatOptions
 from pyvalid.checks.sbc.result import Calibration
 from pyvalid.checks.sbc.run import sbc
 from pyvalid.checks.sensitivity.run import sensitivity
-from pyvalid.studies.basics_reliability.experiments import FULL, PREPROCESSING, QUICK, VARIANTS, Experiments, Size
+from pyvalid.studies.basics_reliability.between_runs import run_twice
+from pyvalid.studies.basics_reliability.experiments import (
+    FULL,
+    PATCHED,
+    PREPROCESSING,
+    QUICK,
+    STOCK,
+    VARIANTS,
+    Experiments,
+    Size,
+)
 from pyvalid.studies.basics_reliability.result import ReliabilityStudy
 from pyvalid.support.options import public
 from pyvalid.support.progress import say
 
-PATCHED = "basics-patched"
-
-_R_ENGINES = ("basics", PATCHED)
+_R_ENGINES = (STOCK, PATCHED)
 # The paper keeps 1,000 draws of one chain, from 15,000 iterations.
 _PAPER_RUN = {"chains": 1, "draws": 1_000}
 _PAPER_RUN_IN_R = {"warmup": 10_000, "thin": 5}
@@ -44,7 +52,7 @@ def reproduce(
     quick
         Take a first look, with a few replicates of everything.
     with_r
-        Also run the theta experiment on ``basics-patched``.
+        Also run the theta experiment on ``basics-patched``, and the one on differences between runs on both R engines.
     size
         The numbers of replicates, in place of the paper's.
 
@@ -54,20 +62,21 @@ def reproduce(
         Its ``claims`` set each claim of the paper beside our result.
     """
     size = size or (QUICK if quick else FULL)
-    in_r = (_QUICK_RUN_IN_R if quick else _PAPER_RUN_IN_R) if engine in _R_ENGINES else {}
-    run: dict[str, Any] = _PAPER_RUN | in_r
+    run_in_r: dict[str, Any] = _PAPER_RUN | (_QUICK_RUN_IN_R if quick else _PAPER_RUN_IN_R)
+    run: dict[str, Any] = run_in_r if engine in _R_ENGINES else _PAPER_RUN
     fitter, placement = Fitter.from_options(engine, run | options)
 
     def step(name: str) -> dict[str, Any]:
         say(f"{name[0].upper()}{name[1:]}.", show=placement.progress)
         return options | {"checkpoint": placement.within(name.replace(",", "").replace(" ", "-")).checkpoint}
 
-    def calibrate(engine: str, variant: str, data: str) -> Calibration:
-        chosen = (_SBC_IN_R if engine in _R_ENGINES else {}) | step(f"calibration of {engine}, {variant}, {data}")
+    def calibrate(name: str, variant: str, data: str) -> Calibration:
+        chosen = (_SBC_IN_R if name in _R_ENGINES else {}) | step(f"calibration of {name}, {variant}, {data}")
         model = {"preset": "paper", "regression": VARIANTS[variant], "drop_empty_cells": PREPROCESSING[data]}
-        return sbc(sims=size.sims, engine=engine, **model, **chosen)  # type: ignore[arg-type]
+        sims = size.r_sims if name in _R_ENGINES and engine not in _R_ENGINES else size.sims
+        return sbc(sims=sims, engine=name, **model, **chosen)  # type: ignore[arg-type]
 
-    (plain, _), (_, dropped) = VARIANTS, PREPROCESSING
+    (plain, trend), (_, dropped) = VARIANTS, PREPROCESSING
     theta_engines = ["gibbs", *[PATCHED] * (with_r or engine in _R_ENGINES)]
     # R comes first, so that its absence shows at once.
     theta = {(name, data): calibrate(name, plain, data) for name in theta_engines[::-1] for data in PREPROCESSING}
@@ -93,5 +102,12 @@ def reproduce(
         fits = {name: fitter.fit(each.design.model, own.simulation.counts, rng) for name, each in recoveries.items()}
         fit, other = fits.pop(variant), fits.popitem()[1]
         predictions[variant] = ppc(fit, compare=other, draws=1_000, seed=fitter.settings.seed, progress=False)
+    pairs = [(engine, plain), (engine, trend)]
+    pairs += [(STOCK, plain), (STOCK, trend), (PATCHED, trend)] * (PATCHED in theta_engines)
+    between_runs = {}
+    for name, variant in dict.fromkeys(pairs):
+        chosen = (run_in_r if name in _R_ENGINES else run) | step(f"two runs of {name}, {variant}")
+        between_runs[name, variant] = run_twice(name, VARIANTS[variant], size.refitted, chosen)
     ordered = {(name, data): theta[name, data] for name in theta_engines for data in PREPROCESSING}
-    return ReliabilityStudy(Experiments(engine, size, recoveries, predictions, contamination, calibrations, ordered))
+    found = Experiments(engine, size, recoveries, predictions, contamination, calibrations, ordered, between_runs)
+    return ReliabilityStudy(found)

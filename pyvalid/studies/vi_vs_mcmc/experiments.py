@@ -24,7 +24,13 @@ FEASIBLE, UNIFORM = "paper: VI from feasible", "paper: VI from uniform"
 NO_FLOOR, TRUE_LIBRARY, BOTH = "paper: NUTS, no floor", "paper: NUTS, true libraries", "true libraries, our NUTS"
 ESTIMATED, GIVEN = "defaults", "defaults with --library"
 _REFERENCE_DRAWS = 400
-_TRACED_STEPS = (1, 50, 100, 200, 300, 400, 600, 800, 1100, 1500, 2000)
+_INITS = ("median", "uniform", "feasible")
+# A fit has lost a switch if its median for gamma is further than this from the truth.
+LOST = 0.15
+# The paper stops VI after the first number of steps. Going on to the second shows which starts were merely slow.
+PAPER_STEPS, MORE_STEPS = 2_000, 10_000
+ARRIVED, MOVING, STUCK = "arrived", "still moving", "lost"
+_TRACED_STEPS = (1, 100, 200, 400, 700, 1_000, 1_500, PAPER_STEPS, 3_000, 5_000, MORE_STEPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +56,8 @@ class PaperRuns:
     """For each model, the paper's VI on every gene, against our NUTS, as its own may be trapped."""
     switches: dict[str, Fit]
     """The Switch model in each of several ways. All hold the true switch genes, and some the others too."""
+    starts: pd.DataFrame
+    """What became of VI on each switch gene (rows) from each kind of start (columns)."""
 
     @classmethod
     def of(cls, seed: int, jobs: int | None) -> Self:
@@ -57,17 +65,22 @@ class PaperRuns:
         comparisons = {name: _compare(simulation, name, settings) for name in PAPER_RESPONSES}
         paper = Perturbation("switch", preset="paper")
         known, unfloored = replace(paper, library="library"), replace(paper, priors={"floor": 1e-6})
+        short, long = (
+            {init: _fit_switches(simulation, paper, replace(settings, init=init, steps=steps), "vi") for init in _INITS}
+            for steps in (PAPER_STEPS, MORE_STEPS)
+        )
+        starts = {init: outcomes(*(against_truth(each[init], simulation) for each in (short, long))) for init in _INITS}
         switches = {
             PAPER_NUTS: fit_doses(paper.resolve(simulation.counts), simulation.counts, settings, "nuts", as_paper=True),
             PAPER_VI: comparisons["switch"].vi,
-            FEASIBLE: _fit_switches(simulation, paper, replace(settings, init="feasible"), "vi"),
-            UNIFORM: _fit_switches(simulation, paper, replace(settings, init="uniform"), "vi"),
+            FEASIBLE: short["feasible"],
+            UNIFORM: short["uniform"],
             NO_FLOOR: _fit_switches(simulation, unfloored, settings, "nuts"),
             TRUE_LIBRARY: _fit_switches(simulation, known, settings, "nuts"),
             REFERENCE: _fit_switches(simulation, paper, settings, "nuts", as_paper=False),
             BOTH: _fit_switches(simulation, known, settings, "nuts", as_paper=False),
         }
-        return cls(simulation, settings, comparisons, switches)
+        return cls(simulation, settings, comparisons, switches, pd.DataFrame(starts))
 
     def paths(self) -> dict[str, pd.DataFrame]:
         """For two ways to start, VI's mean of beta for each switch gene (columns) after each number of steps."""
@@ -97,6 +110,16 @@ def _fit_switches(
     genes = np.flatnonzero(simulation.truth["model"] == "switch")
     model, counts = model.resolve(simulation.counts).select(genes), simulation.counts.select(genes=genes)
     return fit_doses(model, counts, settings, engine, as_paper=as_paper)
+
+
+def outcomes(early: pd.DataFrame, late: pd.DataFrame) -> pd.Series:
+    """Sort starts by ``against_truth`` after the paper's steps and after more.
+
+    One that is off at first is still moving if it is right later, or has at least come a third of the way.
+    """
+    before, after = ((table["gamma"] - table["true_gamma"]).abs() for table in (early, late))
+    moving = (after <= LOST) | (after < 2 / 3 * before)
+    return pd.Series(np.select([before <= LOST, moving], [ARRIVED, MOVING], STUCK), early.index)
 
 
 def against_truth(fit: Fit, simulation: DoseSimulation) -> pd.DataFrame:

@@ -10,14 +10,22 @@ from matplotlib.figure import Figure
 from pyvalid.checks.vi.figures import identity_line, moments
 from pyvalid.posterior.fit import Fit
 from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, marker_size, panels
+from pyvalid.studies.vi_vs_mcmc.experiments import ARRIVED
 
 
-def paths(by_init: Mapping[str, pd.DataFrame]) -> Figure:
-    """Each table has a row for each number of steps and a column for each gene."""
+def paths(by_init: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame, stop: int) -> Figure:
+    """Each table has a row for each number of steps and a column for each gene.
+
+    ``outcomes`` says what became of each gene (rows) from each start (columns) at ``stop`` steps.
+    """
 
     def draw(axis: Axes, gene: str) -> None:
+        axis.axvline(stop, color="grey", linewidth=0.8)
         for (init, table), colour in zip(by_init.items(), (BLUE, ORANGE), strict=True):
             axis.plot(table[gene], color=colour, label=f"init_to_{init}")
+            if (outcome := outcomes.loc[gene, init]) != ARRIVED:
+                height = 0.55 if colour == BLUE else 0.4
+                axis.text(0.97, height, outcome, color=colour, fontsize=8, ha="right", transform=axis.transAxes)
 
     return _for_each_gene(next(iter(by_init.values())).columns, draw, "steps", "mean of beta")
 

@@ -1,5 +1,6 @@
 """The report of ``reproduce vi-vs-mcmc``: the claims, why switches fail, and the paper's figures."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,15 +10,22 @@ from matplotlib.figure import Figure
 from pyvalid.analysis.perturb import figures as dose_figures
 from pyvalid.checks.vi import figures as vi_figures
 from pyvalid.report.page import Page, Picture, Section, Table
-from pyvalid.studies.vi_vs_mcmc import DATASETS, figures
 from pyvalid.studies.vi_vs_mcmc import experiments as ways
-from pyvalid.studies.vi_vs_mcmc.result import LOST, ViStudy
+from pyvalid.studies.vi_vs_mcmc import figures
+from pyvalid.studies.vi_vs_mcmc.result import ViStudy
 
 _PROB = 0.89
 
 
 def page(study: ViStudy) -> Page:
     accuracy, claims = study.accuracy, study.claims
+    answers = Counter(claims["answer"])
+    unclear = answers["cannot tell"]
+    about = "The paper's claims, in our words, and our results. An answer needs a 95% interval on one side of the line."
+    starts = (
+        f"VI on each switch gene after the paper's {ways.PAPER_STEPS:,} steps. A start that is off is still moving if "
+        f"it has arrived, or come a third of the way, by step {ways.MORE_STEPS:,}."
+    )
     causes = (
         "The true switch genes under the Switch model. Coverage is of 89% intervals, and the bias is the median "
         "error of the log2 fold change."
@@ -30,18 +38,20 @@ def page(study: ViStudy) -> Page:
     return Page(
         title="VI against MCMC, reproduced",
         verdict=None,
-        headline=f"{claims['reproduced'].sum()} of the paper's {len(claims)} claims are reproduced. Its NUTS loses "
+        headline=f"Of the paper's {len(claims)} claims, {answers['yes']} are reproduced and {answers['no']} are not."
+        + f" For {unclear} there are too few genes to tell." * bool(unclear)
+        + " Its NUTS loses "
         f"{study.lost(ways.PAPER_NUTS, 'switch_down')} switch_down genes, and our defaults "
         f"{study.lost(ways.ESTIMATED, 'switch_down')}. They choose the true model for "
         f"{accuracy[ways.ESTIMATED]:.0%} of genes, and for {accuracy[ways.GIVEN]:.0%} with --library.",
         advice="For your own data, use `pyvalid perturb` with its defaults, and give --library if you can."
-        + f" With fewer than {DATASETS} data sets a claim may turn on one gene." * (len(study.papers) < DATASETS),
+        + " More --datasets would settle more of the claims." * bool(unclear),
         terms={
             "VI": "variational inference, a quick approximation",
             "NUTS": "an exact but slower sampler (MCMC)",
             "beta": "a gene's relative change at full effect",
             "gamma": "the dose at which it switches",
-            "lost": f"gamma's median is over {LOST} from the truth",
+            "lost": f"gamma's median is over {ways.LOST} from the truth",
         },
         facts=[
             "Bitsakis, Goel, Jain and Saelens, Variational Inference compared to Markov Chain Monte Carlo for "
@@ -51,7 +61,8 @@ def page(study: ViStudy) -> Page:
             "Its NUTS is often trapped, so in Figs 3 to 9 and the table the same posterior is sampled by ours.",
         ],
         sections=[
-            Section("Claims", [Table("claims", "The paper's claims, in our words, and our results.", claims)]),
+            Section("Claims", [Table("claims", about, claims)]),
+            Section("Where VI starts", [Table("starts", starts, study.starts)]),
             Section("Why switches fail", [*_explanation(study), Table("causes", causes, study.causes)]),
             Section("Our defaults", defaults),
             Section("The paper's figures", _figures(study)),
@@ -60,6 +71,7 @@ def page(study: ViStudy) -> Page:
         summary={
             "datasets": len(study.papers),
             "true_model_chosen": accuracy,
+            "starts": study.starts.to_dict("index"),
             "switches": study.causes.to_dict("index"),
             "claims": claims.to_dict("records"),
         },
@@ -92,10 +104,11 @@ def _figures(study: ViStudy) -> list[Picture]:
             shown.append((worst["gene"], [fits[way], ours]))
         return dose_figures.curves(shown, _PROB)
 
+    paths = partial(figures.paths, study.paths, first.starts, ways.PAPER_STEPS)
     linear_genes = list(truth.index[truth["model"] == "linear"])
     drawn: list[tuple[str, Callable[[], Figure]]] = [
         ("The worst switch of all, for VI from init_to_feasible (left) and for NUTS (right)", traps),
-        ("VI's mean of beta for each switch gene, from two starts", partial(figures.paths, study.paths)),
+        (f"VI's mean of beta from two starts. The paper stops at step {ways.PAPER_STEPS:,} (the grey line)", paths),
         ("One gene's posterior under the Switch model; contours hold 50% and 90%", joints),
         ("Means of beta under the Switch model", partial(scatter, {"switch: beta": beta["switch"]}, "mean")),
         ("Means of gamma", partial(scatter, {"switch: gamma": study.parameters("switch", "gamma")}, "mean")),

@@ -10,11 +10,11 @@ import pandas as pd
 from pyvalid.checks import FALSE_ALARM
 from pyvalid.models.perturbation.responses import PAPER_RESPONSES
 from pyvalid.report.result import Result
+from pyvalid.studies.vi_vs_mcmc import claims
 from pyvalid.studies.vi_vs_mcmc import experiments as ways
-from pyvalid.studies.vi_vs_mcmc.experiments import DefaultRuns, PaperRuns, against_truth
+from pyvalid.studies.vi_vs_mcmc.experiments import LOST, DefaultRuns, PaperRuns, against_truth
 
-# A fit has lost a switch if its median for gamma is further than this from the truth.
-LOST = 0.15
+_TABLES = ("claims", "starts", "causes", "confusion", "recovery", "correlations")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class ViStudy(Result):
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {name: getattr(self, name) for name in ("claims", "causes", "confusion", "recovery", "correlations")}
+        return {name: getattr(self, name) for name in _TABLES}
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -94,78 +94,30 @@ class ViStudy(Result):
         table = pd.concat(tables, names=["dataset", "model"]).droplevel(-1).rename(columns={"name": "gene"})
         return table[table["p_mcmc"] < FALSE_ALARM].sort_values("mcmc_r", key=abs, ascending=False)
 
-    def _lost(self, way: str, kind: str = "switch") -> pd.Series:
-        rows = self.estimates[(self.estimates["way"] == way) & self.estimates["kind"].str.startswith(kind)]
-        return rows["lost"]
+    @cached_property
+    def starts(self) -> pd.DataFrame:
+        """For each kind of start, the switch genes whose VI has arrived after the paper's steps, is slow or is lost."""
+        counted = self._starts.apply(pd.Series.value_counts).reindex([ways.ARRIVED, ways.MOVING, ways.STUCK])
+        return counted.fillna(0).astype(int).T.rename_axis("init")
 
-    def lost(self, way: str, kind: str = "switch") -> str:
-        return f"{self._lost(way, kind).sum():,} of {len(self._lost(way, kind)):,}"
-
-    @property
+    @cached_property
     def claims(self) -> pd.DataFrame:
-        rate = {way: self._lost(way).mean() for way in self.causes.index}
+        """Each claim beside our result. ``reproduced`` is None where there are too few genes to tell."""
         betas = {name: self.parameters(name, "beta") for name in ("linear", "switch")}
-        own = pd.concat([table[table["kind"].str.startswith(name)] for name, table in betas.items()])
-        every = pd.concat(betas)
-        agree, narrow = (own["shift"].abs() < 0.5).mean(), (every["sd_ratio"] < 1).mean()
-        safe = {quantity: (own[quantity] == "safe").mean() for quantity in ("estimate", "uncertainty")}
-        linear = self.estimates.query("kind.str.startswith('linear')")
-        signs = (np.sign(linear["beta"]) == np.sign(linear["true_beta"])).groupby(linear["way"]).mean()
-        bias = linear.groupby("way")["log2_error"].median()
-        down, up = (self._lost(ways.PAPER_NUTS, f"switch_{side}").mean() for side in ("down", "up"))
         pairs = self.correlations.query("first == 'freq' and second == 'beta'")["mcmc_r"]
         rows = [
-            (
-                "VI from init_to_feasible often sticks in a local optimum, and from init_to_median it does not.",
-                f"It lost {self.lost(ways.FEASIBLE)} switches from feasible, {self.lost(ways.PAPER_VI)} from median.",
-                rate[ways.FEASIBLE] > rate[ways.PAPER_VI] + 0.1,
-            ),
-            (
-                "Starting from the median or uniformly makes little difference for switch genes.",
-                f"It lost {self.lost(ways.UNIFORM)} from uniform and {self.lost(ways.PAPER_VI)} from median.",
-                abs(rate[ways.UNIFORM] - rate[ways.PAPER_VI]) <= 0.1,
-            ),
-            (
-                "MCMC can stick in a local mode too.",
-                f"The paper's NUTS lost {self.lost(ways.PAPER_NUTS)} switches, and ours {self.lost(ways.REFERENCE)}.",
-                rate[ways.PAPER_NUTS] > rate[ways.REFERENCE],
-            ),
-            (
-                "VI and MCMC agree on the means, for genes of the model's own kind.",
-                f"The means of beta are within half a posterior sd for {agree:.0%} of those genes.",
-                agree >= 0.75,
-            ),
-            (
-                "VI always underestimates the variance.",
-                f"Its sd of beta is the smaller in {narrow:.0%} of fits; "
-                f"the median ratio is {every['sd_ratio'].median():.2f}.",
-                narrow >= 0.9,
-            ),
-            (
-                "The Linear model does well on linear genes.",
-                f"NUTS has the right sign for {signs[ways.REFERENCE]:.0%} of them and VI for "
-                f"{signs[ways.PAPER_VI]:.0%}, with a bias in log2 fold change of {bias[ways.REFERENCE]:+.2f} and "
-                f"{bias[ways.PAPER_VI]:+.2f}.",
-                min(signs[ways.REFERENCE], signs[ways.PAPER_VI]) >= 0.9,
-            ),
-            (
-                "The Switch model fits switch_up genes, but not switch_down genes.",
-                f"The paper's NUTS lost {self.lost(ways.PAPER_NUTS, 'switch_down')} down and "
-                f"{self.lost(ways.PAPER_NUTS, 'switch_up')} up, and its VI {self.lost(ways.PAPER_VI, 'switch_down')} "
-                f"and {self.lost(ways.PAPER_VI, 'switch_up')}.",
-                down > up + 0.1,
-            ),
-            (
-                "Parameters are correlated: 43 significant pairs, with freq and beta as far as -0.74.",
-                f"{len(self.correlations) / len(self.papers):.0f} significant pairs in a data set, after Holm's "
-                f"adjustment. For freq and beta the median is {pairs.median():.2f}.",
-                pairs.median() < -0.3,
-            ),
-            (
-                "VI is safe for most genes, with care.",
-                f"For genes of the model's own kind, its estimate of beta is shown to be safe for "
-                f"{safe['estimate']:.0%}, and its uncertainty for {safe['uncertainty']:.0%}.",
-                min(safe.values()) > 0.5,
-            ),
+            *claims.on_starts(self._starts),
+            *claims.on_fits(self.estimates),
+            *claims.on_vi(betas),
+            claims.on_correlations(pairs, len(self.correlations) / len(self.papers)),
         ]
-        return pd.DataFrame(rows, columns=["claim", "result", "reproduced"])
+        table = pd.DataFrame(rows, columns=["claim", "result", "reproduced"], dtype=object)
+        return table.assign(answer=[{True: "yes", False: "no", None: "cannot tell"}[row[-1]] for row in rows])
+
+    def lost(self, way: str, kind: str = "switch") -> str:
+        """How many genes of a kind one way of fitting lost, in words."""
+        return claims.tally(claims.lost(self.estimates, way, kind))
+
+    @property
+    def _starts(self) -> pd.DataFrame:
+        return pd.concat([run.starts for run in self.papers], ignore_index=True)
