@@ -24,6 +24,7 @@ FEASIBLE, UNIFORM = "paper: VI from feasible", "paper: VI from uniform"
 NO_FLOOR, TRUE_LIBRARY, BOTH = "paper: NUTS, no floor", "paper: NUTS, true libraries", "true libraries, our NUTS"
 ESTIMATED, GIVEN = "defaults", "defaults with --library"
 _REFERENCE_DRAWS = 400
+_SETTLED_BETA = 0.25
 _INITS = ("median", "uniform", "feasible")
 # A fit has lost a switch if its median for gamma is further than this from the truth.
 LOST = 0.15
@@ -115,11 +116,13 @@ def _fit_switches(
 def outcomes(early: pd.DataFrame, late: pd.DataFrame) -> pd.Series:
     """Sort starts by ``against_truth`` after the paper's steps and after more.
 
-    One that is off at first is still moving if it is right later, or has at least come a third of the way.
+    One has arrived if its switch is found and its beta stays put afterwards. Otherwise it is still moving if its switch
+    is found later, or has at least come a third of the way.
     """
     before, after = ((table["gamma"] - table["true_gamma"]).abs() for table in (early, late))
+    arrived = (before <= LOST) & ((late["beta"] - early["beta"]).abs() < _SETTLED_BETA)
     moving = (after <= LOST) | (after < 2 / 3 * before)
-    return pd.Series(np.select([before <= LOST, moving], [ARRIVED, MOVING], STUCK), early.index)
+    return pd.Series(np.select([arrived, moving], [ARRIVED, MOVING], STUCK), early.index)
 
 
 def against_truth(fit: Fit, simulation: DoseSimulation) -> pd.DataFrame:

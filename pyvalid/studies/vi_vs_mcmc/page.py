@@ -23,8 +23,8 @@ def page(study: ViStudy) -> Page:
     unclear = answers["cannot tell"]
     about = "The paper's claims, in our words, and our results. An answer needs a 95% interval on one side of the line."
     starts = (
-        f"VI on each switch gene after the paper's {ways.PAPER_STEPS:,} steps. A start that is off is still moving if "
-        f"it has arrived, or come a third of the way, by step {ways.MORE_STEPS:,}."
+        f"VI on each switch gene after the paper's {ways.PAPER_STEPS:,} steps. A start that has not arrived is still "
+        f"moving if it has found the switch, or come a third of the way to it, by step {ways.MORE_STEPS:,}."
     )
     causes = (
         "The true switch genes under the Switch model. Coverage is of 89% intervals, and the bias is the median "
