@@ -1,0 +1,4 @@
+"""``compare``: changes in mean and in variability between conditions, with subjects as the replicates."""
+
+MIN_SAMPLE_CELLS = 10
+RELABELLINGS = 4

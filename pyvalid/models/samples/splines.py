@@ -1,0 +1,52 @@
+"""Many cubic splines on one even grid, each evaluated at points of its own."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Splines:
+    """Natural cubic splines through ``values`` (..., grid point). Beyond the grid they fall in straight lines.
+
+    One that would rise there stays level instead.
+    """
+
+    def __init__(self, grid: NDArray, values: NDArray) -> None:
+        self._step, self._pieces = grid[1] - grid[0], len(grid) + 1
+        self._origin = grid[0] - self._step
+        flat = values.reshape(-1, len(grid))
+        cubes, squares, slopes, starts = (flat @ matrix for matrix in _polynomials(len(grid)))
+        slopes[:, 0], slopes[:, -1] = np.maximum(slopes[:, 0], 0), np.minimum(slopes[:, -1], 0)
+        starts[:, 0] -= slopes[:, 0]
+        self._coefficients = [each.ravel() for each in (cubes, squares, slopes, starts)]
+        self._first = self._pieces * np.arange(len(flat)).reshape(values.shape[:-1])
+
+    def __call__(self, points: NDArray) -> NDArray[np.float64]:
+        """The last axes of ``points`` are those of the splines."""
+        place = (points - self._origin) / self._step
+        piece = place.clip(0, self._pieces - 1).astype(np.intp)
+        place -= piece
+        piece += self._first
+        total = self._coefficients[0].take(piece)
+        for coefficient in self._coefficients[1:]:
+            total *= place
+            total += coefficient.take(piece)
+        return total
+
+
+@cache
+def _polynomials(size: int) -> list[NDArray]:
+    """For each power from 3 down to 0, the (grid point, piece) matrix that turns values into coefficients."""
+    values, bends = np.eye(size), np.zeros((size, size))
+    band = 4 * np.eye(size - 2) + np.eye(size - 2, k=1) + np.eye(size - 2, k=-1)
+    bends[1:-1] = np.linalg.solve(band, 6 * np.diff(values, 2, axis=0))
+    slopes = np.diff(values, axis=0) - (2 * bends[:-1] + bends[1:]) / 6
+    last_slope, none = values[-1] - values[-2] + bends[-2] / 6, np.zeros(size)
+    powers = [
+        [none, np.diff(bends, axis=0) / 6, none],
+        [none, bends[:-1] / 2, none],
+        [slopes[0], slopes, last_slope],
+        [values[0], values[:-1], values[-1]],
+    ]
+    return [np.vstack(pieces).T for pieces in powers]
