@@ -36,13 +36,6 @@ class Row(NamedTuple):
     fields: list[str]
 
 
-class Rows(NamedTuple):
-    """A header, and a body whose rows have exactly one field for each of the header's."""
-
-    header: list[str]
-    body: Iterator[Row]
-
-
 def existing(source: PathLike) -> Path:
     """The path of a file or folder that is there."""
     path = Path(source).expanduser()
@@ -70,8 +63,11 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 
 
 @contextmanager
-def open_rows(path: Path) -> Iterator[Rows]:
-    """Find the table in a text file. A header that is one field short, as R writes it, gains a blank first field."""
+def open_rows(path: Path) -> Iterator[tuple[list[str], Iterator[Row]]]:
+    """The header of the table in a text file, and its rows, each with exactly as many fields.
+
+    A header that is one field short, as R writes it, gains a blank first field.
+    """
     with open_text(path) as text:
         lines = list(islice(text, _SAMPLE_LINES))
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
@@ -83,7 +79,7 @@ def open_rows(path: Path) -> Iterator[Rows]:
         sample = [Row(line, fields[margin:]) for line, fields in sample]
         start, header = _find_header(sample)
         rest = (Row(line, fields[margin:]) for line, fields in rows) if margin else rows
-        yield Rows(header, _fitted(chain(sample[start + 1 :], rest), header, path))
+        yield header, _fitted(chain(sample[start + 1 :], rest), header, path)
 
 
 def read_table(source: TableSource) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """Telling genes from spike-ins, and both from rows that are neither."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -21,15 +19,13 @@ _CELL_LABELS = r"(?i)batch|condition|group|plate|cluster|replicate"
 _TOTALS = r"(?i)(grand )?(totals?|sum):?"
 
 
-class Features(NamedTuple):
-    is_gene: NDArray[np.bool_]
-    is_spike: NDArray[np.bool_]
-    molecules: pd.Series
-    """For each spike-in; all NaN if the amounts are not known."""
+def sort_features(
+    assay: Assay, listed: pd.Series | None, *, no_spikes: bool, tell: Tell
+) -> tuple[NDArray, NDArray, pd.Series]:
+    """Which rows are genes, which are spike-ins, and the spike-ins' molecules (all NaN if they are not known).
 
-
-def sort_features(assay: Assay, listed: pd.Series | None, *, no_spikes: bool, tell: Tell) -> Features:
-    """A row is a spike-in if it has molecules, in ``listed`` or else in the file, or is marked or named as one."""
+    A row is a spike-in if it has molecules, in ``listed`` or else in the file, or is marked or named as one.
+    """
     table, names = assay.features, assay.features.index
     molecules = _stored_molecules(table)
     is_spike = is_ercc(names) | molecules.notna().to_numpy()
@@ -60,7 +56,7 @@ def sort_features(assay: Assay, listed: pd.Series | None, *, no_spikes: bool, te
             tell(f"Left out {amount(unknown.sum(), 'spike-in')} with no molecules given: {some(names[unknown])}.")
         is_spike &= ~unknown
         check_molecules(molecules[is_spike], "the counts' file")
-    return Features(is_gene, is_spike, molecules[is_spike])
+    return is_gene, is_spike, molecules[is_spike]
 
 
 def is_total(names: pd.Index) -> NDArray[np.bool_]:

@@ -51,11 +51,8 @@ class _Sieve:
 
     def remove(self, kind: str, unwanted: NDArray[np.bool_], reason: str) -> None:
         if unwanted.any():
-            axis, names = {
-                "gene": ("genes", self.counts.genes),
-                "cell": ("cells", self.counts.cells),
-                "spike-in": ("spikes", self.counts.molecules.index),
-            }[kind]
+            names = self.counts.molecules.index if kind == "spike-in" else self.counts.coords[kind]
+            axis = "spikes" if kind == "spike-in" else f"{kind}s"
             self.removed += [(kind, name, reason) for name in names[unwanted]]
             self.counts = self.counts.select(**{axis: ~unwanted})
 

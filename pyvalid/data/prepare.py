@@ -1,7 +1,6 @@
 """``prepare_counts``: read, filter and describe, as every command that fits does first."""
 
 from collections.abc import Mapping
-from inspect import signature
 from typing import Any
 
 from pandas.api.types import is_list_like
@@ -13,11 +12,7 @@ from pyvalid.data.filters import filter_counts
 from pyvalid.data.quality import cell_lines, spike_lines
 from pyvalid.data.read import read_counts
 from pyvalid.support.errors import InputError
-
-FILTER_OPTIONS = tuple(signature(filter_counts).parameters)[1:]
-READ_OPTIONS = tuple(
-    name for name in signature(read_counts).parameters if name not in ("source", "need_molecules", "tell")
-)
+from pyvalid.support.options import described
 
 
 def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **options: Any) -> Counts:
@@ -35,7 +30,7 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
         Those of ``read_counts`` and ``filter_counts``.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    thresholds = {name: options.pop(name) for name in FILTER_OPTIONS if name in options}
+    thresholds = {name: options.pop(name) for name in described(filter_counts) if name in options}
     if no_filter and thresholds:
         raise InputError(f"`no_filter=True` cannot go with `{next(iter(thresholds))}`. Leave one out.")
 

@@ -1,7 +1,5 @@
 """What a user should know about counts before fitting them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from pyvalid.data.assay import amount
@@ -15,50 +13,25 @@ _SAME_TOTALS_CV = 0.01
 _MANY_CELLS = 20
 
 
-@dataclass(frozen=True)
-class SpikeQuality:
-    """How well the spike-ins measure each cell's capture."""
-
-    detected: int
-    """Spike-ins with a count in any cell."""
-    median_count: float
-    """Of the cells' spike-in totals."""
-    capture: float
-    """``median_count`` over the molecules added: counts for each molecule."""
-    correlation: float
-    """Of log mean count with log molecules, over the detected spike-ins. NaN if it is undefined."""
-
-    @classmethod
-    def of(cls, counts: Counts) -> "SpikeQuality":
-        means, molecules = counts.spike_counts.mean(axis=1), counts.molecules.to_numpy()
-        seen = means > 0
-        logs = np.log([means[seen], molecules[seen]])
-        defined = seen.sum() >= 3 and (np.ptp(logs, axis=1) > 0).all()
-        median = float(np.median(counts.spike_counts.sum(axis=0)))
-        correlation = float(np.corrcoef(logs)[0, 1]) if defined else np.nan
-        return cls(int(seen.sum()), median, float(median / molecules.sum()), correlation)
-
-
 def spike_lines(counts: Counts) -> list[str]:
     """The spike-ins' quality in one line, then a line for each doubt about them."""
     if not counts.has_spikes:
         return []
-    quality = SpikeQuality.of(counts)
-    facts = [
-        f"{quality.detected} of {len(counts.molecules)} detected",
-        f"median {quality.median_count:,.0f} counts a cell",
-    ]
-    doubts = []
-    if quality.capture <= 1:
-        facts.append(f"capture {100 * quality.capture:.3g}%")
-    elif quality.capture > 1:  # Neither holds if the molecules are unknown.
-        facts.append(f"{quality.capture:,.1f} counts a molecule")
+    means, molecules = counts.spike_counts.mean(axis=1), counts.molecules.to_numpy()
+    median = np.median(counts.spike_counts.sum(axis=0))
+    facts, doubts = [f"{np.count_nonzero(means)} of {len(means)} detected", f"median {median:,.0f} counts a cell"], []
+    if (capture := median / molecules.sum()) <= 1:
+        facts.append(f"capture {100 * capture:.3g}%")
+    elif capture > 1:  # Neither holds if the molecules are unknown.
+        facts.append(f"{capture:,.1f} counts a molecule")
         doubts.append("There are more spike-in counts than molecules. For UMI counts, check the dilution and volume.")
-    if np.isfinite(quality.correlation):
-        facts.append(f"correlation with molecules {quality.correlation:.2f} (log scale)")
-    if quality.correlation < _LEAST_CORRELATION:
-        doubts.append("The spike-ins' counts follow their molecules poorly. Check the names and the mix.")
-    if quality.median_count < _FEW_SPIKE_COUNTS:
+    logs = np.log([means[means > 0], molecules[means > 0]])
+    if logs.shape[1] >= 3 and (np.ptp(logs, axis=1) > 0).all():
+        correlation = np.corrcoef(logs)[0, 1]
+        facts.append(f"correlation with molecules {correlation:.2f} (log scale)")
+        if correlation < _LEAST_CORRELATION:
+            doubts.append("The spike-ins' counts follow their molecules poorly. Check the names and the mix.")
+    if median < _FEW_SPIKE_COUNTS:
         doubts.append("The spike-ins have too few counts to measure a cell's capture well. Consider `no_spikes=True`.")
     return [f"Spike-ins: {', '.join(facts)}.", *(f"Warning: {doubt}" for doubt in doubts)]
 

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from pyvalid.cli import main
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import given
-from pyvalid.data.prepare import FILTER_OPTIONS, READ_OPTIONS
+from pyvalid.data.options import DataOptions
 
 COUNTS = "gene,c1,c2,c3\nActb,1,0,3\nSox2,0,0,0\nERCC-00002,70,80,90\n"
 
@@ -70,5 +70,5 @@ def test_the_data_options_are_the_apis_keywords_and_have_no_defaults():
     received = {}
     command = click.command()(data_options(lambda **options: received.update(options)))
     CliRunner().invoke(command, [], catch_exceptions=False)
-    assert set(received) == {*READ_OPTIONS, *FILTER_OPTIONS, "no_filter"}
+    assert set(received) == set(DataOptions.__annotations__)
     assert given(received) == {}

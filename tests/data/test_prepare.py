@@ -3,7 +3,7 @@ import pytest
 
 from pyvalid import Counts, InputError
 from pyvalid.data.prepare import prepare_counts
-from pyvalid.data.quality import SpikeQuality
+from pyvalid.data.quality import spike_lines
 
 
 def prepare(source, **options):
@@ -56,9 +56,10 @@ def test_refusals(counts, options, cause):
 
 def test_spike_in_quality():
     spikes = np.outer([1, 10, 100, 0], [1, 2, 6])
-    quality = SpikeQuality.of(Counts.from_arrays([[1, 1, 1]], spike_counts=spikes, molecules=[10, 100, 1000, 1110]))
-    assert (quality.detected, quality.median_count, quality.capture) == (3, 222, 0.1)
-    assert quality.correlation == pytest.approx(1)
+    assert spike_lines(Counts.from_arrays([[1, 1, 1]], spike_counts=spikes, molecules=[10, 100, 1000, 1110])) == [
+        "Spike-ins: 3 of 4 detected, median 222 counts a cell, capture 10%, "
+        "correlation with molecules 1.00 (log scale)."
+    ]
 
 
 @pytest.mark.parametrize(

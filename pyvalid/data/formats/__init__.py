@@ -15,27 +15,15 @@ from pyvalid.data.formats import memory
 from pyvalid.support.errors import InputError
 
 # Each module has a function `read(path, layer)`. Any other ending is taken for delimited text.
-_READERS = {
-    ".h5ad": "h5ad",
-    ".h5": "tenx",
-    ".hdf5": "tenx",
-    ".mtx": "tenx",
-    ".rds": "sce",
-    ".rda": "sce",
-    ".rdata": "sce",
-}
+_READERS = {"h5ad": [".h5ad"], "tenx": [".h5", ".hdf5", ".mtx"], "sce": [".rds", ".rda", ".rdata"]}
 _EXPORT_FIRST = {
-    ".xlsx": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
-    ".xls": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
-    ".ods": "a spreadsheet. Save the sheet as 'CSV UTF-8'",
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], "a spreadsheet. Save the sheet as 'CSV UTF-8'"),
     ".loom": "a loom file. Convert it to .h5ad with anndata",
     ".zarr": "a Zarr store. Convert it to .h5ad with anndata",
     ".h5mu": "a MuData file. Save its RNA modality as .h5ad",
     ".h5seurat": "a Seurat file. Save its count matrix with saveRDS()",
     ".qs": "an R object in the qs format. Save it with saveRDS()",
-    ".zip": "an archive. Unpack it first",
-    ".tar": "an archive. Unpack it first",
-    ".tgz": "an archive. Unpack it first",
+    **dict.fromkeys([".zip", ".tar", ".tgz"], "an archive. Unpack it first"),
     ".nc": "a netCDF file, such as a fit. Give the counts instead",
 }
 
@@ -67,4 +55,4 @@ def _reader(path: Path) -> str:
         raise InputError(f"{path} is {_EXPORT_FIRST[ending]}.")
     if name.endswith((".h5ad.gz", ".h5.gz")):
         raise InputError(f"{path} is a compressed HDF5 file. Unpack it first, with gunzip.")
-    return "tenx" if path.is_dir() else _READERS.get(ending, "text")
+    return "tenx" if path.is_dir() else next((name for name in _READERS if ending in _READERS[name]), "text")
