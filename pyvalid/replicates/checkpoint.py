@@ -33,9 +33,11 @@ class SavedReplicates:
             theirs = dict(json.loads(file.read_bytes()))
         except (OSError, ValueError, TypeError):
             raise self._refusal(f"their {_SETTINGS} cannot be read") from None
-        for key in ours | theirs:
-            if ours.get(key) != theirs.get(key):
-                raise self._refusal(f"{key} was {theirs.get(key)!s:.60} and is now {ours.get(key)!s:.60}")
+        if (key := next((key for key in ours | theirs if ours.get(key) != theirs.get(key)), None)) is None:
+            return
+        if key.endswith("_code"):
+            raise self._refusal(f"{key} has changed: a function, a file or a value that it uses was edited")
+        raise self._refusal(f"{key} was {theirs.get(key)!s:.60} and is now {ours.get(key)!s:.60}")
 
     def load(self, index: int) -> Record | None:
         """None for a replicate that has not finished, or whose file a power cut damaged."""

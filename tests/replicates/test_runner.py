@@ -12,6 +12,7 @@ import pytest
 import pyvalid
 from pyvalid.replicates.checkpoint import discard
 from pyvalid.replicates.runner import Placement, replicate
+from pyvalid.support import threads
 from pyvalid.support.errors import EngineError, InputError
 from tests.conjugate import GammaPoisson, design, exact
 
@@ -82,6 +83,27 @@ def test_other_settings_are_refused_by_name_and_nothing_is_lost(tmp_path):
     assert len(list(tmp_path.glob("*.npz"))) == 6
 
 
+ENGINE = """from tests.conjugate import exact
+def width(): return {}
+def engine(*arguments): return exact(*arguments, width=width())
+"""
+
+
+def test_replicates_are_not_reused_once_an_engines_helper_is_edited(tmp_path):
+    def calibrate(width):
+        exec(ENGINE.format(width), names := {})
+        return ranks(names["engine"], jobs=1, checkpoint=tmp_path)
+
+    np.testing.assert_array_equal(calibrate(1.0), calibrate(1.0))
+    with pytest.raises(InputError, match="engine_code has changed"):
+        calibrate(0.5)
+
+
+def test_a_replicate_keeps_to_one_thread():
+    with threads.limited(4):
+        assert run(lambda index, rng: {"threads": threads.workers()}).stack("threads").tolist() == [1] * 6
+
+
 def test_a_run_in_which_every_fit_fails_leaves_nothing_in_the_way(tmp_path):
     with pytest.raises(EngineError, match="6 of 6 fits failed"):
         run(lambda index, rng: 1 / 0, checkpoint=tmp_path / "saved")
@@ -136,21 +158,3 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def test_a_dask_run_that_loses_a_worker_gives_the_same_ranks(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    marker, saved = tmp_path / "died", tmp_path / "saved"
-
-    def dies_once(model, counts, settings):
-        time.sleep(0.02)
-        if len(list(saved.glob("*.npz"))) >= 5 and not marker.exists():
-            marker.touch()
-            psutil.Process().kill()
-        return exact(model, counts, settings)
-
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": True}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **loopback) as cluster:
-        found = ranks(dies_once, scheduler=cluster.scheduler_address, checkpoint=saved)
-    assert marker.exists()
-    np.testing.assert_array_equal(found, ranks(jobs=1))

@@ -70,11 +70,12 @@ def test_one_missing_or_stuck_gene_withholds_a_pass(width, reading):
 
 
 def test_a_first_fit_that_succeeds_on_resuming_loses_nothing(tmp_path):
-    failures = [MemoryError()]
+    marker = tmp_path / "failed"
 
     def engine(*arguments):
-        if failures:
-            raise failures.pop()
+        if not marker.exists():
+            marker.touch()
+            raise MemoryError
         return exact(*arguments)
 
     runs = [recover(engine, sims=2, checkpoint=tmp_path).runs for _ in range(2)]
