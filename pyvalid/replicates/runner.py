@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -18,6 +19,7 @@ from pyvalid.replicates.job import Failure, Job, Task
 from pyvalid.replicates.local import run_locally
 from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.files import PathLike
+from pyvalid.support.fingerprint import package_digest
 from pyvalid.support.options import options_of
 from pyvalid.support.progress import progress_bar, say
 from pyvalid.support.threads import workers
@@ -104,13 +106,16 @@ def replicate(
     check_count(count, "The number of replicates")
     saved, done = None, dict[int, Record | Failure]()
     if placement.checkpoint is not None:
-        saved = SavedReplicates(placement.checkpoint, {"pyvalid": pyvalid.__version__, "seed": int(seed), **identity})
+        ours = {"pyvalid": pyvalid.__version__, "pyvalid_code": package_digest(), "seed": int(seed)}
+        saved = SavedReplicates(placement.checkpoint, {**ours, **identity})
         done = {index: record for index in range(count) if (record := saved.load(index)) is not None}
         say(f"{label}: resuming with {len(done):,} of {count:,} done.", show=placement.progress and bool(done))
     job, todo = Job(task, seed), [index for index in range(count) if index not in done]
     if todo:
-        local, processes = placement.scheduler is None, workers(placement.jobs)
-        outcomes = run_locally(job, todo, processes) if local else run_on_cluster(job, todo, placement.scheduler)
+        if placement.scheduler is None:
+            outcomes = run_locally(job, todo, workers(placement.jobs))
+        else:
+            outcomes = run_on_cluster(job, todo, placement.scheduler, partial(say, show=placement.progress))
         try:
             with closing(outcomes), progress_bar(label, show=placement.progress) as advance:
                 advance(len(done), count, "starting")
