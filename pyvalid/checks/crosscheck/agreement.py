@@ -4,6 +4,7 @@ Every difference is in posterior sds. A tail quantile is compared through the sh
 turned into sds as for a Normal, which needs no density estimate and suits skewed posteriors.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -60,38 +61,20 @@ class Series(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Differences:
-    """The first set of draws less the second. The last axis of every array runs over parameters."""
+class Estimates:
+    """Statistics that ought to be 0, with their Monte Carlo errors. The last axis of every array is the parameter."""
 
-    means: NDArray
-    sds: NDArray
-    """(set, parameter)"""
     difference: NDArray
     error: NDArray
     degrees: NDArray
     """(statistic, parameter), the Monte Carlo standard error, and the degrees of freedom of that."""
     batches: NDArray
-    """(statistic, batch, parameter) differences between stretches of the runs, which show how errors correlate."""
+    """(statistic, batch, parameter) values in stretches of the runs, which show how errors correlate."""
 
-    @classmethod
-    def of(cls, first: Series, second: Series) -> Self:
-        """A constant or missing parameter gives NaN."""
-        means, centred = np.array([first.mean, second.mean]), [first.centred, second.centred]
-        sds = np.array([first.sd, second.sd])
-        with np.errstate(invalid="ignore", divide="ignore"):
-            unit = np.sqrt((sds**2).mean(axis=0))
-            limits = sum(_tail_limits(each) + mean for each, mean in zip(centred, means, strict=True)) / 2
-            parts = [_statistics(centred[side], sds[side], unit, limits - means[side]) for side in (0, 1)]
-            (shares, variances, ess, batches), (other_shares, other_variances, other_ess, other_batches) = parts
-            difference = np.array([(means[0] - means[1]) / unit, np.log(sds[0] / sds[1]), *(shares - other_shares)])
-            variance = variances + other_variances
-            degrees = variance**2 / (variances**2 / ess + other_variances**2 / other_ess) * DEGREES_PER_ESS
-        return cls(means, sds, difference, np.sqrt(variance), np.maximum(degrees, 1), batches - other_batches)
-
-    def beyond(self, margin: float, level: float) -> NDArray[np.bool_]:
+    def beyond(self, margin: float | NDArray, level: float) -> NDArray[np.bool_]:
         """Which parameters are beyond the margin in any statistic, each tested at this false-alarm rate."""
         doubt = -special.stdtrit(self.degrees, level / 2) * self.error
-        return (np.abs(self.difference) - doubt > margin * MARGIN_FACTORS[:, None]).any(axis=0)
+        return (np.abs(self.difference) - doubt > np.reshape(margin, (-1, 1))).any(axis=0)
 
     def distance(self, which: NDArray[np.bool_], low_level: float, high_level: float) -> Distance:
         """The block's distance with Monte Carlo variance taken off, and one-sided bounds that miss at these rates.
@@ -115,6 +98,30 @@ class Differences:
         return Distance(np.sqrt(np.maximum(excess, 0)), np.maximum(low, 0), high)
 
 
+@dataclass(frozen=True, eq=False)
+class Differences(Estimates):
+    """The first set of draws less the second."""
+
+    means: NDArray
+    sds: NDArray
+    """(set, parameter)"""
+
+    @classmethod
+    def of(cls, first: Series, second: Series) -> Self:
+        """A constant or missing parameter gives NaN."""
+        means, centred = np.array([first.mean, second.mean]), [first.centred, second.centred]
+        sds = np.array([first.sd, second.sd])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            unit = np.sqrt((sds**2).mean(axis=0))
+            limits = sum(_tail_limits(each) + mean for each, mean in zip(centred, means, strict=True)) / 2
+            parts = [_statistics(centred[side], sds[side], unit, limits - means[side]) for side in (0, 1)]
+            (shares, variances, ess, batches), (other_shares, other_variances, other_ess, other_batches) = parts
+            difference = np.array([(means[0] - means[1]) / unit, np.log(sds[0] / sds[1]), *(shares - other_shares)])
+            variance = variances + other_variances
+            degrees = variance**2 / (variances**2 / ess + other_variances**2 / other_ess) * DEGREES_PER_ESS
+        return cls(difference, np.sqrt(variance), np.maximum(degrees, 1), batches - other_batches, means, sds)
+
+
 def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
     """The first fit less the second, for every parameter of a block."""
 
@@ -123,6 +130,13 @@ def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
 
     parts = [vars(part).values() for part in map_threads(compare, slices(*fits, name=name))]
     return Differences(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+
+def batch_means(series: Sequence[NDArray] | NDArray) -> NDArray:
+    """(statistic, batch, parameter) means over stretches of each statistic's (parameter, draw) series."""
+    edges = np.linspace(0, series[0].shape[1], _BATCHES + 1).astype(int)
+    sums = np.array([np.add.reduceat(values, edges[:-1], axis=1).T for values in series])
+    return sums / np.maximum(np.diff(edges), 1).astype(np.float32)[:, None]
 
 
 def _tail_limits(series: NDArray) -> NDArray:
@@ -143,6 +157,4 @@ def _statistics(centred: NDArray, sd: NDArray, unit: NDArray, limits: NDArray) -
     means = np.array([values.sum(axis=1) for values in rows], dtype=float) / size
     spread = np.maximum(np.array([np.vecdot(values, values) for values in rows], dtype=float) / size - means**2, 0)
     spread[2:] = np.maximum(spread[2:], _TAIL * (1 - _TAIL) * height**2)
-    edges = np.linspace(0, size, _BATCHES + 1).astype(int)
-    batches = np.array([np.add.reduceat(values, edges[:-1], axis=1).T for values in rows])
-    return means[2:], spread / ess, ess, batches / np.maximum(np.diff(edges), 1).astype(np.float32)[:, None]
+    return means[2:], spread / ess, ess, batch_means(rows)

@@ -1,6 +1,6 @@
 """Which known behaviour of stock BASiCS matches a comparison that did not pass. docs/methods/differences.md lists them.
 
-This is the only check that asks which engine made a Fit, and it never changes a verdict.
+It asks which engine made a Fit, but it never changes a verdict.
 """
 
 from collections.abc import Mapping
@@ -21,6 +21,19 @@ _CANDIDATE_SHARE = 0.2
 _WIDER = 1.1
 # Far above the rounding of float32 draws, and far below the gap that a stale design matrix leaves.
 _ROUNDING = 1e-3
+
+SLOW_PHI = (
+    "BASiCS's slow phi: it proposes every cell's phi in one joint move, so phi barely mixes and holds the other cell "
+    "parameters back. The engine basics-patched mixes them faster."
+)
+STALE_DESIGN = (
+    "BASiCS's stale design matrix: its regression sampler stops refreshing it after burn-in. So the chain's target is "
+    "not the stated posterior, and depends on the seed."
+)
+REFERENCE_GENE = (
+    "BASiCS's reference gene: without spike-ins one gene at a time absorbs the constraint, and its own counts are left "
+    "out."
+)
 
 type Tables = Mapping[str, pd.DataFrame]
 
@@ -86,9 +99,8 @@ def _slow_cells(fit: Fit, model: Basics, blocks: pd.DataFrame, unsettled: Tables
         return None
     ess = fit.convergence.ess["phi"]
     return (
-        f"The result for {', '.join(slow)} matches BASiCS's slow phi: it proposes every cell's phi in one joint move, "
-        "so phi barely mixes and holds the other cell parameters back. Here phi's median ESS is "
-        f"{np.median(ess):,.0f}, and the least is {ess.min():,.0f}. The engine basics-patched mixes them faster."
+        f"The result for {', '.join(slow)} matches {SLOW_PHI} Here phi's median ESS is {np.median(ess):,.0f}, and the "
+        f"least is {ess.min():,.0f}."
     )
 
 
@@ -99,11 +111,10 @@ def _stale_design(fit: Fit, model: Basics, unsettled: Tables) -> str | None:
     gap = design_gap(fit, model)
     if not (gap > _ROUNDING).any():
         return None
-    moving = ", and unless RBFLocations is given it also moves the bases" if fit.run.details.get("converted") else ""
+    moving = " Unless RBFLocations is given, it also moves the bases." if fit.run.details.get("converted") else ""
     return (
-        f"The result for {', '.join(touched)} matches BASiCS's stale design matrix: its regression sampler stops "
-        f"refreshing it after burn-in{moving}. So the chain's target is not the stated posterior, and depends on the "
-        f"seed. Its epsilon is up to {np.nanmax(gap):.2g} from what its own mu, delta and beta imply. "
+        f"The result for {', '.join(touched)} matches {STALE_DESIGN}{moving} Its epsilon is up to "
+        f"{np.nanmax(gap):.2g} from what its own mu, delta and beta imply. "
         f"{_affected([unsettled[name] for name in touched if name in ('mu', 'delta', 'epsilon')])}"
     ).rstrip()
 
@@ -118,8 +129,7 @@ def _reference_genes(fit: Fit, model: Basics, unsettled: Tables, side: str, othe
     if not inside > _WIDER * outside:
         return None
     return (
-        "The result for mu matches BASiCS's reference gene: without spike-ins one gene at a time absorbs the "
-        f"constraint, and its own counts are left out. The {candidates.sum():,} genes nearest the mean take turns. "
+        f"The result for mu matches {REFERENCE_GENE} The {candidates.sum():,} genes nearest the mean take turns. "
         f"Their sd of log mu is {inside:.2f} times the other fit's, against {outside:.2f} for the rest. The widest are "
         f"{some(ratio[candidates].sort_values(ascending=False).index)}."
     )

@@ -1,0 +1,32 @@
+"""The figure of an audit."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyvalid.checks.audit.result import Audit
+from pyvalid.report.style import BLUE, GREY, INK, crosses, dots, legend, panels, short
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def statistics(check: Audit) -> "Figure":
+    """A panel for each block that was scored, with each parameter's width against its location."""
+    tables = {name: table for name, table in check.parameters.items() if "location" in table}
+    figure, axes = panels(len(tables), size=(3.3, 2.4))
+    for axis, (name, table) in zip(axes, tables.items(), strict=True):
+        points, off, margin = table[["location", "width"]].to_numpy(), table["off"], 2 * check.margin
+        groups = {
+            "not judged": (~table["judged"] & ~off, dots(len(table)) | {"color": GREY}),
+            "judged": (table["judged"] & ~off, dots(len(table)) | {"color": BLUE}),
+            "off beyond doubt": (off, crosses(len(table))),
+        }
+        for label, (rows, style) in groups.items():
+            axis.scatter(*points[rows].T, label=label, **style)
+        axis.plot(*margin * np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]), "--", color=INK, linewidth=0.7)
+        axis.set_title(short(name), fontsize=10)
+    figure.supxlabel("location: above 0 is too high", fontsize=10)
+    figure.supylabel("width: above 0 is too wide", fontsize=10)
+    legend(figure, axes[0])
+    return figure
