@@ -20,7 +20,7 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import compute_log_probs
 
-from pyvalid.models import jax_setup  # noqa: F401
+from pyvalid.models.jax_setup import compiler_options
 from pyvalid.support.errors import InputError
 
 type Sites = Mapping[str, Array]
@@ -39,7 +39,7 @@ class Gradient(NamedTuple):
     """Of the coordinate itself. It is 1, or 1 - 1/n where n entries share a constraint."""
 
 
-@partial(jax.jit, static_argnames=("model", "axes", "whole"))
+@partial(jax.jit, static_argnames=("model", "axes", "whole"), compiler_options=compiler_options())
 def gradients(
     model: Callable[..., None], args: tuple[Any, ...], draws: Sites, chosen: Sites, axes: Axes, whole: bool
 ) -> tuple[dict[str, Gradient], Array | None]:
@@ -53,6 +53,7 @@ def gradients(
         free = {name: _unconstrained(site) for name, site in sites.items()}
         places = {name: _place(dict(axes).get(name), chosen[name]) for name in sites if name in chosen}
 
+        @jax.jit  # so that it is traced once
         def log_densities(steps: Sites) -> tuple[Array, Array]:
             jacobians = []
 
@@ -67,8 +68,9 @@ def gradients(
             return likelihood, sum(terms[name] for name in sites) + sum(jacobians)
 
         coordinates = {name: free[name][place] for name, place in places.items()}
-        (likelihood, _), pull_back = jax.vjp(log_densities, jax.tree.map(jnp.zeros_like, coordinates))
-        (of_likelihood,), (of_prior,) = pull_back((1.0, 0.0)), pull_back((0.0, 1.0))
+        still = jax.tree.map(jnp.zeros_like, coordinates)
+        likelihood, of_likelihood = jax.value_and_grad(lambda steps: log_densities(steps)[0])(still)
+        of_prior = jax.grad(lambda steps: log_densities(steps)[1])(still)
         found = {}
         for name, coordinate in coordinates.items():
             share = 1 / coordinate.size if _is_constrained(sites[name]) else 0.0
@@ -80,7 +82,7 @@ def gradients(
     return lax.map(at, draws)
 
 
-@partial(jax.jit, static_argnames=("model", "names"))
+@partial(jax.jit, static_argnames=("model", "names"), compiler_options=compiler_options())
 def rebuilt(model: Callable[..., None], args: tuple[Any, ...], draws: Sites, names: tuple[str, ...]) -> Sites:
     """The sites ``names`` as the program makes them from each of ``draws``, once those are put within their supports."""
 

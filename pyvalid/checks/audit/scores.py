@@ -147,6 +147,6 @@ def _gaps(fit: Fit, program: PlainProgram) -> dict[str, NDArray]:
         with np.errstate(invalid="ignore", over="ignore"):
             # The second term keeps the rounding of a constant, or of draws that were stored as text, from counting.
             scale = values.std(axis=0) + 1e-4 * np.abs(values).mean(axis=0) + np.finfo(float).tiny
-            gap = np.sqrt((((np.reshape(made[name], values.shape) - values) / scale) ** 2).mean(axis=0))
+            gap = np.sqrt((((np.asarray(made[name]).reshape(values.shape) - values) / scale) ** 2).mean(axis=0))
         gaps[name] = np.where(np.isnan(gap) & complete, np.inf, gap)
     return gaps
