@@ -75,9 +75,9 @@ class BlockCheck(Result):
     def with_verdict(self, verdict: Verdict) -> list[str]:
         return list(self.blocks.index[self.blocks["verdict"] == verdict])
 
-    def readings(self, verdict: Verdict) -> str:
-        """For example, "too low for theta; too narrow for mu, delta"."""
-        groups = self.blocks.loc[self.with_verdict(verdict)].groupby("reading", sort=False)
+    def readings(self, verdict: Verdict, among: pd.Series | bool = True) -> str:
+        """For example, "too low for theta; too narrow for mu, delta". ``among`` may mark the rows to tell of."""
+        groups = self.blocks[(self.blocks["verdict"] == verdict) & among].groupby("reading", sort=False)
         return "; ".join(
             f"{reading} throughout" if len(rows) == len(self.blocks) > 1 else f"{reading} for {', '.join(rows.index)}"
             for reading, rows in groups

@@ -42,7 +42,9 @@ class Audit(BlockCheck):
         probes = _probes(fit, scores)
         measured = dict(zip(probes, map_threads(lambda each: each[0].estimates(), probes.values()), strict=True))
         tests = [estimates.difference.shape for estimates, _ in measured.values()]
-        block_level, single_level = false_alarm / 2 / np.array([(rows, rows * size) for rows, size in tests]).sum(axis=0)
+        block_level, single_level = (
+            false_alarm / 2 / np.array([(rows, rows * size) for rows, size in tests]).sum(axis=0)
+        )
         blocks, parameters = {}, {}
         for name in [*fit.model.parameters, AVERAGES, LOG_LIKELIHOOD]:
             table = pd.DataFrame({"judged": False, "off": False}, index=pd.Index([], dtype=str))
@@ -156,4 +158,6 @@ def _with_gaps(
     elif row["verdict"] == "pass" and slow:
         row |= {"verdict": "inconclusive", "reading": "too poorly mixed to judge"}
     table = table.reindex(table.index.union(broken, sort=False))
-    return table.assign(judged=table["judged"].eq(True), off=table["off"].eq(True) | table.index.isin(broken), gap=every), row
+    return table.assign(
+        judged=table["judged"].eq(True), off=table["off"].eq(True) | table.index.isin(broken), gap=every
+    ), row

@@ -59,7 +59,9 @@ class Scores:
             found, _ = _score(fit, by_cell, kept, later, sample, False)
             # Their likelihood is not the one whose values are kept.
             blocks |= {name: each._replace(likelihood=0 * each.likelihood) for name, each in found.items()}
-        return cls({name: blocks[name] for name in units if name in blocks}, log_likelihood, _gaps(fit, program), sample)
+        return cls(
+            {name: blocks[name] for name in units if name in blocks}, log_likelihood, _gaps(fit, program), sample
+        )
 
 
 def _unit(dims: tuple[str, ...]) -> str | None:

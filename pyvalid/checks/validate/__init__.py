@@ -2,5 +2,5 @@
 
 R_GENES, R_CELLS = 300, 150
 """The most genes and cells in the comparisons with other samplers."""
-R_ITERATIONS = (20_000, 400_000)
+R_ITERATIONS = (20_000, 40_000)
 """The least and the most iterations that a BASiCS chain gets by default."""

@@ -11,6 +11,7 @@ import bridge
 from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.checks.crosscheck.run import crosscheck
 from pyvalid.checks.validate import R_ITERATIONS
+from pyvalid.checks.verdicts import main_blocks
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_counts
 from pyvalid.engines.fitting import find_engine
@@ -18,6 +19,7 @@ from pyvalid.engines.r import patched, stock
 from pyvalid.engines.settings import Engine, Settings
 from pyvalid.models.basics.model import Basics
 from pyvalid.posterior.fit import Fit, load_fit
+from pyvalid.report.verdict import Verdict, worst
 from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.progress import say
 
@@ -37,7 +39,6 @@ class Part:
 
     model: Basics
     counts: Counts
-    statement: str
 
     @classmethod
     def choose(cls, model: Basics, counts: Counts, *, genes: int, cells: int, seed: int) -> "Part":
@@ -48,17 +49,13 @@ class Part:
             for size, most in zip(sizes, (genes, cells), strict=True)
         )
         if (len(rows), len(columns)) == sizes:
-            return cls(model.resolve(counts), counts, "The comparisons use every gene and cell.")
+            return cls(model.resolve(counts), counts)
         part = filter_counts(counts.select(genes=rows, cells=columns)).counts
         if not len(part.genes) or len(part.cells) < 2:
             raise InputError("The sample for the comparisons has too few counts. Raise `r_genes` or `r_cells`.")
         priors = model.priors.select(counts.genes.get_indexer(part.genes), counts.cells.get_indexer(part.cells))
         model = replace(model, priors=priors, unpinned=())
-        statement = (
-            f"The comparisons use a random sample, fitted by both sides: {len(part.genes):,} of {sizes[0]:,} genes in "
-            f"{len(part.cells):,} of {sizes[1]:,} cells (--r-genes and --r-cells change that)."
-        )
-        return cls(model.resolve(part), part, statement)
+        return cls(model.resolve(part), part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +77,26 @@ class Crosschecks:
         made = {"nuts": self.nuts, "basics": self.stock, "control": self.control is not self.stock and self.control}
         return {name: check for name, check in made.items() if check}
 
+    @property
+    def refuted(self) -> set[str]:
+        """The blocks in which an exact sampler finds another posterior."""
+        return {name for check in (self.nuts, self.control) if check for name in check.with_verdict("fail")}
+
+    @property
+    def stock_verdict(self) -> Verdict | None:
+        """Does BASiCS agree? Any block can say no, but it mixes too slowly for a yes on more than the genes'."""
+        if self.stock is None:
+            return None
+        genes = main_blocks(self.stock.fits[0].model.parameters)
+        return "fail" if self.stock.verdict == "fail" else worst(self.stock.blocks.loc[genes, "verdict"])
+
 
 def compare(ours: Fit, engine: Engine, settings: Settings, iterations: int | None, recorded: Fit | None) -> Crosschecks:
     """Compare ``ours``, a fit of a Part, with the other engines'."""
     model, counts = cast(Basics, ours.model), ours.counts
     shared = Settings(seed=settings.seed + 1, jobs=settings.jobs, progress=settings.progress)
     second_engine = find_engine("gibbs" if ours.run.engine == "nuts" else "nuts")
-    nuts = crosscheck(ours, second_engine(model, counts, replace(shared, min_ess=1.5 * settings.min_ess)))
+    nuts = crosscheck(ours, second_engine(model, counts, shared))
 
     control_model = replace(model, regression=False) if model.spikes and model.regression else None
     try:

@@ -1,63 +1,64 @@
-"""The report of ``validate``: an answer to each question, above the section that holds its evidence."""
+"""The report of ``validate``: an answer to each question, above the section that holds its evidence.
+
+An answer is made of its checks' own headlines, so that it cannot say other than their sections do.
+"""
 
 from dataclasses import replace
 
+from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.checks.validate.comparisons import Crosschecks
 from pyvalid.checks.validate.result import Validation
-from pyvalid.report.page import Answer, Page
+from pyvalid.checks.verdicts import USABLE_ESS
+from pyvalid.report.page import Answer, Page, Section
 
-_HEADLINES = {
-    "pass": "The fit has converged, and independent samplers confirm its posterior.",
-    "fail": "The fit's posterior differs from an independent sampler's. Do not use it.",
-    "inconclusive": "There is too little evidence yet to trust the fit.",
-}
 _QUESTIONS = {
+    "fit": "Has our fit converged to the stated posterior?",
+    "basics": "Does BASiCS agree about the genes?",
     "ppc": "Does the model describe the data?",
-    "sensitivity": "Do the estimates hold under other priors?",
-    "vi": "Could the approximate engine vi be used instead?",
-}
-_ADVICE = {
-    "pass": 'Use the fit, which is saved beside the report: "pyvalid variable fit.nc" finds its variable genes. A "no" '
-    "below does not mean that it was computed wrongly. It says which results to read with care.",
-    "fail": "This points to a fault in a sampler, not in your data. Please report it, with this folder.",
-    "inconclusive": "Do not rely on it yet. Run again with more --draws or a higher --min-ess.",
+    "sensitivity": "Do the genes' estimates hold under other priors?",
+    "vi": "Could the approximate engine vi be used for the genes?",
 }
 
 
 def page(result: Validation) -> Page:
     compared, base = result.comparisons, result.summary.page()
-    titles = {
-        "nuts": f"Against {compared.nuts.names[1]}",
-        "basics": "Against a chain recorded from real BASiCS" if compared.without_r else "Against BASiCS",
-        "control": "Against BASiCS without the regression (a control)",
+    convergence, estimates = base.sections
+    sections = {"convergence": convergence, "audit": result.audit.section().prefixed("audit")}
+    sections |= {key: _comparison(compared, key, check) for key, check in compared.by_name.items()}
+    # On a sample, "refit" keeps a reader from taking a comparison for one of the saved fit.
+    where = f"In a refit of {result.sample}: " if result.sample else ""
+    answers = {
+        "fit": Answer(_QUESTIONS["fit"], result.verdict, _our_text(result, where), sections[_decider(result)].title),
+        "basics": Answer(_QUESTIONS["basics"], compared.stock_verdict, _basics_text(compared, where)),
     }
-    (convergence, estimates), sections = base.sections, []
-    for key, check in compared.by_name.items():
-        section = check.section(titles[key]).prefixed(key)
-        sections.append(replace(section, parts=[" ".join(check.fits[1].facts()), *section.parts]))
-    refuted = compared.nuts.verdict == "pass" and result.verdict == "fail"
-    doubted = titles[[*compared.by_name][-1] if refuted else "nuts"] if result.fit.converged else convergence.title
-    answers = {"fit": _our_answer(result, doubted), "basics": _basics_answer(compared, titles["basics"])}
-    for key, other in result.checks.items():
-        if isinstance(other, str):
-            answers[key] = Answer(_QUESTIONS[key], None, other)
+    if compared.stock is not None:
+        sections["basics"] = replace(sections["basics"], verdict=compared.stock_verdict)
+        answers["basics"] = replace(answers["basics"], section=sections["basics"].title)
+    for key, check in result.checks.items():
+        if isinstance(check, str):
+            answers[key] = Answer(_QUESTIONS[key], None, check)
         else:
-            sections.append(other.section().prefixed(key))
-            text = other.headline if other.verdict == "pass" else f"{other.headline} {other.advice}"
-            answers[key] = Answer(_QUESTIONS[key], other.verdict, text, sections[-1].title)
+            sections[key] = check.section().prefixed(key)
+            text = check.headline if check.verdict == "pass" else f"{check.headline} {check.advice}"
+            answers[key] = Answer(_QUESTIONS[key], check.verdict, where * (key == "vi") + text, sections[key].title)
+    headline, advice = _finding(result)
+    if result.verdict == "pass" and any(answer.verdict == "fail" for answer in answers.values()):
+        advice += ' A "no" does not mean that it was computed wrongly. It says which results to read with care.'
+    sample = f"The comparisons refit a random sample of {result.sample} (--r-genes and --r-cells change that)."
     return Page(
         title="Validation of a BASiCS fit",
         verdict=result.verdict,
-        headline=_HEADLINES[result.verdict],
-        advice=_ADVICE[result.verdict],
+        headline=headline,
+        advice=advice,
         answers=list(answers.values()),
-        facts=[*base.facts, result.statement],
+        facts=[*["These are built-in simulated data."] * result.example, *base.facts, *[sample] * bool(result.sample)],
         terms=base.terms,
-        sections=[convergence, *sections, estimates],
+        sections=[*sections.values(), estimates],
         summary={
             "parameters": {name: {"verdict": verdict} for name, verdict in result.block_verdicts.items()},
             "questions": {key: answer.summary for key, answer in answers.items()},
             "r": "live" if not compared.without_r else "recorded" if compared.stock else "not run",
+            "audit": {"verdict": result.audit.verdict, "parameters": result.audit.blocks.to_dict("index")},
             "comparisons": {
                 key: {"verdict": check.verdict, "parameters": check.blocks.to_dict("index")}
                 for key, check in compared.by_name.items()
@@ -66,24 +67,71 @@ def page(result: Validation) -> Page:
     )
 
 
-def _our_answer(result: Validation, section: str) -> Answer:
+def _decider(result: Validation) -> str:
+    """The key of the section that decided the verdict."""
+    if result.verdict == "fail" and result.audit.verdict != "fail":
+        return "nuts" if result.comparisons.nuts.verdict == "fail" else [*result.comparisons.by_name][-1]
+    return "audit" if result.fit.converged or result.verdict == "fail" else "convergence"
+
+
+def _finding(result: Validation) -> tuple[str, str]:
+    """The headline, and what to do."""
+    if result.verdict == "pass":
+        return (
+            "The fit has converged, and its own draws pass an audit against the stated posterior.",
+            'Use the fit, which is saved beside the report: "pyvalid variable fit.nc" finds its variable genes.',
+        )
+    if result.verdict == "inconclusive":
+        finding = "The audit found no fault, but could not rule one out." if result.fit.converged else ""
+        return finding or result.summary.headline, "Do not rely on the fit yet. Run again with more --draws."
+    if _decider(result) == "audit":
+        finding = "The fit's draws do not come from the stated posterior. Do not use it."
+    else:
+        finding = "An exact sampler finds another posterior than this fit's engine does. Do not use the fit."
+    ours = result.fit.run.engine in ("gibbs", "nuts")
+    step = "Please report it, with this folder." if ours else "Fit with --engine gibbs, which is exact."
+    return finding, " ".join(["This points to a sampler, not to your data.", step, *result.audit.known_causes])
+
+
+def _our_text(result: Validation, where: str) -> str:
     compared = result.comparisons
-    text = f"{result.fit.convergence} {compared.nuts.headline}"
-    if compared.control is not None:
-        which = "With a recorded chain" if compared.without_r else "Where BASiCS is known to be exact"
-        text += f" {which}, {compared.control.headline}"
-    return Answer("Is our fit converged and correct?", result.verdict, text, section)
+    parts = [str(result.fit.convergence), result.audit.headline, where + compared.nuts.headline]
+    if compared.control is not None and compared.control is not compared.stock:
+        parts.append(f"Without the regression, where BASiCS is exact, {compared.control.headline}")
+    elif compared.control is not None and compared.control.verdict == "fail":
+        parts.append(f"BASiCS is exact for this model, and {compared.control.headline}")
+    return " ".join(parts)
 
 
-def _basics_answer(compared: Crosschecks, section: str) -> Answer:
-    question = "Does stock BASiCS agree?"
-    if compared.stock is None:
-        return Answer(question, None, f"R did not run, so only the JAX-side checks were made. {compared.without_r}")
-    text = compared.stock.headline
+def _basics_text(compared: Crosschecks, where: str) -> str:
+    if (stock := compared.stock) is None:
+        return f"R did not run, so only the JAX-side checks were made. {compared.without_r}"
+    text = where + stock.headline
     if compared.without_r:
-        text = f"R did not run, so this is a chain recorded from real BASiCS on the same data. {text}"
-    elif compared.stock.verdict == "fail" and compared.stock is not compared.control:
-        text += " BASiCS is known to depart from its own model in this variant, so this does not count against our fit."
-    elif compared.stock.verdict == "inconclusive":
-        text += " Its section below says why for each. More --r-iterations may settle it."
-    return Answer(question, compared.stock.verdict, text, section)
+        return f"R did not run, so this is a chain recorded from real BASiCS on the same data. {text}"
+    if stock.verdict == "fail" and stock is not compared.control:
+        return f"{text} BASiCS is not exact for this model, so this does not count against our fit."
+    if stock.verdict == "inconclusive":
+        return f"{text} That is no disagreement: the chains are too short to tell. More --r-iterations may settle it."
+    return text
+
+
+def _comparison(compared: Crosschecks, key: str, check: Crosscheck) -> Section:
+    titles = {
+        "nuts": f"Against {check.names[1]}",
+        "basics": "Against a chain recorded from real BASiCS" if compared.without_r else "Against BASiCS",
+        "control": "Against BASiCS without the regression (a control)",
+    }
+    section, (ours, other) = check.section(titles[key]).prefixed(key), check.fits
+    about = [
+        other.facts()[0],
+        f"Engine {other.run.engine}: {other.draws.sizes['chain']} x {other.draws.sizes['draw']:,} draws.",
+    ]
+    if not other.converged:
+        about.append(
+            f"They are too few to use as a fit (the least ESS is {other.convergence.least_ess:,.0f}), but a parameter "
+            f"can be compared from an ESS of {USABLE_ESS}, since the comparison allows for Monte Carlo error."
+        )
+    if {ours.run.engine, other.run.engine} == {"gibbs", "nuts"}:
+        about.append("gibbs and nuts share one density, so this tests their moves. The audit tests that density.")
+    return replace(section, parts=[section.parts[0], " ".join([*about, *other.run.notes]), *section.parts[1:]])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from pyvalid.checks.audit.result import Audit
 from pyvalid.checks.summary.result import Summary
 from pyvalid.checks.validate.comparisons import Crosschecks
 from pyvalid.checks.verdicts import BlockCheck
@@ -20,11 +21,21 @@ class Validation(Result):
     """A fit, with every check that was made of it."""
 
     fit: Fit
-    statement: str
-    """What the comparisons were made on."""
+    audit: Audit
+    """Of the draws of ``fit`` itself."""
     comparisons: Crosschecks
     checks: Mapping[str, BlockCheck | str]
     """``ppc``, ``sensitivity`` and ``vi``: each one's result, or why it could not be made."""
+    example: bool = False
+    """Whether the data are the built-in ones."""
+
+    @property
+    def sample(self) -> str | None:
+        """The size of the random sample that the comparisons refit, or None if they use the fit itself."""
+        if (ours := self.comparisons.nuts.fits[0]) is self.fit:
+            return None
+        genes, cells = zip(ours.counts.matrix.shape, self.fit.counts.matrix.shape, strict=True)
+        return "{:,} of {:,} genes in {:,} of {:,} cells".format(*genes, *cells)
 
     @cached_property
     def summary(self) -> Summary:
@@ -32,29 +43,24 @@ class Validation(Result):
 
     @property
     def block_verdicts(self) -> dict[str, Verdict]:
-        """Whether each block has converged and is confirmed.
+        """Whether each block has converged and passed the audit.
 
-        BASiCS mixes too slowly to confirm every block, so the control against it can only take a pass away.
+        The other samplers may fit only a sample of the data, and may mix slowly, so they can only take a pass away.
         """
-        nuts, control = self.comparisons.nuts, self.comparisons.control
-        refuted = control.with_verdict("fail") if control else []
         return {
-            name: "fail" if name in refuted else worst([converged, nuts.blocks.at[name, "verdict"]])
-            for name, converged in self.summary.blocks["verdict"].to_dict().items()
+            name: "fail" if name in self.comparisons.refuted else worst([mixed, self.audit.blocks.at[name, "verdict"]])
+            for name, mixed in self.summary.blocks["verdict"].to_dict().items()
         }
 
     @property
     def verdict(self) -> Verdict:
-        """Is our fit converged and correct? Neither a misfit of the model nor a known fault of BASiCS changes this."""
-        return worst(self.block_verdicts.values())
+        """Has our fit converged to the stated posterior? Neither a misfit nor a fault of BASiCS changes this."""
+        return worst([self.summary.verdict, self.audit.verdict, *self.block_verdicts.values()])
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        made = {
-            key: check
-            for key, check in {**self.comparisons.by_name, **self.checks}.items()
-            if not isinstance(check, str)
-        }
+        every = {"audit": self.audit, **self.comparisons.by_name, **self.checks}
+        made = {key: check for key, check in every.items() if not isinstance(check, str)}
         return self.summary.tables | {f"{key}-{name}": each for key in made for name, each in made[key].tables.items()}
 
     def write(self, folder: Path) -> None:

@@ -1,8 +1,12 @@
-"""``validate``: fit, cross-check and check one data set, for one report."""
+"""``validate``: fit, audit, cross-check and check one data set, for one report."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack, cast
 
+from pyvalid.checks.audit.run import audit
 from pyvalid.checks.ppc.run import ppc
 from pyvalid.checks.sensitivity.run import sensitivity
 from pyvalid.checks.validate import R_CELLS, R_GENES, comparisons
@@ -10,11 +14,14 @@ from pyvalid.checks.validate.result import Validation
 from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.checks.vi.run import vi_check
 from pyvalid.engines.fitting import FitOptions, find_engine, prepare
-from pyvalid.engines.settings import Engine
+from pyvalid.engines.settings import Engine, Settings
 from pyvalid.models.basics.model import Basics
+from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import EngineError, InputError
+from pyvalid.support.files import PathLike
 from pyvalid.support.options import public
 from pyvalid.support.progress import say
+from pyvalid.support.tidying import tidy
 
 _LEAST_ITERATIONS = 100
 
@@ -30,7 +37,9 @@ def validate(
     checks: bool = True,
     **options: Unpack[FitOptions],
 ) -> Validation:
-    """Fit BASiCS, compare the fit with NUTS and real BASiCS, and check it.
+    """Fit BASiCS, audit the fit's draws, compare it with NUTS and real BASiCS, and check it.
+
+    If it is interrupted once the fit is finished, the KeyboardInterrupt has the fit as its attribute ``fit``.
 
     Parameters
     ----------
@@ -46,6 +55,8 @@ def validate(
         Whether to run the predictive, prior and VI checks.
     guide, init, restarts, steps
         The VI fit that the VI check judges, as in ``fit``.
+    checkpoint
+        A folder in which a long fit saves its work, and in which the finished fit waits until the rest is done.
 
     Returns
     -------
@@ -67,24 +78,52 @@ def validate(
     part = comparisons.Part.choose(cast(Basics, model), counts, genes=r_genes, cells=r_cells, seed=settings.seed)
 
     fit = sample(model.resolve(counts), counts, settings)
-    say(f"{fit.convergence}\n{part.statement}", show=settings.progress)
-    ours = fit if part.counts is counts else sample(part.model, part.counts, settings)
+    say(str(fit.convergence), show=settings.progress)
     # Options may have made the example another problem than the one that was recorded.
     same = example and not example.counts.difference(part.counts) and example.model.describe() == part.model.describe()
-    compared = comparisons.compare(ours, sample, settings, r_iterations, example if same else None)
-    statement = part.statement if example is None else f"These are built-in simulated data. {part.statement}"
+    with _keeping(fit, settings.checkpoint):
+        audited = audit(fit)
+        say(audited.headline, show=settings.progress)
+        ours = fit if part.counts is counts else sample(part.model, part.counts, settings)
+        compared = comparisons.compare(ours, sample, settings, r_iterations, example if same else None)
+        return Validation(fit, audited, compared, _checks(fit, ours, settings) if checks else {}, example is not None)
 
+
+@contextmanager
+def _keeping(fit: Fit, folder: PathLike | None) -> Iterator[None]:
+    """Keep a finished fit safe from whatever ends the block early: in ``folder``, and on a KeyboardInterrupt."""
+    path = None if folder is None else fit.save(Path(folder) / "fit.nc", force=True)
+    try:
+        yield
+    except BaseException as ending:
+        if path is not None:
+            ending.add_note(f"The finished fit is kept in {path}.")
+        if isinstance(ending, KeyboardInterrupt):
+            ending.fit = fit  # type: ignore[attr-defined]
+        raise
+
+    def discard() -> None:
+        if path is not None:
+            path.unlink(missing_ok=True)
+            with suppress(OSError):
+                path.parent.rmdir()
+
+    tidy(discard)
+
+
+def _checks(fit: Fit, part: Fit, settings: Settings) -> dict[str, BlockCheck | str]:
+    """Each check's result, or why it could not be made. VI is fitted to the comparisons' sample."""
     shared: dict[str, Any] = {"seed": settings.seed, "jobs": settings.jobs, "progress": settings.progress}
     guided = {name: getattr(settings, name) for name in ("guide", "init", "restarts", "steps")}
     runs = {
         "ppc": lambda: ppc(fit, **shared),
-        "sensitivity": lambda: sensitivity(ours, replicates=2, **shared),
-        "vi": lambda: vi_check(ours, **shared | guided),
+        "sensitivity": lambda: sensitivity(fit, **shared),
+        "vi": lambda: vi_check(part, **shared | guided),
     }
     results: dict[str, BlockCheck | str] = {}
-    for name in runs if checks else ():
+    for name, run in runs.items():
         try:
-            results[name] = runs[name]()
+            results[name] = run()
         except (InputError, EngineError) as error:  # the rest is still worth its report
             results[name] = str(error)
-    return Validation(fit, statement, compared, results)
+    return results

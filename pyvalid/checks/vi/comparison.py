@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pyvalid.checks.crosscheck.agreement import Differences, block_differences
-from pyvalid.checks.verdicts import FALSE_PASS, SMALL_BLOCK, USABLE_ESS, USABLE_SHARE
+from pyvalid.checks.verdicts import FALSE_PASS, SMALL_BLOCK, USABLE_ESS, USABLE_SHARE, main_blocks
 from pyvalid.checks.vi.correlations import AVERAGES, compare_correlations
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import gene_k_hat
@@ -49,9 +49,15 @@ class ViComparison:
             parameters[name] = table.set_axis(pd.Index(mcmc.labels(name), name="name"))
             blocks[name] = _judge(table, differences, usable, margin, share / len(names))
         correlations = compare_correlations(mcmc, vi, false_alarm / 3)
-        if len(correlations):
-            blocks["correlations"] = _judge_correlations(correlations)
-        return cls(mcmc, vi, parameters, pd.DataFrame.from_dict(blocks, "index").rename_axis("block"), correlations)
+        main = main_blocks(mcmc.model.parameters)
+        own = correlations["first"].isin(main) & ((correlations["name"] != AVERAGES) | (main == names))
+        for name, pairs in {"correlations": correlations[own], "other correlations": correlations[~own]}.items():
+            if len(pairs):
+                blocks[name] = _judge_correlations(pairs)
+        table = pd.DataFrame.from_dict(blocks, "index").rename_axis("block")
+        return cls(
+            mcmc, vi, parameters, table.assign(in_verdict=table.index.isin([*main, "correlations"])), correlations
+        )
 
     @property
     def gene_blocks(self) -> list[str]:

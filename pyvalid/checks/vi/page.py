@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from pyvalid.checks.crosscheck.figures import marginals
 from pyvalid.checks.vi import correlations, figures
@@ -26,19 +27,24 @@ _CAPTIONS = {
 
 def headline(check: ViCheck) -> str:
     first, *_ = check.comparisons.values()
-    found = "; ".join(filter(None, (check.readings(verdict) for verdict in ("pass", "fail", "inconclusive"))))
+    counted, rest = (_readings(check, check.blocks["in_verdict"] == side) for side in (True, False))
     states, what = check.genes["vi"], "genes" if "" in check.comparisons else "fits of a gene"
     name = f"{first.vi.run.details.get('guide', '')} VI".strip()
     return (
-        f"Against {first.mcmc.run.engine}, {name} is {found}. It is safe for "
+        f"Against {first.mcmc.run.engine}, {name} is {counted}. It is safe for "
         f"{(states == 'safe').sum():,} of {len(states):,} {what}, and unsafe for {(states == 'unsafe').sum():,}."
-    )
+    ) + (f" Outside the verdict, it is {rest}." if rest else "")
+
+
+def _readings(check: ViCheck, rows: pd.Series) -> str:
+    return "; ".join(filter(None, (check.readings(verdict, rows) for verdict in ("pass", "fail", "inconclusive"))))
 
 
 def advice(check: ViCheck) -> str:
     first, *_ = check.comparisons.values()
     if check.verdict == "pass":
-        return "VI can stand in for MCMC on these data, but for any gene that the table of genes marks unsafe."
+        others = f" Use MCMC for {', '.join(failed)}." if (failed := check.with_verdict("fail")) else ""
+        return f"VI can stand in for MCMC for the genes, but for any that the table of genes marks unsafe.{others}"
     if check.verdict == "inconclusive":
         return "No fault was found, but the fits are too short to rule one out. Run again with more --draws."
     text = "Use VI only for what is safe, and MCMC for the rest. The table of genes says which."
@@ -56,7 +62,7 @@ def section(check: ViCheck, title: str) -> Section:
         "sd_ratio the median of VI's sd over MCMC's. Positive parameters are on the log scale. A parameter is safe "
         f"within a shift of {single:g} and a ratio of {np.exp(-single):.2f} to {np.exp(single):.2f}; a large block "
         f"within half of that, with at most {MOST_EXCEPTIONS:.0%} unsafe. An exact fit fails at most "
-        f"{check.false_alarm:.1%} of the time."
+        f"{check.false_alarm:.1%} of the time. The verdict is about the rows marked in_verdict: the genes'."
     )
     tables = [Table(name, _CAPTIONS.get(name, method), table) for name, table in check.tables.items()]
     pictures = [picture for name, each in check.comparisons.items() for picture in _pictures(name, each)]

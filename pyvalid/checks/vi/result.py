@@ -10,6 +10,7 @@ import pandas as pd
 from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.checks.vi.comparison import STATES, ViComparison
 from pyvalid.posterior.importance import K_HAT_LIMIT
+from pyvalid.report.verdict import Verdict, worst
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +31,11 @@ class ViCheck(BlockCheck):
         """A row for each block of each model, and for each model's correlations."""
         table = self._stacked(lambda each: each.blocks)
         return table if "" in self.comparisons else table.set_axis(table.index.map(" ".join).rename("block"))
+
+    @property
+    def verdict(self) -> Verdict:
+        """It is about the genes' blocks and the correlations within a gene, or about all if the model has no genes."""
+        return worst(self.blocks.loc[self.blocks["in_verdict"], "verdict"])
 
     @cached_property
     def genes(self) -> pd.DataFrame:

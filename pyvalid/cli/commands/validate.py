@@ -23,7 +23,7 @@ from pyvalid.cli.reporting import report
 @output("A folder for the report and the fit.", default="report", metavar="DIR")
 @strict_option
 def command(counts: Path | None, out: Path, force: bool, strict: bool, **options: Any) -> None:
-    """Fit, compare with real BASiCS, run the checks and write one report.
+    """Fit, audit the draws, compare with real BASiCS, run the checks and write one report.
 
     With no COUNTS it uses a built-in simulated example.
     """
