@@ -38,5 +38,6 @@ def _reference_genes(fit: Fit, widths: pd.Series) -> list[str]:
         return []
     return [
         f"This matches {REFERENCE_GENE} The {len(inside):,} audited genes that take turns at it have a mean width of "
-        f"{inside.mean():.2f}, against {outside.mean():.2f} for the rest. The widest are {some(inside.nlargest(5).index)}."
+        f"{inside.mean():.2f}, against {outside.mean():.2f} for the rest. "
+        f"The widest are {some(inside.nlargest(5).index)}."
     ]

@@ -63,7 +63,7 @@ def gradients(
                 jacobians.append(jacobian)
                 return value
 
-            terms, trace = _run(model, args, values, move)
+            terms, _ = _run(model, args, values, move)
             likelihood = sum(terms[name] for name in terms if name not in sites)
             return likelihood, sum(terms[name] for name in sites) + sum(jacobians)
 
@@ -84,7 +84,7 @@ def gradients(
 
 @partial(jax.jit, static_argnames=("model", "names"), compiler_options=compiler_options())
 def rebuilt(model: Callable[..., None], args: tuple[Any, ...], draws: Sites, names: tuple[str, ...]) -> Sites:
-    """The sites ``names`` as the program makes them from each of ``draws``, once those are put within their supports."""
+    """The sites ``names`` as the program makes them from each of ``draws``, once those are within their supports."""
 
     def at(values: Sites) -> Sites:
         trace = _run(model, args, values, _projected)[1]

@@ -8,9 +8,9 @@ any function of the parameters, with derivative f' along it. Integration by part
 For one parameter, T is minus its score, f is the parameter and f' is 1. Three statistics follow:
 
 - location is mean(T) / sd(T). Draws of an independent Normal that are d sds too high give d.
-- width is (cov(T, f) - f') / 2u, where u^2 = |f' cov(T, f)| + var(T) var(f) - cov(T, f)^2. Draws of an independent Normal
-  that are c times too wide give sinh(log c), which is close to log c. The rest of u is the noise that other parameters
-  put into T and f, so the statistic is as precise for a correlated parameter as for an independent one, but blunter.
+- width is (cov(T, f) - f') / 2u, where u^2 = |f' cov(T, f)| + var(T) var(f) - cov(T, f)^2. Draws of an independent
+  Normal that are c times too wide give sinh(log c), which is close to log c. The last two terms are the noise that
+  other parameters put into T and f. With them the statistic is as precise for a correlated parameter, but blunter.
 - dependence is the same with another parameter as f, so that f' is 0. It is about half a correlation.
 """
 

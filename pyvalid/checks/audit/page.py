@@ -7,8 +7,8 @@ from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.support.errors import some
 
 _UNSEEN = (
-    "The audit sees only where the chains have been. It cannot see a mode that they never visited, a fault in a gene or "
-    "cell outside its sample, a wrong shape with the right location and width, or a model that does not suit the data."
+    "The audit sees only where the chains have been. It cannot see a mode that they never visited, a fault in a gene "
+    "or cell outside its sample, a wrong shape with the right location and width, or a model that misfits the data."
 )
 _STATISTICS = (
     "The gradient of the log posterior should average 0 over the draws, and vary with each parameter in a known way. "

@@ -65,7 +65,10 @@ class Crosschecks:
     nuts: Crosscheck
     """Against a second sampler, on the user's model: nuts, unless that is the first."""
     control: Crosscheck | None
-    """Against R, on the one variant whose posterior BASiCS does sample: spike-ins and no regression."""
+    """Against R, on the one variant whose posterior BASiCS does sample: spike-ins and no regression.
+
+    With a contamination R's side is basics-patched, which is always exact.
+    """
     stock: Crosscheck | None
     """Against R, on the user's model. It is ``control`` itself where that is the user's model."""
     without_r: str | None = None
@@ -103,7 +106,7 @@ def compare(ours: Fit, engine: Engine, settings: Settings, iterations: int | Non
         run_r = _plan_r([model, *filter(None, [control_model])], counts, shared, iterations)
         theirs = crosscheck(ours, run_r(model))
         if control_model is None:
-            return Crosschecks(nuts, theirs if model.spikes else None, theirs)
+            return Crosschecks(nuts, theirs if model.spikes or model.contamination else None, theirs)
         return Crosschecks(nuts, crosscheck(engine(control_model, counts, settings), run_r(control_model)), theirs)
     except (InputError, EngineError) as error:  # our own fit is still worth its report
         say(f"R did not run. {error}", show=settings.progress)

@@ -110,7 +110,8 @@ def _basics_text(compared: Crosschecks, where: str) -> str:
     if compared.without_r:
         return f"R did not run, so this is a chain recorded from real BASiCS on the same data. {text}"
     if stock.verdict == "fail" and stock is not compared.control:
-        return f"{text} BASiCS is not exact for this model, so this does not count against our fit."
+        cause = "Its section names the known cause." if stock.known_causes else "No known cause matches."
+        return f"{text} BASiCS is not exact for this model, so this does not count against our fit. {cause}"
     if stock.verdict == "inconclusive":
         return f"{text} That is no disagreement: the chains are too short to tell. More --r-iterations may settle it."
     return text
