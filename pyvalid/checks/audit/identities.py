@@ -47,6 +47,14 @@ class Probe(NamedTuple):
             error, degrees = rows.std(axis=2) / np.sqrt(ess), np.maximum(DEGREES_PER_ESS * ess, 1)
             return Estimates(rows.mean(axis=2), error, degrees, batch_means(rows)), ess[:2].min(axis=0)
 
+    def tie(self) -> NDArray:
+        """Each parameter's posterior sd over its sd given the others, as for a Normal. It is at least 1.
+
+        An error in the parameter's own prior moves its posterior by this many sds for each unit of location.
+        """
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.fmax(self.force.std(axis=(0, 1)) * self.function.std(axis=(0, 1)), 1)
+
     def _mismatch(self, function: NDArray, slope: NDArray) -> NDArray:
         """The terms whose mean is the width, or the dependence."""
         deviation, force = deviations(function), self.force - self.force.mean(axis=(0, 1))

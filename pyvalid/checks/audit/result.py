@@ -41,21 +41,18 @@ class Audit(BlockCheck):
         """Half of the false alarms are spent on blocks, and half on single parameters."""
         probes = _probes(fit, scores)
         measured = dict(zip(probes, map_threads(lambda each: each[0].estimates(), probes.values()), strict=True))
-        tests = [estimates.difference.shape for estimates, _ in measured.values()]
-        block_level, single_level = (
-            false_alarm / 2 / np.array([(rows, rows * size) for rows, size in tests]).sum(axis=0)
-        )
+        tests = np.sum([(len(each.error), each.error.size) for each, _ in measured.values()], axis=0)
+        block_level, single_level = false_alarm / 2 / tests
         blocks, parameters = {}, {}
-        for name in [*fit.model.parameters, AVERAGES, LOG_LIKELIHOOD]:
+        for name in dict.fromkeys([*fit.model.parameters, *probes]):
             table = pd.DataFrame({"judged": False, "off": False}, index=pd.Index([], dtype=str))
             row: dict[str, Any] = {"verdict": "pass", "reading": "as the other blocks imply"}
             if name in probes:
-                (estimates, ess), mixed = measured[name], probes[name][1]
-                judged = (mixed & (ess >= USABLE_ESS) & np.isfinite(estimates.error).all(axis=0)).to_numpy()
-                table = _parameter_table(estimates, judged, 2 * margin, single_level).set_axis(mixed.index)
+                (probe, mixed), (estimates, ess) = probes[name], measured[name]
+                margins = np.full(estimates.error.shape, 2 * margin)
+                margins[0] /= probe.tie() if name in scores.blocks else 1
+                table = _parameter_table(estimates, mixed & (ess >= USABLE_ESS), margins, single_level)
                 row = _judge(table, estimates, margin, block_level)
-            elif name not in fit.model.parameters:
-                continue
             if name in fit.model.parameters:
                 table, row = _with_gaps(fit, name, scores.gaps[name], margin, table, row)
             parameters[name] = table.rename_axis("name")
@@ -109,14 +106,15 @@ def _comparable(block: BlockScores, other: BlockScores) -> bool:
     return block.slope.shape == other.slope.shape and bool(np.isfinite(other.coordinate).all())
 
 
-def _parameter_table(estimates: Estimates, judged: NDArray, margin: float, level: float) -> pd.DataFrame:
-    judged = judged & (judged.mean() >= USABLE_SHARE)  # the few high ESS estimates of a slow chain are luck
-    columns = {"judged": judged, "off": judged & estimates.beyond(margin, level)}
+def _parameter_table(estimates: Estimates, usable: pd.Series, margins: NDArray, level: float) -> pd.DataFrame:
+    judged = usable.to_numpy() & np.isfinite(estimates.error).all(axis=0)
+    judged &= judged.mean() >= USABLE_SHARE  # the few high ESS estimates of a slow chain are luck
+    columns = {"judged": judged, "off": judged & estimates.beyond(margins, level)}
     for at, name in enumerate(STATISTICS[:2]):
         columns |= {name: estimates.difference[at], f"{name}_error": estimates.error[at]}
     if len(partners := estimates.difference[2:]):
         columns["dependence"] = np.take_along_axis(partners, np.abs(partners).argmax(axis=0)[None], axis=0)[0]
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, usable.index)
 
 
 def _judge(table: pd.DataFrame, estimates: Estimates, margin: float, level: float) -> dict[str, Any]:
@@ -158,6 +156,5 @@ def _with_gaps(
     elif row["verdict"] == "pass" and slow:
         row |= {"verdict": "inconclusive", "reading": "too poorly mixed to judge"}
     table = table.reindex(table.index.union(broken, sort=False))
-    return table.assign(
-        judged=table["judged"].eq(True), off=table["off"].eq(True) | table.index.isin(broken), gap=every
-    ), row
+    off = table["off"].eq(True) | table.index.isin(broken)
+    return table.assign(judged=table["judged"].eq(True), off=off, gap=every.reindex(table.index)), row

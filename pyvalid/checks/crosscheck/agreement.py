@@ -71,10 +71,10 @@ class Estimates:
     batches: NDArray
     """(statistic, batch, parameter) values in stretches of the runs, which show how errors correlate."""
 
-    def beyond(self, margin: float | NDArray, level: float) -> NDArray[np.bool_]:
-        """Which parameters are beyond the margin in any statistic, each tested at this false-alarm rate."""
+    def beyond(self, margin: NDArray, level: float) -> NDArray[np.bool_]:
+        """Which parameters are beyond its ``margin`` in any statistic, each tested at this false-alarm rate."""
         doubt = -special.stdtrit(self.degrees, level / 2) * self.error
-        return (np.abs(self.difference) - doubt > np.reshape(margin, (-1, 1))).any(axis=0)
+        return (np.abs(self.difference) - doubt > margin).any(axis=0)
 
     def distance(self, which: NDArray[np.bool_], low_level: float, high_level: float) -> Distance:
         """The block's distance with Monte Carlo variance taken off, and one-sided bounds that miss at these rates.

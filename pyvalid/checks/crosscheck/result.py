@@ -38,7 +38,7 @@ class Crosscheck(BlockCheck):
         share, blocks, parameters = false_alarm / 2 / len(STATISTICS), {}, {}
         for name in sizes:
             differences = block_differences(fits, name)
-            beyond = differences.beyond(2 * margin * MARGIN_FACTORS, share / sum(sizes.values()))
+            beyond = differences.beyond(2 * margin * MARGIN_FACTORS[:, None], share / sum(sizes.values()))
             parameters[name] = _parameter_table(fits, name, differences, beyond)
             blocks[name] = _judge(parameters[name], differences, margin, share / len(sizes), names)
         table = pd.DataFrame.from_dict(blocks, orient="index").rename_axis("block")

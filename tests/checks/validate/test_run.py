@@ -19,17 +19,6 @@ from pyvalid.engines.r import stock as basics
 BLOCKS = ["mu", "delta", "phi", "nu", "s", "theta"]
 
 
-@pytest.fixture
-def no_r(monkeypatch):
-    """What pyvalid finds on a machine with no R on its path."""
-    with monkeypatch.context() as patch:
-        patch.setenv("PATH", "")
-        patch.delenv("R_HOME", raising=False)
-        found = bridge.installation.__wrapped__()
-    assert not found.can_call_r
-    monkeypatch.setattr(bridge, "installation", lambda: found)
-
-
 @pytest.mark.parametrize("live", [False, pytest.param(True, marks=[pytest.mark.basics, pytest.mark.long])])
 def test_a_long_basics_chain_agrees_with_both_engines_on_all_six_blocks(live):
     theirs = recorded_example()
@@ -52,7 +41,9 @@ def test_without_r_the_example_uses_the_recorded_chain_and_says_so(no_r, tmp_pat
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["verdict"], summary["r"], list(summary["parameters"])) == ("pass", "recorded", BLOCKS)
     assert summary["comparisons"]["basics"]["verdict"] == "pass"
+    assert summary["audit"]["verdict"] == "pass"
     assert all(summary["questions"][key]["verdict"] for key in ("fit", "basics", "ppc", "sensitivity", "vi"))
+    assert not Path(f"{tmp_path}.checkpoint").exists()
     assert "recorded from real BASiCS" in result.stdout
     assert "recorded from real BASiCS" in (tmp_path / "report.html").read_text()
     assert pyvalid.load_fit(tmp_path / "fit.nc").converged
@@ -80,6 +71,7 @@ def test_a_fault_planted_in_gibbs_turns_it_red(no_r, monkeypatch, shared_by_nuts
     result = pyvalid.validate(checks=False, progress=False)
     assert (result.verdict, result.block_verdicts["mu"]) == ("fail", "fail")
     assert result.comparisons.nuts.verdict == ("pass" if shared_by_nuts else "fail")
+    assert result.audit.blocks.at["mu", "reading"] == "too low"
 
 
 def test_a_fit_that_has_not_converged_does_not_pass(no_r):
@@ -91,7 +83,7 @@ def test_a_known_fault_of_basics_does_not_turn_it_red(capsys):
     simulation = pyvalid.simulate(genes=60, cells=14, spikes=0, batches=2)
     result = pyvalid.validate(simulation, regression=False, r_genes=25, r_iterations=40_000, checks=False)
     assert (result.verdict, result.comparisons.stock.verdict) == ("pass", "fail")
-    assert f"25 of {len(result.fit.counts.genes)} genes" in result.statement
+    assert f"25 of {len(result.fit.counts.genes)} genes" in result.sample
     messages = capsys.readouterr().err
     assert messages.index("The R side will take about") < messages.index("basics: ")
 
@@ -111,3 +103,36 @@ def test_on_the_grun_sample_basics_agrees_on_mu_and_delta(shared_data):
     result = pyvalid.validate(counts, where={"condition": "2i"}, batch="batch", checks=False, progress=False)
     assert result.verdict == "pass"
     assert {"mu", "delta"} <= set(result.comparisons.control.with_verdict("pass"))
+
+
+@pytest.fixture
+def interrupted_in_r(monkeypatch):
+    """Ctrl-C arrives as R is about to start."""
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bridge, "installation", interrupt)
+
+
+def test_ctrl_c_while_r_runs_keeps_the_finished_fit(interrupted_in_r, tmp_path):
+    result = CliRunner().invoke(main, ["validate", "--min-ess", "100", "--out", str(tmp_path / "report")])
+    kept = tmp_path / "report.checkpoint" / "fit.nc"
+    assert result.exit_code == 130
+    assert f"The finished fit is kept in {kept}" in result.stderr
+    assert pyvalid.load_fit(kept).converged
+
+
+def test_in_python_the_interrupt_carries_the_fit(monkeypatch):
+    def interrupt(fit):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("pyvalid.checks.validate.run.audit", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        pyvalid.validate(progress=False)
+    assert caught.value.fit.converged
+
+
+def test_an_option_of_vi_is_refused_where_no_vi_runs():
+    with pytest.raises(pyvalid.InputError, match="guide"):
+        pyvalid.validate(guide="mean-field", checks=False, progress=False)

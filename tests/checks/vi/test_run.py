@@ -39,6 +39,13 @@ def test_a_fault_is_put_down_to_its_block_and_quantity(fault, reading, verdicts)
     assert result.blocks.loc["delta", "reading"].startswith(reading)
 
 
+def test_a_fault_outside_the_genes_is_reported_but_not_in_the_verdict():
+    result = check(lambda name, z: 0.5 * z if name == "theta" else z)
+    assert (result.verdict, result.with_verdict("fail")) == ("pass", ["theta"])
+    assert "Outside the verdict" in result.headline
+    assert "Use MCMC for theta" in result.advice
+
+
 def test_one_bad_gene_is_named_without_condemning_its_block():
     result = check(lambda name, z: z * np.where(np.arange(40) == 6, 0.5, 1) if name == "mu" else z)
     assert list(result.genes.index[result.genes["vi"] == "unsafe"]) == ["gene_7"]
@@ -55,7 +62,7 @@ def test_unconverged_mcmc_is_never_a_pass():
 def test_one_missing_or_stuck_gene_withholds_its_blocks_pass(width):
     result = check(lambda name, z: z * np.where(np.arange(40) == 6, width, 1) if name == "mu" else z)
     # Rounding decides whether a constant has no sd to compare, or one that is far too small.
-    assert list(result.blocks.index[result.blocks["verdict"] != "pass"]) == ["mu", "correlations"]
+    assert list(result.blocks.index[result.blocks["verdict"] != "pass"]) == ["mu", "correlations", "other correlations"]
     assert list(result.genes.index[result.genes["vi"] != "safe"]) == ["gene_7"]
 
 
@@ -66,7 +73,7 @@ def test_an_average_that_a_constraint_fixes_is_no_untested_pair():
         )
 
     result = pyvalid.vi_check(pinned(0), vi=pinned(1, engine="vi"), false_alarm=1e-3)
-    assert result.blocks.loc["correlations", "verdict"] == "pass"
+    assert result.blocks.loc["other correlations", "verdict"] == "pass"
     assert result.correlations["p_missed"].notna().all()
 
 
