@@ -65,8 +65,9 @@ def test_draws_under_another_prior_fail(exact):
 
 
 def test_right_marginals_with_the_wrong_dependence_fail(exact):
-    result = audit(with_draws(exact, s=exact.draws["s"].values[::-1]))
-    assert "s" in result.with_verdict("fail")
+    """A cell's phi and nu have a correlation of about -0.65, which is lost if they come from different chains."""
+    result = audit(with_draws(exact, phi=exact.draws["phi"].values[::-1]))
+    assert result.blocks.loc[["phi", "nu"], "reading"].tolist() == ["wrongly correlated"] * 2
 
 
 def test_a_broken_constraint_or_support_fails(exact):
