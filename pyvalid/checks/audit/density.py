@@ -105,7 +105,8 @@ def _run(
             raise InputError(f"The fit has no draws of the model's site {site['name']!r}, so it cannot be audited.")
         return change(site, values[site["name"]])
 
-    return compute_log_probs(handlers.substitute(model, substitute_fn=value_at), args, {}, {})
+    with jax.numpy_rank_promotion("allow"):  # NumPyro's mixtures rely on it
+        return compute_log_probs(handlers.substitute(model, substitute_fn=value_at), args, {}, {})
 
 
 def _latent(trace: Mapping[str, Message]) -> dict[str, Message]:

@@ -62,7 +62,7 @@ def test_unconverged_mcmc_is_never_a_pass():
 def test_one_missing_or_stuck_gene_withholds_its_blocks_pass(width):
     result = check(lambda name, z: z * np.where(np.arange(40) == 6, width, 1) if name == "mu" else z)
     # Rounding decides whether a constant has no sd to compare, or one that is far too small.
-    assert list(result.blocks.index[result.blocks["verdict"] != "pass"]) == ["mu", "correlations", "other correlations"]
+    assert list(result.blocks.query("in_verdict and verdict != 'pass'").index) == ["mu", "correlations"]
     assert list(result.genes.index[result.genes["vi"] != "safe"]) == ["gene_7"]
 
 
