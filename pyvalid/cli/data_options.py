@@ -20,6 +20,10 @@ def _dilution(ctx: click.Context, param: click.Parameter, text: str | None) -> f
         raise click.BadParameter(f"{text!r} is not a dilution such as 1:50000.") from None
 
 
+def _names(name: str, what: str) -> Decorator:
+    return option(name, multiple=True, callback=lambda ctx, param, names: [*names] or None, metavar="NAME", help=what)
+
+
 read_options = together(
     _table("--spike-ins", "Each spike-in's name and molecules per cell."),
     _table("--spike-counts", "The spike-ins' counts, if they are not rows of COUNTS."),
@@ -30,9 +34,18 @@ read_options = together(
     option("--no-spikes", is_flag=True, help="Leave the spike-ins out."),
     _table("--cell-table", "A table with a row for each cell, for --batch and --where."),
     option("--batch", metavar="COLUMN", help="The column that holds each cell's batch."),
-    option("--where", multiple=True, callback=pairs, metavar="COLUMN=VALUE", help="Keep only these cells."),
-    option("--layer", metavar="NAME", help="The layer or assay that holds the raw counts; 'raw' for .raw."),
+    option(
+        "--where",
+        multiple=True,
+        callback=pairs,
+        metavar="COLUMN=VALUE",
+        help="Keep only these cells: donor=101,107 or donor!=101.",
+    ),
+    option("--layer", metavar="NAME", help="The layer, assay or sheet that holds the raw counts; 'raw' for .raw."),
     option("--transpose/--no-transpose", help="Swap genes and cells.", shown="by their names"),
+    option("--round", is_flag=True, help="Round estimated counts, as from salmon, alevin or kallisto."),
+    _names("--keep", "A gene or cell to keep although it looks like an annotation."),
+    _names("--leave-out", "A gene, cell or annotation to leave out."),
 )
 filter_options = together(
     option("--no-filter", is_flag=True, help="Keep every gene and cell."),

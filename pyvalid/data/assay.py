@@ -1,7 +1,8 @@
 """What a file holds, before anything is checked or told apart."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -9,29 +10,37 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from pyvalid.data.stored import StoredMatrix
 from pyvalid.support.errors import InputError, some
-from pyvalid.support.memory import require_memory
 
 type Tell = Callable[[str], None]
 
-_BYTES_TO_READ_AN_ENTRY = 28
+_SAMPLE_RUNS, _RUN_CELLS, _EXTREME_CELLS = 8, 64, 12
 
 
 @dataclass(frozen=True, eq=False)
 class Assay:
-    """A matrix with a table for each axis. Every format is read into this, and ``read_counts`` does the rest."""
+    """A matrix with a table for each axis. Every format is read into this, and ``open_counts`` does the rest."""
 
-    matrix: sparse.sparray
+    matrix: sparse.sparray | StoredMatrix
     """(feature, cell), with the values as they were stored."""
     features: pd.DataFrame
-    """Indexed by name. The columns ``molecules``, ``is_spike`` and ``feature_types`` have a meaning if present."""
+    """Indexed by name. features.py says which columns have a meaning."""
     cells: pd.DataFrame
+    place: str = "the counts"
+    """The file or object, for messages."""
     layer: str | None = None
     """The name of this matrix, in a container that can hold several."""
-    layers: tuple[str, ...] = ()
-    """The names of the others."""
+    layers: Mapping[str, Callable[[], "Assay"]] = field(default_factory=dict)
+    """The functions that read the others."""
+    corner: str = ""
+    """The heading of a table's column of names."""
     notes: tuple[str, ...] = ()
     """What the user should hear about how the file was read."""
+    ambiguity: str | None = None
+    """Why the numbers cannot be read for sure, unless the user says that they have decimals."""
+    batch: NDArray[np.str_] | None = None
+    """Only an assay that was made from Counts has batches. Its genes and cells are not judged again."""
 
     def __post_init__(self) -> None:
         if self.matrix.shape != (len(self.features), len(self.cells)):
@@ -42,23 +51,36 @@ class Assay:
             )
 
     def transposed(self) -> Self:
-        return replace(self, matrix=self.matrix.T, features=self.cells, cells=self.features)
+        layers = {name: partial(lambda read: read().transposed(), read) for name, read in self.layers.items()}
+        return replace(self, matrix=self.matrix.T, features=self.cells, cells=self.features, layers=layers, batch=None)
+
+    def take(self, cells: NDArray[np.intp]) -> sparse.sparray:
+        """The matrix of the cells at these ascending positions, in memory."""
+        if isinstance(self.matrix, StoredMatrix):
+            return self.matrix.take(cells)
+        return self.matrix if len(cells) == len(self.cells) else self.matrix[:, cells]
+
+    @cached_property
+    def sample(self) -> tuple[NDArray[np.intp], sparse.csr_array]:
+        """The positions and the matrix of some cells: runs from the first to the last, and the fullest and largest."""
+        matrix, size = self.matrix, len(self.cells)
+        starts = np.linspace(0, size - _RUN_CELLS, _SAMPLE_RUNS).astype(int)
+        extents = [matrix.entries()] if isinstance(matrix, StoredMatrix) else [(matrix != 0).sum(0), matrix.sum(0)]
+        extremes = [np.argsort(extent, kind="stable")[-_EXTREME_CELLS:] for extent in extents]
+        chosen = np.concat([(starts[:, None] + np.arange(_RUN_CELLS)).ravel(), *extremes])
+        chosen = np.unique(chosen.clip(0, size - 1))
+        return chosen, self.take(chosen).tocsr()
 
     def with_spikes(self, spikes: "Assay") -> Self:
         """Add the rows of ``spikes`` as spike-ins, matching the cells by name."""
         check_names(spikes.cells.index, "cell", "the spike-in counts")
         order = positions(self.cells.index, spikes.cells.index, "the spike-in counts")
+        ours, theirs = (assay.take(np.arange(len(assay.cells))) for assay in (self, spikes))
         return replace(
             self,
-            matrix=sparse.vstack([self.matrix, spikes.matrix.tocsc()[:, order]], format="csr"),
-            features=pd.concat([self.features, spikes.features.assign(is_spike=True)]),
+            matrix=sparse.vstack([ours, theirs.tocsc()[:, order]], format="csr"),
+            features=pd.concat([self.features, spikes.features.filter(["molecules"]).assign(is_spike=True)]),
         )
-
-
-def require_room(entries: int) -> None:
-    """Refuse, before reading it, a file with too many counts above zero."""
-    work = f"Reading {entries:,} counts above zero"
-    require_memory(_BYTES_TO_READ_AN_ENTRY * entries, work, "Save a subset of the cells, and give that.")
 
 
 def named(names: Iterable[object]) -> pd.DataFrame:

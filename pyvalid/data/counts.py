@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -30,6 +30,14 @@ class Counts:
     """Molecules of each spike-in added to each cell, indexed by the spike-in's name."""
     cell_table: pd.DataFrame
     """Whatever else is known about the cells, indexed like ``cells``."""
+    gene_table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Whatever else is known about the genes, indexed like ``genes``. It has a ``symbol`` if the file had them."""
+    filtered_out: "Counts | None" = None
+    """The genes that a filter removed, in the same cells. No model sees them, but their means can be compared."""
+
+    def __post_init__(self) -> None:
+        if not self.gene_table.index.equals(self.genes):
+            object.__setattr__(self, "gene_table", self.gene_table.reindex(self.genes))
 
     @classmethod
     def from_arrays(
@@ -42,16 +50,18 @@ class Counts:
         spike_counts: ArrayLike | None = None,
         molecules: ArrayLike | pd.Series = (),
         cell_table: pd.DataFrame | None = None,
+        gene_table: pd.DataFrame | None = None,
+        filtered_out: "Counts | None" = None,
     ) -> Self:
         """Build the record from a (gene, cell) matrix, numbering whatever has no names."""
-        stored = _canonical(matrix)
+        stored = canonical(matrix)
         n_genes, n_cells = stored.shape
         amounts = np.asarray(molecules, dtype=float)
         spikes = _names("spike_in", len(amounts), molecules.index if isinstance(molecules, pd.Series) else None)
-        cell_names = _names("cell", n_cells, cells)
+        gene_names, cell_names = _names("gene", n_genes, genes), _names("cell", n_cells, cells)
         return cls(
             matrix=stored,
-            genes=_names("gene", n_genes, genes),
+            genes=gene_names,
             cells=cell_names,
             batch=np.full(n_cells, ONE_BATCH) if batch is None else np.array([*map(str, np.asarray(batch))], dtype=str),
             spike_counts=np.zeros((len(amounts), n_cells), np.int64)
@@ -59,11 +69,22 @@ class Counts:
             else np.asarray(spike_counts, dtype=np.int64),
             molecules=pd.Series(amounts, index=spikes, name="molecules"),
             cell_table=pd.DataFrame(index=cell_names) if cell_table is None else cell_table.set_axis(cell_names),
+            gene_table=pd.DataFrame(index=gene_names) if gene_table is None else gene_table.set_axis(gene_names),
+            filtered_out=filtered_out,
         )
 
     @property
     def has_spikes(self) -> bool:
         return len(self.molecules) > 0
+
+    @property
+    def symbols(self) -> pd.Series | None:
+        """Each gene's symbol, unless there are none or the genes' names already say them."""
+        if "symbol" not in self.gene_table:
+            return None
+        symbols = self.gene_table["symbol"]
+        pairs = zip(self.genes.tolist(), symbols.fillna("").tolist(), strict=True)
+        return None if all(not symbol or f"{gene}_".startswith(f"{symbol}_") for gene, symbol in pairs) else symbols
 
     @cached_property
     def batches(self) -> pd.Index:
@@ -86,7 +107,9 @@ class Counts:
         """Keep some genes, cells or spike-ins, each given as a mask or as positions."""
         kept = self
         if genes is not None:
-            kept = replace(kept, matrix=kept.matrix[genes], genes=kept.genes[genes])
+            kept = replace(
+                kept, matrix=kept.matrix[genes], genes=kept.genes[genes], gene_table=kept.gene_table.iloc[genes]
+            )
         if spikes is not None:
             kept = replace(kept, spike_counts=kept.spike_counts[spikes], molecules=kept.molecules.iloc[spikes])
         if cells is not None:
@@ -99,11 +122,24 @@ class Counts:
                 batch=kept.batch[cells],
                 spike_counts=kept.spike_counts[:, cells],
                 cell_table=kept.cell_table.iloc[cells],
+                filtered_out=kept.filtered_out and kept.filtered_out.select(cells=cells),
             )
         return kept
 
     def without_spikes(self) -> Self:
         return self.select(spikes=np.array([], dtype=int))
+
+    def unfiltered(self) -> Self:
+        """These genes, followed by those that a filter removed."""
+        if (others := self.filtered_out) is None:
+            return self
+        return replace(
+            self,
+            matrix=sparse.vstack([self.matrix, others.matrix], format="csr"),
+            genes=self.genes.append(others.genes),
+            gene_table=pd.concat([self.gene_table, others.gene_table]),
+            filtered_out=None,
+        )
 
     def digest(self) -> str:
         """Changes with anything that a model can see."""
@@ -142,7 +178,7 @@ class Counts:
         return f"<Counts: {self}>"
 
 
-def _canonical(matrix: ArrayLike | sparse.sparray) -> sparse.csr_array:
+def canonical(matrix: ArrayLike | sparse.sparray) -> sparse.csr_array:
     """One copy, with the narrowest indices that fit."""
     given = sparse.csr_array(matrix, dtype=None if sparse.issparse(matrix) else np.int64)
     index = sparse.get_index_dtype(maxval=max(given.nnz, *given.shape))

@@ -16,13 +16,14 @@ from typing import IO, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pyvalid.data import workbook
 from pyvalid.data.assay import as_text
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
 
 type TableSource = PathLike | pd.DataFrame | pd.Series
 
-MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"})
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>"})
 _OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = "\t,;| "
 _SAMPLE_LINES = 50
@@ -63,15 +64,23 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 
 
 @contextmanager
-def open_rows(path: Path) -> Iterator[tuple[list[str], Iterator[Row]]]:
-    """The header of the table in a text file, and its rows, each with exactly as many fields.
+def _open_fields(path: Path, sheet: str | None) -> Iterator[Iterator[Row]]:
+    if path.suffix.lower() in workbook.ENDINGS:
+        with workbook.open_sheet(path, sheet) as rows:
+            yield _filled(enumerate(rows, 1))
+    else:
+        with open_text(path) as text:
+            lines = list(islice(text, _SAMPLE_LINES))
+            yield _split(chain(lines, text), max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate)))
+
+
+@contextmanager
+def open_rows(path: Path, *, sheet: str | None = None) -> Iterator[tuple[list[str], Iterator[Row]]]:
+    """The header of the table in a text file or a workbook, and its rows, each with exactly as many fields.
 
     A header that is one field short, as R writes it, gains a blank first field.
     """
-    with open_text(path) as text:
-        lines = list(islice(text, _SAMPLE_LINES))
-        separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
-        rows = _split(chain(lines, text), separator)
+    with _open_fields(path, sheet) as rows:
         sample = list(islice(rows, _SAMPLE_LINES))
         if not sample:
             raise InputError(f"{path} is empty.")
@@ -119,6 +128,11 @@ def numbers(texts: Iterable[str]) -> np.ndarray:
     return np.array(["nan" if value in MISSING else value.replace(",", ".") for value in values], dtype=float)
 
 
+def without_zero_decimals(text: str) -> str:
+    """'1' for '1.0' or '1,00'. Any other text stays, '1,000' too."""
+    return re.sub(r"^(-?\d+)(?:\.0+|,00?)$", r"\1", text)
+
+
 def typed(column: pd.Series) -> pd.Series:
     """A column of text as numbers where that merges no two labels. Otherwise only a blank counts as missing."""
     present = column[~column.isin(MISSING)]
@@ -127,19 +141,23 @@ def typed(column: pd.Series) -> pd.Series:
             values = pd.Series(numbers(column), index=column.index)
         except ValueError:
             return column
-        if values.nunique() == present.nunique():
+        if values.nunique() == len({*map(without_zero_decimals, present.unique())}):
             return values.astype(np.int64) if (values % 1 == 0).all() and values.abs().max() < 2**53 else values
     return column.mask(column == "")
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """The rows that hold anything, without their blank last fields."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for fields in reader:
+    return _filled((reader.line_num, fields) for fields in reader)
+
+
+def _filled(rows: Iterable[tuple[int, list[str]]]) -> Iterator[Row]:
+    """The rows that hold anything, without their blank last fields."""
+    for line, fields in rows:
         while fields and not fields[-1].strip():
             fields.pop()
         if fields and not (fields[0].startswith("#") and len(fields) == 1):
-            yield Row(reader.line_num, fields)
+            yield Row(line, fields)
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:

@@ -1,34 +1,50 @@
-"""Telling genes from spike-ins, and both from rows that are neither."""
+"""What a file says about its features: which are spike-ins or not RNA, and the genes' IDs and symbols."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.data.assay import Assay, Tell, amount, as_text
-from pyvalid.data.molecules import check_molecules, is_ercc, spelt_alike
+from pyvalid.data.assay import Tell, amount, as_text, check_names
+from pyvalid.data.molecules import check_molecules, spelt_alike
+from pyvalid.data.names import is_date, is_other_assay, is_spike_in
 from pyvalid.support.errors import InputError, some
 
-# What HTSeq and STAR write beside the genes.
-_READ_TALLIES = [
-    *["__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"],
-    *["no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"],
-    *["N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"],
+_KIND_COLUMNS = r"(?i).*(?:types?|kind|class|modality|assay)(?:-\w+)?|V3"
+_RNA = r"(?i)gene[ _.-]?expression|GEX"
+_NOT_RNA = (
+    r"(?i).*(?:antibod|antigen|crispr|multiplexing|hashtag).*"
+    r"|ADT|HTO|CMO|AB|AbSeq|CITE(?:.?seq)?|prot|protein(?:.expression)?|peaks?|ATAC|guides?|s?gRNA"
+)
+_SPIKE_IN = r"(?i)spike[ _.-]?ins?|ERCC|SIRV"
+# The likeliest first.
+_SYMBOL_COLUMNS = [
+    r"(?i)(?:gene|feature|hgnc|mgi)?[ _.]?symbols?",
+    r"(?i)(?:external[ _.]?|associated[ _.]?)?(?:gene|feature)[ _.]?(?:short[ _.]?)?names?",
+    r"(?i)names?|genes?",
 ]
-# A second header row, which describes the cells.
-_CELL_LABELS = r"(?i)batch|condition|group|plate|cluster|replicate"
-_TOTALS = r"(?i)(grand )?(totals?|sum):?"
+_ID_COLUMNS = [r"(?i)(?:ensembl[ _.]?)?(?:gene|feature)?[ _.]?ids?|ensembl"]
 
 
-def sort_features(
-    assay: Assay, listed: pd.Series | None, *, no_spikes: bool, tell: Tell
-) -> tuple[NDArray, NDArray, pd.Series]:
-    """Which rows are genes, which are spike-ins, and the spike-ins' molecules (all NaN if they are not known).
+class Features(NamedTuple):
+    is_spike: NDArray[np.bool_]
+    is_other_assay: NDArray[np.bool_]
+    molecules: pd.Series
+    """For every feature, NaN unless it is a spike-in of known amount."""
 
-    A row is a spike-in if it has molecules, in ``listed`` or else in the file, or is marked or named as one.
-    """
-    table, names = assay.features, assay.features.index
-    molecules = _stored_molecules(table)
-    is_spike = is_ercc(names) | molecules.notna().to_numpy()
+
+def mark_features(table: pd.DataFrame, listed: pd.Series | None, *, keep: list[str], tell: Tell) -> Features:
+    """A row is a spike-in if it has molecules, in ``listed`` or else in the file, or is marked or named as one."""
+    names, molecules = table.index, _stored_molecules(table)
+    is_spike, is_other = is_spike_in(names) & ~names.isin(keep), is_other_assay(names)
+    for kinds in (as_text(table[name]) for name in table.columns[as_text(table.columns).str.fullmatch(_KIND_COLUMNS)]):
+        distinct = kinds.unique()
+        is_spike |= kinds.isin(distinct[distinct.str.fullmatch(_SPIKE_IN)])
+        is_other |= kinds.isin(distinct[distinct.str.fullmatch(_NOT_RNA)])
+        if len(rna := distinct[distinct.str.fullmatch(_RNA)]):
+            is_other |= ~kinds.isin([*rna, ""])
+    is_spike |= molecules.notna().to_numpy()
     if "is_spike" in table:
         is_spike |= as_text(table["is_spike"]).str.lower().isin(["true", "1"])
     if listed is not None:
@@ -39,29 +55,54 @@ def sort_features(
                 f"rows are {some(names, 3)}. Use the same names, or give their counts with `spike_counts`."
             )
         is_spike |= molecules.notna().to_numpy()
-        if absent := len(listed) - molecules.count():
+        if (absent := len(listed) - molecules.count()) > 0:
             tell(f"The counts have no row for {amount(absent, 'listed spike-in')}.")
+    if (is_other | is_spike).all():  # A matrix of antibodies alone can only have been meant.
+        is_other[:] = False
+    return Features(is_spike, is_other & ~is_spike, molecules)
 
-    neither = _not_genes(table) & ~is_spike
-    if neither.any():
-        tell(f"Left out {amount(neither.sum(), 'row')} not from a gene: {some(names[neither], 3)}.")
-    is_gene = ~is_spike & ~neither
-    unknown = is_spike & molecules.isna().to_numpy()
+
+def usable_spikes(features: Features, *, leave_out: list[str], no_spikes: bool, tell: Tell) -> NDArray[np.bool_]:
+    """The spike-ins to keep. If some have molecules, those that have none are left out."""
+    names = features.molecules.index
+    is_spike = features.is_spike & ~names.isin(leave_out)
     if no_spikes:
         if is_spike.any():
             tell(f"Left out {amount(is_spike.sum(), 'spike-in')}, as asked.")
-        is_spike = np.zeros_like(is_spike)
-    elif molecules.notna().any():
-        if unknown.any():
+        return np.zeros_like(is_spike)
+    if features.molecules.notna().any():
+        if (unknown := is_spike & features.molecules.isna().to_numpy()).any():
             tell(f"Left out {amount(unknown.sum(), 'spike-in')} with no molecules given: {some(names[unknown])}.")
         is_spike &= ~unknown
-        check_molecules(molecules[is_spike], "the counts' file")
-    return is_gene, is_spike, molecules[is_spike]
+        check_molecules(features.molecules[is_spike], "the counts' file")
+    return is_spike
 
 
-def is_total(names: pd.Index) -> NDArray[np.bool_]:
-    """Which names are those of a spreadsheet's sum."""
-    return np.asarray(names.str.fullmatch(_TOTALS))
+def gene_table(table: pd.DataFrame, place: str, tell: Tell) -> pd.DataFrame:
+    """The genes' rows of the features' table, with a ``symbol`` if one is known, and a name of its own for each."""
+    table, names = table.drop(columns=["molecules", "is_spike"], errors="ignore"), table.index
+    symbols = _first_column(table, _SYMBOL_COLUMNS)
+    if (shared := names.duplicated(keep=False) & (names != "")).any():
+        ids = _first_column(table, _ID_COLUMNS)
+        if ids is not None and ids[shared].is_unique and not names[shared].isin(ids).any() and all(ids[shared]):
+            symbols, table = names, table.set_axis(names.where(~shared, names + "_" + ids))
+            tell(f"Genes that share a name go by it and their ID: {some(table.index[shared], 3)}.")
+    if (dates := is_date(names)).any():
+        cause = f"A spreadsheet has made dates of gene symbols such as MARCH1 and SEPT2: {some(names[dates].unique())}."
+        if table.index[dates].has_duplicates:
+            raise InputError(
+                f"Duplicate gene names in {place}. {cause} Different genes became the same date, so go back to the "
+                "file from before it was opened there, or import its first column as text."
+            )
+        tell(f"Warning: {cause}")
+    check_names(table.index, "gene", place)
+    return table if symbols is None else table.assign(symbol=symbols.where(symbols != ""))
+
+
+def _first_column(table: pd.DataFrame, patterns: list[str]) -> pd.Index | None:
+    headings = as_text(table.columns)
+    found = [at for pattern in patterns for at in np.flatnonzero(headings.str.fullmatch(pattern))]
+    return as_text(table.iloc[:, found[0]]) if found else None
 
 
 def _stored_molecules(table: pd.DataFrame) -> pd.Series:
@@ -72,10 +113,3 @@ def _stored_molecules(table: pd.DataFrame) -> pd.Series:
     except (ValueError, TypeError) as error:
         raise InputError(f"The genes' column 'molecules' must hold numbers, and nothing for genes ({error}).") from None
     return stored.mask(stored == 0)
-
-
-def _not_genes(table: pd.DataFrame) -> NDArray[np.bool_]:
-    other = table.index.isin(_READ_TALLIES) | is_total(table.index) | table.index.str.fullmatch(_CELL_LABELS)
-    if "feature_types" in table and "Gene Expression" in (types := as_text(table["feature_types"])):
-        other |= ~types.isin(["Gene Expression", ""])
-    return other

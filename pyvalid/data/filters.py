@@ -1,6 +1,6 @@
 """Removing the genes and cells that say too little, with an account of what went and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -118,7 +118,15 @@ def filter_counts(
                 means = sieve.counts.matrix @ members / max(size, 1)
                 sieve.remove("gene", means < min_mean, f"with a mean count below {min_mean:g}{group}")
         if sieve.counts is before:
-            return sieve.result()
+            return replace(sieve.result(), counts=_with_filtered_out(before, counts))
+
+
+def _with_filtered_out(kept: Counts, given: Counts) -> Counts:
+    if len(kept.genes) == len(given.genes):
+        return kept
+    removed = given.select(genes=~given.genes.isin(kept.genes)).unfiltered().without_spikes()
+    removed = replace(removed, cell_table=pd.DataFrame(index=given.cells))
+    return replace(kept, filtered_out=removed.select(cells=given.cells.isin(kept.cells)))
 
 
 def filter_as_paper(counts: Counts) -> Filtered:

@@ -7,9 +7,10 @@ import numpy as np
 
 from pyvalid.data.counts import Counts
 from pyvalid.data.filters import filter_counts
+from pyvalid.data.opening import MOLECULES_ADVICE
 from pyvalid.data.options import ReadOptions
 from pyvalid.data.quality import cell_lines, spike_lines
-from pyvalid.data.read import MOLECULES_ADVICE, read_counts
+from pyvalid.data.read import read_counts
 from pyvalid.support.errors import some
 from pyvalid.support.options import public
 

@@ -8,21 +8,32 @@ import pandas as pd
 
 from pyvalid.data.assay import as_text, check_names
 from pyvalid.data.delimited import MISSING, TableSource, is_number, looks_numeric, numbers, read_table
+from pyvalid.data.names import ERCC, is_ercc
 from pyvalid.support.errors import InputError, some
 
 MOLECULES_PER_ATTOMOLE = 602_214.076
-# Five digits tell a spike-in from the genes ERCC1 to ERCC8. R turns the hyphen into a dot, and Seurat into _.
-_ERCC = r"(?i)(?:^|[^a-z0-9])ERCC[-_. ]?(\d{5})(?!\d)"
 
 
-def is_ercc(names: pd.Index) -> np.ndarray:
-    """Which names are those of ERCC spike-ins, in any of the usual spellings."""
-    return np.array([bool(found) for found in map(re.compile(_ERCC).search, names.tolist())], dtype=bool)
+def listed_molecules(
+    spike_ins: TableSource | Mapping[str, float] | None,
+    ercc_table: TableSource | None,
+    mix: int | None,
+    dilution: float | None,
+    volume: float | None,
+) -> pd.Series | None:
+    """The molecules that the options give, if they give any."""
+    if ercc_table is not None:
+        if spike_ins is not None:
+            raise InputError("Give the spike-ins' molecules with either `spike_ins` or `ercc_table`, not both.")
+        return ercc_molecules(ercc_table, mix, dilution, volume)
+    if (mix, dilution, volume) != (None, None, None):
+        raise InputError("`ercc_mix`, `ercc_dilution` and `ercc_volume` need the vendor's table, as `ercc_table`.")
+    return None if spike_ins is None else read_molecules(spike_ins)
 
 
 def spelt_alike(names: pd.Index) -> pd.Index:
     """The names, with ERCC spike-ins spelt as the vendor spells them."""
-    matches = zip(names.tolist(), map(re.compile(_ERCC).search, names.tolist()), strict=True)
+    matches = zip(names.tolist(), map(re.compile(ERCC).search, names.tolist()), strict=True)
     return as_text([f"ERCC-{found[1]}" if found else name for name, found in matches])
 
 

@@ -1,16 +1,16 @@
 """The types of the options for reading and filtering counts, which many public functions share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from pyvalid.data.delimited import TableSource
 from pyvalid.data.filters import filter_counts
+from pyvalid.data.opening import open_counts
 from pyvalid.data.prepare import prepare_counts
-from pyvalid.data.read import read_counts
 from pyvalid.support.options import options_of
 
 
-@options_of(read_counts)
+@options_of(open_counts)
 class ReadOptions(TypedDict, total=False):
     spike_ins: TableSource | Mapping[str, float] | None
     spike_counts: Any
@@ -24,6 +24,9 @@ class ReadOptions(TypedDict, total=False):
     where: Mapping[str, Any] | None
     layer: str | None
     transpose: bool | None
+    round: bool
+    keep: str | Sequence[str] | None
+    leave_out: str | Sequence[str] | None
 
 
 @options_of(filter_counts)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pandas.api.types import is_list_like
-
 from pyvalid.data import cells
 from pyvalid.data.assay import Tell, amount
 from pyvalid.data.counts import Counts
+from pyvalid.data.droplets import refuse_empty_droplets
 from pyvalid.data.filters import filter_counts
+from pyvalid.data.opening import open_counts
 from pyvalid.data.quality import cell_lines, spike_lines
-from pyvalid.data.read import read_counts
+from pyvalid.data.where import matching
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import described
 
@@ -36,12 +36,19 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
 
     # A joint filter has to see every group, so the choice of one group waits until after it.
     group, where, last = thresholds.get("filter_by"), options.get("where"), {}
-    if group and isinstance(where, Mapping) and group in where and not is_list_like(where[group]):
+    if group and isinstance(where, Mapping) and group in where:
         options["where"] = dict(where)
         last = {group: options["where"].pop(group)}
-    counts = read_counts(source, tell=tell, **options)
+    stream = open_counts(source, columns=[group], tell=tell, **options)
+    if last:
+        table = cells.columns_of(stream)
+        if cells.spelt(table, group)[chosen := matching(table, last)].nunique() > 1:
+            stream, last = stream.select(cells=chosen), {}
+    counts = stream.read()
     tell(f"Read {counts}.")
     _check_fittable(counts, "Check the file and the data options.")
+    if not (no_filter or "min_cell_counts" in thresholds):
+        refuse_empty_droplets(counts.matrix.sum(axis=0))
     if not no_filter:
         if counts.has_spikes and not counts.spike_counts.any():
             raise InputError("No spike-in has a count in any cell. Fit without them, with `no_spikes=True`.")
@@ -49,7 +56,7 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
         kept = filtered.counts
         _check_fittable(kept, " ".join([*filtered.lines(), "Lower the filter's thresholds, or give `no_filter=True`."]))
         if last:
-            kept = kept.select(cells=cells.matching(cells.columns_of(kept), last))
+            kept = kept.select(cells=matching(cells.columns_of(kept), last))
         if kept is not counts:
             for line in [*filtered.lines(), f"Kept {kept}."]:
                 tell(line)

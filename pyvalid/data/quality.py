@@ -4,6 +4,7 @@ import numpy as np
 
 from pyvalid.data.assay import amount
 from pyvalid.data.counts import ONE_BATCH, Counts
+from pyvalid.data.droplets import empty_droplets
 from pyvalid.support.errors import some
 
 _LEAST_CORRELATION = 0.7
@@ -42,7 +43,9 @@ def cell_lines(counts: Counts) -> list[str]:
     if len(totals) >= _MANY_CELLS and totals.std() < _SAME_TOTALS_CV * totals.mean():
         lines.append("Warning: All cells have nearly the same total. Were the counts normalised and then rounded?")
     median = np.median(totals)
-    if len(shallow := counts.cells[totals < _SHALLOW * median]):
+    if raw := empty_droplets(totals):
+        lines.append(f"Warning: {raw}")
+    elif len(shallow := counts.cells[totals < _SHALLOW * median]):
         lines.append(
             f"Found {amount(len(shallow), 'cell')} with under a tenth of the median total of {median:,.0f}: "
             f"{some(shallow, 3)}. `min_cell_counts` removes such cells."

@@ -24,8 +24,8 @@ def test_a_cell_table_is_joined_by_name(text, annotated, saved):
 
 @pytest.mark.parametrize("header", ["cell,kind", "kind", "My cells\ncell,kind"])
 def test_a_table_of_one_column_replaces_the_files_own(header, annotated, saved):
-    table = saved(f"{header}\nc1,NA\nc2,x\nc3,1e5\nc4,x\n")
-    assert read_counts(annotated, cell_table=table, batch="kind").batch.tolist() == ["NA", "x", "1e5", "x"]
+    table = saved(f"{header}\nc1,None\nc2,x\nc3,1e5\nc4,x\n")
+    assert read_counts(annotated, cell_table=table, batch="kind").batch.tolist() == ["None", "x", "1e5", "x"]
 
 
 @pytest.mark.parametrize(

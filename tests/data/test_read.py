@@ -84,8 +84,10 @@ def test_data_frames_with_a_name_column_or_sparse_columns(frame):
     expected = read_counts(frame[:3])
     assert read_counts(frame[:3].reset_index()).difference(expected) is None
     assert read_counts(frame[:3].astype(pd.SparseDtype(int, 0))).difference(expected) is None
-    with pytest.raises(InputError, match="not numbers: 'note'"):
-        read_counts(frame.assign(note="x"))
+    assert read_counts(frame[:3].assign(note="x", variable=True)).difference(expected) is None
+    assert read_counts(frame[:3].assign(gene=frame.index[:3]).reset_index(drop=True)).difference(expected) is None
+    with pytest.raises(InputError, match="'c5' .* text among its numbers, such as 'n.d.' for 'Sox2'"):
+        read_counts(frame[:3].assign(c5=["1", "2", "n.d."]))
 
 
 def test_counts_come_back_unchanged_and_take_options(annotated):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,17 @@ from pyvalid.data.delimited import existing
 from pyvalid.data.formats import memory
 from pyvalid.support.errors import InputError
 
-# Each module has a function `read(path, layer)`. Any other ending is taken for delimited text.
-_READERS = {"h5ad": [".h5ad"], "tenx": [".h5", ".hdf5", ".mtx"], "sce": [".rds", ".rda", ".rdata"]}
+# Each module has a function `read(path, layer)`. Any other ending is taken for a table.
+_READERS = {
+    "annotated": [".h5ad", ".h5mu", ".zarr"],
+    "tenx": [".h5", ".hdf5", ".mtx"],
+    "r_objects": [".rds", ".rda", ".rdata", ".robj"],
+}
+_ZARR_MARKS = ("zarr.json", ".zgroup")
 _EXPORT_FIRST = {
-    **dict.fromkeys([".xlsx", ".xls", ".ods"], "a spreadsheet. Save the sheet as 'CSV UTF-8'"),
+    **dict.fromkeys([".xls", ".xlsb", ".ods"], "a spreadsheet in a format that is not read. Save it as .xlsx"),
     ".loom": "a loom file. Convert it to .h5ad with anndata",
-    ".zarr": "a Zarr store. Convert it to .h5ad with anndata",
-    ".h5mu": "a MuData file. Save its RNA modality as .h5ad",
-    ".h5seurat": "a Seurat file. Save its count matrix with saveRDS()",
+    ".h5seurat": "a Seurat file. Save the object with saveRDS()",
     ".qs": "an R object in the qs format. Save it with saveRDS()",
     **dict.fromkeys([".zip", ".tar", ".tgz"], "an archive. Unpack it first"),
     ".nc": "a netCDF file, such as a fit. Give the counts instead",
@@ -30,6 +34,14 @@ _EXPORT_FIRST = {
 
 def load(source: Any, layer: str | None = None) -> Assay:
     """Read a path, an AnnData, a DataFrame or Counts, without checking the values or the names."""
+    assay = _load(source, layer)
+    place = str(source) if isinstance(source, str | os.PathLike) else f"the {type(source).__name__}"
+    if 0 in assay.matrix.shape:
+        raise InputError(f"There are {len(assay.features):,} genes and {len(assay.cells):,} cells in {place}.")
+    return replace(assay, place=place)
+
+
+def _load(source: Any, layer: str | None) -> Assay:
     if isinstance(source, str | os.PathLike):
         path = existing(source)
         try:
@@ -53,6 +65,8 @@ def _reader(path: Path) -> str:
     ending = Path(name.removesuffix(".gz")).suffix
     if ending in _EXPORT_FIRST:
         raise InputError(f"{path} is {_EXPORT_FIRST[ending]}.")
-    if name.endswith((".h5ad.gz", ".h5.gz")):
-        raise InputError(f"{path} is a compressed HDF5 file. Unpack it first, with gunzip.")
-    return "tenx" if path.is_dir() else next((name for name in _READERS if ending in _READERS[name]), "text")
+    if name.endswith((".h5ad.gz", ".h5mu.gz", ".h5.gz", ".xlsx.gz")):
+        raise InputError(f"{path} is compressed. Unpack it first, with gunzip.")
+    if path.is_dir():
+        return "annotated" if ending == ".zarr" or any((path / mark).exists() for mark in _ZARR_MARKS) else "tenx"
+    return next((name for name in _READERS if ending in _READERS[name]), "text")

@@ -1,5 +1,6 @@
 """Counts that are already Python objects."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,8 +9,13 @@ from scipy import sparse
 
 from pyvalid.data.assay import Assay, as_text, named
 from pyvalid.data.counts import Counts
-from pyvalid.data.formats.layers import choose_place, refuse_layer
-from pyvalid.support.errors import InputError, some
+from pyvalid.data.delimited import looks_numeric
+from pyvalid.data.formats.tables import not_numbers, require_header
+from pyvalid.data.layers import Layers, choose_layer, refuse_layer
+from pyvalid.data.names import describes_genes, is_heading
+from pyvalid.data.stored import CHUNK_ENTRIES, StoredMatrix, require_numbers, scipy_type
+from pyvalid.support.errors import InputError
+from pyvalid.support.threads import slices
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -18,32 +24,63 @@ if TYPE_CHECKING:
 def from_counts(counts: Counts, layer: str | None) -> Assay:
     refuse_layer(layer, "a Counts")
     spikes = Assay(sparse.csr_array(counts.spike_counts), counts.molecules.to_frame(), counts.cell_table)
-    return Assay(counts.matrix, named(counts.genes), counts.cell_table).with_spikes(spikes)
+    return Assay(counts.matrix, counts.gene_table, counts.cell_table, batch=counts.batch).with_spikes(spikes)
 
 
 def from_frame(frame: pd.DataFrame, layer: str | None) -> Assay:
-    """Rows are genes. The names are the index, or a first column of text if the index only numbers the rows."""
+    """Rows are genes. The names are the index, or a column of names if the index only numbers the rows."""
     refuse_layer(layer, "a DataFrame")
-    is_text = ~np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in frame.infer_objects().dtypes], dtype=bool)
-    if is_text[:1].any() and pd.api.types.is_integer_dtype(frame.index):
-        frame, is_text = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0]), is_text[1:]
-    if is_text.any():
-        raise InputError(f"Some columns of the DataFrame are not numbers: {some(frame.columns[is_text])}. Drop them.")
+    has_text_header = not pd.api.types.is_numeric_dtype(frame.columns)
+    frame = frame.infer_objects().set_axis(as_text(frame.columns), axis=1)
+    is_text = np.array([dtype.kind not in "iuf" for dtype in frame.dtypes], dtype=bool)
+    if frame.size and pd.api.types.is_integer_dtype(frame.index):
+        is_numbering = frame.index.name is None and (np.diff(frame.index) == 1).all() and frame.index[0] <= 1
+        first = str(frame.columns[0])
+        has_ids = is_heading(first) and first not in ("X", "V1") and (frame.dtypes.iloc[0].kind in "iu")
+        if is_text[0] or (is_numbering and (is_text.any() or has_ids)):
+            at = int(np.argmax(is_text))
+            others = np.arange(len(is_text)) != at
+            frame, is_text = frame.loc[:, others].set_axis(frame.iloc[:, at]), is_text[others]
+    corner, text, frame = str(frame.index.name or ""), frame.loc[:, is_text], frame.loc[:, ~is_text]
+    for name, column in text.loc[:, ~describes_genes(text.columns)].items():
+        is_number = as_text(column).map(looks_numeric).to_numpy(bool)
+        if is_number.sum() > len(column) / 2:
+            at = int(np.argmin(is_number))
+            raise InputError(
+                f"Column {name!r} of the DataFrame holds text among its numbers, such as {column.iloc[at]!r} for "
+                f"{frame.index[at]!r}. Convert it to numbers, or drop it."
+            )
+    if has_text_header and frame.size:
+        require_header(corner, [*frame.columns], "The DataFrame")
     if frame.size and all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in frame.dtypes):
         matrix = frame.sparse.to_coo()
     else:
         matrix = frame.to_numpy(dtype=float, na_value=np.nan)
-    return Assay(as_sparse(matrix), named(frame.index), named(frame.columns))
+    features = text.loc[:, ~text.columns.duplicated()].set_axis(as_text(frame.index))
+    notes = not_numbers("columns", [*text.columns])
+    return Assay(as_sparse(matrix), features, named(frame.columns), corner=corner, notes=notes)
 
 
 def from_anndata(data: "AnnData", layer: str | None) -> Assay:
     layers = {f"layers/{name}": matrix for name, matrix in data.layers.items() if name is not None}
     matrices = {"X": data.X, **layers, "raw/X": None if data.raw is None else data.raw.X}
-    place, chosen, others = choose_place(layer, [place for place, matrix in matrices.items() if matrix is not None])
     obs, var = _in_memory(data.obs), _in_memory(data.var)
-    if place == "raw/X":
-        var = with_marks(_in_memory(data.raw.var), var)
-    return cells_by_genes(matrices[place], obs, var, chosen, others)
+
+    def read(place: str) -> Assay:
+        genes = with_marks(_in_memory(data.raw.var), var) if place == "raw/X" else var
+        return cells_by_genes(as_sparse(matrices[place]).T, obs, genes)
+
+    places = {place: partial(read, place) for place, matrix in matrices.items() if matrix is not None}
+    return choose_layer(layer, by_short_name(places), "X")
+
+
+def by_short_name(places: Layers) -> Layers:
+    """Name an AnnData's ``X``, ``layers/NAME`` and ``raw/X``. One whose short name is taken goes by its place."""
+    layers: dict[str, Any] = {}
+    for place, read in places.items():
+        short = "raw" if place == "raw/X" else place.removeprefix("layers/")
+        layers[place if short in layers else short] = read
+    return layers
 
 
 def with_marks(raw_var: pd.DataFrame, var: pd.DataFrame) -> pd.DataFrame:
@@ -52,24 +89,21 @@ def with_marks(raw_var: pd.DataFrame, var: pd.DataFrame) -> pd.DataFrame:
     return raw_var.assign(**marks.drop(columns=raw_var.columns, errors="ignore").reindex(raw_var.index))
 
 
-def cells_by_genes(matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, layer: str, others: tuple[str, ...]) -> Assay:
-    """The parts of an AnnData as an Assay."""
+def cells_by_genes(matrix: sparse.sparray | StoredMatrix, obs: pd.DataFrame, var: pd.DataFrame) -> Assay:
+    """An AnnData's tables and its transposed matrix, as an Assay."""
     features, cells = (table.set_axis(as_text(table.index)) for table in (var, obs))
-    return Assay(as_sparse(matrix).T, features, cells, layer, others)
+    return Assay(matrix, features, cells)
 
 
 def as_sparse(matrix: Any) -> sparse.sparray:
     """Any numeric matrix, in memory or not, as a sparse array."""
     matrix = _in_memory(matrix)
-    if matrix.ndim != 2:
-        raise InputError(f"The counts have {matrix.ndim} dimensions, not 2. Give a matrix of genes and cells.")
-    if matrix.dtype.kind not in "iuf":
-        raise InputError(f"The matrix holds values of type {matrix.dtype}, not numbers. Give raw integer counts.")
+    require_numbers(matrix)
     if sparse.issparse(matrix):
         return sparse.csc_array(matrix) if matrix.format == "csc" else sparse.csr_array(matrix)
-    # Block by block, so that a dense matrix on disk is never in memory whole. SciPy has no 16-bit floats.
-    step, dtype = max(1, 10**7 // max(1, matrix.shape[1])), np.promote_types(matrix.dtype, np.int16)
-    blocks = [sparse.csr_array(np.asarray(matrix[at : at + step], dtype)) for at in range(0, matrix.shape[0], step)]
+    # Block by block, so that a dense matrix on disk is never in memory whole.
+    parts = slices(*matrix.shape, values=CHUNK_ENTRIES)
+    blocks = [sparse.csr_array(scipy_type(matrix[part])) for part in parts]
     return sparse.vstack(blocks, format="csr") if blocks else sparse.csr_array(matrix.shape)
 
 

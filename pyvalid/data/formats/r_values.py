@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from rdata.conversion import convert_char
-from rdata.parser import DEFAULT_ALTREP_MAP, RObject, RObjectType, parse_file
+from rdata.parser import RObject, RObjectType
 
+from pyvalid.data.formats.r_parser import parse
 from pyvalid.support.errors import InputError
 
 _NUMBERS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL)
-# R 4.5 can wrap a list as it does a vector, which rdata does not know.
-_COMPACT_FORMS = {b"wrap_list": DEFAULT_ALTREP_MAP[b"wrap_real"], **DEFAULT_ALTREP_MAP}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class RValue:
     @classmethod
     def read(cls, path: Path) -> "RValue":
         """The object in an ``.rds``, or the named objects of an ``.rda``."""
-        parsed = parse_file(path, altrep_constructor_dict=_COMPACT_FORMS)
+        parsed = parse(path)
         # Files from before R 3.6 name no encoding, and those from a C locale name one that their text may not keep to.
         native = codecs.lookup(parsed.extra.encoding or "ascii").name
         return cls(parsed.object, "utf-8" if native == "ascii" else native)

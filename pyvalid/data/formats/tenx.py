@@ -1,55 +1,56 @@
-"""Cell Ranger's output: a Matrix Market folder or an HDF5 file, from before or after version 3."""
+"""Cell Ranger's HDF5 files and Matrix Market folders, and the like from STARsolo, kallisto and alevin."""
 
 import re
 import zlib
+from functools import partial
 from pathlib import Path
 
-import h5py
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyvalid.data.assay import Assay, as_text, named, require_room
+from pyvalid.data.assay import Assay, as_text, named
 from pyvalid.data.delimited import open_text
-from pyvalid.data.formats.hdf5 import open_hdf5
-from pyvalid.data.formats.layers import choose_layer, refuse_layer
+from pyvalid.data.layers import choose_layer, refuse_layer
+from pyvalid.data.stored import StoredMatrix, open_store, require_room
 from pyvalid.support.errors import InputError, some
 
+_WHAT = "a 10x HDF5 file"
 _MATRIX = re.compile(r"(matrix)?\.mtx(\.gz)?$", re.IGNORECASE)
+# The lists beside a matrix. Those of kallisto and alevin end in .txt, and their matrices have a row for each cell.
+_LISTS = {
+    "features": ["features.tsv", "genes.tsv", ".genes.txt", "_cols.txt"],
+    "barcodes": ["barcodes.tsv", ".barcodes.txt", "_rows.txt"],
+}
 
 
 def read(path: Path, layer: str | None) -> Assay:
-    if not (path.is_dir() or _MATRIX.search(path.name)):
-        return _read_hdf5(path, layer)
-    refuse_layer(layer, "a 10x folder")
-    return _read_folder(_find_matrix(path) if path.is_dir() else path)
-
-
-def _read_hdf5(path: Path, layer: str | None) -> Assay:
-    with open_hdf5(path, "a 10x HDF5 file") as file:
+    if path.is_dir() or _MATRIX.search(path.name):
+        refuse_layer(layer, "a 10x folder")
+        return _read_folder(_find_matrix(path) if path.is_dir() else path)
+    with open_store(path, _WHAT) as file:
         if "obs" in file and "var" in file:
-            from pyvalid.data.formats import h5ad  # It imports anndata, which is slow.
+            from pyvalid.data.formats import annotated  # It imports anndata, which is slow.
 
-            return h5ad.read(path, layer)
+            return annotated.read(path, layer)
         # Version 3 has one group, `matrix`. Before that there was one for each genome.
-        groups = [name for name, node in file.items() if isinstance(node, h5py.Group) and "indptr" in node]
+        groups = [name for name, node in file.items() if hasattr(node, "keys") and "indptr" in node]
         if not groups:
             raise InputError(f"{path} holds no 10x count matrix, only {some(file)}. Give the feature-barcode matrix.")
-        if len(groups) > 1 and layer is None:
-            raise InputError(f"{path} holds several genomes: {some(groups)}. Choose one with `layer`.")
-        chosen, others = choose_layer(layer, groups, groups[0])
-        group = file[chosen]
-        parts = (
-            ["features/id", "features/name", "features/feature_type"]
-            if "features" in group
-            else ["genes", "gene_names"]
-        )
-        features = _features([as_text(group[part][()]) for part in parts])
-        require_room(len(group["data"]))
-        matrix = sparse.csc_array(
-            tuple(group[part][()] for part in ("data", "indices", "indptr")), tuple(group["shape"])
-        )
-        matrix.check_format(full_check=True)  # SciPy would write out of bounds on a damaged index.
-        return Assay(matrix, features, named(group["barcodes"][()]), chosen, others)
+    if len(groups) > 1 and layer is None:
+        raise InputError(f"{path} holds several genomes: {some(groups)}. Choose one with `layer`.")
+    return choose_layer(layer, {name: partial(_read_group, path, name) for name in groups}, groups[0])
+
+
+def _read_group(path: Path, name: str) -> Assay:
+    with open_store(path, _WHAT) as file:
+        group = file[name]
+        parts = ["features/id", "features/name", "features/feature_type"]
+        parts = parts if "features" in group else ["genes", "gene_names"]
+        features = _features(*(as_text(group[part][()]) if part in group else None for part in parts))
+        rows, columns = map(int, group["shape"])
+        matrix = StoredMatrix(path.resolve(), name, _WHAT, (rows, columns), by_cell=True, size=len(group["data"]))
+        return Assay(matrix, features, named(group["barcodes"][()]))
 
 
 def _find_matrix(folder: Path) -> Path:
@@ -72,20 +73,22 @@ def _read_folder(path: Path) -> Assay:
         raise
     except (ValueError, OSError, EOFError, OverflowError, zlib.error) as error:
         raise InputError(f"Cannot read {path} as a Matrix Market file. It may be cut short ({error}).") from error
-    return Assay(matrix, _features(_beside(path, "features", "genes")), named(_beside(path, "barcodes")[0]))
+    features, barcodes = (_beside(path, kind) for kind in _LISTS)
+    genes, cells = _features(*_columns(features)[:3]), named(_columns(barcodes)[0])
+    is_turned = matrix.shape == (len(cells), len(genes)) and (len(cells) != len(genes) or ".txt" in barcodes.suffixes)
+    return Assay(matrix.T if is_turned else matrix, genes, cells)
 
 
-def _beside(matrix: Path, *names: str) -> list[pd.Index]:
-    """The columns of the list that goes with a matrix. In GEO's copies, all three files share a prefix."""
-    prefix = _MATRIX.sub("", matrix.name)
-    paths = [
-        matrix.with_name(f"{start}{name}.tsv{end}") for start in (prefix, "") for name in names for end in ("", ".gz")
-    ]
-    path = next((path for path in paths if path.is_file()), None)
-    if path is None:
-        raise InputError(
-            f"{paths[0].name} is missing from {matrix.parent}. A 10x matrix needs its {names[0]} beside it."
-        )
+def _beside(matrix: Path, kind: str) -> Path:
+    """The list that goes with a matrix. In GEO's copies, all three files share a prefix."""
+    starts = _MATRIX.sub("", matrix.name), ""
+    paths = [matrix.with_name(start + name + end) for start in starts for name in _LISTS[kind] for end in ("", ".gz")]
+    if (path := next((path for path in paths if path.is_file()), None)) is None:
+        raise InputError(f"{paths[0].name} is missing from {matrix.parent}. A 10x matrix needs its {kind} beside it.")
+    return path
+
+
+def _columns(path: Path) -> list[pd.Index]:
     with open_text(path) as text:
         rows = [line.rstrip("\r\n").split("\t") for line in text if line.strip()]
     if not rows:
@@ -93,8 +96,13 @@ def _beside(matrix: Path, *names: str) -> list[pd.Index]:
     return [as_text(column) for column in zip(*rows, strict=False)]
 
 
-def _features(columns: list[pd.Index]) -> pd.DataFrame:
-    """From IDs, symbols and types. A gene goes by its symbol, or by ``symbol_ID`` where genes share one."""
-    ids, symbols = columns[0], columns[:2][-1]
-    table = named(symbols.where(~symbols.duplicated(keep=False), symbols + "_" + ids).where(symbols != "", ids))
-    return table.assign(feature_types=columns[2]) if len(columns) > 2 else table
+def _features(ids: pd.Index | None, symbols: pd.Index | None = None, kinds: pd.Index | None = None) -> pd.DataFrame:
+    """A feature goes by its symbol if it has one. Without IDs, its row's number tells it from its namesakes."""
+    if ids is None and symbols is None:
+        raise KeyError("its features have neither names nor IDs")
+    if symbols is None:
+        table = named(ids)
+    else:
+        ids = as_text(np.arange(len(symbols)) + 1) if ids is None else ids
+        table = named(symbols.where(symbols != "", ids)).assign(gene_ids=ids, symbol=symbols)
+    return table if kinds is None else table.assign(feature_types=kinds)

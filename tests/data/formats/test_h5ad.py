@@ -103,6 +103,9 @@ def test_a_matrix_too_large_for_memory_is_refused_unread(annotated, tmp_path):
     annotated.write_h5ad(path)
     with h5py.File(path, "r+") as file:
         file["X/data"].resize((10**13,))
+        starts = np.linspace(0, 10**13, 5).astype(np.int64)
+        del file["X/indptr"]
+        file["X/indptr"] = starts
     with pytest.raises(InputError, match="10,000,000,000,000 counts above zero would need"):
         read_counts(path)
 
@@ -111,7 +114,7 @@ def test_a_layer_hides_neither_x_nor_raw(source, annotated):
     annotated.raw = annotated.copy()
     annotated.layers["X"], annotated.layers["raw"], annotated.X = 2 * annotated.X, 3 * annotated.X, 4 * annotated.X
     data = source(annotated)
-    largest = [read_counts(data, layer=layer).matrix.max() for layer in ["raw/X", "layers/X", "raw", None]]
+    largest = [read_counts(data, layer=layer).matrix.max() for layer in ["raw/X", "layers/X", "raw", "X"]]
     assert largest == [1200, 2400, 3600, 4800]
 
 

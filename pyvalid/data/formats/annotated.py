@@ -1,0 +1,81 @@
+"""AnnData and MuData, in HDF5 or Zarr. ``anndata.io`` decodes the tables, and the matrix stays where it is."""
+
+import re
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from anndata.io import read_elem, read_h5ad, sparse_dataset
+
+from pyvalid.data.assay import Assay
+from pyvalid.data.formats.memory import by_short_name, cells_by_genes, from_anndata, with_marks
+from pyvalid.data.layers import choose_layer
+from pyvalid.data.stored import StoredMatrix, open_store, require_numbers
+from pyvalid.support.errors import InputError, some
+
+_WHAT = "an AnnData file"
+_RNA = re.compile(r"(?i)rna|gex|gene[ _.-]?expression|scrna(-?seq)?")
+
+
+def read(path: Path, layer: str | None) -> Assay:
+    # anndata's warnings are about old encodings and duplicate names.
+    with open_store(path, _WHAT) as root, warnings.catch_warnings(action="ignore"):
+        if "mod" in root:
+            modality, layer = _modality(sorted(root["mod"]), layer, path)
+            start = f"mod/{modality}/"
+            obs = _with_shared_columns(read_elem(root[f"{start}obs"]), read_elem(root["obs"]), modality)
+        elif hasattr(root["obs"], "dtype"):  # Before anndata 0.7, a table's categories were kept apart from it.
+            return from_anndata(read_h5ad(path), layer)
+        else:
+            start, obs = "", read_elem(root["obs"])
+        var = read_elem(root[f"{start}var"])
+        places = ["X", *(f"layers/{name}" for name in sorted(root.get(f"{start}layers", ()))), "raw/X"]
+        places = [at for at in places if start + at in root and root[start + at].attrs.get("encoding-type") != "null"]
+    layers = {place: partial(_layer, path, start, place, obs, var) for place in places}
+    return choose_layer(layer, by_short_name(layers), "X")
+
+
+def _layer(path: Path, start: str, place: str, obs: pd.DataFrame, var: pd.DataFrame) -> Assay:
+    with open_store(path, _WHAT) as root, warnings.catch_warnings(action="ignore"):
+        var = with_marks(read_elem(root[f"{start}raw/var"]), var) if place == "raw/X" else var
+        node = root[start + place]
+        if hasattr(node, "dtype"):
+            require_numbers(node)
+            shape, by_cell, size = node.shape, True, node.size
+        else:
+            _check_sparse(node)
+            matrix = sparse_dataset(node)
+            shape, by_cell, size = matrix.shape, matrix.format == "csr", node["data"].size
+        stored = StoredMatrix(path.resolve(), start + place, _WHAT, (shape[1], shape[0]), by_cell, int(size))
+    return cells_by_genes(stored, obs, var)
+
+
+def _check_sparse(node: Any) -> None:
+    if (version := node.attrs.get("encoding-version", "0.1.0")) != "0.1.0":
+        raise ValueError(f"its sparse matrix has the unknown encoding {version}")
+    if node["data"].dtype.kind not in "iuf":
+        raise InputError(f"The matrix holds values of type {node['data'].dtype}, not numbers. Give raw integer counts.")
+    for part in node["data"], node["indices"]:
+        # Zarr reads a missing chunk as zeros. Only a tiny matrix can have a chunk of zeros, which is not written.
+        if hasattr(part, "nchunks") and part.size >= node["indptr"].size and part.nchunks_initialized < part.nchunks:
+            raise ValueError(f"{part.path} lacks some of its chunks")
+
+
+def _modality(modalities: list[str], layer: str | None, path: Path) -> tuple[str, str | None]:
+    """The modality to read, and the layer in it. ``layer`` may start with a modality, as in ``rna/counts``."""
+    first, _, rest = (layer or "").partition("/")
+    if first in modalities:
+        return first, rest or None
+    found = [*filter(_RNA.fullmatch, modalities)] or modalities
+    if len(found) != 1:
+        raise InputError(f"Cannot tell which modality of {path} is the RNA. Choose one of {some(found)} with `layer`.")
+    return found[0], layer
+
+
+def _with_shared_columns(obs: pd.DataFrame, shared: pd.DataFrame, modality: str) -> pd.DataFrame:
+    """A modality's cells, with what the whole MuData knows about them, matched by name."""
+    shared = shared.rename(columns=lambda name: name.removeprefix(f"{modality}:"))
+    shared = shared.loc[~shared.index.duplicated(), ~shared.columns.duplicated() & ~shared.columns.isin(obs.columns)]
+    return pd.concat([obs, shared.reindex(obs.index)], axis=1)

@@ -1,0 +1,63 @@
+"""Joining a table to the cells, by name or not at all."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from pyvalid.data.assay import as_text, check_names, positions
+from pyvalid.data.delimited import typed
+from pyvalid.support.errors import InputError
+
+CELL_HEADING = re.compile(r"(?i)(cell|barcode)s?[ _.]?(id|name|barcode|index)?s?")
+
+
+def cells_named(table: pd.DataFrame, cells: pd.Index) -> list[int]:
+    """How many of these cells each column names."""
+    distinct = cells.unique()
+    return [int(distinct.isin(as_text(column)).sum()) for _, column in table.items()]
+
+
+def join(known: pd.DataFrame, table: pd.DataFrame, *, from_text: bool) -> pd.DataFrame:
+    """Add the columns of a cell table, matching rows by name. They replace known columns of the same name."""
+    if table.empty:
+        raise InputError("The cell table is empty. It needs a header, then a row for each cell.")
+    key = _names_column(table, known.index)
+    names = as_text(table.iloc[:, key])
+    table = table.iloc[names.isin(known.index) | (~names.duplicated() & (names != ""))]
+    names = as_text(table.iloc[:, key])
+    check_names(names, "cell", "the cell table")
+    columns = [at for at, name in enumerate(table.columns) if name and at != key]
+    check_names(table.columns[columns], "column", "the cell table")
+    added = table.iloc[positions(known.index, names, "the cell table"), columns].set_axis(known.index)
+    added = pd.DataFrame({name: typed(added[name]) for name in added}, index=known.index) if from_text else added
+    return pd.concat([known.drop(columns=added.columns, errors="ignore"), added], axis=1)
+
+
+def _names_column(table: pd.DataFrame, cells: pd.Index) -> int:
+    """The position of the column that holds the cells' names.
+
+    Where cells are numbered, row numbers match them too. Those give way to a column headed ``cell`` or ``barcode``.
+    """
+    matches = cells_named(table, cells)
+    best = [at for at, found in enumerate(matches) if found == max(matches)]
+    headed = [at for at, name in enumerate(table.columns) if matches[at] and CELL_HEADING.fullmatch(name)]
+    if len(headed) == 1:
+        ahead = [at for at in best if at < headed[0] or matches[at] > matches[headed[0]]]
+        if all(_is_row_numbers(table.iloc[:, at]) for at in ahead):
+            return headed[0]
+    if max(matches) == len(cells):
+        first, *others = (as_text(table.iloc[:, at]) for at in best)
+        for at, other in zip(best[1:], others, strict=True):
+            if not first.where(first.isin(cells), "").equals(other.where(other.isin(cells), "")):
+                both = " and ".join(repr(table.columns[each] or f"number {each + 1}") for each in (best[0], at))
+                raise InputError(
+                    f"The columns {both} of the cell table could both name the cells, and they disagree. "
+                    "Put the names first, under the heading 'cell', and give no other column a heading like it."
+                )
+    return best[0]
+
+
+def _is_row_numbers(column: pd.Series) -> bool:
+    text = as_text(column)
+    return any(text.equals(as_text(np.arange(first, first + len(text)))) for first in (0, 1))
