@@ -35,7 +35,8 @@ class Priors:
     p_phi: float | NDArray[np.floating] = 1.0
     """Dirichlet concentration: one number, or one for each cell."""
     a_s: float = 1.0
-    b_s: float = 1.0
+    b_s: float | None = None
+    """By default it centres s on the cells' mean capture rate. The R package's 1 leaves theta to explain the gap."""
     a_theta: float = 1.0
     b_theta: float = 1.0
     k: int = 12

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.basics.priors import Priors, starting_log_mu
+from pyvalid.models.basics.priors import Priors, capture_rates, starting_log_mu
 from pyvalid.models.model import Model, Parameter
 from pyvalid.support.errors import InputError
 
-PRESETS: dict[str, dict[str, float]] = {"paper": {"mu_mu": 0.0, "s2_mu": 0.8}}
+PRESETS: dict[str, dict[str, float]] = {"paper": {"mu_mu": 0.0, "s2_mu": 0.8, "b_s": 1.0}}
 
 _REGRESSION_PRIORS = ("k", "c_min", "c_max", "basis_width", "s2_beta", "eta", "a_sigma2", "b_sigma2")
 
@@ -125,6 +125,8 @@ class BasicsSpec(Model):
         missing = {name for name, value in self.describe()["priors"].items() if value is None}
         if not missing:
             return self
+        if missing == {"b_s"} and not counts.matrix.nnz:  # A design to simulate has no scale of its own.
+            return self.with_priors({"b_s": 1.0})
         start = starting_log_mu(counts, spikes=self.spikes)
         seen = counts.matrix.sum(axis=1) > 0
         # One gene, or genes of equal mean, still need bases of some width.
@@ -141,6 +143,12 @@ class BasicsSpec(Model):
                     "Without spike-ins, mu is relative to the other genes, so a fit needs two genes with counts."
                 )
             unpinned = tuple(np.flatnonzero(~seen).tolist())
+        # s is the expected value of nu. Without spike-ins, the constraint sets the scale of both.
+        if self.spikes:
+            mean_nu = capture_rates(counts).mean()
+        else:
+            mean_nu = 1.0 if priors.constraint is None else np.exp(start[seen].mean() - priors.constraint)
+        estimates["b_s"] = float(f"{np.clip(priors.a_s / mean_nu, 1e-8, 1e8):.3g}")
         return replace(self, priors=priors.updated({name: estimates[name] for name in missing}), unpinned=unpinned)
 
     def pinned(self, n_genes: int) -> NDArray[np.bool_]:
