@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from pyvalid.data.counts import Counts
 from pyvalid.engines.checkpoint import ChainCheckpoint, Resumable
 from pyvalid.engines.settings import Settings
-from pyvalid.models.model import Model, Values
+from pyvalid.models.model import Model, Values, derived_blocks
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.support.errors import EngineError
 from pyvalid.support.memory import require_memory
@@ -50,6 +50,7 @@ class Runner:
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
         self._checkpoint = ChainCheckpoint(engine, model, counts, settings)
         self._engine, self._settings, self._note = engine, settings, ""
+        self._diagnosis = partial(Convergence.of, min_ess=settings.min_ess, derived=derived_blocks(model))
         self._stop = threading.Event()
         self._done = self._total = 0
 
@@ -119,14 +120,13 @@ class Runner:
 
     def _diagnose(self, draws: Draws, final: bool) -> Convergence:
         """Diagnose the small blocks first: they are usually the slowest, and then the large ones can wait."""
-        min_ess = self._settings.min_ess
         small = {name: block for name, block in draws.items() if block[0, 0].size <= _FEW_PARAMETERS}
         if not final and small and sum(block[0, 0].size for block in draws.values()) > 10 * _FEW_PARAMETERS:
-            first = Convergence.of(small, min_ess=min_ess)
-            if not first.least_ess >= min_ess:
+            first = self._diagnosis(small)
+            if not first.least_ess >= self._settings.min_ess:
                 return first
         self._advance(1, 1, "checking convergence")
-        return Convergence.of(draws, min_ess=min_ess)
+        return self._diagnosis(draws)
 
     def _extend(self, old: Draws, chains: Sequence[Chain], length: int, thin: int, note: str) -> Draws:
         start = next(iter(old.values())).shape[1] if old else 0

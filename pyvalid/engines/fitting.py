@@ -16,6 +16,7 @@ from pyvalid.models.basics.model import Basics, ModelOptions
 from pyvalid.models.model import Model, with_defaults
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError
+from pyvalid.support.files import PathLike
 from pyvalid.support.options import public, take
 from pyvalid.support.progress import say
 
@@ -24,12 +25,17 @@ class FitOptions(DataOptions, ModelOptions, RunOptions):
     """The options of a function that reads counts and fits them."""
 
 
-def find_engine(engine: str | Engine) -> Engine:
-    """The engine of that name. A function is returned as it is."""
+def find_engine(engine: PathLike | Engine) -> Engine:
+    """The engine of that name, or in that R file. A function is returned as it is."""
     if callable(engine):
         return engine
+    if (engine := str(engine)).lower().endswith(".r"):
+        from pyvalid.engines.r.user_file import RFile
+
+        return RFile.open(engine)
     if engine not in ENGINES:
-        raise InputError(f"There is no engine called {engine!r}. The engines are: {', '.join(ENGINES)}.")
+        known = ", ".join(ENGINES)
+        raise InputError(f"There is no engine called {engine!r}. The engines are: {known}, or the path of an .R file.")
     return import_module(ENGINES[engine]).sample
 
 
@@ -46,7 +52,7 @@ def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tup
 
 @public(progress=True)
 def fit(
-    source: Any, *, engine: str | Engine | None = None, model: Model | None = None, **options: Unpack[FitOptions]
+    source: Any, *, engine: PathLike | Engine | None = None, model: Model | None = None, **options: Unpack[FitOptions]
 ) -> Fit:
     """Sample the posterior of a set of counts.
 
@@ -55,8 +61,8 @@ def fit(
     source
         A path, an AnnData, a DataFrame, Counts or a Simulation.
     engine
-        The sampler's name, or a function from a model, counts and settings to a Fit. By default it is the model's
-        own choice: ``"gibbs"`` for BASiCS, and ``"nuts"`` for a NumPyro model.
+        The sampler's name, the path of an R file that defines ``sample_chain``, or a function from a model, counts and
+        settings to a Fit. By default it is the model's own: ``"gibbs"`` for BASiCS, and ``"nuts"`` for a NumPyro model.
     model
         The model to fit, in place of the BASiCS model that the options describe.
 

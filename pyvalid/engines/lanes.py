@@ -18,6 +18,7 @@ from pyvalid.engines.settings import Settings
 from pyvalid.models.jax_setup import compiler_options
 from pyvalid.models.model import Model, Values
 from pyvalid.models.program import Program
+from pyvalid.models.tracing import exclusive
 
 LANES = 16
 # Batches between checkpoints.
@@ -63,7 +64,7 @@ class InLanes:
                 return take(function(shared, jax.tree.map(lambda values: values[0], own), common), np.newaxis)
             return jax.vmap(lambda gene, own: function((*shared, *gene), own, common))(genes, own)
 
-        self._batch = jax.jit(batch, compiler_options=compiler_options())
+        self._batch = jax.jit(exclusive(batch), compiler_options=compiler_options())
 
     def __call__(self, runner: LaneRunner, program: Program, units: NDArray, own: Tree, common: Tree = ()) -> Tree:
         """One lane for each of ``units``. ``own`` and the result have a row for each lane."""
@@ -73,7 +74,7 @@ class InLanes:
             rows = np.minimum(np.arange(start, start + width), len(units) - 1)
             return program.args, take(program.independent, units[rows]), take(own, rows), common
 
-        # NumPyro's handlers are global, so tracing must be over before the threads start.
+        # Compile once, ahead of the threads.
         compiled = self._batch.lower(*arguments(0)).compile()
         leaves, shape = jax.tree.flatten(compiled.out_info)
 

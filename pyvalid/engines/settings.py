@@ -15,6 +15,9 @@ from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
 from pyvalid.support.options import options_of
 
+# Each chain or restart has its own warm-up, so more than this could only be a slip.
+_MOST_RUNS = 1000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -71,6 +74,9 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | np.integer) and value >= least):
                 raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+        for name in ("chains", "restarts"):
+            if (getattr(self, name) or 0) > _MOST_RUNS:
+                raise InputError(f"`{name}` is {getattr(self, name):,}, which is past the limit of {_MOST_RUNS:,}.")
         if not 1 <= self.min_ess < float("inf"):
             raise InputError(f"`min_ess` must be a number of at least 1, not {self.min_ess!r}.")
 
@@ -79,10 +85,10 @@ class Settings:
         """``jobs``, or the number of cores that this process may use."""
         return threads.workers(self.jobs)
 
-    def suit(self, engine: "str | Engine") -> "Settings":
+    def suit(self, engine: "PathLike | Engine") -> "Settings":
         """These settings, unless they hold an option of vi that the named engine would ignore."""
         given = [name for name in ("guide", "init", "restarts", "steps") if getattr(self, name) is not None]
-        if given and isinstance(engine, str) and engine != "vi":
+        if given and not callable(engine) and engine != "vi":
             raise InputError(f'`{given[0]}` is an option of the engine vi, not of {engine}. Add `engine="vi"`.')
         return self
 

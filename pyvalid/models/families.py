@@ -37,10 +37,8 @@ def register_family[Family: type[Model]](family: Family) -> Family:
     return family
 
 
-def model_from(description: Mapping[str, Any]) -> Model:
-    """The model that gave this description."""
+def model_from(description: Mapping[str, Any]) -> Model | None:
+    """The model that gave this description, or None if its family is not in the register."""
     name = description["family"]
-    if name not in _BUILT_IN | _registered:
-        raise InputError(f"This fit is of a custom model ({name}). Call `register_family` on its class first.")
-    family = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else _registered[name]
-    return family.from_description(description)
+    family = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else _registered.get(name)
+    return family and family.from_description(description)

@@ -28,6 +28,8 @@ class Parameter(NamedTuple):
 
     dims: tuple[str, ...]
     positive: bool
+    derived: bool = False
+    """Whether it is worked out from other blocks in a way that may leave some of its entries constant."""
 
 
 class Model(Protocol):
@@ -119,6 +121,21 @@ class Model(Protocol):
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         """Draw parameters for the genes, cells and batches of ``like``. The model must be resolved."""
 
+    def draw_prior_given(self, given: Values, like: Counts, rng: np.random.Generator) -> Values:
+        """Draw the other blocks from their prior, with these held at the given values. Posterior SBC needs it."""
+        raise InputError(f"This needs draws from a conditional prior. Give {self} the method `draw_prior_given`.")
+
+    def doubled(self, means: Values) -> tuple[str, Self]:
+        """The dim along which more data leave the model of the present data as it is, and the model of twice the data.
+
+        ``means`` are the posterior means given the present data.
+        """
+        return "cell", self
+
+    def completed(self, draws: Mapping[str, NDArray], counts: Counts) -> Mapping[str, NDArray]:
+        """An engine's draws, each (chain, draw, ...), with any derived block that it left out."""
+        return draws
+
     def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         """The negative binomial mean (gene, cell) of the genes' counts, and an over-dispersion that broadcasts to it.
 
@@ -128,7 +145,8 @@ class Model(Protocol):
 
     def draw_counts(self, values: Values, like: Counts, rng: np.random.Generator) -> Counts:
         """Draw a data set of the same design as ``like``."""
-        return replace(like, matrix=sparse.csr_array(negative_binomial.draw(*self.predict(values, like), rng)))
+        matrix = sparse.csr_array(negative_binomial.draw(*self.predict(values, like), rng))
+        return replace(like, matrix=matrix, filtered_out=None)
 
     def pointwise_log_likelihood(self, values: Values, counts: Counts) -> NDArray[np.floating]:
         """The log mass of each of the genes' counts, as (gene, cell)."""
@@ -150,6 +168,11 @@ class Model(Protocol):
         """
         program = self.program(counts)
         return PlainProgram(program.model, program.args)
+
+
+def derived_blocks(model: Model) -> list[str]:
+    """The names of a model's derived blocks."""
+    return [name for name, block in model.parameters.items() if block.derived]
 
 
 def prior_values(name: str, given: Any, known: Collection[str]) -> NDArray[np.floating]:

@@ -19,7 +19,7 @@ class Program:
     """Called with ``args``. Every parameter of the Model is one of its sample or deterministic sites."""
     args: tuple[Any, ...]
     start: Mapping[str, NDArray[np.floating]] = field(default_factory=dict)
-    """A good value for each sample site; a site that is left out starts where NumPyro puts it."""
+    """A good value for each sample site; a site that is left out starts near 0 when unconstrained, as in NumPyro."""
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Under ``gene`` and ``cell``, the sample sites that have one value for each."""
     independent: tuple[Any, ...] = ()

@@ -1,14 +1,15 @@
 """When a set of chains counts as converged."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.models.model import Parameter
 from pyvalid.posterior.diagnostics import bulk_ess_and_rhat
 
 _FALSE_ALARM = 0.01
@@ -22,14 +23,34 @@ class Convergence:
     rhat: Mapping[str, NDArray]
     chains: int
     min_ess: float
+    divergences: int = 0
+    """How many of the sampler's trajectories diverged. Any means that it may have missed a part of the posterior."""
+    diverged: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """By block, the parameters that those put in doubt."""
 
     @classmethod
-    def of(cls, draws: Mapping[str, NDArray], *, min_ess: float) -> Self:
-        """Diagnose blocks of draws, each (chain, draw, ...)."""
+    def of(cls, draws: Mapping[str, NDArray], *, min_ess: float, derived: Collection[str] = ()) -> Self:
+        """Diagnose blocks of draws, each (chain, draw, ...). A constant in a ``derived`` block is known exactly."""
         ess, rhat = {}, {}
         for name, block in draws.items():
             ess[name], rhat[name] = bulk_ess_and_rhat(block)
+            if name in derived:
+                constant = block.min(axis=(0, 1)) == block.max(axis=(0, 1))
+                ess[name][constant], rhat[name][constant] = max(np.prod(block.shape[:2]), min_ess), 1
         return cls(ess, rhat, len(next(iter(draws.values()))), min_ess)
+
+    def with_divergences(self, details: Mapping[str, Any], parameters: Mapping[str, Parameter]) -> Self:
+        """Add the ``divergences`` in a run's details. Those counted as ``gene_divergences`` touch only their gene."""
+        counts = np.asarray(details.get("gene_divergences", details.get("divergences") or 0))
+        diverged = {}
+        for name, ess in self.ess.items():
+            dims = parameters[name].dims
+            if counts.ndim and "gene" in dims:
+                touched = counts.reshape([-1 if dim == "gene" else 1 for dim in dims])
+            else:
+                touched = counts.sum()
+            diverged[name] = np.broadcast_to(touched > 0, ess.shape)
+        return replace(self, divergences=int(counts.sum()), diverged=diverged)
 
     @property
     def rhat_limit(self) -> float:
@@ -48,7 +69,11 @@ class Convergence:
         return float(np.min([block.min() for block in self.ess.values()]))
 
     def unconverged(self, name: str) -> NDArray[np.bool_]:
-        """Which parameters of a block fall short. One whose diagnostics are undefined does."""
+        """Which parameters of a block fall short, or rest on a trajectory that diverged."""
+        return self._short(name) | self.diverged.get(name, False)
+
+    def _short(self, name: str) -> NDArray[np.bool_]:
+        """Of the standard for ESS and R-hat. A parameter whose diagnostics are undefined is."""
         return ~((self.ess[name] >= self.min_ess) & (self.rhat[name] <= self.rhat_limit))
 
     def unconverged_genes(self, names: Iterable[str]) -> NDArray[np.bool_]:
@@ -78,9 +103,15 @@ class Convergence:
             rhat = max(block.max() for block in self.rhat.values())
             return f"Converged: least bulk ESS {self.least_ess:,.0f}, largest R-hat {rhat:.3f}."
         short = [
-            f"{name} ({row.unconverged:,.0f} of {row.parameters:,.0f}; "
-            + ("no usable draws)" if np.isnan(row.least_ess) else f"least ESS {row.least_ess:,.0f})")
-            for name, row in self.table().query("unconverged > 0").iterrows()
+            f"{name} ({count:,} of {ess.size:,}; "
+            + ("no usable draws)" if np.isnan(ess.min()) else f"least ESS {ess.min():,.0f})")
+            for name, ess in self.ess.items()
+            if (count := int(self._short(name).sum()))
         ]
         standard = f"a bulk ESS of {self.min_ess:,.0f} and an R-hat below {self.rhat_limit:.3f}"
-        return f"NOT CONVERGED: {', '.join(short)} fell short of {standard}."
+        diverged = (
+            f"{self.divergences:,} of the sampler's trajectories diverged, so it may have missed a part of the "
+            "posterior. More draws will not mend that; tighter priors or a non-centred form of the model may."
+        )
+        faults = [f"{', '.join(short)} fell short of {standard}."] * bool(short) + [diverged] * bool(self.divergences)
+        return f"NOT CONVERGED: {' '.join(faults)}"

@@ -1,8 +1,10 @@
 """The one result that every engine gives and every check takes."""
 
+import json
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import pyvalid
 from pyvalid.data.counts import Counts
-from pyvalid.models.model import Model, Values, with_defaults
+from pyvalid.models.model import Model, Values, derived_blocks, with_defaults
 from pyvalid.posterior import MIN_ESS, PROB
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.support.errors import InputError, some
@@ -37,7 +39,10 @@ class Run:
     notes: tuple[str, ...] = ()
     """What a reader of the results must be told, one sentence each."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """JSON values that are particular to the engine."""
+    """JSON values that are particular to the engine. A list whose key starts with ``gene_`` has one for each gene.
+
+    A sampler that can diverge gives the count as ``divergences``, or as ``gene_divergences`` if genes are independent.
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,12 +69,16 @@ class Fit:
     ) -> Self:
         """Label an engine's draws, each (chain, draw, ...), and diagnose them unless the engine has."""
         model = with_defaults(model)
+        draws = model.completed(draws, counts)
+        if absent := [name for name in model.parameters if name not in draws]:
+            raise InputError(f"The engine {run.engine} gave no draws of {some(absent)}, which {model} has.")
         blocks = {name: np.asarray(draws[name]) for name in model.parameters}
         dataset = xr.Dataset({name: (("chain", "draw", *model.parameters[name].dims), blocks[name]) for name in blocks})
         known = model.labels(counts)
         labels = {dim: known.get(str(dim), range(size)) for dim, size in dataset.sizes.items()}
         dataset = dataset.assign_coords({dim: np.asarray(values) for dim, values in labels.items()})
-        return cls(dataset, model, counts, run, convergence or Convergence.of(blocks, min_ess=min_ess))
+        convergence = convergence or Convergence.of(blocks, min_ess=min_ess, derived=derived_blocks(model))
+        return cls(dataset, model, counts, run, convergence.with_divergences(run.details, model.parameters))
 
     @property
     def converged(self) -> bool:
@@ -80,8 +89,7 @@ class Fit:
         dims = self.model.parameters[name].dims
         if not dims:
             return [name]
-        axes = [self.draws[dim].values for dim in dims]
-        return [", ".join(str(axis[i]) for axis, i in zip(axes, at, strict=True)) for at in np.ndindex(*map(len, axes))]
+        return [", ".join(each) for each in product(*(map(str, self.draws[dim].values.tolist()) for dim in dims))]
 
     def title(self, name: str, position: int) -> str:
         """One parameter's label, with what it is where that is not plain: "Sox2", but "batch 2"."""
@@ -110,12 +118,7 @@ class Fit:
         Fit
             Its draws are still those given all the counts, so it is not a fit of these genes alone.
         """
-        which = genes if isinstance(genes, slice) else np.atleast_1d(np.asarray(genes))
-        if not isinstance(which, slice) and which.dtype.kind in "OU":
-            names, which = which, self.counts.genes.get_indexer(which)
-            if (which < 0).any():
-                raise InputError(f"The fit has no gene called {some(names[which < 0])}.")
-        positions = np.arange(len(self.counts.genes))[which]
+        positions = self.gene_positions(genes)
         if (model := self.model.select(positions)) is None:
             raise InputError(f"The genes of {self.model} cannot be taken apart.")
 
@@ -125,11 +128,61 @@ class Fit:
                 for name, block in self.model.parameters.items()
             }
 
-        convergence = replace(
-            self.convergence, ess=of_genes(self.convergence.ess), rhat=of_genes(self.convergence.rhat)
+        details = {
+            key: [value[at] for at in positions] if key.startswith("gene_") and isinstance(value, list) else value
+            for key, value in self.run.details.items()
+        }
+        ess, rhat = of_genes(self.convergence.ess), of_genes(self.convergence.rhat)
+        return type(self)(
+            self.draws.isel(gene=genes if isinstance(genes, slice) else positions, missing_dims="ignore"),
+            model,
+            self.counts.select(genes=positions),
+            replace(self.run, details=details),
+            replace(self.convergence, ess=ess, rhat=rhat).with_divergences(details, model.parameters),
         )
-        draws, counts = self.draws.isel(gene=which, missing_dims="ignore"), self.counts.select(genes=positions)
-        return replace(self, draws=draws, model=model, counts=counts, convergence=convergence)
+
+    def gene_positions(self, genes: ArrayLike | slice) -> NDArray[np.intp]:
+        """The positions of genes that are given as names, positions, a mask or a slice."""
+        which = genes if isinstance(genes, slice) else np.atleast_1d(np.asarray(genes))
+        if not isinstance(which, slice) and which.dtype.kind in "OU":
+            names, which = which, self.counts.genes.get_indexer(which)
+            if (which < 0).any():
+                raise InputError(f"The fit has no gene called {some(names[which < 0].tolist())}.")
+        try:
+            return np.arange(len(self.counts.genes))[which]
+        except IndexError as error:
+            raise InputError(
+                f"`genes` does not pick from the fit's {len(self.counts.genes):,} genes: {error}."
+            ) from None
+
+    def to_arviz(
+        self, genes: ArrayLike | slice | None = None, *, draws: int | None = None, log_prior: bool = True, seed: int = 0
+    ) -> xr.DataTree:
+        """The fit with all that ArviZ's own tools need, such as ``loo``, ``psense_summary`` and ``plot_ppc_dist``.
+
+        Parameters
+        ----------
+        genes
+            Names, positions or a mask. By default all, which takes 8 bytes for each count in each draw.
+        draws
+            Keep this many evenly spaced draws of each chain.
+        log_prior
+            Whether to add that group. It needs the model's NumPyro program.
+        seed
+            The same seed gives the same predictive draws.
+
+        Returns
+        -------
+        xarray.DataTree
+            The groups ``posterior`` and ``log_prior``, and the genes' ``counts`` in ``observed_data``,
+            ``log_likelihood`` and ``posterior_predictive``.
+        """
+        from pyvalid.posterior.arviz_groups import arviz_tree
+
+        chosen = self.gene_positions(slice(None) if genes is None else genes)
+        if excerpt := self.run.details.get("excerpt"):
+            raise InputError(f"ArviZ's groups need all the data behind the draws, but this fit lacks some {excerpt}s.")
+        return arviz_tree(self.draws, self.model, self.counts, chosen, draws, log_prior, np.random.default_rng(seed))
 
     def summary(self, prob: float = PROB) -> Any:
         """Medians, highest-density intervals and diagnostics: short for ``pyvalid.summary(fit)``."""
@@ -160,26 +213,47 @@ class Fit:
 
 
 @public()
-def load_fit(source: Fit | PathLike) -> Fit:
+def load_fit(source: Fit | PathLike, *, model: Model | None = None) -> Fit:
     """Open a saved fit.
 
     Parameters
     ----------
     source
         The path of a file that ``Fit.save`` wrote. A Fit is returned as it is, so that functions can take either.
+    model
+        The model that was fitted, if it is your own. A file holds no code, so without it such a fit serves only what
+        reads the draws, such as ``summary`` and ``crosscheck``.
 
     Returns
     -------
     Fit
         The draws, diagnostics, counts and model as they were saved.
     """
-    if isinstance(source, Fit):
-        return source
+    fit = source if isinstance(source, Fit) else _read(source)
+    return fit if model is None else _with_code(fit, with_defaults(model).resolve(fit.counts))
+
+
+def _read(path: PathLike) -> Fit:
     from pyvalid.posterior.netcdf import reading_fit
 
-    with reading_fit(source) as (draws, model, counts, run, convergence):
+    with reading_fit(path) as (draws, model, counts, run, convergence):
         run["notes"] = tuple(run["notes"])
         return Fit.from_arrays(draws, model, counts, Run(**run), convergence=convergence)
+
+
+def _with_code(fit: Fit, model: Model) -> Fit:
+    """The fit with ``model`` in place of its own, which must be the same as far as a file can tell."""
+    saved, given = fit.model.describe(), json.loads(json.dumps(model.describe()))
+    sampled = [{name for name, block in each.parameters.items() if not block.derived} for each in (fit.model, model)]
+    if odd := sorted(sampled[0] ^ sampled[1]):
+        raise InputError(f"The fit is not of {model}: only one of them has the parameters {some(odd)}.")
+    if differing := [key for key in saved | given if key != "code" and saved.get(key) != given.get(key)]:
+        raise InputError(f"The fit is of {fit.model}, and {model} differs from that in its {some(differing)}.")
+    # The digest also changes with the versions of the libraries, so a difference is not proof of an edit.
+    note = f"The code of {model}, or a library that it uses, has changed since the fit. The draws are of the old one."
+    run = replace(fit.run, notes=fit.run.notes + (note,) * (saved.get("code") != given.get("code")))
+    kept = fit.convergence if model.parameters.keys() == fit.model.parameters.keys() else None
+    return Fit.from_arrays(fit.draws, model, fit.counts, run, min_ess=fit.convergence.min_ess, convergence=kept)
 
 
 def library_versions() -> dict[str, str]:

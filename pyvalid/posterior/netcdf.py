@@ -1,27 +1,29 @@
 """A Fit on disk: a netCDF tree that ArviZ opens as it is. docs/reference/files.md describes the format."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5netcdf
 import h5py
 import numpy as np
-import pandas as pd
 import xarray as xr
-from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.models.families import model_from
-from pyvalid.models.model import Model
+from pyvalid.models.model import Model, Parameter
+from pyvalid.models.stored import StoredModel
 from pyvalid.posterior.convergence import Convergence
+from pyvalid.posterior.counts_group import from_group, to_group
+from pyvalid.posterior.missing_counts import covering, known_counts
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
 from pyvalid.support.hdf5_output import write_hdf5
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Values under one checksum.
 _CHUNK = 2**17
 
@@ -50,14 +52,18 @@ def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
         "convergence": str(convergence),
         "min_ess": convergence.min_ess,
         "model": json.dumps(fit.model.describe()),
+        "parameters": json.dumps({name: block._asdict() for name, block in fit.model.parameters.items()}),
+        "covariates": json.dumps(list(map(str, fit.model.covariates(fit.counts)))),
         "run": json.dumps(fit.run),
     }
     groups = {
         "": xr.Dataset(attrs=attrs),
         "posterior": fit.draws,
         "diagnostics": xr.Dataset(diagnostics, coords={"diagnostic": ["ess_bulk", "rhat"], **labels}),
-        "counts": _counts_group(fit.counts),
+        "counts": to_group(known_counts(fit.counts)),
     }
+    if (others := fit.counts.filtered_out) is not None and len(others.genes):
+        groups["filtered_out"] = to_group(replace(others, cell_table=others.cell_table[[]]))
 
     def write(stream: Any) -> None:
         # Not ``to_netcdf``, which imports Dask wherever that is installed. That takes longer than the writing.
@@ -107,42 +113,25 @@ def reading_fit(path: PathLike) -> Iterator[Stored]:
 
 
 def _stored(tree: xr.DataTree) -> Stored:
-    model = model_from(json.loads(tree.attrs["model"]))
-    draws = tree["posterior"].to_dataset()[list(model.parameters)]
-    ess, rhat = (
-        {name: tree["diagnostics"].variables[name].values[row, ...] for name in model.parameters} for row in (0, 1)
-    )
-    convergence = Convergence(ess, rhat, tree["posterior"].sizes["chain"], float(tree.attrs["min_ess"]))
-    return Stored(draws, model, _counts(tree["counts"].to_dataset()), json.loads(tree.attrs["run"]), convergence)
+    draws, description = tree["posterior"].to_dataset(), json.loads(tree.attrs["model"])
+    model = model_from(description) or _without_code(description, draws, tree.attrs)
+    diagnostics = tree["diagnostics"].variables
+    ess, rhat = ({name: diagnostics[name].values[row, ...] for name in model.parameters} for row in (0, 1))
+    convergence = Convergence(ess, rhat, draws.sizes["chain"], float(tree.attrs["min_ess"]))
+    counts = from_group(tree["counts"].to_dataset())
+    if "filtered_out" in tree:
+        others = replace(from_group(tree["filtered_out"].to_dataset()), cell_table=counts.cell_table)
+        counts = replace(counts, filtered_out=others)
+    if "gene" in draws.coords:
+        counts = covering(counts, draws["gene"].values.tolist())
+    return Stored(draws, model, counts, json.loads(tree.attrs["run"]), convergence)
 
 
-def _counts_group(counts: Counts) -> xr.Dataset:
-    matrix = counts.matrix
-    variables = {
-        "data": ("entry", matrix.data.astype(np.min_scalar_type(matrix.data.max(initial=0)))),
-        "indices": ("entry", matrix.indices.astype(np.min_scalar_type(len(counts.cells)))),
-        "indptr": ("row_edge", matrix.indptr),
-        "cell_batch": ("cell", counts.batch),
-        "spike_counts": (("spike_in", "cell"), counts.spike_counts),
-        "molecules": ("spike_in", counts.molecules.to_numpy()),
-    }
-    names = {"gene": counts.genes, "cell": counts.cells, "spike_in": counts.molecules.index}
-    table = {str(name): column.tolist() for name, column in counts.cell_table.items()}
-    return xr.Dataset(
-        variables,
-        coords={dim: np.array(index, dtype=str) for dim, index in names.items()},
-        attrs={"cell_table": json.dumps(table, default=str)},
-    )
-
-
-def _counts(group: xr.Dataset) -> Counts:
-    parts = tuple(group[name].values.astype(np.int64) for name in ("data", "indices", "indptr"))
-    return Counts.from_arrays(
-        sparse.csr_array(parts, shape=(group.sizes["gene"], group.sizes["cell"])),
-        genes=group["gene"].values.tolist(),
-        cells=group["cell"].values.tolist(),
-        batch=group["cell_batch"].values,
-        spike_counts=group["spike_counts"].values,
-        molecules=pd.Series(group["molecules"].values, index=group["spike_in"].values),
-        cell_table=pd.DataFrame(json.loads(group.attrs["cell_table"]), index=range(group.sizes["cell"])),
-    )
+def _without_code(description: dict[str, Any], draws: xr.Dataset, attrs: Mapping[Any, Any]) -> StoredModel:
+    """Format 1 does not say which blocks are positive, so there the draws do."""
+    stated, blocks = json.loads(attrs.get("parameters", "{}")), {}
+    for name, block in draws.data_vars.items():
+        kind = stated.get(name) or {"positive": bool((block > 0).all()), "derived": False}
+        blocks[str(name)] = Parameter(tuple(map(str, block.dims[2:])), kind["positive"], kind["derived"])
+    coords = {str(dim): labels for dim, labels in draws.indexes.items() if dim not in ("chain", "draw")}
+    return StoredModel(description, blocks, coords, tuple(json.loads(attrs.get("covariates", "[]"))))

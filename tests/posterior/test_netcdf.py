@@ -10,8 +10,11 @@ import pytest
 import pyvalid
 from pyvalid import Counts, InputError
 from tests.fits import made_up_fit
+from tests.models.custom.test_model import poisson
 
 NAMES = ["<script>", "=1+1", "NA", "1e5", "a$b$", "'); q('", "Größe 基因", "nan"]
+STAGES = pd.Categorical(["late", "early", None, "NA"] * 2, ["late", "NA", "unused", "early"], ordered=True)
+PLATES = pd.Categorical([10, 2] * 4, [10, 2])
 
 
 @pytest.fixture(params=[0, 2])
@@ -25,8 +28,11 @@ def fit(request):
         batch=["NA"] * len(NAMES),
         spike_counts=old.spike_counts,
         molecules=old.molecules,
-        cell_table=pd.DataFrame({"dose": np.arange(8.0), "a/b": NAMES}),
+        cell_table=pd.DataFrame({"dose": np.arange(8.0), "a/b": NAMES, "stage": STAGES, "plate": PLATES}),
+        gene_table=pd.DataFrame({"symbol": NAMES[::-1], "kind": STAGES}),
     )
+    others = replace(counts.select(genes=np.arange(2)).without_spikes(), genes=pd.Index(["off", "rare"], name="gene"))
+    counts = replace(counts, filtered_out=others)
     return made_up_fit(replace(simulation, counts=counts), 0, draws=20)
 
 
@@ -36,6 +42,8 @@ def test_a_fit_comes_back_whole(fit, tmp_path):
     assert back.labels("mu") == NAMES
     assert back.counts.difference(fit.counts) is None
     pd.testing.assert_frame_equal(back.counts.cell_table, fit.counts.cell_table)
+    pd.testing.assert_frame_equal(back.counts.gene_table, fit.counts.gene_table)
+    assert back.counts.unfiltered().difference(fit.counts.unfiltered()) is None
     assert (back.model.describe(), back.run, repr(back)) == (fit.model.describe(), fit.run, repr(fit))
 
 
@@ -57,7 +65,7 @@ def test_damaged_foreign_and_newer_files_are_named_as_such(fit, tmp_path):
         with pytest.raises(InputError, match="not a fit that pyvalid wrote, or it is damaged"):
             pyvalid.load_fit(tmp_path / name)
     with h5py.File(path, "r+") as file:
-        file.attrs["pyvalid_format"] = 2
+        file.attrs["pyvalid_format"] = 3
     with pytest.raises(InputError, match="newer pyvalid"):
         pyvalid.load_fit(path)
 
@@ -84,6 +92,33 @@ def test_fits_saved_by_0_2_0_open_whole_and_serve_the_checks():
     assert (doses.model.response, doses.draws["gamma"].shape) == ("switch", (2, 20, 6))
     for fit in (basics, doses):
         assert np.isfinite(fit.model.log_likelihood(fit.values(0, 0), fit.counts))
+
+
+def test_a_fit_of_a_numpyro_model_saved_by_0_2_0_opens_with_and_without_its_code():
+    path = Path(__file__).with_name("0.2.0-numpyro.nc")
+    bare = pyvalid.load_fit(path)
+    assert bare.model.parameters == {"mu": pyvalid.Parameter(("gene",), True), "unused": pyvalid.Parameter((), False)}
+    assert str(bare.model) == "the NumPyro model poisson" and len(pyvalid.summary(bare)["mu"]) == 3
+    whole = pyvalid.load_fit(path, model=pyvalid.NumPyroModel(poisson))
+    assert np.isfinite(whole.model.log_likelihood(whole.values(0, 0), whole.counts))
+
+
+def test_divergences_leave_a_fit_unconverged_in_its_file_too(tmp_path):
+    fit = made_up_fit(pyvalid.simulate(genes=4, cells=4), 0)
+    assert fit.converged
+
+    def saved(**details):
+        again = pyvalid.Fit.from_arrays(fit.draws, fit.model, fit.counts, replace(fit.run, details=details))
+        return pyvalid.load_fit(again.save(tmp_path / "fit.nc", force=True))
+
+    by_gene = saved(gene_divergences=[0, 2, 0, 1])
+    assert by_gene.convergence.unconverged("mu").tolist() == [False, True, False, True]
+    assert (by_gene.select([0, 2]).converged, by_gene.select([3]).convergence.divergences) == (True, 1)
+    whole = saved(divergences=95)
+    assert not whole.converged and "NOT CONVERGED: 95 of the sampler's trajectories diverged" in repr(whole)
+    assert pyvalid.summary(whole).verdict != "pass"
+    with h5py.File(tmp_path / "fit.nc") as file:
+        assert file.attrs["converged"] == 0
 
 
 def test_a_copy_with_a_hole_in_it_is_refused(fit, tmp_path):

@@ -131,7 +131,8 @@ def _spliced(fit: Fit, again: Fit, genes: NDArray) -> Fit:
     rerun = [*fit.run.details.get("rerun", []), *again.counts.genes]
     note = f"NUTS replaced VI's draws for {amount(len(rerun), 'gene')}. The others are approximate."
     seconds = (fit.run.seconds or 0) + (again.run.seconds or 0)
-    details = {**fit.run.details, "rerun": rerun}
-    return replace(
-        fit, run=replace(fit.run, engine="screen", seconds=seconds, notes=(note, *again.run.notes), details=details)
-    )
+    divergences = np.array(fit.run.details.get("gene_divergences", [0] * len(fit.counts.genes)))
+    divergences[genes] = again.run.details["gene_divergences"]
+    details = {**fit.run.details, "rerun": rerun, "gene_divergences": divergences.tolist()}
+    run = replace(fit.run, engine="screen", seconds=seconds, notes=(note,), details=details)
+    return replace(fit, run=run, convergence=fit.convergence.with_divergences(details, fit.model.parameters))

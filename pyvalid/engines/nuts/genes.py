@@ -20,8 +20,9 @@ from pyvalid.support.errors import EngineError, some
 _WARMUP = 200
 _STRIDE = 50
 _DRAWS_PER_ESS = 4
-# A gene that has not converged goes on, with its draws this many iterations apart.
-_LONGER = (3, 9, 27)
+# A gene that has not converged is drawn again, this many times at most. If it was slow, its draws are further apart
+# each time. If it diverged, its steps are shorter.
+_RERUNS, _FURTHER, _SHORTER = 3, 3, 0.4
 _TUNING = Tuning(step_size=0.3, dense_mass=True, max_tree_depth=6, target_accept_prob=0.85)
 
 
@@ -61,18 +62,20 @@ def sample(model: Model, counts: Counts, settings: Settings, program: Program, p
 
         draw(np.arange(n_genes), "sampling")
         convergence = Convergence.of(draws, min_ess=settings.min_ess)
-        for factor in _LONGER if settings.draws is None else ():
-            if len(slow := np.flatnonzero(convergence.unconverged_genes(draws))):
-                thins[slow] = factor * (settings.thin or 1)
-                draw(slow, f"sampling on for {len(slow):,} genes")
-                fresh = Convergence.of(take(draws, np.s_[:, :, slow]), min_ess=settings.min_ess)
-                put((convergence.ess, convergence.rhat), slow, (fresh.ess, fresh.rhat))
+        for _ in range(_RERUNS if settings.draws is None else 0):
+            slow = convergence.unconverged_genes(draws)
+            if not len(again := np.flatnonzero(slow | (divergences > 0))):
+                break
+            thins[slow] *= _FURTHER
+            state.adapt_state.step_size[divergences[gene] > 0] *= _SHORTER
+            for thin in np.unique(thins[again]):
+                draw(again[thins[again] == thin], f"sampling again for {len(again):,} genes")
+            fresh = Convergence.of(take(draws, np.s_[:, :, again]), min_ess=settings.min_ess)
+            put((convergence.ess, convergence.rhat), again, (fresh.ess, fresh.rhat))
 
-    affected = counts.genes[divergences > 0.01 * n_chains * length * thins]
-    note = f"Over 1% of NUTS's trajectories diverged for {some(affected)}, so it may have missed a tail there."
-    record = {"warmup": kernel.warmup, "thin": settings.thin or 1, "notes": (note,) * (len(affected) > 0)}
-    details = {"divergences": int(divergences.sum()), "gene_thin": thins.tolist()}
-    return draws, convergence, record | {"details": details}
+    details = {"divergences": int(divergences.sum()), "gene_divergences": divergences.tolist()}
+    details["gene_thin"] = thins.tolist()
+    return draws, convergence, {"warmup": kernel.warmup, "thin": settings.thin or 1, "details": details}
 
 
 @lru_cache(maxsize=16)

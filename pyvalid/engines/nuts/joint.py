@@ -18,10 +18,12 @@ from pyvalid.engines.settings import Settings
 from pyvalid.models.jax_setup import compiler_options
 from pyvalid.models.model import Model, Values
 from pyvalid.models.program import Program
+from pyvalid.models.tracing import exclusive
 from pyvalid.support.errors import EngineError
 
 _WARMUP = 300
 _STRIDE = 10
+_STARTS_TRIED = 100
 _TUNING = Tuning(step_size=0.2, target_accept_prob=0.85)
 
 
@@ -31,9 +33,7 @@ def sample(model: Model, counts: Counts, settings: Settings, program: Program) -
     args, generators = jax.device_put(program.args), settings.generators(settings.chains or CHAINS)
     with Runner("nuts", model, counts, settings) as runner:
         runner.expect(warmup * len(generators), "warming up")
-        starts = [start(args, (dict(program.start), jax.random.PRNGKey(rng.integers(2**31)))) for rng in generators]
-        if not all(np.isfinite(state.potential_energy) for state in starts):
-            raise EngineError("The model's log density is not finite where NUTS starts. Check the priors.")
+        starts = [_finite_start(partial(start, args), program, rng) for rng in generators]
         advance(args, starts[0])  # compile once, ahead of the threads
         chains = [_Chain((at, 0), rng, partial(advance, args)) for at, rng in zip(starts, generators, strict=True)]
 
@@ -46,8 +46,19 @@ def sample(model: Model, counts: Counts, settings: Settings, program: Program) -
         runner.map(lambda i: runner.stretch(i, chains[i], warmup, partial(warm_up, chains[i])), range(len(chains)))
         draws, thin, convergence = runner.collect(chains, per_ess=4)
     divergences = sum(int(chain.state[1]) for chain in chains)
-    notes = (f"{divergences:,} of NUTS's trajectories diverged, so it may have missed a tail.",) * (divergences > 0)
-    return draws, convergence, {"warmup": warmup, "thin": thin, "notes": notes, "details": {"divergences": divergences}}
+    return draws, convergence, {"warmup": warmup, "thin": thin, "details": {"divergences": divergences}}
+
+
+def _finite_start(start: Callable[[Any], Any], program: Program, rng: np.random.Generator) -> Any:
+    """As NumPyro does, try random positions until the log density and its gradient are finite."""
+    for _ in range(_STARTS_TRIED):
+        state = start((dict(program.start), jax.random.PRNGKey(rng.integers(2**31))))
+        if np.isfinite(state.potential_energy) and np.isfinite(state.z_grad).all():
+            return state
+    raise EngineError(
+        f"The model's log density is not finite at any of {_STARTS_TRIED} places where NUTS could start. "
+        "Check the priors, and any covariates for missing values."
+    )
 
 
 @dataclass(eq=False)
@@ -65,4 +76,4 @@ class _Chain(Chain):
 
 @lru_cache(maxsize=8)
 def _compile(kernel: Kernel) -> list[Callable[..., Any]]:
-    return [jax.jit(function, compiler_options=compiler_options()) for function in (kernel.start, kernel.advance)]
+    return [jax.jit(exclusive(each), compiler_options=compiler_options()) for each in (kernel.start, kernel.advance)]

@@ -17,7 +17,7 @@ from pyvalid.engines.chains import Draws, allocate
 from pyvalid.engines.lanes import LaneRunner, put, random_keys, take
 from pyvalid.engines.settings import Settings
 from pyvalid.engines.vi.kernels import STRIDE, Kernels, OptimiserState, kernels
-from pyvalid.models.model import Model
+from pyvalid.models.model import Model, derived_blocks
 from pyvalid.models.program import Program
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
@@ -55,7 +55,7 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
         if not np.isfinite(state.loss).all():
             raise EngineError("The ELBO is not finite, so VI has no result. Check the priors, or try another `init`.")
         draws, unit_k, gene_k = job.draw(state, n_chains, length)
-        convergence = Convergence.of(draws, min_ess=settings.min_ess)
+        convergence = Convergence.of(draws, min_ess=settings.min_ess, derived=derived_blocks(model))
 
     for rhat in convergence.rhat.values():  # independent draws always look converged, whatever the optimiser did
         rhat[~settled if program.independent else np.full(rhat.shape, not settled[0])] = np.inf

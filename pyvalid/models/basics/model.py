@@ -64,8 +64,12 @@ class Basics(BasicsSpec):
         return self.with_priors(matched | (TAME_REGRESSION if self.regression else {}))
 
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
+        return self.draw_prior_given({}, like, rng)
+
+    def draw_prior_given(self, given: Values, like: Counts, rng: np.random.Generator) -> Values:
+        """The given blocks must include those that they depend on, as all the genes' or all the cells' do."""
         priors, n_genes, n_cells = self.priors, len(like.genes), len(like.cells)
-        assert priors.mu_mu is not None, "resolve the model first"
+        assert priors.mu_mu is not None and priors.b_s is not None, "resolve the model first"
         values: dict[str, Any] = {}
         log_mu = rng.normal(priors.mu_mu, np.sqrt(priors.s2_mu), n_genes)
         if self.spikes:
@@ -75,8 +79,8 @@ class Basics(BasicsSpec):
             pinned = self.pinned(n_genes)
             log_mu[pinned] += priors.pinned_mean - log_mu[pinned].mean()
         if self.regression:
-            sigma2 = 1 / rng.gamma(priors.a_sigma2, 1 / priors.b_sigma2)
-            beta = rng.normal(0, np.sqrt(sigma2 * priors.s2_beta), priors.k)
+            sigma2 = given.get("sigma2", 1 / rng.gamma(priors.a_sigma2, 1 / priors.b_sigma2))
+            beta = given.get("beta", rng.normal(0, np.sqrt(sigma2 * priors.s2_beta), priors.k))
             epsilon = np.sqrt(sigma2) * rng.standard_t(priors.eta, n_genes)
             delta = np.exp(beta @ design_matrix(log_mu, priors.locations, priors.width) + epsilon)
             values |= {"beta": beta, "sigma2": np.asarray(sigma2), "epsilon": epsilon}
@@ -86,12 +90,19 @@ class Basics(BasicsSpec):
                 rng.gamma(priors.a_delta, 1 / priors.b_delta, n_genes),
                 rng.lognormal(0, np.sqrt(priors.s2_delta), n_genes),
             )
-        theta = rng.gamma(priors.a_theta, 1 / priors.b_theta, len(like.batches))
+        theta = given.get("theta", rng.gamma(priors.a_theta, 1 / priors.b_theta, len(like.batches)))
         s = rng.gamma(priors.a_s, 1 / priors.b_s, n_cells)
         nu = rng.gamma(1 / theta[like.batch_codes], s * theta[like.batch_codes])
         positive = {"mu": np.exp(log_mu), "delta": delta, "theta": theta, "s": s, "nu": nu}
         values |= {name: np.maximum(value, _SMALLEST) for name, value in positive.items()}
-        return {name: values[name] for name in self.parameters}
+        return {name: given.get(name, values[name]) for name in self.parameters}
+
+    def doubled(self, means: Values) -> tuple[str, Self]:
+        if not self.spikes:  # More genes would change the constraint on the mean of log mu.
+            return "cell", self
+        # phi sums to the number of cells, so more cells would change its prior. Each new gene is centred on an old one.
+        centres = np.full(len(means["mu"]), self.priors.mu_mu), np.log(means["mu"])
+        return "gene", self.with_priors({"mu_mu": np.concatenate(centres)})
 
     def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         kappa = values["nu"] * values["phi"] if self.spikes else values["nu"]

@@ -14,9 +14,9 @@ import numpyro.distributions as dist
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
-from pyvalid.models import jax_setup  # noqa: F401
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
+from pyvalid.models.distributions import NegativeBinomial
 from pyvalid.models.program import PlainProgram, Site
 
 
@@ -101,5 +101,5 @@ def _joint(variant: _Variant, prior: dict[str, Any], data: dict[str, Any]) -> No
         kappa = numpyro.deterministic("phi", n_cells * shares) * nu
         numpyro.sample("spike_counts", dist.Poisson(jnp.outer(data["molecules"], nu[cells])), obs=data["spike_counts"])
     # NumPyro takes a concentration, the reciprocal of BASiCS's over-dispersion.
-    likelihood = dist.NegativeBinomial2(jnp.outer(mu[genes], kappa[cells]), 1 / delta[genes, None])
+    likelihood = NegativeBinomial(jnp.outer(mu[genes], kappa[cells]), 1 / delta[genes, None])
     numpyro.sample("counts", likelihood, obs=data["counts"])

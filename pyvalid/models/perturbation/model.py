@@ -1,7 +1,8 @@
 """The perturbation model: its simulator, its likelihood and its NumPyro programs."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict
+from dataclasses import replace
+from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,13 @@ from pyvalid.models.model import Values
 from pyvalid.models.perturbation.spec import PerturbationSpec
 from pyvalid.models.program import PlainProgram, Program
 from pyvalid.support.options import options_of
+
+_TERMS = {
+    "freq": "a gene's share of a cell's counts, before any response",
+    "beta": "the relative change in its mean at full effect",
+    "gamma": "the dose at which it switches",
+    "dispersion": "its variability between cells beyond counting noise",
+}
 
 
 class Perturbation(PerturbationSpec):
@@ -35,6 +43,10 @@ class Perturbation(PerturbationSpec):
     """
 
     @property
+    def terms(self) -> Mapping[str, str]:
+        return {name: _TERMS[name] for name in self.parameters if name in _TERMS}
+
+    @property
     def user_functions(self) -> tuple[Callable[..., Any], ...]:
         return (self.curve.shape,)
 
@@ -51,6 +63,9 @@ class Perturbation(PerturbationSpec):
             values["freq"] = rng.lognormal(np.log(priors["freq_median"]), priors["freq_sd"], size)
             values["beta"] = np.expm1(rng.normal(0, priors["effect_sd"], size))
         return {name: values[name] for name in self.parameters}
+
+    def doubled(self, means: Values) -> tuple[str, Self]:
+        return "cell", replace(self, p=np.tile(np.asarray(self.p), 2), sizes=np.tile(np.asarray(self.sizes), 2))
 
     def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         assert self.p is not None and self.sizes is not None, "resolve the model first"

@@ -9,8 +9,8 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions.transforms import AffineTransform
 
-from pyvalid.models import jax_setup  # noqa: F401
 from pyvalid.models.basics.trend import AnyArray
+from pyvalid.models.distributions import NegativeBinomial
 from pyvalid.models.perturbation.responses import Response
 
 
@@ -25,9 +25,7 @@ def plain_model(curve: Response) -> Callable[..., None]:
         deviation = curve.shape(jnp.asarray(p)[None, :], **own)
         if "floor" in prior:
             deviation = jnp.maximum(deviation, prior["floor"][genes, None])
-        numpyro.sample(
-            "counts", dist.NegativeBinomial2(freq * deviation * library[None, :], 1 / dispersion), obs=counts
-        )
+        numpyro.sample("counts", NegativeBinomial(freq * deviation * library[None, :], 1 / dispersion), obs=counts)
 
     return model
 

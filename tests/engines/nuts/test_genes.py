@@ -78,6 +78,14 @@ def test_only_the_genes_that_need_it_run_longer(monkeypatch):
     assert np.flatnonzero(redrawn).tolist() == [0, 2]
 
 
+@pytest.mark.long
+def test_a_gene_that_diverges_is_drawn_again_with_shorter_steps_or_else_has_not_converged():
+    once, patient = fitted("switch", "nuts", draws=100, min_ess=20), fitted("switch", "nuts", min_ess=20)
+    diverged = np.array(once.run.details["gene_divergences"]) > 0
+    assert diverged.any() and once.convergence.unconverged("beta")[diverged].all() and not once.converged
+    assert patient.convergence.divergences < once.convergence.divergences / 4
+
+
 def test_draws_do_not_depend_on_the_threads_and_a_fit_survives_its_file(tmp_path):
     one, two = fitted("linear", "nuts", draws=60, jobs=1), fitted("linear", "nuts", draws=60, jobs=2)
     loaded = pyvalid.load_fit(two.save(tmp_path / "fit.nc"))

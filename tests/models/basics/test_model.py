@@ -82,3 +82,27 @@ def test_a_saved_simulation_holds_its_truth_and_reads_back(tmp_path):
     np.testing.assert_array_equal(saved.obs["true_phi"], simulation.truth["phi"])
     np.testing.assert_array_equal(saved.uns["true_theta"], simulation.truth["theta"])
     assert pyvalid.read_counts(path, batch="batch").difference(simulation.counts) is None
+
+
+def test_the_default_prior_on_s_is_on_the_scale_of_the_capture_rate_and_a_given_one_stays():
+    data = pyvalid.simulate(priors={"b_s": 400, "mu_mu": 6})
+
+    def prior(spikes=True, **options):
+        priors = pyvalid.Basics.from_options(spikes=spikes, **options).resolve(data.counts).priors
+        return priors.a_s, priors.b_s
+
+    rate = 1 / data.truth["nu"].mean()
+    assert prior() == (1, pytest.approx(rate, rel=0.05))
+    assert prior(priors={"a_s": 3}) == (3, pytest.approx(3 * rate, rel=0.05))
+    assert prior(priors={"b_s": 2}) == (1, 2)
+    assert prior(preset="paper") == prior(spikes=False) == (1, 1)
+    usual = pyvalid.Basics(spikes=False).resolve(data.counts).priors.constraint
+    assert prior(spikes=False, priors={"constraint": usual + np.log(10)}) == (1, 10)
+
+
+def test_blocks_that_are_given_condition_the_others():
+    data = pyvalid.simulate(genes=200, cells=200)
+    given = {"theta": np.array([1e-6]), "sigma2": np.array(1e-8), "beta": np.eye(12)[0]}
+    drawn = data.model.draw_prior_given(given, data.counts, np.random.default_rng(0))
+    np.testing.assert_allclose(drawn["nu"], drawn["s"], rtol=0.01)
+    np.testing.assert_allclose(drawn["delta"], np.e, rtol=0.01)

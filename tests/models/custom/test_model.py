@@ -1,3 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from threading import Barrier
+from time import sleep
+
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -9,7 +15,7 @@ import pyvalid
 from pyvalid.models.model import Parameter
 from pyvalid.models.simulation import Simulation
 from pyvalid.support.errors import InputError
-from tests.conjugate import QUIET
+from tests.conjugate import QUIET, as_fit
 
 LIKE = pyvalid.Counts.from_arrays(
     np.zeros((3, 8), int), cell_table=pd.DataFrame({"library": np.arange(1.0, 9), "kind": "a"})
@@ -34,7 +40,7 @@ def test_parameters_counts_and_likelihood_come_from_the_function():
 
 def test_nuts_is_calibrated_on_it_and_ppc_takes_its_fit():
     model = pyvalid.NumPyroModel(poisson)
-    run = {"engine": "nuts", "model": model, "warmup": 100, "chains": 1, **QUIET}
+    run = {"model": model, "warmup": 100, "chains": 1, **QUIET}
     assert pyvalid.sbc(sims=50, like=LIKE, rank_draws=20, false_alarm=1e-3, **run).verdict == "pass"
     fit = pyvalid.fit(Simulation.draw(model.resolve(LIKE), LIKE, np.random.default_rng(1)), **run)
     assert pyvalid.ppc(fit, draws=50, false_alarm=1e-3, **QUIET).verdict == "pass"
@@ -52,9 +58,123 @@ def test_closures_with_other_numbers_are_other_models():
     [
         (lambda data: numpyro.sample("mu", dist.Normal()), "add a site"),
         (lambda data: (poisson(data), numpyro.sample("on", dist.Bernoulli(0.5))), "discrete"),
-        (lambda data: (poisson(data), numpyro.factor("extra", 1.0)), "'extra' is observed"),
+        (lambda data: data["libary"], "Did you mean library"),
+        (lambda data: data["n_levels"]["library"], "n_levels.*not there"),
     ],
 )
-def test_a_model_that_cannot_be_simulated_is_refused(function, message):
+def test_a_model_that_cannot_be_fitted_is_refused(function, message):
     with pytest.raises(InputError, match=message):
         pyvalid.NumPyroModel(function).resolve(LIKE)
+
+
+DONORS = pd.Categorical(["c", "a", "b"] * 8, ["c", "b", "a"])
+TREATED = np.arange(24) % 2 == 1
+STUDY = pyvalid.Counts.from_arrays(
+    np.random.default_rng(0).poisson(7 * np.array([1, 2, 4])[DONORS.codes] * 2.0**TREATED, (4, 24)),
+    cell_table=pd.DataFrame({"donor": DONORS, "treated": TREATED, "note": ["x", None] * 12}),
+)
+
+
+def by_donor(data):
+    with numpyro.plate("gene", len(data["counts"])):
+        log_mu = numpyro.sample("log_mu", dist.Normal(0, 100))
+    mu = numpyro.deterministic("mu", jnp.exp(log_mu))
+    others = numpyro.sample("others", dist.Normal().expand([data["n_levels"]["donor"] - 1]))
+    with numpyro.plate("donor", data["n_levels"]["donor"]):
+        offset = numpyro.deterministic("offset", jnp.append(0, others))
+    log_size = offset[data["donor"]] + numpyro.sample("effect", dist.Normal()) * data["treated"]
+    numpyro.sample("counts", dist.Poisson(jnp.outer(mu, jnp.exp(log_size))), obs=data["counts"])
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return pyvalid.fit(STUDY, model=pyvalid.NumPyroModel(by_donor), no_filter=True, chains=2, min_ess=100, **QUIET)
+
+
+def test_levels_and_booleans_reach_it_and_a_vague_prior_does_not_lose_nuts(fit):
+    assert fit.converged and fit.run.engine == "nuts"
+    for name, truth in {"log_mu": np.log(7), "others": np.log([2, 4]), "effect": np.log(2)}.items():
+        draws = fit.flat(name)
+        assert (abs(draws.mean((0, 1)) - truth) < 4 * draws.std((0, 1))).all()  # false alarms: 0.04% in all
+        assert draws.std((0, 1)).max() < 0.2
+    assert list(fit.model.covariates(fit.counts)) == ["donor", "treated"]
+
+
+def test_deterministic_sites_are_kept_labelled_and_worked_out_for_an_engine_that_omits_them(fit):
+    assert fit.labels("offset") == ["c", "b", "a"] and fit.draws["mu"].dims == ("chain", "draw", "gene")
+    np.testing.assert_allclose(fit.draws["mu"], np.exp(fit.draws["log_mu"]))
+    sampled = {name: fit.draws[name].values for name in ("log_mu", "others", "effect")}
+    np.testing.assert_allclose(as_fit(sampled, fit.model, fit.counts).draws["offset"], fit.draws["offset"])
+    with pytest.raises(InputError, match="gave no draws of.*'others'"):
+        as_fit({"log_mu": sampled["log_mu"]}, fit.model, fit.counts)
+
+
+def test_a_missing_level_is_refused_only_in_a_column_that_is_read():
+    table = STUDY.cell_table.assign(donor=DONORS.remove_categories("b"))
+    with pytest.raises(InputError, match="'donor' is missing.*cell_3"):
+        pyvalid.NumPyroModel(by_donor).resolve(replace(STUDY, cell_table=table))
+
+
+def test_its_fit_opens_without_its_code_and_serves_every_check_with_it(fit, tmp_path):
+    bare = pyvalid.load_fit(pyvalid.load_fit(fit.save(tmp_path / "fit.nc")).save(tmp_path / "again.nc"))
+    assert bare.draws.identical(fit.draws) and repr(bare) == repr(fit)
+    assert bare.model.parameters == fit.model.parameters and pyvalid.summary(bare).verdict == "pass"
+    with pytest.raises(InputError, match=r"load_fit\(path, model="):
+        pyvalid.ppc(bare, **QUIET)
+    whole = pyvalid.load_fit(tmp_path / "again.nc", model=pyvalid.NumPyroModel(by_donor))
+    assert whole.run.notes == ()
+    assert whole.model.log_likelihood(fit.values(0, 0), whole.counts) == fit.model.log_likelihood(
+        fit.values(0, 0), STUDY
+    )
+    with pytest.raises(InputError, match="only one of them has the parameters"):
+        pyvalid.load_fit(bare, model=pyvalid.NumPyroModel(with_factor))
+
+
+def with_factor(data):
+    with numpyro.plate("gene", len(data["counts"])):
+        mu = numpyro.sample("mu", dist.Gamma(4.0, 1.0))
+    numpyro.factor("likelihood", dist.Poisson(mu[:, None]).log_prob(data["counts"]).sum())
+
+
+@pytest.mark.long
+def test_a_factor_is_calibrated_given_a_simulator_and_asks_for_one_otherwise():
+    def simulator(like, rng):
+        mu = rng.gamma(4.0, 1.0, len(like.genes))
+        return {"mu": mu, "counts": rng.poisson(mu[:, None], like.matrix.shape)}
+
+    model = pyvalid.NumPyroModel(with_factor).resolve(LIKE)
+    with pytest.raises(InputError, match="'likelihood' is a factor.*`simulator`"):
+        model.draw_prior(LIKE, np.random.default_rng(0))
+    run = {"model": model, "like": LIKE, "warmup": 100, "chains": 1, "rank_draws": 20, "false_alarm": 1e-3, **QUIET}
+    assert pyvalid.sbc(sims=50, simulator=simulator, **run).verdict == "pass"
+
+
+def test_a_funnel_diverges_and_so_has_not_converged():
+    def funnel(data):
+        scale = numpyro.sample("scale", dist.LogNormal(0, 3))
+        mu = numpyro.sample("mu", dist.LogNormal(1, scale).expand([3]))
+        numpyro.sample("counts", dist.Poisson(mu[:, None]), obs=data["counts"])
+
+    counts = pyvalid.Counts.from_arrays(np.tile([3, 2, 3, 3], (3, 1)))
+    fit = pyvalid.fit(counts, model=pyvalid.NumPyroModel(funnel), draws=500, min_ess=1, no_filter=True, **QUIET)
+    assert fit.convergence.divergences > 0 and not fit.converged
+
+
+@pytest.mark.parametrize("engine", ["nuts", pytest.param("vi", marks=pytest.mark.long)])
+def test_fits_in_several_threads_at_once_are_those_of_one_thread(engine):
+    def slow(data):
+        with numpyro.plate("gene", len(data["counts"])):
+            sleep(0.002)  # Another thread gets its turn while this one's handlers are on NumPyro's stack.
+            mu = numpyro.sample("mu", dist.Gamma(4.0, 1.0))
+        numpyro.sample("counts", dist.Poisson(mu[:, None]), obs=data["counts"])
+
+    def run(genes, wait=lambda: None):
+        like = pyvalid.Counts.from_arrays(np.zeros((genes, 8), int))
+        wait()
+        made = Simulation.draw(pyvalid.NumPyroModel(slow).resolve(like), like, np.random.default_rng(0))
+        return pyvalid.fit(made, model=made.model, engine=engine, no_filter=True, chains=1, draws=20, **QUIET).draws
+
+    together = Barrier(2)
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(lambda genes: run(genes, together.wait), [2, 3]))
+    assert all(draws.identical(run(genes)) for genes, draws in zip([2, 3], found, strict=True))
