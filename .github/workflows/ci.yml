@@ -7,7 +7,7 @@ permissions:
 
 jobs:
   with-basics:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     timeout-minutes: 90
     env:
       PYVALID_REQUIRE: basics # a skipped live test is a failure
