@@ -16,7 +16,9 @@ from .checks.vi.run import vi_check as vi_check
 from .data.counts import Counts as Counts
 from .data.filters import filter_counts as filter_counts
 from .data.inspection import inspect as inspect
+from .data.opening import open_counts as open_counts
 from .data.read import read_counts as read_counts
+from .data.stream import CountStream as CountStream
 from .engines.convert.run import convert as convert
 from .engines.fitting import fit as fit
 from .engines.settings import Settings as Settings

@@ -85,11 +85,11 @@ def check_dense(cells: int, genes: int) -> None:
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator["h5py.File"]:
-    from pyvalid.data.formats.hdf5 import open_hdf5
+    from pyvalid.data.stored import open_store
 
     if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises in a closed folder
         raise InputError(f"There is no file {path}. Results are added to an .h5ad file that you already have.")
-    with open_hdf5(Path(path), "an AnnData file") as file:
+    with open_store(Path(path), "an AnnData file") as file:
         yield file
 
 
