@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pyvalid.checks.audit.result import Audit
-from pyvalid.report.style import BLUE, GREY, INK, crosses, dots, legend, panels, short
+from pyvalid.checks.crosscheck.figures import scatter_states
+from pyvalid.report.style import INK, legend, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,14 +17,8 @@ def statistics(check: Audit) -> "Figure":
     tables = {name: table for name, table in check.parameters.items() if "location" in table}
     figure, axes = panels(len(tables), size=(3.3, 2.4))
     for axis, (name, table) in zip(axes, tables.items(), strict=True):
-        points, off, margin = table[["location", "width"]].to_numpy(), table["off"], 2 * check.margin
-        groups = {
-            "not judged": (~table["judged"] & ~off, dots(len(table)) | {"color": GREY}),
-            "judged": (table["judged"] & ~off, dots(len(table)) | {"color": BLUE}),
-            "off beyond doubt": (off, crosses(len(table))),
-        }
-        for label, (rows, style) in groups.items():
-            axis.scatter(*points[rows].T, label=label, **style)
+        states, margin = np.select([table["off"], table["judged"]], [2, 1]), 2 * check.margin
+        scatter_states(axis, table["location"], table["width"], states, ["not judged", "judged", "off beyond doubt"])
         axis.plot(*margin * np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]), "--", color=INK, linewidth=0.7)
         axis.set_title(short(name), fontsize=10)
     figure.supxlabel("location: above 0 is too high", fontsize=10)

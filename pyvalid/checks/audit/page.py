@@ -59,7 +59,7 @@ def section(check: Audit, title: str) -> Section:
         Table("blocks", method, tables["blocks"]),
         Picture(
             "statistics",
-            "Each parameter's location and width, which should be 0. The dashes are a single parameter's widest margin.",
+            "Each parameter's location and width, which should be 0. Dashes are a single parameter's widest margin.",
             lambda: statistics(check),
         ),
         Table("parameters", "Every audited parameter, the furthest off first.", tables["parameters"]),

@@ -8,6 +8,7 @@ from pyvalid.checks.audit.result import Audit
 from pyvalid.checks.audit.scores import Scores
 from pyvalid.checks.crosscheck import MARGIN
 from pyvalid.checks.verdicts import check_false_alarm, check_margin
+from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
@@ -56,5 +57,5 @@ def audit(
     for name, size in {"genes": genes or 0, "cells": cells or 0, "draws": draws}.items():
         if not (isinstance(size, Integral) and (size == 0 or size >= 2)):
             raise InputError(f"`{name}` must be a whole number of at least 2, or 0 for all, not {size!r}.")
-    fit = load_fit(fit)
+    require_whole(fit := load_fit(fit), "audit")
     return Audit.of(fit, Scores.of(fit, genes=genes, cells=cells, draws=draws), margin, false_alarm)

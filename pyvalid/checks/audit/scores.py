@@ -148,7 +148,8 @@ def _gaps(fit: Fit, program: PlainProgram) -> dict[str, NDArray]:
     for name, values in stored.items():
         with np.errstate(invalid="ignore", over="ignore"):
             # The second term keeps the rounding of a constant, or of draws that were stored as text, from counting.
-            scale = values.std(axis=0) + 1e-4 * np.abs(values).mean(axis=0) + np.finfo(float).tiny
+            least = np.finfo(float).tiny if fit.model.parameters[name].positive else 0.1
+            scale = values.std(axis=0) + 1e-4 * (np.abs(values).mean(axis=0) + least)
             gap = np.sqrt((((np.asarray(made[name]).reshape(values.shape) - values) / scale) ** 2).mean(axis=0))
         gaps[name] = np.where(np.isnan(gap) & complete, np.inf, gap)
     return gaps

@@ -122,11 +122,16 @@ class Differences(Estimates):
         return cls(difference, np.sqrt(variance), np.maximum(degrees, 1), batches - other_batches, means, sds)
 
 
+def on_log_scale(fits: Sequence[Fit], name: str) -> bool:
+    """Whether a block is compared on the log scale. One program may know it to be positive where another does not."""
+    return any(fit.model.parameters[name].positive for fit in fits)
+
+
 def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
     """The first fit less the second, for every parameter of a block."""
 
     def compare(which: slice) -> Differences:
-        return Differences.of(*(Series.from_fit(fit, name, which) for fit in fits))
+        return Differences.of(*(Series.of(fit.flat(name)[:, :, which], log=on_log_scale(fits, name)) for fit in fits))
 
     parts = [vars(part).values() for part in map_threads(compare, slices(*fits, name=name))]
     return Differences(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))

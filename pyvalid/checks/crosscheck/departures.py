@@ -14,6 +14,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.basics.model import Basics
 from pyvalid.models.basics.priors import starting_log_mu
 from pyvalid.models.basics.trend import design_matrix
+from pyvalid.posterior.excerpts import has_counts
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import some
 
@@ -83,11 +84,12 @@ def _assumed_priors(fit: Fit, first: Fit, second: Fit) -> str | None:
     if not fit.run.details.get("converted"):
         return None
     text = "The BASiCS chain's priors were assumed. If its run had others, convert it again with --prior."
-    ours, theirs = (each.model.describe()["priors"] for each in (first, second))
-    if unequal := [name for name in sorted(estimated_by_basics(fit)) if not np.allclose(ours[name], theirs[name])]:
+    ours, theirs = (each.model.describe().get("priors", {}) for each in (first, second))
+    both = [name for name in sorted(estimated_by_basics(fit)) if None not in (ours.get(name), theirs.get(name))]
+    if unequal := [name for name in both if not np.allclose(ours[name], theirs[name])]:
         text += (
-            f" The two fits also estimated {', '.join(unequal)} from the data by different rules, which alone can move "
-            "the posterior. `pyvalid convert --refit` makes a fit with the chain's own values."
+            f" The two fits also differ in {', '.join(unequal)}, since BASiCS's defaults are not pyvalid's. That alone "
+            "can move the posterior. `pyvalid convert --refit` makes a fit with the chain's own values."
         )
     return text
 
@@ -120,7 +122,7 @@ def _stale_design(fit: Fit, model: Basics, unsettled: Tables) -> str | None:
 
 
 def _reference_genes(fit: Fit, model: Basics, unsettled: Tables, side: str, other: str) -> str | None:
-    if model.spikes or "mu" not in unsettled:
+    if model.spikes or "mu" not in unsettled or not has_counts(fit):
         return None
     table = unsettled["mu"]
     candidates = reference_candidates(fit.counts)

@@ -1,6 +1,7 @@
 """The words and figures of ``crosscheck``."""
 
 from pyvalid.checks.crosscheck import figures
+from pyvalid.checks.crosscheck.comparable import two_programs
 from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.checks.verdicts import SMALL_BLOCK
 from pyvalid.report.page import Page, Picture, Section, Table
@@ -9,20 +10,27 @@ from pyvalid.report.verdict import Verdict
 _PHRASES: dict[Verdict, str] = {"fail": "differ in", "pass": "agree on", "inconclusive": "cannot be compared on"}
 _ADVICE = {
     "pass": "Either fit can be used.",
-    "fail": "At least one fit is wrong for those parameters, so rely on neither for them yet. A third engine, such as "
-    "nuts, can tell which.",
+    "fail": "At least one fit is wrong for those parameters, so rely on neither for them yet. Run audit on each to "
+    "tell which.",
     "inconclusive": "This is not a disagreement. Run the fit with the lower ESS for longer, and compare again.",
 }
+_TWO_PROGRAMS = "If both pass it, then both samplers are right, and the two programs state different posteriors."
 
 
 def headline(check: Crosscheck) -> str:
     found = [f"{text} {', '.join(names)}" for each, text in _PHRASES.items() if (names := check.with_verdict(each))]
-    finding = "agree on every parameter" if check.verdict == "pass" else "; they ".join(found)
+    every = "every parameter that they share" if _unshared(check) else "every parameter"
+    finding = f"agree on {every}" if check.verdict == "pass" else "; they ".join(found)
     return f"{' and '.join(check.names)} {finding}."
 
 
 def advice(check: Crosscheck) -> str:
-    return " ".join([_ADVICE[check.verdict], *check.known_causes])
+    programs = [_TWO_PROGRAMS] if check.verdict == "fail" and two_programs(check.fits) else []
+    return " ".join([_ADVICE[check.verdict], *programs, *check.known_causes])
+
+
+def _unshared(check: Crosscheck) -> list[str]:
+    return [name for fit in check.fits for name in fit.model.parameters if name not in check.parameters]
 
 
 def section(check: Crosscheck, title: str) -> Section:
@@ -33,9 +41,16 @@ def section(check: Crosscheck, title: str) -> Section:
         f"{check.false_alarm:.1%} of the time. Positive parameters are compared on the log scale."
     )
     tables, shifts = check.tables, {name: table["mean_difference"] for name, table in check.parameters.items()}
+    every, sides = tables["parameters"], dict(zip(("first", "second"), check.names, strict=True))
+    headers = {f"{side}_{what}": f"{name} {what}" for side, name in sides.items() for what in ("mean", "sd", "ess")}
     parts: list[str | Picture | Table] = [
         check.headline,
         *(f"{name}: {row.reason}" for name, row in check.blocks.iterrows() if row.verdict != "pass"),
+        *(
+            [f"Only one of the fits has {', '.join(names)}, so they are not compared."]
+            if (names := _unshared(check))
+            else []
+        ),
         *check.known_causes,
         Table("blocks", method, tables["blocks"]),
         Picture(
@@ -48,7 +63,9 @@ def section(check: Crosscheck, title: str) -> Section:
             "The two posteriors of the parameter whose means differ most in each block.",
             lambda: figures.marginals(shifts, check.fits, check.names),
         ),
-        Table("parameters", "Every parameter, largest difference first (first fit less second).", tables["parameters"]),
+        Table(
+            "parameters", f"Every parameter, largest difference first ({' less '.join(check.names)}).", every, headers
+        ),
     ]
     return Section(title or "Agreement", parts, check.verdict)
 
@@ -56,4 +73,6 @@ def section(check: Crosscheck, title: str) -> Section:
 def page(check: Crosscheck) -> Page:
     first, second = (fit.facts() for fit in check.fits)
     summary = {"fits": check.names, "known_causes": check.known_causes, "margin": check.margin}
-    return check.as_page("Cross-check of two posteriors", first + second[1:], check.fits[0].model, **summary)
+    return check.as_page(
+        "Cross-check of two posteriors", first + second[first[0] == second[0] :], check.fits[0].model, **summary
+    )

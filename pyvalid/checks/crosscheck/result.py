@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyvalid.checks.crosscheck import departures
 from pyvalid.checks.crosscheck.agreement import MARGIN_FACTORS, STATISTICS, Differences, block_differences
+from pyvalid.checks.crosscheck.comparable import shared_blocks
 from pyvalid.checks.verdicts import FALSE_PASS, SMALL_BLOCK, USABLE_ESS, USABLE_SHARE, BlockCheck
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import some
@@ -34,7 +35,7 @@ class Crosscheck(BlockCheck):
         """Half of the false alarms are spent on blocks, and half on single parameters."""
         first, second = (fit.run.engine for fit in fits)
         names = (first, second) if first != second else (f"{first} (first)", f"{second} (second)")
-        sizes = {name: fits[0].flat(name).shape[2] for name in fits[0].model.parameters}
+        sizes = {name: fits[0].flat(name).shape[2] for name in shared_blocks(fits)}
         share, blocks, parameters = false_alarm / 2 / len(STATISTICS), {}, {}
         for name in sizes:
             differences = block_differences(fits, name)

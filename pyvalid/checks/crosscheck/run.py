@@ -2,7 +2,7 @@
 
 from pyvalid.checks import FALSE_ALARM
 from pyvalid.checks.crosscheck import MARGIN
-from pyvalid.checks.crosscheck.comparable import require_same_posterior
+from pyvalid.checks.crosscheck.comparable import comparable
 from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.checks.verdicts import check_false_alarm, check_margin
 from pyvalid.posterior.fit import Fit, load_fit
@@ -24,7 +24,8 @@ def crosscheck(
     Parameters
     ----------
     first, second
-        Fits of the same data and priors, or their files.
+        Fits of the same data and priors, or their files. A NumPyro model may be set against another program of its
+        posterior, and is then compared on the parameters of the same name.
     margin
         The largest difference that counts as none, in posterior sds.
     false_alarm
@@ -40,6 +41,4 @@ def crosscheck(
     """
     check_false_alarm(false_alarm)
     check_margin(margin)
-    fits = load_fit(first), load_fit(second)
-    require_same_posterior(*fits)
-    return Crosscheck.of(fits, margin, false_alarm)
+    return Crosscheck.of(comparable(load_fit(first), load_fit(second)), margin, false_alarm)

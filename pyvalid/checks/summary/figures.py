@@ -23,7 +23,7 @@ def traces(fit: Fit) -> "Figure":
         draws = unconstrained(fit, name, slice(slowest, slowest + 1))[:, :, 0]
         shown = np.arange(0, draws.shape[1], -(-draws.shape[1] // _MOST_TRACED))
         axis.plot(shown, draws[:, shown].T, linewidth=0.5, alpha=0.75)
-        axis.set_ylabel(axis_name(fit, name))
+        axis.set_ylabel(axis_name([fit], name))
         axis.set_title(short(fit.title(name, slowest)), fontsize=10)
     figure.supxlabel("draw", fontsize=10)
     return figure

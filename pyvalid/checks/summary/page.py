@@ -23,8 +23,8 @@ def advice(summary: Summary) -> str:
     if fit.run.notes:
         return " ".join(["The diagnostics pass, but weigh this before you use the estimates.", *fit.run.notes])
     return (
-        "The chains agree and are long enough, so the estimates can be used. To see whether the model suits the "
-        "counts, run ppc on this fit."
+        "The chains agree and are long enough, so the estimates can be used. To see whether they come from the "
+        "stated posterior run audit on this fit, and to see whether the model suits the counts, ppc."
     )
 
 

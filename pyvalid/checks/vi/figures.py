@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from pyvalid.checks.crosscheck.figures import axis_name
+from pyvalid.checks.crosscheck.figures import axis_name, scatter_states
 from pyvalid.checks.vi.correlations import pair_draws
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import K_HAT_LIMIT
-from pyvalid.report.style import BLUE, GREY, INK, crosses, dots, engine_colour, legend, literal, log_axes, panels, short
+from pyvalid.report.style import INK, engine_colour, legend, literal, log_axes, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,11 +32,9 @@ def identity_line(axis: Any, values: NDArray, *, log: bool) -> None:
         axis.plot(ends, ends, color=INK, linewidth=0.7, zorder=0)
 
 
-def _by_state(axis: Any, x: NDArray | pd.Series, y: NDArray | pd.Series, states: pd.Series) -> None:
-    styles = {"safe": dots(len(x)) | {"color": BLUE}, "unclear": dots(len(x)) | {"color": GREY, "alpha": 0.85}}
-    for state, style in (styles | {"unsafe": crosses(len(x))}).items():
-        rows = (states == state).to_numpy()
-        axis.scatter(x[rows], y[rows], label=state, **style)
+def _by_state(axis: Any, x: pd.Series, y: pd.Series, states: pd.Series) -> None:
+    order = "unclear", "safe", "unsafe"
+    scatter_states(axis, x, y, states.map(order.index).to_numpy(), order)
 
 
 def identity(tables: Mapping[str, pd.DataFrame], fits: tuple[Fit, Fit], what: str) -> "Figure":
@@ -44,11 +42,12 @@ def identity(tables: Mapping[str, pd.DataFrame], fits: tuple[Fit, Fit], what: st
     figure, axes = panels(len(tables), size=(3.3, 2.4))
     for axis, (name, table) in zip(axes, tables.items(), strict=True):
         pair = moments(table, what)
-        _by_state(axis, pair[:, 0], pair[:, 1], table["estimate" if what == "mean" else "uncertainty"])
+        x, y = (pd.Series(values, table.index) for values in pair.T)
+        _by_state(axis, x, y, table["estimate" if what == "mean" else "uncertainty"])
         if what == "mean":  # with a posterior sd either side in view, a gap that does not matter looks small
             pair = np.hstack([pair, pair[:, :1] + np.outer(table["mcmc_sd"], [-1, 1])])
         identity_line(axis, pair, log=what == "variance")
-        axis.set_title(f"{what} of {axis_name(fits[0], name)}", fontsize=10)
+        axis.set_title(f"{what} of {axis_name(fits, name)}", fontsize=10)
     figure.supxlabel(literal(f"under {fits[0].run.engine}"), fontsize=10)
     figure.supylabel("under VI", fontsize=10)
     legend(figure, axes[0])
@@ -67,7 +66,7 @@ def joints(fits: tuple[Fit, Fit], sides: Sequence[tuple[str, str, str]]) -> "Fig
             axis.plot(x.ravel()[:800], y.ravel()[:800], ".", color=colour, markersize=1.5, alpha=0.3)
             _contours(axis, x.ravel(), y.ravel(), colour)
             axis.plot([], [], color=colour, label=fit.run.engine)
-        axis.set(xlabel=axis_name(fits[0], first), ylabel=axis_name(fits[0], second), xlim=limits[0], ylim=limits[1])
+        axis.set(xlabel=axis_name(fits, first), ylabel=axis_name(fits, second), xlim=limits[0], ylim=limits[1])
         axis.set_title(short(name), fontsize=10)
     legend(figure, axes[0])
     return figure

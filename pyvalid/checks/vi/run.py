@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from pyvalid.checks import FALSE_ALARM
 from pyvalid.checks.crosscheck import MARGIN
-from pyvalid.checks.crosscheck.comparable import require_same_posterior
+from pyvalid.checks.crosscheck.comparable import comparable
 from pyvalid.checks.verdicts import check_false_alarm, check_margin
 from pyvalid.checks.vi.comparison import ViComparison
 from pyvalid.checks.vi.result import ViCheck
@@ -15,6 +15,7 @@ from pyvalid.engines.fitting import FitOptions, find_engine, prepare
 from pyvalid.engines.settings import Engine, RunOptions, Settings
 from pyvalid.models.model import Model
 from pyvalid.models.perturbation.model import Perturbation
+from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
@@ -51,7 +52,7 @@ def vi_check(
     vi
         A VI fit to judge, in place of a new one.
     engine
-        The MCMC engine that fits the counts: by default, the model's own.
+        The MCMC engine that fits the counts, as in ``fit``: by default, the model's own.
     model
         The model to fit, in place of the BASiCS model that the options describe.
     dose, library, dose_scale, responses
@@ -99,7 +100,10 @@ def _beside(mcmc: Fit, vi: Fit | PathLike | None, options: Mapping[str, Any]) ->
         raise InputError("The fit to compare with is itself by VI. Give an MCMC fit, and this one as `vi`.")
     if stray := sorted(options.keys() - (RunOptions.__annotations__ if vi is None else {"jobs", "progress"})):
         raise InputError(f"What is already fitted has its own data, model and settings, so leave out `{stray[0]}`.")
+    require_whole(mcmc, "vi-check")
     if vi is None:
         return [mcmc, find_engine("vi")(mcmc.model, mcmc.counts, Settings(**options))]
-    require_same_posterior(mcmc, vi := load_fit(vi))
-    return [mcmc, vi]
+    fits = comparable(mcmc, load_fit(vi))
+    if fits[0].model.parameters != fits[1].model.parameters:
+        raise InputError("The two fits have different parameters. To compare two programs, use crosscheck.")
+    return list(fits)
