@@ -21,6 +21,7 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import compute_log_probs
 
 from pyvalid.models.jax_setup import compiler_options
+from pyvalid.models.tracing import exclusive
 from pyvalid.support.errors import InputError
 
 type Sites = Mapping[str, Array]
@@ -40,6 +41,7 @@ class Gradient(NamedTuple):
 
 
 @partial(jax.jit, static_argnames=("model", "axes", "whole"), compiler_options=compiler_options())
+@exclusive
 def gradients(
     model: Callable[..., None], args: tuple[Any, ...], draws: Sites, chosen: Sites, axes: Axes, whole: bool
 ) -> tuple[dict[str, Gradient], Array | None]:
@@ -83,6 +85,7 @@ def gradients(
 
 
 @partial(jax.jit, static_argnames=("model", "names"), compiler_options=compiler_options())
+@exclusive
 def rebuilt(model: Callable[..., None], args: tuple[Any, ...], draws: Sites, names: tuple[str, ...]) -> Sites:
     """The sites ``names`` as the program makes them from each of ``draws``, once those are within their supports."""
 

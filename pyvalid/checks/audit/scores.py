@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from pyvalid.checks.audit import SAMPLE, density
 from pyvalid.models.program import PlainProgram, Site
 from pyvalid.posterior.fit import Fit
-from pyvalid.support.threads import map_threads
+from pyvalid.support.memory import require_memory
+from pyvalid.support.threads import map_threads, workers
 
 # Counts that each draw visits by default. A gene's derivatives need the gamma function, and a cell's do not.
 _ENTRIES = {"gene": 100_000, "cell": 300_000}
 # Draws in one compiled call.
 _CHUNK = 50
+# About what is held for each score, and by each thread for each count.
+_BYTES = 100
 
 
 class BlockScores(NamedTuple):
@@ -50,6 +53,7 @@ class Scores:
         kept = np.linspace(0, length - 1, min(length, max(4, draws // chains) if draws else length)).astype(int)
         sample = {"gene": _sample(fit, "gene", genes), "cell": _sample(fit, "cell", cells)}
         units = {name: _unit(block.dims) for name, block in fit.model.parameters.items()}
+        _check_memory(fit, sample, units, chains * len(kept))
         # With every gene in it, the first pass has the cells' whole likelihood too.
         later = [name for name in units if units[name] == "cell" and len(sample["gene"]) < len(fit.counts.genes)]
         program = fit.model.plain_program(fit.counts, genes=sample["gene"])
@@ -82,6 +86,14 @@ def _sample(fit: Fit, unit: str, size: int | None) -> NDArray:
     if size is None:
         size = int(np.clip(_ENTRIES[unit] // fit.counts.matrix.shape[1 - axis], *SAMPLE))
     return np.sort(ranked[np.linspace(0, len(ranked) - 1, min(size or len(ranked), len(ranked))).round().astype(int)])
+
+
+def _check_memory(fit: Fit, sample: Mapping[str, NDArray], units: Mapping[str, str | None], draws: int) -> None:
+    shares = {unit: len(each) / len(fit.counts.coords[unit]) for unit, each in sample.items()}
+    scored = sum(fit.flat(name).shape[2] * (shares[unit] if unit else 1) for name, unit in units.items())
+    entries = max(shares.values()) * np.prod(fit.counts.matrix.shape)
+    needed = _BYTES * (scored * draws + entries * workers())
+    require_memory(needed, f"An audit of {scored:,.0f} parameters", "Take fewer `genes`, `cells` or `draws`.")
 
 
 def _sites(fit: Fit, program: PlainProgram) -> dict[str, Site]:

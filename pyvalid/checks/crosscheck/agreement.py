@@ -82,6 +82,8 @@ class Estimates:
         Errors are correlated, through the common scale above all. The bounds allow for the worst case: that their
         largest principal component, whose variance is at most the root of trace(Cov^2), lies along the difference.
         """
+        if not (which := which & self.error.any(axis=0)).any():  # constants would only dilute the rest
+            return Distance(*np.zeros((3, len(self.error))))
         variances = self.error[:, which] ** 2
         noise, size = variances.mean(axis=1), which.sum()
         batches = self.batches[:, :, which] - self.batches[:, :, which].mean(axis=1, keepdims=True)
@@ -134,7 +136,12 @@ def block_differences(fits: tuple[Fit, Fit], name: str) -> Differences:
         return Differences.of(*(Series.of(fit.flat(name)[:, :, which], log=on_log_scale(fits, name)) for fit in fits))
 
     parts = [vars(part).values() for part in map_threads(compare, slices(*fits, name=name))]
-    return Differences(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+    found = Differences(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+    if any(fit.model.parameters[name].derived for fit in fits):
+        # An entry that both programs fix at one value, such as a reference level at 0, agrees with no error at all.
+        fixed = np.all([np.ptp(fit.flat(name), axis=(0, 1)) == 0 for fit in fits], axis=0) & np.isclose(*found.means)
+        found.difference[:, fixed], found.error[:, fixed], found.degrees[:, fixed] = 0, 0, 1
+    return found
 
 
 def batch_means(series: Sequence[NDArray] | NDArray) -> NDArray:

@@ -7,7 +7,7 @@ from pyvalid.report.page import Page, Picture, Section, Table
 
 
 def headline(summary: Summary) -> str:
-    if summary.fit.converged:
+    if summary.fit.converged or summary.fit.convergence.divergences:
         return str(summary.fit.convergence)
     short, total = summary.blocks[["unconverged", "parameters"]].sum()
     names = ", ".join(summary.with_verdict("inconclusive"))
@@ -17,7 +17,8 @@ def headline(summary: Summary) -> str:
 def advice(summary: Summary) -> str:
     fit = summary.fit
     if not fit.converged:
-        return "Do not rely on the parameters that the tables mark as not converged. Fit again with more --draws."
+        longer = "" if fit.convergence.divergences else " Fit again with more --draws."
+        return f"Do not rely on the parameters that the tables mark as not converged.{longer}"
     if "guide" in fit.run.details:
         return "These draws are approximate, and convergence does not show how close they are. Run vi-check."
     if fit.run.notes:

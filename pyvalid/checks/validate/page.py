@@ -82,8 +82,9 @@ def _finding(result: Validation) -> tuple[str, str]:
             'Use the fit, which is saved beside the report: "pyvalid variable fit.nc" finds its variable genes.',
         )
     if result.verdict == "inconclusive":
-        finding = "The audit found no fault, but could not rule one out." if result.fit.converged else ""
-        return finding or result.summary.headline, "Do not rely on the fit yet. Run again with more --draws."
+        if not result.fit.converged:
+            return result.summary.headline, result.summary.advice
+        return "The fit has converged, but its audit could not rule out a fault.", "Run again with more --draws."
     if _decider(result) == "audit":
         finding = "The fit's draws do not come from the stated posterior. Do not use it."
     else:
@@ -128,7 +129,9 @@ def _comparison(compared: Crosschecks, key: str, check: Crosscheck) -> Section:
         other.facts()[0],
         f"Engine {other.run.engine}: {other.draws.sizes['chain']} x {other.draws.sizes['draw']:,} draws.",
     ]
-    if not other.converged:
+    if other.convergence.divergences:
+        about.append(f"{other.convergence.divergences:,} of its trajectories diverged, so it may have missed a tail.")
+    if other.convergence.least_ess < other.convergence.min_ess:
         about.append(
             f"They are too few to use as a fit (the least ESS is {other.convergence.least_ess:,.0f}), but a parameter "
             f"can be compared from an ESS of {USABLE_ESS}, since the comparison allows for Monte Carlo error."

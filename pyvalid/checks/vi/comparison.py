@@ -97,6 +97,7 @@ def _in_mcmc_sds(differences: Differences) -> Differences:
     scale = np.ones_like(differences.difference)
     with np.errstate(invalid="ignore", divide="ignore"):
         scale[0] = np.sqrt((differences.sds**2).mean(axis=0)) / differences.sds[1]
+        scale[0, differences.error[0] == 0] = 1
         return replace(differences, difference=differences.difference * scale, error=differences.error * scale)
 
 

@@ -1,5 +1,6 @@
 """The audit of a user's NumPyro model, on independent draws from a posterior that is known exactly."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -48,7 +49,8 @@ def exact_draws(seed):
 
 @pytest.fixture(scope="module")
 def model():
-    return pyvalid.NumPyroModel(every_support).resolve(COUNTS)
+    with jax.numpy_rank_promotion("allow"):  # NumPyro's transform for several simplexes relies on it
+        return pyvalid.NumPyroModel(every_support).resolve(COUNTS)
 
 
 def test_exact_draws_pass_on_every_kind_of_support(model):
@@ -81,6 +83,16 @@ def test_a_mean_field_optimum_is_caught_by_its_dependence(model):
     result = audit(as_fit(exact_draws(0) | {"first": apart[0], "second": apart[1]}, model, COUNTS))
     assert result.blocks.at["first", "width"] < 0.05
     assert result.blocks.at["first", "reading"] == "wrongly correlated"
+
+
+def test_a_wrong_deterministic_site_fails():
+    def with_total(data):
+        numpyro.deterministic("total", numpyro.sample("mu", dist.Gamma(4.0, 1.0).expand([30])).sum())
+        numpyro.factor("counts", jnp.zeros(()))
+
+    model, mu = pyvalid.NumPyroModel(with_total).resolve(COUNTS), np.random.default_rng(0).gamma(4, 1, (*SHAPE, 30))
+    assert audit(as_fit({"mu": mu}, model, COUNTS)).verdict == "pass"
+    assert audit(as_fit({"mu": mu, "total": mu[::-1].sum(axis=2)}, model, COUNTS)).with_verdict("fail") == ["total"]
 
 
 @pytest.mark.parametrize("response", ["linear", pytest.param("switch", marks=pytest.mark.long)])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -29,6 +30,11 @@ def rescaled(data):
     numpyro.sample("counts", dist.Poisson(mu[:, None] * data["size"][None, :]), obs=data["counts"])
 
 
+def with_reference(data):
+    direct(data)
+    numpyro.deterministic("effects", jnp.append(0.0, numpyro.sample("effect", dist.Normal())))
+
+
 def unrelated(data):
     numpyro.sample("counts", dist.Poisson(numpyro.sample("twice", dist.Gamma(4.0, 1.0))), obs=data["counts"])
 
@@ -36,7 +42,8 @@ def unrelated(data):
 def exact(function, seed, *, rate=2.0, counts=COUNTS):
     mu = np.random.default_rng(seed).gamma(4 + COUNTS.matrix.sum(axis=1), 1 / (rate + 6), (2, 1000, 30))
     twice = 2 * (mu[..., 0] if function is unrelated else mu)
-    return as_fit({"mu": mu, "twice": twice}, pyvalid.NumPyroModel(function).resolve(counts), counts)
+    effect = np.random.default_rng(seed).normal(size=(2, 1000))
+    return as_fit({"mu": mu, "twice": twice, "effect": effect}, pyvalid.NumPyroModel(function).resolve(counts), counts)
 
 
 def test_two_programs_of_one_posterior_agree_on_what_they_share(tmp_path):
@@ -49,6 +56,13 @@ def test_two_programs_of_different_posteriors_fail_and_say_what_that_may_mean():
     result = crosscheck(exact(direct, 1), exact(rescaled, 2, rate=3.0))
     assert result.verdict == "fail"
     assert "the two programs state different posteriors" in result.advice
+
+
+def test_a_constant_of_a_deterministic_site_stops_no_pass():
+    first, second = exact(with_reference, 1), exact(with_reference, 2)
+    assert crosscheck(first, second).with_verdict("pass") == ["mu", "effect", "effects"]
+    assert pyvalid.vi_check(first, vi=second).blocks.at["effects", "verdict"] == "pass"
+    assert pyvalid.audit(first).with_verdict("pass")[:3] == ["mu", "effect", "effects"]
 
 
 def test_programs_with_nothing_to_compare_are_refused():

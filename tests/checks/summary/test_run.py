@@ -19,6 +19,13 @@ def test_converged_draws_from_a_guide_are_not_called_fit_for_use():
     assert "vi-check" in replace(fit, run=replace(fit.run, details={"guide": "structured"})).summary().advice
 
 
+def test_divergences_are_not_met_with_advice_to_draw_more():
+    fit = made_up_fit(SIMULATION, 0)
+    diverged = pyvalid.Fit.from_arrays(fit.draws, fit.model, fit.counts, replace(fit.run, details={"divergences": 95}))
+    assert repr(diverged.summary()).startswith("INCONCLUSIVE: NOT CONVERGED: 95 of")
+    assert "--draws" not in diverged.summary().advice
+
+
 def test_an_engines_caveat_is_in_the_advice():
     fit, note = made_up_fit(SIMULATION, 0), "300 of NUTS's trajectories diverged, so it may have missed a tail."
     advice = replace(fit, run=replace(fit.run, notes=(note,))).summary().advice
