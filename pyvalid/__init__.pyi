@@ -1,3 +1,4 @@
+from .analysis.compare.run import compare as compare
 from .analysis.denoise.run import denoise as denoise
 from .analysis.differential.planted import simulate_groups as simulate_groups
 from .analysis.differential.run import differential as differential
@@ -34,6 +35,7 @@ from .models.perturbation.responses import response as response
 from .models.program import PlainProgram as PlainProgram
 from .models.program import Program as Program
 from .models.program import Site as Site
+from .models.samples.model import MultiSample as MultiSample
 from .models.simulation import simulate as simulate
 from .posterior.fit import Fit as Fit
 from .posterior.fit import Run as Run

@@ -7,6 +7,7 @@ ENGINES = {
     "gibbs": "pyvalid.engines.gibbs",
     "nuts": "pyvalid.engines.nuts",
     "vi": "pyvalid.engines.vi",
+    "quadrature": "pyvalid.engines.quadrature.engine",
     "basics": "pyvalid.engines.r.stock",
     "basics-patched": "pyvalid.engines.r.patched",
 }

@@ -2,3 +2,6 @@
 
 MIN_SAMPLE_CELLS = 10
 RELABELLINGS = 4
+# The first of each is the default.
+CHANGE_PRIORS = ("learned", "basics")
+OFFSETS = ("ratios", "none")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds, higher_in, overview
 from pyvalid.analysis.calls.efdr import NO_CALL
-from pyvalid.analysis.compare.measure import COLUMNS, Measures, Testing, measure
+from pyvalid.analysis.compare.measure import COLUMNS, FEW_COUNTS, Measures, Testing, measure
 from pyvalid.data.counts import Counts
 from pyvalid.models.samples.design import Design
 from pyvalid.models.samples.passes import tally_counts
 from pyvalid.models.samples.priors import Priors
 from pyvalid.models.samples.study import Study
+from pyvalid.support.errors import InputError, some
 
 _Z = 1.96
 
@@ -68,6 +70,12 @@ class GroupComparison:
         """One row for each test of a level."""
         return overview(self.contrasts[self.labels(level)[0]], self.labels(level))
 
+    def untested(self, level: str | None = None) -> pd.DataFrame:
+        """How many genes each test of a level left out, for each reason."""
+        outcomes = self.contrasts[self.labels(level)[0]]
+        rows = [(test, *row) for test, outcome in outcomes.items() for row in outcome.untested.items()]
+        return pd.DataFrame(rows, columns=["test", "reason", "genes"]).set_index("test")
+
     @property
     def noise(self) -> pd.DataFrame:
         """For each level, the typical gene's over-dispersion as a multiple of the reference's, with its interval."""
@@ -106,6 +114,16 @@ class GroupComparison:
         return self._named(pd.DataFrame({"cell": self.cells[cell], "count": count, "cap": cap}, self.genes[gene]))
 
     @property
+    def strays(self) -> pd.DataFrame:
+        """For each gene that has stray counts: how many were capped, the largest, and the sum that was removed."""
+        gene, _, count, cap = self.measures.set_aside.T
+        genes = pd.DataFrame({"count": count, "removed": count.astype(np.int64) - cap}).groupby(gene)
+        table = genes.agg(capped=("count", "size"), largest=("count", "max"), removed=("removed", "sum"))
+        return self._named(
+            table.set_axis(self.genes[table.index]).sort_values("removed", ascending=False, kind="stable")
+        )
+
+    @property
     def relabelled(self) -> pd.DataFrame:
         """The numbers of calls among some ``genes``, under the real labelling of the subjects and under others."""
         calls = self.measures.relabelled
@@ -114,9 +132,27 @@ class GroupComparison:
         table.insert(0, "genes", len(self.measures.relabelled_genes))
         return table
 
+    def _position(self, gene: str) -> int:
+        """Of a gene that is given by its name or its symbol."""
+        symbols = self.genes if self.symbols is None else pd.Index(self.symbols)
+        found = np.flatnonzero(self.genes == gene if gene in self.genes else symbols == gene)
+        if len(found) > 1:
+            raise InputError(f"Several genes have the symbol {gene!r}. Give one of {some(self.genes[found])}.")
+        if not len(found):
+            close = get_close_matches(str(gene).upper(), [*self.genes, *symbols.dropna()], n=1)
+            raise InputError(f"There is no gene {gene!r}." + (f" Did you mean {close[0]}?" if close else ""))
+        return int(found[0])
+
+    def symbol(self, gene: str) -> str:
+        """A gene's symbol, or its name if it has none."""
+        symbol = None if self.symbols is None else self.symbols.iloc[self._position(gene)]
+        return symbol if isinstance(symbol, str) and symbol else gene
+
     def by_sample(self, gene: str) -> pd.DataFrame:
         """A gene's mu and delta in each sample, from that sample's cells alone, with 95% intervals."""
-        table, own = self.samples[["subject", "condition", "cells"]], self.measures.own[:, self.genes.get_loc(gene)]
+        table, own = self.samples[["subject", "condition", "cells"]], self.measures.own[:, self._position(gene)]
+        if np.isnan(own).all():
+            raise InputError(f"{gene} has {FEW_COUNTS}, so nothing was estimated for it.")
         for name, (centre, sd) in zip(("mu", "delta"), own.reshape(2, 2, -1).astype(float), strict=True):
             table[[name, f"{name}_low", f"{name}_high"]] = np.exp(centre + _Z * sd * np.array([[0], [-1], [1]])).T
         return table
@@ -143,7 +179,6 @@ def compare_counts(
     arranged, testing = study.arrange(min_cells=min_sample_cells), testing or Testing()
     tallied = tally_counts(counts.matrix, arranged.sample, size_factors=size_factors, rescale=rescale)
     found = measure(tallied, arranged.design, testing)
-    symbols = getattr(counts, "symbols", None)
     return GroupComparison(
-        found, arranged.design, testing.thresholds, counts.genes, counts.cells, symbols, arranged.notes
+        found, arranged.design, testing.thresholds, counts.genes, counts.cells, counts.symbols, arranged.notes
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.calls import MIN_ESS, efdr, prior
 from pyvalid.analysis.calls.changes import QUANTITIES, Thresholds
 from pyvalid.analysis.compare.noise import overall_changes
-from pyvalid.engines.quadrature.estimates import MOST_DOUBT, Estimates, estimate
+from pyvalid.engines.quadrature.estimates import Estimates, estimate
 from pyvalid.engines.quadrature.marginals import Contrast, Marginals
 from pyvalid.models.samples.design import Design
 from pyvalid.models.samples.learning import LEAST_COUNTS, learn
@@ -30,8 +30,7 @@ EVIDENCE_WEIGHT = 0.92
 At 1 the false share of real lists averages just under the EFDR, so nearly half of them exceed it. This is the margin.
 """
 _QUANTILES = np.array([0.5, 0.025, 0.975])
-# Relabellings use as many genes as make this many samples of genes, but no fewer than the second number.
-_RELABELLED_SITES, _RELABELLED_GENES = 6000, 500
+_RELABELLED_GENES = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +63,7 @@ class Measures(NamedTuple):
     """(4, gene, sample): each sample's own log mu, its sd, its own log delta and its sd."""
     genes: NDArray[np.float64]
     """(quantity, gene): log mu, log delta, the scales of both, the diagnostic and the ESS of a rerun."""
-    set_aside: NDArray[np.int64]
+    set_aside: NDArray[np.int32]
     """(stray count, 4): gene, cell, count and cap."""
     relabelled: NDArray[np.intp]
     """(labelling, test) numbers of calls, the real labelling first."""
@@ -85,7 +84,7 @@ def measure(tallied: Tallied, design: Design, testing: Testing) -> Measures:
         )
     tally, priors = whole.select(usable), learn(whole, design)
     chosen = np.ones(len(usable), bool) if testing.chosen is None else testing.chosen[usable]
-    tested = _test(tally, design, priors, testing, chosen, MOST_DOUBT)
+    tested = _test(tally, design, priors, testing, chosen, rerun=True)
     found, level = tested.estimates, tally.level
 
     def spread(values: NDArray, fill: object = np.nan) -> NDArray:
@@ -101,10 +100,9 @@ def measure(tallied: Tallied, design: Design, testing: Testing) -> Measures:
         priors, level, log_mu[:, None], found.dispersion.coefficients, np.eye(design.matrix.shape[1])[:1]
     )
     ess = np.min([*found.ess.values()], axis=0)
-    size = min(len(usable), max(_RELABELLED_GENES, _RELABELLED_SITES // len(design.subjects)))
-    few = np.linspace(0, len(usable) - 1, size).round().astype(int)
+    few = np.linspace(0, len(usable) - 1, min(len(usable), _RELABELLED_GENES)).round().astype(int)
     others = design.relabellings(testing.relabellings, np.random.default_rng(testing.seed))
-    calls = [_test(tally.select(few), other, priors, testing, chosen[few], np.inf).called for other in others]
+    calls = [_test(tally.select(few), other, priors, testing, chosen[few], rerun=False).called for other in others]
     return Measures(
         values=spread(tested.values),
         reasons=reasons,
@@ -117,7 +115,7 @@ def measure(tallied: Tallied, design: Design, testing: Testing) -> Measures:
         genes=spread(
             np.vstack([log_mu, log_delta.T, found.mean.scales.T, found.dispersion.scales.T, found.doubt, ess])
         ),
-        set_aside=tallied.set_aside.to_numpy(np.int64),
+        set_aside=tallied.set_aside.to_numpy(np.int32),
         relabelled=np.array([each.sum(axis=(0, 2)) for each in [tested.called[..., few], *calls]]),
         relabelled_genes=usable[few],
         priors=np.array(json.dumps(priors.describe())),
@@ -133,12 +131,8 @@ class _Tested(NamedTuple):
     estimates: Estimates
 
 
-def _test(
-    tally: Tally, design: Design, priors: Priors, testing: Testing, chosen: NDArray, most_doubt: float
-) -> _Tested:
-    found = estimate(
-        tally, design, priors, _contrasts, seed=testing.seed, min_ess=testing.min_ess, most_doubt=most_doubt
-    )
+def _test(tally: Tally, design: Design, priors: Priors, testing: Testing, chosen: NDArray, *, rerun: bool) -> _Tested:
+    found = estimate(tally, design, priors, _contrasts, seed=testing.seed, min_ess=testing.min_ess, rerun=rerun)
     level, rule, profiles = tally.level, testing.thresholds.rule, design.profiles
     errors = (1 / (found.dispersion.own_sd**2 + found.dispersion.scales[:, :1] ** 2)).sum(axis=0) ** -0.5
     # The change that all genes share, for the average gene and along the levels of expression.

@@ -19,8 +19,6 @@ from pyvalid.support.threads import map_threads, slices
 type Contrasts = Callable[[Posterior], Mapping[Any, Contrast]]
 """Names the contrasts that are wanted. Their weights may depend on the genes' posterior."""
 
-MOST_DOUBT = 1.0
-"""A gene's doubt is the largest of its diagnostics, each over its limit. Past this, the gene is rerun."""
 # The limit on how far the last sweep or a marginal's correction moved anything, in sds, and those on the coupling.
 _MOST_MOVED, _MOST_COUPLING = 0.25, np.array([[0.7], [0.9], [0.45]])
 _SITES_AT_ONCE, _SITES_RERUN_AT_ONCE = 3000, 300
@@ -46,9 +44,13 @@ class Estimates:
     mean: Summary
     dispersion: Summary
     doubt: NDArray[np.float64]
-    """Each gene's diagnostic."""
+    """The largest of a gene's diagnostics, each over its limit."""
     ess: dict[Any, NDArray[np.float64]]
     """Each marginal's effective sample size in a gene that was rerun, and infinity in the others."""
+
+    @property
+    def doubtful(self) -> NDArray[np.bool_]:
+        return ~(self.doubt <= 1)
 
 
 @threadpool_limits.wrap(limits=1)  # the products are small, and the threads here take a block of genes each
@@ -61,7 +63,7 @@ def estimate(
     level: NDArray | None = None,
     seed: int = 0,
     min_ess: float = 100.0,
-    most_doubt: float = MOST_DOUBT,
+    rerun: bool = True,
 ) -> Estimates:
     """``seed`` matters only to genes that are rerun. They run four times as long if their ESS is below ``min_ess``."""
     levels, samples = tally.level if level is None else level, len(design.subjects)
@@ -72,17 +74,17 @@ def estimate(
     blocks = slices(len(levels), samples, values=_SITES_AT_ONCE)
     found: Estimates = _joined(list(map_threads(lambda genes: _summarise(posterior_of(genes), contrasts), blocks)))
 
-    def rerun(work: tuple[NDArray, int]) -> dict[Any, NDArray]:
+    def exactly(work: tuple[NDArray, int]) -> dict[Any, NDArray]:
         genes, thin = work
         posterior, rng = posterior_of(genes), np.random.default_rng([seed, genes[0], thin])
         layers = sample_exactly(posterior, rng, chains=_CHAINS, warmup=_WARMUP * thin, draws=_DRAWS, thin=thin)
         wanted = contrasts(posterior).items()
         return {name: np.vecdot(layers[c.layer].coefficients, c.weights) + c.offset for name, c in wanted}
 
-    doubtful = np.flatnonzero(~(found.doubt <= most_doubt))
+    doubtful = np.flatnonzero(found.doubtful & rerun)
     for thin in _THINS:
         work = [(doubtful[some], thin) for some in slices(len(doubtful), samples, values=_SITES_RERUN_AT_ONCE)]
-        for (genes, _), draws in zip(work, map_threads(rerun, work), strict=True):
+        for (genes, _), draws in zip(work, map_threads(exactly, work), strict=True):
             for name, values in draws.items():
                 found.ess[name][genes] = _ess(values)
                 found.marginals[name] = found.marginals[name].with_draws(genes, values.reshape(-1, len(genes)))

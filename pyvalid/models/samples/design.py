@@ -136,9 +136,14 @@ class Design:
 
     @cached_property
     def membership(self) -> NDArray[np.float64] | None:
-        """(sample, subject) indicators, or None if no subject has two samples, so that the two effects are one."""
+        """(sample, subject) indicators. None if too few samples share a subject to tell the two effects apart.
+
+        The samples are then taken to be independent, which errs on the safe side.
+        """
         codes, names = pd.factorize(np.array(self.subjects))
-        return np.eye(len(names))[codes] if len(names) < len(codes) else None
+        members = np.eye(len(names))[codes]
+        paired = len(names) < len(codes) and np.linalg.matrix_rank(np.hstack([self.matrix, members])) < len(codes)
+        return members if paired else None
 
     @property
     def effects(self) -> tuple[str, ...]:

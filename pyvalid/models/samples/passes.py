@@ -178,7 +178,7 @@ class _Group:
         np.subtract.at(self.node_counts, (own, gene), (count - cap)[:, None] * self._shares(cell))
         row, size = gene * samples + own, genes * samples
         histogram = tally.histogram - _histogram(row, count, size) + _histogram(row[cap > 1], cap[cap > 1], size)
-        set_aside = pd.DataFrame({"gene": gene, "cell": self.members[cell], "count": count, "cap": cap})
+        set_aside = pd.DataFrame({"gene": gene, "cell": self.members[cell], "count": count, "cap": cap}, dtype=np.int32)
         return Tallied(replace(tally, histogram=histogram), self.factors, set_aside)
 
 

@@ -1,0 +1,244 @@
+"""The report of ``compare``."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.calls.efdr import NO_CALL
+from pyvalid.analysis.calls.figures import changes
+from pyvalid.analysis.compare import figures
+from pyvalid.analysis.compare.group import GroupComparison
+from pyvalid.analysis.compare.result import Comparison
+from pyvalid.data.assay import amount
+from pyvalid.report.page import Answer, Page, Picture, Section, Table
+
+type Named = Sequence[tuple[str, GroupComparison]]
+"""Groups, each with its name, which is empty if there is only one."""
+
+_MOST_FIGURES, _MOST_LISTED = 12, 4
+_TOP_GENES = {"residual": 2, "mean": 2, "dispersion": 2}
+# A shared change in over-dispersion that is surely smaller than this is not worth advice.
+_NOTABLE_NOISE = 1.15
+_NOISE, _GENES, _RELABELLED = "Overall noise", "Top genes", "Other labellings"
+_TERMS = {
+    "sample": "the cells of one subject in one condition",
+    "mu": "a gene's mean count in a cell of average size",
+    "delta": "its over-dispersion: how much more it varies from cell to cell than counting alone explains",
+    "epsilon": "residual over-dispersion: log delta, less what is usual at that mean and in that sample",
+    "EFDR": "expected false discovery rate: the share of a list's calls that is expected to be wrong",
+}
+_EXPLANATIONS = {
+    "mean": "Has the gene's expression changed, by more than its subjects differ?",
+    "dispersion": "Has its variation from cell to cell changed? This includes any change that all genes share. "
+    "Over-dispersion follows the mean, so only genes with no call for the mean are tested.",
+    "residual": "Has its variation changed, beyond what its change in mean brings and beyond what all genes share?",
+}
+_CAPTIONS = {
+    "tests": "The calls, and their expected false discovery (efdr) and negative (efnr) rates.",
+    "skipped": "The groups that could not be compared.",
+    "not-tested": "Why genes were not tested.",
+    "noise": "The typical gene's over-dispersion as a multiple of the reference's, with a 95% interval.",
+    "samples": "Each sample's cells, its mean size factor, and the shift of its genes' log delta.",
+    "relabelled": "Calls among the same genes, under each labelling.",
+    "strays": "For each gene, how many counts were capped, the largest of them, and how many molecules that removed.",
+}
+
+
+def page(result: Comparison) -> Page:
+    groups = [(name if result.by else "", group) for name, group in result.groups.items()]
+    tables = {name: Table(name, _CAPTIONS[name], table) for name, table in result.tables.items() if name in _CAPTIONS}
+
+    def among(*names: str) -> list[Table]:
+        return [tables[name] for name in names if name in tables]
+
+    shuffling = (
+        "Genes rise and fall together, so with few subjects an unlucky split can move many at once. Here the subjects "
+        "were given other conditions, as unlike the real ones as can be, and the genes were tested again."
+    )
+    strays = (
+        "Single high counts, from doublets or debris, can pass for variability. So a gene's most extreme counts, up to "
+        "0.5% of the cells, were capped wherever its other counts could not explain them. Your file is unchanged."
+    )
+    first, called = groups[0][1], result.tests.groupby("test")["called"].sum()
+    sections = [
+        Section("Overview", among("tests", "skipped", "not-tested")),
+        *(_test_section(result, test) for test in QUANTITIES),
+        *gene_sections(groups, result.condition),
+        Section(_NOISE, [noise_picture(groups, result.condition), *among("noise", "samples")]),
+        Section(_RELABELLED, [shuffling, *among("relabelled")]),
+        Section("Stray counts", [strays, *among("strays")] if "strays" in tables else ["No count was capped."]),
+    ]
+    return Page(
+        title=f"Changes with {result.condition}" if result.several else " against ".join(first.labels()),
+        verdict=None,
+        headline=_headline(result),
+        advice=" ".join(filter(None, [*_warnings(result, groups), noise_advice(groups) or _advice(result)])),
+        answers=[noise_answer(groups, _NOISE), _relabelled_answer(groups)],
+        terms=_TERMS,
+        facts=[*_facts(result, first), *(_group_facts(name, group) for name, group in groups)],
+        sections=sections,
+        summary={
+            **{name: getattr(result, name) for name in ("condition", "subject", "adjust", "by", "change_prior")},
+            "reference": first.design.levels[0],
+            "per": first.design.per,
+            "efdr": first.thresholds.efdr,
+            "called": called.to_dict(),
+            **{name: result.tables[name].reset_index().to_dict("records") for name in ("tests", "noise", "relabelled")},
+            "skipped": dict(result.skipped),
+        },
+    )
+
+
+def _headline(result: Comparison) -> str:
+    tests, first = result.tests, next(iter(result.groups.values()))
+    *some, last = (f"{tests.loc[[test], 'called'].sum():,} in {each.title}" for test, each in QUANTITIES.items())
+    if len(tests) > len(QUANTITIES):
+        comparisons = f"{len(tests) // len(QUANTITIES):,} comparisons by {result.condition}"
+        return f"Calls in {comparisons}: {', '.join(some)} and {last}."
+    per = first.design.per
+    between = f"over a step of {per:g} in {result.condition}" if per else f"between {' and '.join(first.labels())}"
+    return f"Genes that differ {between}, of {tests.loc['mean', 'tested']:,} tested: {', '.join(some)} and {last}."
+
+
+def _test_section(result: Comparison, test: str) -> Section:
+    quantity, contrasts = QUANTITIES[test], list(enumerate(result.contrasts(), 1))
+    most = sorted(contrasts, key=lambda each: -each[1][1].contrasts[each[1][2]][test].calls.called.sum())
+    parts: list[str | Picture | Table] = [_EXPLANATIONS[test]]
+    if len(contrasts) > _MOST_FIGURES:
+        parts.append(f"The figures are of the {_MOST_FIGURES} comparisons with the most calls. The table has all.")
+    for number, (name, group, level) in sorted(most[:_MOST_FIGURES], key=lambda each: each[0]):
+        outcomes, (first, second) = group.contrasts[level], group.labels(level)
+        label = f"log2 {quantity.block}, {first} / {second}" if quantity.is_ratio else f"epsilon, {first} less {second}"
+        caption = (
+            f"{name}: " * bool(result.by) + f"MA and volcano plots of the {quantity.title}, {first} against {second}."
+        )
+        expression = outcomes["mean"].table[["first", "second"]].mean(axis=1)
+        draw = partial(changes, outcomes[test], expression, label, (first, second))
+        dashes = f" Dashes mark a {outcomes[test].fold:g}-fold change."
+        parts.append(Picture(f"{test}-{number}" if len(contrasts) > 1 else test, caption + dashes, draw))
+    level, reference = next(iter(result.groups.values())).labels()
+    level = "the level" if result.several else level
+    caption = (
+        f"Estimates of {quantity.block} in {level} and in {reference}, and the change with its 95% interval. "
+        "Calls come first, and are made by prob. tail_prob is under a wide prior, as BASiCS's is."
+    )
+    headers = {"first": f"in {level}", "second": f"in {reference}"}
+    return Section(quantity.title.capitalize(), [*parts, Table(test, caption, result.tables[test], headers)])
+
+
+def gene_sections(groups: Named, condition: str = "") -> list[Section]:
+    """The surest and largest calls of each test, sample by sample. There is no section if there are no calls."""
+    top: dict[tuple[str, str], tuple[GroupComparison, str, str]] = {}
+    for test, count in _TOP_GENES.items():
+        calls = [
+            (round(row["prob"], 6), abs(row[outcomes[test].quantity.change]), name, str(gene), group)
+            for name, group in groups
+            for outcomes in group.contrasts.values()
+            for gene, row in outcomes[test].ranked.head(min(3 * count, outcomes[test].calls.called.sum())).iterrows()
+        ]
+        fresh = [call[2:] for call in sorted(calls, key=lambda call: call[:2], reverse=True) if call[2:4] not in top]
+        for name, gene, group in fresh[:count]:
+            top[name, gene] = group, gene, f"{test} call\n{name}".strip()
+    caption = (
+        "The top calls, with a point and a 95% interval for each sample, from its own cells alone. Lines join the "
+        "samples of one subject. In Python, plot_gene draws any gene."
+    )
+    picture = Picture("genes", caption, partial(figures.by_sample, [*top.values()], condition))
+    return [Section(_GENES, [picture])] if top else []
+
+
+def noise_picture(groups: Named, condition: str = "") -> Picture:
+    caption = "Each sample's over-dispersion in the typical gene, over the average of the samples."
+    return Picture("noise", caption, partial(figures.noise, groups[: 2 * _MOST_FIGURES], condition))
+
+
+def _noise_sentences(groups: Named, *, called: bool, least: float = 1.0) -> list[str]:
+    return [
+        f"{f'In {name}, the' if name else 'The'} typical gene's over-dispersion in {level} is {row.fold:.2f} times "
+        f"that in {group.design.levels[0]} (95% interval {row.low:.2f} to {row.high:.2f})."
+        for name, group in groups
+        for level, row in group.noise.iterrows()
+        if (row.call != NO_CALL) == called and abs(np.log(row.fold)) >= np.log(least)
+    ]
+
+
+def noise_answer(groups: Named, section: str = "") -> Answer:
+    """It is a finding and not a check, so a "no" is no failure."""
+    changed, others = _noise_sentences(groups, called=True), _noise_sentences(groups, called=False)
+    question = "Is noise the same overall?"
+    if changed:
+        rest = f" So too in {len(changed) - _MOST_LISTED} more: see noise.csv." * (len(changed) > _MOST_LISTED)
+        return Answer(question, "fail", " ".join(changed[:_MOST_LISTED]) + rest, section)
+    narrow = all(((group.noise["low"] > 2 / 3) & (group.noise["high"] < 1.5)).all() for _, group in groups)
+    text = others[0] if len(others) == 1 else f"None of the {len(others)} comparisons shows a change: see noise.csv."
+    return Answer(question, "pass" if narrow else "inconclusive", text, section)
+
+
+def noise_advice(groups: Named) -> str:
+    """What to do when noise changes for all genes at once, or nothing."""
+    if not _noise_sentences(groups, called=True, least=_NOTABLE_NOISE):
+        return ""
+    return (
+        "Noise changes for all genes at once. That shared change is in dispersion.csv but not in residual.csv, which "
+        "has only the genes that change more or less than the rest, and may be empty. Before you call it biology, "
+        "check that the conditions were handled and sequenced alike. Take changes in expression from mean.csv."
+    )
+
+
+def _relabelled_answer(groups: Named) -> Answer:
+    question = "Do other labellings of the subjects give far fewer calls?"
+    counts = [group.measures.relabelled.sum(axis=1) for _, group in groups if len(group.measures.relabelled) > 1]
+    if not counts:
+        return Answer(question, None, "No other labelling was tried.", _RELABELLED)
+    real, most = sum(each[0] for each in counts), sum(each[1:].max() for each in counts)
+    text = f"Among the genes tried, the real one gives {amount(real, 'call')}, and no other more than {most:,}."
+    verdict = "inconclusive" if not real else "pass" if 4 * most < real else "fail"
+    return Answer(question, verdict, text + " Treat the lists with doubt." * (verdict == "fail"), _RELABELLED)  # type: ignore[arg-type]
+
+
+def _advice(result: Comparison) -> str:
+    called = result.tests.groupby("test")["called"].sum()
+    if not called.any():
+        return "No gene changes by more than its subjects differ. More subjects would show smaller changes."
+    variability = "dispersion" if called["dispersion"] and not called["residual"] else "residual"
+    return f"Take changes in expression from mean.csv, and in variability from {variability}.csv."
+
+
+def _warnings(result: Comparison, groups: Named) -> list[str]:
+    warnings = []
+    if result.skipped:
+        warnings.append(f"Skipped {amount(len(result.skipped), 'group')}: see skipped.csv for why.")
+    for _, group in groups:
+        if group.design.per is None and (np.bincount(group.design.values.astype(int)) == 1).any():
+            warnings.append("A level has only one subject, which is taken to vary as much as the others do.")
+    if result.change_prior == "basics":
+        warnings.append("The wide prior presumes that most genes change, so more calls are false than the EFDR says.")
+    means = result.tests.loc[["mean"]]
+    if result.size_factors is None and ((means["fold"] > 1) & (means["called"] > means["tested"] / 2)).any():
+        warnings.append("Most means differ, so no size factors are clearly right. Read changes as relative.")
+    return warnings
+
+
+def _facts(result: Comparison, first: GroupComparison) -> list[str]:
+    adjusted = f", adjusted for {result.adjust}" if result.adjust else ""
+    sizes = f"from the column {result.size_factors}" if result.size_factors else "estimated from the genes"
+    step = f" Changes are for a step of {first.design.per:g}." if first.design.per else ""
+    tested = f"Tested {result.condition}{adjusted}, with each {result.subject} as a replicate.{step}"
+    return [f"{tested} Size factors were {sizes}. {first.thresholds.rule}"]
+
+
+def _group_facts(name: str, group: GroupComparison) -> str:
+    design, genes = group.design, group.parameters
+    repeats = np.unique(design.subjects, return_counts=True)[1]
+    pairing = "unpaired" if design.membership is None else "paired" if repeats.min() > 1 else "partly paired"
+    sentences = [
+        f"{group.measures.cells.sum():,} cells in {amount(len(design.subjects), 'sample')} of "
+        f"{amount(len(repeats), 'subject')}, {pairing}.",
+        f"Capped {amount(len(group.measures.set_aside), 'stray count')}.",
+        f"Within a gene, delta follows {group.priors.trend_share:.0%} of the trend across genes.",
+        f"Reran {amount(genes['ess'].count(), 'gene')} exactly.",
+        *group.notes,
+    ]
+    return f"{name}: " * bool(name) + " ".join(sentences)

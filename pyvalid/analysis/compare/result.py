@@ -1,0 +1,152 @@
+"""What ``compare`` found, over all its groups and contrasts."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pyvalid.analysis.annotation import Analysis, Annotation
+from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
+from pyvalid.analysis.compare.group import GroupComparison
+from pyvalid.support.errors import InputError, some
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ALL_CELLS = "all cells"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Analysis):
+    """``result["mean"]``, ``["dispersion"]`` and ``["residual"]`` have a row for each gene, group and contrast.
+
+    Changes are of a level (``first``) over the reference (``second``). Each group and contrast has a list of calls, and
+    an EFDR, of its own. Tables have the column ``group`` with ``by``, and ``contrast`` with more than two levels.
+    """
+
+    groups: Mapping[str, GroupComparison]
+    skipped: Mapping[str, str]
+    """Why each of the other groups could not be compared."""
+    condition: str
+    subject: str
+    adjust: str | None
+    by: str | None
+    size_factors: str | None
+    change_prior: str | None
+    several: bool
+    """Whether there are several contrasts."""
+
+    def __getitem__(self, test: str) -> pd.DataFrame:
+        if test not in QUANTITIES:
+            raise KeyError(f"There is no test {test!r}. The tests are: {', '.join(QUANTITIES)}.")
+        return self._by_contrast(lambda group, level: group.contrasts[level][test].table)
+
+    def called(self, test: str) -> pd.DataFrame:
+        """The rows of one test's calls: in each group and contrast, the surest and largest first."""
+        return (table := self.tables[test])[~table["call"].isin([NO_CALL, NOT_TESTED])]
+
+    def contrasts(self) -> Iterator[tuple[str, GroupComparison, str]]:
+        """The name of each group, the group, and each of its levels but the reference."""
+        return ((name, group, level) for name, group in self.groups.items() for level in group.design.levels[1:])
+
+    def _by_contrast(self, part: Callable[[GroupComparison, str], pd.DataFrame]) -> pd.DataFrame:
+        parts = (self._marked(part(group, level), name, group.labels(level)) for name, group, level in self.contrasts())
+        return pd.concat(parts)
+
+    def _by_group(self, part: Callable[[GroupComparison], pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(self._marked(part(group), name) for name, group in self.groups.items())
+
+    def _marked(self, table: pd.DataFrame, group: str, labels: tuple[str, str] | None = None) -> pd.DataFrame:
+        table, place = table.copy(), int("symbol" in table)
+        if labels and self.several:
+            table.insert(place, "contrast", " against ".join(labels))
+        if self.by is not None:
+            table.insert(place, "group", group)
+        return table
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """One row for each test, group and contrast."""
+        table = self._by_contrast(GroupComparison.tests)
+        return table.fillna(dict.fromkeys(table.columns[table.columns.str.startswith("higher in ")], 0))
+
+    @property
+    def noise(self) -> pd.DataFrame:
+        """Does the condition make cells noisier overall? The typical gene's change in over-dispersion, as a fold."""
+        return self._by_group(lambda group: group.noise)
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """Each sample's subject, condition and cells, and how far its genes' log delta is shifted."""
+        return self._by_group(lambda group: group.samples)
+
+    @property
+    def set_aside(self) -> pd.DataFrame:
+        """Every stray count, and the ``cap`` that it was lowered to."""
+        return self._by_group(lambda group: group.set_aside)
+
+    @property
+    def relabelled(self) -> pd.DataFrame:
+        """The numbers of calls under the real labelling of the subjects, and under others."""
+        return self._by_group(lambda group: group.relabelled)
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:  # type: ignore[override]
+        tables = {"tests": self.tests}
+        for test in QUANTITIES:
+            tables[test] = self._by_contrast(lambda group, level, test=test: group.contrasts[level][test].ranked)  # type: ignore[misc]
+        optional = {
+            "not-tested": self._by_contrast(GroupComparison.untested),
+            "skipped": pd.Series(self.skipped, name="reason", dtype=str).rename_axis("group").to_frame(),
+            "strays": self._by_group(lambda group: group.strays),
+        }
+        tables |= {"noise": self.noise, "samples": self.samples, "relabelled": self.relabelled}
+        return tables | {name: table for name, table in optional.items() if len(table)}
+
+    def group(self, name: str | None = None) -> GroupComparison:
+        """The comparison within one group of ``by``. The name may be left out if there is only one."""
+        if name is None and len(self.groups) == 1:
+            return next(iter(self.groups.values()))
+        if str(name) in self.skipped:
+            raise InputError(f"{name} was skipped. {self.skipped[str(name)]}")
+        if str(name) not in self.groups:
+            raise InputError(f"Choose a `group` among {some(self.groups, 20)}" + (f", not {name!r}." if name else "."))
+        return self.groups[str(name)]
+
+    def by_sample(self, gene: str, group: str | None = None) -> pd.DataFrame:
+        """A gene's mu and delta in each sample, with 95% intervals. The gene is given by its name or its symbol."""
+        return self.group(group).by_sample(gene)
+
+    def plot_gene(self, *genes: str, group: str | None = None) -> "Figure":
+        """Each of these genes' mean and over-dispersion, sample by sample."""
+        from pyvalid.analysis.compare.figures import by_sample
+
+        if not genes:
+            raise InputError("Name at least one gene to plot.")
+        return by_sample([(self.group(group), gene, "") for gene in genes], self.condition)
+
+    def annotation(self) -> Annotation:
+        columns: dict[str, pd.Series] = {}
+        for name, group, level in self.contrasts():
+            # A slash would start a folder in an .h5ad file.
+            ending = re.sub(r"[/\\]", "-", f"_{name}" * (self.by is not None) + f"_{level}" * self.several)
+            for test, outcome in group.contrasts[level].items():
+                for column, values in outcome.table.drop(
+                    columns=["symbol", "first", "second"], errors="ignore"
+                ).items():
+                    if columns.setdefault(key := f"{test}_{column}{ending}", values) is not values:
+                        raise InputError(f"Two groups or levels would both be written as {key!r}. Rename one of them.")
+        first = next(iter(self.groups.values()))
+        given = {name: getattr(self, name) for name in ("condition", "subject", "adjust", "by", "size_factors")}
+        settings = {name: value for name, value in given.items() if value is not None} | {
+            "reference": first.design.levels[0],
+            "change_prior": self.change_prior,
+            "efdr": first.thresholds.efdr,
+            **{f"{test}_fold": fold for test, fold in first.thresholds.folds.items()},
+            **({"per": first.design.per} if first.design.per else {}),
+        }
+        return Annotation(var=pd.DataFrame(columns), uns={"compare": settings})

@@ -1,0 +1,115 @@
+"""Reading and measuring the groups: here, in passes that they share, or each on its own by the replicate runner."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pyvalid.analysis.compare.measure import Measures, Testing, measure
+from pyvalid.data.droplets import refuse_empty_droplets
+from pyvalid.data.stream import CountStream
+from pyvalid.models.samples.passes import Tallied, tally_groups
+from pyvalid.models.samples.study import Arrangement
+from pyvalid.replicates.runner import Placement, replicate
+from pyvalid.support.errors import EngineError, InputError
+from pyvalid.support.progress import progress_bar
+
+# Each sample in a chunk has a fixed cost, so chunks are joined until they have this many counts for each, or in all.
+_ENTRIES_A_SAMPLE, _MOST_ENTRIES = 50_000, 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    stream: CountStream
+    groups: Sequence[Arrangement]
+    size_factors: NDArray[np.float64] | None
+    rescale: bool
+    check_droplets: bool
+    testing: Testing
+
+    def run(self, placement: Placement) -> list[Measures | str]:
+        """Each group's measures, or why it was refused. Where the work is placed does not change them."""
+        if placement.scheduler is None and placement.checkpoint is None:
+            return self._here(placement.progress)
+        count, seed = len(self.groups), self.testing.seed
+        done = replicate(self._one, count, seed=seed, identity=self._identity(), label="compare", placement=placement)
+        for failure in done.failures.values():
+            if not failure.refused:
+                raise EngineError(f"A group could not be compared: {failure.reason}")
+        return [
+            done.failures[at].reason if at in done.failures else Measures(**done.records[at]) for at in range(count)
+        ]
+
+    def _here(self, progress: bool) -> list[Measures | str]:
+        tallies, found = self._tally(progress), list[Measures | str]()
+        with progress_bar("compare", show=progress and len(tallies) > 1) as advance:
+            for group in self.groups:
+                try:
+                    found.append(measure(tallies.pop(0), group.design, self.testing))
+                except InputError as error:
+                    found.append(str(error))
+                advance(len(found), len(self.groups))
+        return found
+
+    def _one(self, index: int, rng: np.random.Generator) -> dict[str, NDArray]:
+        """A replicate. It reads only its own group's cells, and has no use for the random stream."""
+        (tallied,) = replace(self, groups=[self.groups[index]])._tally(progress=False)
+        return measure(tallied, self.groups[index].design, self.testing)._asdict()
+
+    def _tally(self, progress: bool) -> list[Tallied]:
+        used = np.flatnonzero(np.any([group.sample >= 0 for group in self.groups], axis=0))
+        stream = self.stream if len(used) == len(self.stream.cells) else self.stream.select(cells=used)
+        entries = min(_MOST_ENTRIES, _ENTRIES_A_SAMPLE * sum(len(group.design.subjects) for group in self.groups))
+        held = None if stream.unread else [*_joined(stream, entries)]
+        passes, done = 3 if self.size_factors is None else 2, 0
+
+        def chunks() -> Iterator[sparse.csr_array]:
+            nonlocal done
+            totals = [] if self.check_droplets and not done else None
+            for chunk in held or _joined(stream, entries):
+                yield chunk
+                advance(done := done + chunk.shape[0], passes * len(used))
+                if totals is not None:
+                    totals.append(chunk.sum(axis=1))
+            if totals:
+                refuse_empty_droplets(np.concatenate(totals))
+
+        with progress_bar("reading", show=progress and held is None) as advance:
+            samples = [group.sample[used] for group in self.groups]
+            factors = None if self.size_factors is None else self.size_factors[used]
+            tallies = tally_groups(chunks, len(stream.genes), samples, size_factors=factors, rescale=self.rescale)
+        for tallied in tallies:
+            tallied.set_aside["cell"] = used[tallied.set_aside["cell"]].astype(np.int32)
+        return tallies
+
+    def _identity(self) -> dict[str, Any]:
+        """What a checkpoint must match. A file that is not in memory counts by its parts' sizes and times."""
+        digest = hashlib.sha256(self.stream.known.digest().encode())
+        for array in (self.size_factors, self.testing.chosen, *(group.sample for group in self.groups)):
+            digest.update(b"-" if array is None else array.tobytes())
+        if (unread := self.stream.unread) is not None:
+            path = unread.matrix.path
+            stats = [file.stat() for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+            digest.update(repr([unread.matrix, [(stat.st_size, stat.st_mtime_ns) for stat in stats]]).encode())
+        designs = [group.design.describe() for group in self.groups]
+        testing = asdict(replace(self.testing, chosen=None))
+        return {
+            "command": "compare",
+            "data": digest.hexdigest(),
+            "designs": designs,
+            "rescale": self.rescale,
+            **testing,
+        }
+
+
+def _joined(stream: CountStream, entries: int) -> Iterator[sparse.csr_array]:
+    waiting: list[sparse.csr_array] = []
+    for chunk in stream.chunks():
+        waiting.append(chunk.matrix)
+        if sum(matrix.nnz for matrix in waiting) >= entries or chunk.cells.stop >= len(stream.cells):
+            whole, waiting = sparse.vstack(waiting, format="csr") if len(waiting) > 1 else chunk.matrix, []
+            yield whole
