@@ -1,6 +1,7 @@
 """The calibration of gibbs and its time for one simulation against stock BASiCS.
 
     python scripts/measure_sbc.py calibration DIR   # six variants, then false alarms among batches of their runs
+    python scripts/measure_sbc.py posterior DIR     # the same for posterior SBC, near four small data sets
     python scripts/measure_sbc.py gibbs-time DIR    # its simulations also serve `calibration`, so run it first
     python scripts/measure_sbc.py basics-time
 
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
-from itertools import batched
+from itertools import batched, product
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ import click
 import psutil
 
 import pyvalid
+from pyvalid.checks.sbc.result import Calibration
 from pyvalid.replicates.runner import Replicates
 
 # The first runs as by default, because it is also timed. The others have under half the default warm-up.
@@ -44,19 +46,40 @@ def main() -> None: ...
 @main.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 def calibration(folder: Path) -> None:
+    """Prior SBC of each variant."""
     results = []
     for name, options in VARIANTS.items():
         chosen: dict[str, Any] = {"preset": "paper", **options}
         results.append(pyvalid.sbc(false_alarm=0.001, checkpoint=folder / name, **chosen))
-        print(f"\n{name}\n{results[-1].blocks.to_string()}\n{results[-1].page().facts[-1]}\n{results[-1]}", flush=True)
+    _summarise(dict(zip(VARIANTS, results, strict=True)))
+
+
+@main.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--sims", default=500)
+@click.option("--jobs", type=int)
+def posterior(folder: Path, sims: int, jobs: int | None) -> None:
+    """Posterior SBC, from fits with the priors that a user gets: those taken from the data."""
+    results = {}
+    for seed, (spikes, regression) in enumerate(product((10, 0), (False, True))):
+        name = f"posterior{'' if spikes else '-no-spikes'}{'' if regression else '-no-regression'}"
+        data = pyvalid.simulate(genes=30, cells=20, spikes=spikes, batches=2, regression=regression, seed=seed)
+        fit = pyvalid.fit(data, regression=regression, min_ess=2 * sims, jobs=jobs)
+        results[name] = pyvalid.sbc(posterior=fit, sims=sims, false_alarm=0.001, checkpoint=folder / name, jobs=jobs)
+    _summarise(results)
+
+
+def _summarise(results: dict[str, Calibration]) -> None:
+    for name, result in results.items():
+        print(f"\n{name}\n{result.blocks.to_string()}\n{result.page().facts[-1]}\n{result}")
     for rate in (0.01, 0.05, 0.2):
         verdicts = [
             replace(result, runs=Replicates(dict(batch), {}), false_alarm=rate).verdict
-            for result in results
+            for result in results.values()
             for batch in batched(result.runs.records.items(), BATCH)
         ]
         print(f"At a stated {rate:.0%}, {verdicts.count('fail')} of {len(verdicts)} batches of {BATCH} fail.")
-    sys.exit(any(result.verdict != "pass" for result in results))
+    sys.exit(any(result.verdict != "pass" for result in results.values()))
 
 
 @main.command()

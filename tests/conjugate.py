@@ -67,6 +67,13 @@ def exact(model, counts, settings, *, cells=1.0, width=1.0, shift=0.0, memory=0.
     return as_fit({"mu": np.exp(centre + width * (np.log(draws) - centre) + shift * sd)}, model, counts, thin)
 
 
+def diverging(model, counts, settings, *, one_in):
+    """Exact draws, with divergences reported in about one fit in so many."""
+    fit = exact(model, counts, settings)
+    run = replace(fit.run, details={"divergences": 95 * (settings.seed % one_in == 0)})
+    return Fit.from_arrays(fit.draws, model, counts, run)
+
+
 FAULTS = {
     "narrow": partial(exact, width=0.8),
     "shifted": partial(exact, shift=0.2),

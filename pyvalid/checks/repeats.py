@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pyvalid.data.counts import Counts
+from pyvalid.engines import ENGINES
 from pyvalid.engines.fitting import find_engine
 from pyvalid.engines.settings import ChainOptions, Engine, Settings
 from pyvalid.models.model import Model
@@ -13,10 +14,14 @@ from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.runner import Placement, PlacementOptions, Replicates
 from pyvalid.report.page import Table
 from pyvalid.support.errors import EngineError
+from pyvalid.support.files import PathLike
 from pyvalid.support.fingerprint import code_digest, function_name
 
-# Fits that break may be the very ones that would show a fault, so a pass allows only this share of them.
+# Fits that break or diverge may be the very ones that would show a fault, so a pass allows only this share of each.
 MOST_BROKEN = 0.02
+DIVERGENCE_ADVICE = (
+    "A fit that diverges may miss part of the posterior. Try a longer --warmup, or a non-centred form of the model."
+)
 
 
 class RepeatOptions(ChainOptions, PlacementOptions):
@@ -28,14 +33,16 @@ class Fitter:
     """An engine and its settings. Each fit takes its seed from the replicate's stream, and one core."""
 
     engine: str | Engine
+    """The name of a built-in engine, or else the function. An R file has been opened, so it has a whole path."""
     settings: Settings
 
     @classmethod
-    def from_options(cls, engine: str | Engine, options: dict[str, Any]) -> tuple[Self, Placement]:
+    def from_options(cls, engine: PathLike | Engine, options: dict[str, Any]) -> tuple[Self, Placement]:
         """Remove the RepeatOptions from ``options``."""
-        find_engine(engine)
+        sample = find_engine(engine)
         placement = Placement(**_remove(options, PlacementOptions))
-        return cls(engine, Settings(**_remove(options, ChainOptions), jobs=1).suit(engine)), placement
+        settings = Settings(**_remove(options, ChainOptions), jobs=1).suit(engine)
+        return cls(engine if isinstance(engine, str) and engine in ENGINES else sample, settings), placement
 
     @property
     def name(self) -> str:
@@ -57,6 +64,21 @@ def too_many_broke(runs: Replicates) -> bool:
     """A data set that an engine refuses does not count: leaving it out whole biases nothing."""
     broken = sum(not failure.refused for failure in runs.failures.values())
     return broken > MOST_BROKEN * (broken + len(runs.records))
+
+
+def diverged(*runs: Replicates) -> int:
+    """How many of the fits had a divergent trajectory. Their records must hold ``divergences``."""
+    return sum(int(np.count_nonzero(each.stack("divergences"))) for each in runs)
+
+
+def too_many_diverged(*runs: Replicates) -> bool:
+    return diverged(*runs) > MOST_BROKEN * sum(len(each.records) for each in runs)
+
+
+def divergence_note(*runs: Replicates) -> str:
+    """A sentence to add to a headline if any fit diverged."""
+    count, total = diverged(*runs), sum(len(each.records) for each in runs)
+    return f" In {count:,} of {total:,} fits some trajectories diverged." * bool(count)
 
 
 def failure_parts(runs: Replicates, name: str = "failures") -> list[Table]:

@@ -32,6 +32,7 @@ design_options = together(
     size_options,
     shared.model_options,
     option("--like", type=_PATH, metavar="FIT", help="Imitate this fit's size and range."),
+    option("--simulator", type=_PATH, metavar="FILE", help="Make the data with simulate() in this .py or .R file."),
     option("--drop-empty-cells", is_flag=True, help="Preprocess as Li et al. do, which biases theta."),
 )
 

@@ -9,25 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from pyvalid.models.model import Values
-from pyvalid.models.simulation import Simulation
-from pyvalid.posterior.fit import Fit
-from pyvalid.support.errors import EngineError
-
-LOG_LIKELIHOOD = "log_likelihood"
 _STEEPEST_TILT = 200.0
-
-
-def candidates(simulation: Simulation, fit: Fit, positions: NDArray[np.intp]) -> dict[str, NDArray]:
-    """For each block and the log-likelihood, (1 + draw, parameter): the truth, then the draws at these positions."""
-    length = fit.draws.sizes["draw"]
-    pool: list[Values] = [simulation.truth, *(fit.values(*divmod(position, length)) for position in positions)]
-    blocks = {name: np.array([np.ravel(each[name]) for each in pool], dtype=float) for name in fit.model.parameters}
-    if all(np.isnan(block).any(axis=0).all() for block in blocks.values()):
-        raise EngineError("The engine drew NaN for every parameter.")
-    with np.errstate(all="ignore"):  # an engine's NaN stays NaN, and is counted later
-        log_likelihoods = [simulation.model.log_likelihood(values, simulation.counts) for values in pool]
-    return blocks | {LOG_LIKELIHOOD: np.array(log_likelihoods)[:, None]}
 
 
 def exchange_test(statistics: NDArray, offset: float = 0.0) -> tuple[float, float]:

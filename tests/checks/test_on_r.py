@@ -68,3 +68,30 @@ def test_our_ess_is_close_to_the_autoregressive_estimate_that_the_paper_uses():
     ratio = bulk_ess_and_rhat(chains[None])[0] / bridge.call("function(x) unname(coda::effectiveSize(x))", x=chains)
     print(np.quantile(ratio, [0.05, 0.5, 0.95]))
     assert np.median(ratio) == pytest.approx(1, abs=0.1)
+
+
+WRAPPER = """sample_chain <- function(..., PriorParam) {
+  PriorParam$s2.mu <- PriorParam$s2.mu * %s
+  BASiCS::BASiCS_MCMC(..., PriorParam = PriorParam)
+}
+"""
+
+
+def test_a_users_r_file_runs_in_both_checks_and_an_edit_stops_a_checkpoint(tmp_path):
+    (file := tmp_path / "mine.R").write_text(WRAPPER % 1)
+    options = {"sims": 1, "engine": file, "regression": False, **SIZE, **RUN}
+    result = pyvalid.sbc(most_growth=1, checkpoint=tmp_path / "saved", **options)
+    assert (result.engine, result.ranks["mu"].values.shape) == ("mine.R", (1, 20))
+    assert pyvalid.recovery(replicates=1, **options).estimates.loc[("mu", "median"), "rank_correlation"] > 0.8
+    file.write_text(WRAPPER % 0.1)
+    with pytest.raises(InputError, match="engine_code has changed"):
+        pyvalid.sbc(most_growth=1, checkpoint=tmp_path / "saved", **options)
+
+
+@pytest.mark.parametrize(("spikes", "shape"), [(10, [40, 15]), (0, [20, 30])])
+def test_posterior_sbc(spikes, shape):
+    data = pyvalid.simulate(spikes=spikes, regression=False, priors={"mu_mu": 4}, **SIZE)
+    fit = pyvalid.fit(data, regression=False, chains=1, draws=100, progress=False)
+    result = pyvalid.sbc(posterior=fit, sims=1, engine="basics", most_growth=1, **RUN)
+    assert result.simulations[["genes", "cells"]].to_numpy().tolist() == [shape]
+    assert result.parameters.loc["mu", "z_mean"].abs().median() < 2

@@ -7,7 +7,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.report.style import BLUE, GREEN, INK, ORANGE, SKY, VERMILION, dots, legend, literal, log_axes, panels
+from pyvalid.report.style import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    SKY,
+    VERMILION,
+    dots,
+    legend,
+    literal,
+    log_axes,
+    named,
+    panels,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +36,7 @@ def intervals(tables: Mapping[str, pd.DataFrame], positive: Mapping[str, bool]) 
         x, inside = np.arange(1, len(table) + 1), table["inside_89"].to_numpy()
         axis.vlines(x, table["low_89"], table["high_89"], color=SKY, linewidth=1, label="89% interval")
         axis.vlines(x, table["low_50"], table["high_50"], color=SKY, linewidth=3.5, label="50% interval")
-        axis.scatter(x, table["median"], s=40, marker="_", color=BLUE, label="median", zorder=3.5)
+        named(axis.scatter(x, table["median"], s=40, marker="_", color=BLUE, label="median", zorder=3.5), table.index)
         axis.scatter(x, table["mean"], s=14, marker="_", color=ORANGE, label="mean", zorder=3)
         axis.scatter(x[inside], table["truth"][inside], s=7, color=INK, label="truth", zorder=4)
         axis.scatter(x[~inside], table["truth"][~inside], s=18, marker="x", color=VERMILION, label="truth, missed")
@@ -44,13 +57,16 @@ def medians(
     positive: Mapping[str, bool],
     band: float,
     columns: int = 3,
+    labels: Mapping[str, list[str]] | None = None,
 ) -> "Figure":
     """``runs`` holds each panel's (run, parameter) medians, and ``band`` is a relative error to mark."""
     figure, axes = panels(len(truths), columns=columns, size=(3.3, 3.1))
     for axis, (name, truth) in zip(axes, truths.items(), strict=True):
         found = runs[name][: max(2, _MOST_POINTS // len(truth))]
         ends = np.array([np.nanmin(truth), np.nanmax(truth)])
-        axis.scatter(np.broadcast_to(truth, found.shape), found, color=BLUE, **dots(found.size))
+        points = axis.scatter(np.broadcast_to(truth, found.shape), found, color=BLUE, **dots(found.size))
+        if labels:
+            named(points, labels[name] * len(found))
         axis.plot(ends, ends, color=INK, linewidth=0.7)
         if positive[name]:
             axis.plot(ends, np.outer(ends, [1 - band, 1 + band]), color=GREEN, linewidth=0.9, linestyle="--")

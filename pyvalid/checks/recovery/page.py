@@ -5,7 +5,7 @@ from functools import partial
 from pyvalid.checks.recovery import figures
 from pyvalid.checks.recovery.estimates import BAND
 from pyvalid.checks.recovery.result import Recovery
-from pyvalid.checks.repeats import failure_parts
+from pyvalid.checks.repeats import DIVERGENCE_ADVICE, diverged, divergence_note, failure_parts, too_many_diverged
 from pyvalid.checks.verdicts import main_blocks
 from pyvalid.report.page import Page, Picture, Section, Table
 
@@ -17,9 +17,13 @@ _ADVICE = {
 
 
 def headline(result: Recovery) -> str:
+    return _finding(result) + divergence_note(result.runs, result.refits) + result.design.omission_note()
+
+
+def _finding(result: Recovery) -> str:
     over = f"{len(result.runs.records):,} simulated data sets"
     if result.verdict == "pass":
-        coverage = result.blocks.loc[main_blocks(result.design.model.parameters), "coverage_89"]
+        coverage = result.blocks.loc[main_blocks(result.design.parameters), "coverage_89"]
         shares = ", ".join(f"{share:.0%} for {name}" for name, share in coverage.items())
         return f"The 89% intervals of {result.engine} hold the truth as often as they should over {over}: {shares}."
     if result.verdict == "fail":
@@ -28,6 +32,8 @@ def headline(result: Recovery) -> str:
 
 
 def advice(result: Recovery) -> str:
+    if result.verdict == "inconclusive" and too_many_diverged(result.runs, result.refits):
+        return DIVERGENCE_ADVICE
     return _ADVICE[result.verdict]
 
 
@@ -52,10 +58,11 @@ def best_estimates(result: Recovery, name: str) -> str:
 
 
 def section(result: Recovery, title: str) -> Section:
-    tables = {name: result.parameters[name] for name in main_blocks(result.design.model.parameters)}
-    positive = {name: result.design.model.parameters[name].positive for name in tables}
+    tables = {name: result.parameters[name] for name in main_blocks(result.design.parameters)}
+    positive = {name: result.design.parameters[name].positive for name in tables}
     medians = {name: result.refits.stack(name) for name in tables}
     truths = {name: result.runs.stack(f"truth.{name}")[0] for name in tables}
+    labels = {name: result.design.labels(name, len(truth)) for name, truth in truths.items()}
     method = (
         "How often the 50% and 89% highest-density intervals hold the truth, over every data set. median_spread_sd "
         "is how much a typical median varies between runs on the same data, in posterior sds. A right engine fails "
@@ -70,7 +77,7 @@ def section(result: Recovery, title: str) -> Section:
         result.headline,
         Table("blocks", method, result.blocks),
         Picture("intervals", first, partial(figures.intervals, tables, positive)),
-        Picture("medians", refits, partial(figures.medians, truths, medians, positive, BAND)),
+        Picture("medians", refits, partial(figures.medians, truths, medians, positive, BAND, labels=labels)),
         *(best_estimates(result, name) for name in tables),
         Table("estimates", "Point estimates against the truth, averaged over the data sets.", result.estimates),
         Table("parameters", "The first data set.", result.tables["parameters"]),
@@ -85,4 +92,5 @@ def page(result: Recovery) -> Page:
     facts = [*design.facts(), f"Engine {result.engine}. New data sets: {runs} Runs on the first: {refits}"]
     failed = len(runs.failures) + len(refits.failures)
     sizes = {"sims": len(runs.records), "replicates": len(refits.records), "failed_fits": failed}
+    sizes["divergent_fits"] = diverged(runs, refits)
     return result.as_page("Recovery of known parameters", facts, design.model, engine=result.engine, **sizes)

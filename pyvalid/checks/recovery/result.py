@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyvalid.checks.candidates import LOG_LIKELIHOOD
 from pyvalid.checks.design import Design
 from pyvalid.checks.recovery.estimates import ESTIMATES, compare_estimates
-from pyvalid.checks.repeats import too_many_broke
+from pyvalid.checks.repeats import too_many_broke, too_many_diverged
 from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.models.simulation import Simulation
-from pyvalid.posterior.exchange import LOG_LIKELIHOOD, exchange_test
+from pyvalid.posterior.exchange import exchange_test
 from pyvalid.posterior.summaries import logged
 from pyvalid.replicates.runner import Replicates
 
@@ -42,14 +43,14 @@ class Recovery(BlockCheck):
     def parameters(self) -> Mapping[str, pd.DataFrame]:
         """For each block of the first data set: the truth, the estimates, the intervals, and the refits' medians."""
         record, tables = next(iter(self.runs.records.values())), {}
-        for name in self.design.model.parameters:
+        for name in self.design.parameters:
             columns = ["truth", *ESTIMATES, "sd", *(f"{end}_{level}" for level in LEVELS for end in ("low", "high"))]
             table = pd.DataFrame({key: record[f"{key}.{name}"] for key in columns if f"{key}.{name}" in record})
             for level in LEVELS:
                 table[f"inside_{level}"] = table["truth"].between(table[f"low_{level}"], table[f"high_{level}"])
             medians = self.refits.stack(name)
             table["least_median"], table["greatest_median"] = medians.min(axis=0), medians.max(axis=0)
-            scaled = logged(medians) if self.design.model.parameters[name].positive else medians
+            scaled = logged(medians) if self.design.parameters[name].positive else medians
             table["median_spread_sd"] = pd.DataFrame(scaled).std() / table.pop("sd")
             table.index = pd.Index(self.design.labels(name, len(table)), name="name")
             tables[name] = table.dropna(subset="mean")
@@ -59,7 +60,7 @@ class Recovery(BlockCheck):
     def estimates(self) -> pd.DataFrame:
         """How well each point estimate does, over all the data sets."""
         tables = {}
-        for name, block in self.design.model.parameters.items():
+        for name, block in self.design.parameters.items():
             found = {kind: self.runs.stack(f"{kind}.{name}") for kind in ESTIMATES if kind in self.parameters[name]}
             tables[name] = compare_estimates(self.runs.stack(f"truth.{name}"), found, positive=block.positive)
         return pd.concat(tables, names=["block", "estimate"])
@@ -74,7 +75,7 @@ class Recovery(BlockCheck):
         scores, row = self.runs.stack(f"scores.{name}"), dict[str, Any](verdict="inconclusive", reading="")
         z, p_value = min((exchange_test(each) for each in scores.swapaxes(0, 1)), key=lambda test: test[1])
         if name == LOG_LIKELIHOOD:
-            ess = np.min([self.runs.stack(f"ess.{block}") for block in self.design.model.parameters], axis=0)
+            ess = np.min([self.runs.stack(f"ess.{block}") for block in self.design.parameters], axis=0)
             fault = f"draws that fit the counts {'worse' if z > 0 else 'better'} than the truth"
             given, stuck = scores.any(axis=(1, 2)).mean(), False
         else:
@@ -85,7 +86,8 @@ class Recovery(BlockCheck):
             for percent in LEVELS:
                 low, high = (self.runs.stack(f"{end}_{percent}.{name}") for end in ("low", "high"))
                 row[f"coverage_{percent}"] = ((low <= truth) & (truth <= high))[fitted].mean() if given else np.nan
-            stuck = (low == high).any()  # the widest interval, which is the last
+            # The last interval is the widest. A constant, such as a reference level, is not stuck if it is the truth.
+            stuck = ((low == high) & (low != truth)).any()
             row["median_spread_sd"] = self.parameters[name]["median_spread_sd"].median()
         row["p_value"] = min(1.0, p_value * scores.shape[1])
         if (ess >= _USABLE_ESS).mean() < _USABLE_SHARE or given < _USABLE_SHARE:
@@ -96,6 +98,8 @@ class Recovery(BlockCheck):
             return row | {"reading": "missing draws" if given < 1 else "draws that never move"}
         if too_many_broke(self.runs) or too_many_broke(self.refits):
             return row | {"reading": "too many failed fits"}
+        if too_many_diverged(self.runs, self.refits):
+            return row | {"reading": "too many divergent fits"}
         if len(scores) < LEAST_SIMS:
             return row | {"reading": f"under {LEAST_SIMS} data sets"}
         return row | {"verdict": "pass", "reading": "as it should be"}

@@ -6,20 +6,23 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.checks.design import Design, ExperimentOptions, plan_experiment
+from pyvalid.checks.candidates import LOG_LIKELIHOOD, candidates
+from pyvalid.checks.design import Design
 from pyvalid.checks.ess_rule import least_ess
+from pyvalid.checks.experiment import ExperimentOptions, prior_design
 from pyvalid.checks.recovery import REPLICATES, SIMS
 from pyvalid.checks.recovery.estimates import point_estimates
 from pyvalid.checks.recovery.result import LEVELS, Recovery
 from pyvalid.checks.repeats import Fitter
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
+from pyvalid.engines.settings import Engine
 from pyvalid.models.simulation import Simulation
-from pyvalid.posterior.exchange import LOG_LIKELIHOOD, candidates
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.ranks import rank_block
 from pyvalid.posterior.summaries import highest_density, logged, median, sorted_draws
 from pyvalid.replicates.job import generator
 from pyvalid.replicates.runner import check_count, replicate
+from pyvalid.support.files import PathLike
 from pyvalid.support.options import public
 
 _COMPARED_DRAWS = 50
@@ -34,7 +37,8 @@ def _recover(design: Design, fitter: Fitter, index: int, rng: np.random.Generato
     total = fit.draws.sizes["chain"] * fit.draws.sizes["draw"]
     values = candidates(simulation, fit, np.linspace(total // 2, total - 1, _COMPARED_DRAWS).astype(np.intp))
     record = {f"scores.{LOG_LIKELIHOOD}": rank_block(values[LOG_LIKELIHOOD], rng)[1][:1]}
-    for name in fit.model.parameters:
+    record["divergences"] = np.array(fit.convergence.divergences)
+    for name in design.parameters:
         columns, covered = _summarise(fit, name, values[name])
         record |= {f"scores.{name}": covered, f"ess.{name}": np.array(least_ess(fit, name, but=_UNLUCKY))}
         record |= {f"{key}.{name}": design.spread(name, columns[key], fit, np.nan) for key in columns}
@@ -65,8 +69,9 @@ def _summarise(fit: Fit, name: str, values: NDArray) -> tuple[dict[str, NDArray]
 def _refit(design: Design, fitter: Fitter, data: Simulation, index: int, rng: np.random.Generator) -> dict[str, Any]:
     """Fit the same data set from another seed, and keep its medians."""
     fit = fitter.fit(data.model, data.counts, rng)
-    medians = {name: [median(ordered) for _, ordered in sorted_draws(fit, name)] for name in fit.model.parameters}
-    return {name: design.spread(name, np.concatenate(parts), fit, np.nan) for name, parts in medians.items()}
+    medians = {name: [median(ordered) for _, ordered in sorted_draws(fit, name)] for name in design.parameters}
+    record = {name: design.spread(name, np.concatenate(parts), fit, np.nan) for name, parts in medians.items()}
+    return record | {"divergences": fit.convergence.divergences}
 
 
 @public()
@@ -74,6 +79,7 @@ def recovery(
     *,
     sims: int = SIMS,
     replicates: int = REPLICATES,
+    engine: PathLike | Engine | None = None,
     false_alarm: float = FALSE_ALARM,
     **options: Unpack[ExperimentOptions],
 ) -> Recovery:
@@ -85,6 +91,9 @@ def recovery(
         The number of simulated data sets, each of which is fitted once.
     replicates
         Further fits of the first data set, which show the sampler's own noise.
+    engine
+        The sampler's name, the path of an R file that defines ``sample_chain``, or a function from a model, counts and
+        settings to a Fit. By default it is the model's own choice.
     false_alarm
         How often a right engine may fail.
 
@@ -96,7 +105,8 @@ def recovery(
     check_count(sims, "`sims`")
     check_count(replicates, "`replicates`")
     check_false_alarm(false_alarm)
-    design, fitter, placement = plan_experiment(**options)
+    design = prior_design(**options)
+    fitter, placement = Fitter.from_options(engine or design.model.default_engine, dict(options))
     identity = {"check": "recovery", **fitter.identity(), **design.identity()}
     run = partial(replicate, seed=fitter.settings.seed, identity=identity)
     runs = run(partial(_recover, design, fitter), sims, label="recovery", placement=placement)

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from pyvalid.checks.sbc.contraction import Contraction
 from pyvalid.posterior.ranks import Ranks, ecdf_difference, histograms, levels
-from pyvalid.report.style import BLUE, INK, SKY, literal, panels
+from pyvalid.report.style import BLUE, INK, SKY, dots, literal, named, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BAND = 0.95
+_MOST_POINTS = 1_500
 RANK = "rank of the truth among the draws (0 to 1)"
 
 
@@ -36,6 +38,24 @@ def histogram(blocks: Mapping[str, Ranks]) -> "Figure":
         axis.set_title(literal(name), fontsize=10)
     figure.supxlabel(RANK, fontsize=10)
     figure.supylabel("frequency over expected", fontsize=10)
+    return figure
+
+
+def contraction(blocks: Mapping[str, Contraction]) -> "Figure":
+    """The z-score against the contraction, for a random sample of each block's simulations and parameters."""
+    figure, axes = panels(len(blocks), size=(3.3, 2.4))
+    for axis, (name, block) in zip(axes, blocks.items(), strict=True):
+        x, y = block.contraction.to_numpy(), block.z_score.to_numpy()
+        shown = np.random.default_rng(0).permutation(np.argwhere(np.isfinite(x + y)))[:_MOST_POINTS]
+        rows, columns = shown.T
+        points = axis.scatter(x[rows, columns], y[rows, columns], color=BLUE, **dots(len(shown)))
+        named(points, block.z_score.columns[columns])
+        for limit in (-2, 2):
+            axis.axhline(limit, color=INK, linewidth=0.7, linestyle="--")
+        axis.update_datalim([(0, -3), (1, 3)])
+        axis.set_title(literal(name), fontsize=10)
+    figure.supxlabel("contraction: 1 - posterior variance / variance of the truths", fontsize=10)
+    figure.supylabel("z-score: (mean - truth) / sd", fontsize=10)
     return figure
 
 

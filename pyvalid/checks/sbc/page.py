@@ -1,28 +1,60 @@
 """The words and figures of ``sbc``'s report."""
 
-from pyvalid.checks.repeats import failure_parts
+from functools import partial
+
+from pyvalid.checks.candidates import LOG_LIKELIHOOD
+from pyvalid.checks.repeats import DIVERGENCE_ADVICE, diverged, divergence_note, failure_parts, too_many_diverged
 from pyvalid.checks.sbc import figures
 from pyvalid.checks.sbc.result import Calibration
-from pyvalid.posterior.exchange import LOG_LIKELIHOOD
 from pyvalid.report.page import Page, Picture, Section, Table
+
+_FROM_PRIOR = "Each simulation draws parameters from the prior and counts from the model, fits them,"
+_FROM_FIT = (
+    "Each simulation takes parameters from the fit, simulates more data with them, fits the observed and the simulated "
+    "data together,"
+)
+_SHAPES = (
+    "A right engine stays inside the 95% simultaneous band. A hump above it means draws that are too high, and "
+    "a dip too low. Up and then down means too narrow, and down and then up too wide."
+)
+_CONTRACTION = (
+    "A point is one parameter in one simulation. A contraction near 1 means that the simulated data decide it, and "
+    "near 0 that they teach little. A right engine's z-scores are centred on 0, with about 95% between the lines."
+)
 
 
 def headline(result: Calibration) -> str:
-    over = f"{len(result.runs.records):,} simulations"
+    return _finding(result) + divergence_note(result.runs) + result.design.omission_note()
+
+
+def _finding(result: Calibration) -> str:
+    over = f"{len(result.runs.records):,} simulations" + " near the fit's data" * result.near_data
     if result.verdict == "pass":
-        return f"{result.engine} is calibrated for every parameter and the log-likelihood, over {over}."
+        own = ", ".join(name for name in result.names if name not in result.design.names)
+        tested = f"every parameter, the log-likelihood and {own}" if own else "every parameter and the log-likelihood"
+        return f"{result.engine} is calibrated for {tested}, over {over}."
     if result.verdict == "fail":
         return f"{result.engine} is not calibrated over {over}. Its draws are {result.readings('fail')}."
-    return f"The {over} of {result.engine} show no fault, but cannot rule one out: {result.readings('inconclusive')}."
+    return f"The {over} show no fault in {result.engine}, but cannot rule one out: {result.readings('inconclusive')}."
 
 
 def advice(result: Calibration) -> str:
+    if result.verdict == "pass" and result.near_data:
+        return "Run audit on the fit too: a wrong prior that the fit and the engine share would not show here."
     if result.verdict == "pass":
         return "The engine samples this model correctly. Whether the model suits your data is a question for ppc."
     if result.verdict == "inconclusive":
+        if too_many_diverged(result.runs):
+            return DIVERGENCE_ADVICE
+        if result.design.omitted and LOG_LIKELIHOOD not in result.ranks:
+            return "Let the simulator give every block that the likelihood needs, or an engine could ignore the data."
         return "Run more --sims, or longer chains if the ESS is short. Look at any failed fits."
     if result.design.drop_empty_cells:
         return "Dropping cells by their counts biases even an exact engine. Run again without --drop-empty-cells."
+    if result.design.simulator is not None:
+        return "The model differs from the simulator, or the engine is wrong. Leave out --simulator to tell which."
+    if result.near_data:
+        return "Either this engine or the fit itself is wrong for those parameters. audit tests the fit's draws alone."
     if result.miscalibrated == [LOG_LIKELIHOOD]:
         return "The draws do not fit the counts as the truth does. The engine may ignore data, or correlations."
     return "Do not rely on this engine's intervals for those parameters. Compare with another engine, such as nuts."
@@ -30,22 +62,19 @@ def advice(result: Calibration) -> str:
 
 def section(result: Calibration, title: str) -> Section:
     method = (
-        "Each simulation draws parameters from the prior and counts from the model, fits them, and ranks the truth "
+        f"{_FROM_FIT if result.near_data else _FROM_PRIOR} and ranks the truth "
         "among the draws. A right engine gives uniform ranks, with a mean of 0.5. shift_sd is the draws' bias in "
         "posterior sds, and width_ratio their sd over the right one. p_pooled tests every gene or cell together, "
         f"and p_first the first alone. A right engine fails at most {result.false_alarm:.1%} of the time."
-    )
-    shapes = (
-        "A right engine stays inside the 95% simultaneous band. A hump above it means draws that are too high, and "
-        "a dip too low. Up and then down means too narrow, and down and then up too wide."
     )
     ranks, tables = result.ranks, result.tables
     parts: list[str | Picture | Table] = [
         result.headline,
         Table("blocks", method, result.blocks),
-        Picture("pooled", f"Ranks of every gene and cell. {shapes}", lambda: figures.pooled(ranks)),
-        Picture("first", "The same for the first gene and cell alone.", lambda: figures.first(ranks)),
-        Picture("histograms", "Ranks of every gene and cell: flat is right.", lambda: figures.histogram(ranks)),
+        Picture("pooled", f"Ranks of every gene and cell. {_SHAPES}", partial(figures.pooled, ranks)),
+        Picture("first", "The same for the first gene and cell alone.", partial(figures.first, ranks)),
+        Picture("histograms", "Ranks of every gene and cell: flat is right.", partial(figures.histogram, ranks)),
+        Picture("contraction", _CONTRACTION, partial(figures.contraction, result.contractions)),
         Table("parameters", "Each parameter alone, least uniform first.", tables["parameters"]),
         Table("simulations", "Each fit. Iterations leave out the warm-up and earlier tries.", tables["simulations"]),
         *failure_parts(result.runs),
@@ -57,5 +86,6 @@ def page(result: Calibration) -> Page:
     runs, design, reruns = result.runs, result.design, int((result.runs.stack("reruns") > 0).sum())
     rule = f"Engine {result.engine}: {reruns:,} fits were run again to reach an ESS of {result.min_ess:g}. {runs}"
     summary = {"engine": result.engine, "sims": len(runs.records), "failed_fits": len(runs.failures)}
-    facts = [*design.facts(), rule]
-    return result.as_page("Simulation-based calibration", facts, design.model, **summary, rerun_fits=reruns)
+    summary |= {"rerun_fits": reruns, "divergent_fits": diverged(runs), "posterior": result.near_data}
+    title = "Posterior simulation-based calibration" if result.near_data else "Simulation-based calibration"
+    return result.as_page(title, [*design.facts(), rule], design.model, **summary)

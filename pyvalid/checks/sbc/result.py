@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.design import Design
-from pyvalid.checks.repeats import too_many_broke
+from pyvalid.checks.repeats import too_many_broke, too_many_diverged
+from pyvalid.checks.sbc.contraction import Contraction
+from pyvalid.checks.sbc.posterior import PosteriorDesign
 from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.posterior.ranks import PATTERNS, UNRANKED, Ranks, gamma_p_value
 from pyvalid.replicates.runner import Replicates
@@ -36,11 +38,28 @@ class Calibration(BlockCheck):
     min_ess: float
     false_alarm: float
 
+    @property
+    def names(self) -> list[str]:
+        """What was ranked: each block, the log-likelihood, and the user's test quantities."""
+        first = next(iter(self.runs.records.values()))
+        return [key.removeprefix("ranks.") for key in first if key.startswith("ranks.")]
+
+    @property
+    def near_data(self) -> bool:
+        """Whether this is posterior SBC."""
+        return isinstance(self.design, PosteriorDesign)
+
+    @cached_property
+    def contractions(self) -> dict[str, Contraction]:
+        """For each block of parameters that was ranked, its z-scores and how far its posterior contracts."""
+        sizes = {name: ranks.values.shape[1] for name, ranks in self.ranks.items() if name in self.design.parameters}
+        return {name: Contraction.of(self.runs, name, self.design.labels(name, size)) for name, size in sizes.items()}
+
     @cached_property
     def ranks(self) -> dict[str, Ranks]:
         """For each block that has any, the ranks of the truth among the draws."""
         found = {}
-        for name in self.design.names:
+        for name in self.names:
             if (ranked := self.runs.stack(f"missing.{name}") < 1).any():
                 parts = (self.runs.stack(f"{part}.{name}")[ranked] for part in ("ranks", "scores", "inflation"))
                 found[name] = Ranks(*parts)
@@ -48,7 +67,7 @@ class Calibration(BlockCheck):
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
-        """One row for each single parameter, with its gamma statistic."""
+        """One row for each single parameter, with its gamma statistic, contraction and z-scores."""
         total, tables = sum(ranks.values.shape[1] for ranks in self.ranks.values()), {}
         for name, ranks in self.ranks.items():
             gammas, kept = ranks.gammas(), np.ma.masked_equal(ranks.values, UNRANKED)
@@ -58,19 +77,22 @@ class Calibration(BlockCheck):
                 "miscalibrated": gammas * ranks.draws * total < _SINGLE_SHARE * self.false_alarm,
             }
             tables[name] = pd.DataFrame(columns, index=self.design.labels(name, len(gammas)))
+            if name in self.contractions:
+                tables[name] = tables[name].assign(**self.contractions[name].by_parameter())
         return pd.concat(tables, names=["block", "name"])
 
     @cached_property
     def blocks(self) -> pd.DataFrame:
-        """One row for each block and the log-likelihood."""
-        rows = {name: self._judge(name) for name in self.design.names}
+        """One row for each block, the log-likelihood and each test quantity."""
+        rows = {name: self._judge(name) for name in self.names}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
 
     @property
     def simulations(self) -> pd.DataFrame:
         """One row for each fitted data set."""
         columns = {name: self.runs.stack(name) for name in ("genes", "cells", "reruns", "iterations", "seconds")}
-        columns |= {f"least_ess_{name}": self.runs.stack(f"ess.{name}") for name in self.design.model.parameters}
+        columns |= {f"least_ess_{name}": self.runs.stack(f"ess.{name}") for name in self.design.parameters}
+        columns["divergences"] = self.runs.stack("divergences")
         return pd.DataFrame(columns, index=pd.Index(self.runs.records, name="simulation"))
 
     @property
@@ -79,17 +101,21 @@ class Calibration(BlockCheck):
 
     def _judge(self, name: str) -> dict[str, Any]:
         short, missing = self.runs.stack(f"ess.{name}") < self.min_ess, self.runs.stack(f"missing.{name}").mean()
-        row: dict[str, Any] = {"verdict": "inconclusive", "reading": "no draws"}
+        lacks_truth = self.design.omitted and name not in self.design.parameters
+        row: dict[str, Any] = {"verdict": "inconclusive", "reading": "no true value" if lacks_truth else "no draws"}
         if name not in self.ranks:
             return row
         ranks, single = self.ranks[name], self.parameters.loc[name]
         p_value = min(1.0, len(PATTERNS) * min(p for _, p in ranks.pooled.values()))
         row |= {"mean_rank": ranks.mean, **dict(zip(["shift_sd", "width_ratio"], ranks.shift_and_width, strict=True))}
         row |= {"p_pooled": p_value, "p_first": gamma_p_value(ranks.first, ranks.draws), "short_ess": int(short.sum())}
+        row["contraction"] = single["contraction"].median() if name in self.contractions else np.nan
+        if self._truths_depend_on_each_other(name):
+            return row | {"reading": "too few independent draws in the fit"}
         slow = f"ESS below {self.min_ess:g} in {short.mean():.0%} of fits"
         if short.mean() > _MOST_SHORT_TO_FAIL:
             return row | {"reading": slow}
-        if fault := ranks.reading((1 - _SINGLE_SHARE) * self.false_alarm / len(self.design.names)):
+        if fault := ranks.reading((1 - _SINGLE_SHARE) * self.false_alarm / len(self.names)):
             return row | {"verdict": "fail", "reading": fault}
         if single["miscalibrated"].any():
             return row | {"verdict": "fail", "reading": f"wrong at {some(single.index[single['miscalibrated']], 3)}"}
@@ -97,10 +123,15 @@ class Calibration(BlockCheck):
             slow: short.mean() > _MOST_SHORT,
             f"{100 * missing:.3g}% of values missing": missing > 0,
             "too many fits failed": too_many_broke(self.runs),
+            "too many divergent fits": too_many_diverged(self.runs),
             f"under {LEAST_SIMS} simulations": len(ranks.values) < LEAST_SIMS,
         }
         doubt = next((text for text, holds in doubts.items() if holds), None)
         return row | ({"reading": doubt} if doubt else {"verdict": "pass", "reading": "calibrated"})
+
+    def _truths_depend_on_each_other(self, name: str) -> bool:
+        scarce = self.design.scarce if isinstance(self.design, PosteriorDesign) else ()
+        return name in scarce if name in self.design.parameters else bool(scarce)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -1,49 +1,35 @@
 """``sbc``: simulation-based calibration (Talts et al. 2018) of an engine, over every parameter."""
 
-import time
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
-from pyvalid.checks.design import Design, ExperimentOptions, plan_experiment
-from pyvalid.checks.ess_rule import fit_to_rule, least_ess
+from pyvalid.checks.design import Design
+from pyvalid.checks.experiment import DesignOptions, ExperimentOptions, prior_design
 from pyvalid.checks.repeats import Fitter
 from pyvalid.checks.sbc import MOST_GROWTH, RANK_DRAWS, SIMS
+from pyvalid.checks.sbc.posterior import PosteriorDesign
 from pyvalid.checks.sbc.result import Calibration
+from pyvalid.checks.sbc.trial import Trial
+from pyvalid.checks.user_functions import Quantities, find_quantities
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
-from pyvalid.posterior.exchange import LOG_LIKELIHOOD, candidates
-from pyvalid.posterior.ranks import UNRANKED, rank_block
+from pyvalid.engines.settings import Engine
+from pyvalid.models.model import Model
+from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.replicates.runner import check_count, replicate
-from pyvalid.support.errors import InputError, some
-from pyvalid.support.options import public
-
-
-def _trial(
-    design: Design, fitter: Fitter, index: int, rng: np.random.Generator, *, rank_draws: int, **rule: Any
-) -> dict[str, Any]:
-    """Simulate one data set, fit it under the ESS rule, and rank its truth."""
-    began, simulation = time.perf_counter(), design.draw(rng)
-    fit, reruns = fit_to_rule(fitter, simulation, rule["ess_for"], rule["most_growth"], rng)
-    total = fit.draws.sizes["chain"] * fit.draws.sizes["draw"]
-    if total < rank_draws:
-        raise InputError(f"Ranks need {rank_draws} draws, but the engine gave {total}. Give more `draws`.")
-    record: dict[str, Any] = {f"ess.{name}": least_ess(fit, name) for name in fit.model.parameters}
-    positions = np.arange(1, rank_draws + 1) * total // rank_draws - 1
-    for name, values in candidates(simulation, fit, positions).items():
-        ranks, record[f"scores.{name}"], record[f"inflation.{name}"] = rank_block(values, rng)
-        record[f"missing.{name}"] = (ranks == UNRANKED).mean()
-        record[f"ranks.{name}"] = design.spread(name, ranks, fit, UNRANKED)
-    record[f"ess.{LOG_LIKELIHOOD}"] = min(record[f"ess.{name}"] for name in fit.model.parameters)
-    sizes = {"genes": len(simulation.counts.genes), "cells": len(simulation.counts.cells), "reruns": reruns}
-    return record | sizes | {"iterations": total * (fit.run.thin or 1), "seconds": time.perf_counter() - began}
+from pyvalid.support.errors import EngineError, InputError, some
+from pyvalid.support.files import PathLike
+from pyvalid.support.options import public, take
 
 
 @public(chains=1, min_ess=None)
 def sbc(
     *,
     sims: int = SIMS,
+    engine: PathLike | Engine | None = None,
+    posterior: Fit | PathLike | None = None,
+    quantities: Quantities | PathLike | None = None,
     rank_draws: int = RANK_DRAWS,
     ess_for: Sequence[str] = (),
     most_growth: float = MOST_GROWTH,
@@ -56,6 +42,15 @@ def sbc(
     ----------
     sims
         The number of simulated data sets.
+    engine
+        The sampler's name, the path of an R file that defines ``sample_chain``, or a function from a model, counts and
+        settings to a Fit. By default it is the model's own choice.
+    posterior
+        A fit, for posterior SBC. Each truth is then one of its draws, and the engine fits its counts together with as
+        many simulated ones. That tests the engine near those data, and not over the whole prior.
+    quantities
+        More things to rank: a function ``quantities(values, counts)`` that gives numbers or arrays by name, or a
+        ``.py`` or ``.R`` file that defines one.
     rank_draws
         How many evenly spaced draws the truth is ranked among.
     min_ess
@@ -77,14 +72,30 @@ def sbc(
     if not (rank_draws in range(5, 1001) and 1 <= most_growth < np.inf):
         raise InputError("`rank_draws` must be a whole number from 5 to 1,000, and `most_growth` at least 1.")
     min_ess = options["min_ess"] = rank_draws if options["min_ess"] is None else options["min_ess"]
-    design, fitter, placement = plan_experiment(**options)
     if min_ess < rank_draws:
         raise InputError(f"Ranking {rank_draws} draws needs a `min_ess` of at least that, not {min_ess:g}.")
-    blocks = (ess_for,) if isinstance(ess_for, str) else tuple(ess_for) or tuple(design.model.parameters)
-    if unknown := [name for name in blocks if name not in design.model.parameters]:
-        raise InputError(f"`ess_for` names {some(unknown)}, but the blocks are {', '.join(design.model.parameters)}.")
-    rule: dict[str, Any] = {"rank_draws": int(rank_draws), "ess_for": blocks, "most_growth": most_growth}
-    identity = {"check": "sbc", **fitter.identity(), **design.identity(), **rule}
-    trial = partial(_trial, design, fitter, **rule)
-    runs = replicate(trial, sims, seed=fitter.settings.seed, identity=identity, label="sbc", placement=placement)
+    design = prior_design(**options) if posterior is None else _posterior_design(posterior, sims, ess_for, options)
+    fitter, placement = Fitter.from_options(engine or design.model.default_engine, dict(options))
+    own = None if quantities is None else find_quantities(quantities)
+    trial = Trial(design, fitter, own, int(rank_draws), _blocks(ess_for, design.model), most_growth)
+    seed = fitter.settings.seed
+    runs = replicate(trial, sims, seed=seed, identity=trial.identity(), label="sbc", placement=placement)
+    if len({tuple((key, value.shape) for key, value in each.items()) for each in runs.records.values()}) > 1:
+        raise EngineError("The test quantities must have the same names and sizes in every simulation.")
     return Calibration(design, fitter.name, runs, min_ess, false_alarm)
+
+
+def _blocks(ess_for: Sequence[str], model: Model) -> tuple[str, ...]:
+    blocks = (ess_for,) if isinstance(ess_for, str) else tuple(ess_for) or tuple(model.parameters)
+    if unknown := [name for name in blocks if name not in model.parameters]:
+        raise InputError(f"`ess_for` names {some(unknown)}, but the blocks are {', '.join(model.parameters)}.")
+    return blocks
+
+
+def _posterior_design(source: Fit | PathLike, sims: int, ess_for: Sequence[str], options: Mapping[str, Any]) -> Design:
+    given = take(options, DesignOptions)
+    model = given.pop("model", None)
+    if unused := [name for name, value in given.items() if value is not None]:
+        raise InputError(f"`posterior` takes the data and the model from the fit, so leave out `{unused[0]}`.")
+    fit = load_fit(source, model=model)
+    return PosteriorDesign.from_fit(fit, sims, _blocks(ess_for, fit.model))

@@ -7,7 +7,7 @@ from scipy import stats
 
 import pyvalid
 from pyvalid.checks.recovery.estimates import compare_estimates, point_estimates
-from tests.conjugate import FAULTS, QUIET, GammaPoisson, design, exact
+from tests.conjugate import FAULTS, QUIET, GammaPoisson, design, diverging, exact
 
 
 def recover(engine, **options):
@@ -80,6 +80,13 @@ def test_a_first_fit_that_succeeds_on_resuming_loses_nothing(tmp_path):
 
     runs = [recover(engine, sims=2, checkpoint=tmp_path).runs for _ in range(2)]
     assert [list(each.records) for each in runs] == [[1], [0, 1]]
+
+
+def test_divergent_fits_withhold_a_pass_and_are_counted():
+    found = recover(partial(diverging, one_in=1), sims=10, like=design(5))
+    assert set(found.blocks["reading"]) == {"too many divergent fits"}
+    assert "In 13 of 13 fits some trajectories diverged" in found.headline
+    assert found.page().summary["divergent_fits"] == 13
 
 
 def test_estimates_of_a_log_normal():

@@ -6,16 +6,16 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 
 import pyvalid
-from pyvalid.checks.design import Design
+from pyvalid.checks.experiment import prior_design
 from pyvalid.data.counts import Counts
 from pyvalid.engines import gibbs
 from pyvalid.engines.gibbs.sampler import _compiled_rounds
 from pyvalid.replicates.runner import Replicates
 from pyvalid.support.errors import EngineError, InputError
-from tests.conjugate import FAULTS, QUIET, GammaPoisson, as_fit, design, exact
+from tests.conjugate import FAULTS, QUIET, GammaPoisson, as_fit, design, diverging, exact
 
 
 def calibrate(engine, **options):
@@ -29,6 +29,7 @@ def test_an_exact_engine_passes_and_its_report_is_whole(tmp_path):
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["verdict"] == "pass"
     assert list(summary["parameters"]) == ["mu", "log_likelihood"]
+    assert (tmp_path / "out/contraction.png").exists()
     ranks = pd.read_csv(tmp_path / "out/ranks.csv", index_col=0)
     np.testing.assert_array_equal(ranks["mu[gene_7]"], result.ranks["mu"].values[:, 6])
 
@@ -114,6 +115,30 @@ def test_failed_fits_are_shown_and_only_refusals_are_harmless(error, verdict):
     assert "no luck" in result.page().facts[-1]
 
 
+def test_divergences_are_always_told_and_more_than_a_few_withhold_a_pass():
+    result = calibrate(partial(diverging, one_in=3), like=design(3), sims=100)
+    counts = result.simulations["divergences"]
+    assert set(counts) == {0, 95}
+    assert set(result.blocks["reading"]) == {"too many divergent fits"}
+    assert result.page().summary["divergent_fits"] == (counts > 0).sum()
+    kept = [*counts.index[counts == 0], counts.idxmax()]
+    few = replace(result, runs=Replicates({index: result.runs.records[index] for index in kept}, {}))
+    assert few.verdict == "pass"
+    assert f"In 1 of {len(kept)} fits some trajectories diverged" in few.headline
+
+
+def test_contraction_and_z_scores_match_the_conjugate_posterior():
+    """log mu has the variance trigamma(shape), and the counts add their total to the shape."""
+    result = calibrate(exact, like=design(100, 2), sims=100)
+    totals = stats.nbinom(4, 1 / 3)
+    expected = 1 - totals.expect(lambda total: special.polygamma(1, 4 + total)) / special.polygamma(1, 4)
+    table = result.parameters.loc["mu"]
+    assert table["contraction"].mean() == pytest.approx(expected, abs=0.035)  # 4 standard errors, and a bias of 0.01
+    assert table["z_sd"].mean() == pytest.approx(np.sqrt(1.05 * 19 / 17), rel=0.05)  # Student's t, from 20 draws
+    assert calibrate(FAULTS["prior"], sims=30).blocks.loc["mu", "contraction"] < 0.15
+    assert calibrate(partial(exact, shift=1.0), sims=10).parameters.loc["mu", "z_mean"].mean() > 0.75
+
+
 def test_an_engine_that_returns_something_else_is_told_so():
     with pytest.raises(EngineError, match="gave a dict"):
         calibrate(lambda *_: {}, sims=2)
@@ -144,7 +169,7 @@ def test_bad_options_are_refused(options, message):
 def test_dropped_cells_keep_their_own_truth():
     options = {"preset": "paper", "regression": False}
     whole, kept = (
-        Design.from_options(None, None, drop, options).draw(np.random.default_rng(0)) for drop in (False, True)
+        prior_design(drop_empty_cells=drop, **options).draw(np.random.default_rng(0)) for drop in (False, True)
     )
     assert 2 <= len(kept.counts.cells) < len(whole.counts.cells) == 50
     expected = pd.Series(whole.truth["nu"], whole.counts.cells)[kept.counts.cells]
@@ -164,7 +189,7 @@ def test_gibbs_shows_the_papers_theta_without_compiling_for_each_size(caplog):
 def test_like_imitates_the_depth_and_range_of_a_fit(tmp_path):
     source = pyvalid.simulate(regression=False, priors={"b_s": 400, "mu_mu": 5})
     path = pyvalid.fit(source, regression=False, chains=1, draws=100, progress=False).save(tmp_path / "fit.nc")
-    imitation = Design.from_options(None, path, False, {})
+    imitation = prior_design(like=path)
     made = np.mean([imitation.draw(np.random.default_rng(seed)).counts.matrix.sum(axis=1) for seed in range(30)], 0)
     real = imitation.like.matrix.sum(axis=1)
     assert 0.7 < made.sum() / real.sum() < 1.4
