@@ -81,7 +81,7 @@ def gradients(
             found[name] = Gradient(centred, score, of_likelihood[name], jnp.asarray(1 - share))
         return found, likelihood if whole else None  # its value costs more than the cells' derivatives
 
-    return lax.map(at, draws)
+    return _at_each(at, draws)
 
 
 @partial(jax.jit, static_argnames=("model", "names"), compiler_options=compiler_options())
@@ -93,7 +93,12 @@ def rebuilt(model: Callable[..., None], args: tuple[Any, ...], draws: Sites, nam
         trace = _run(model, args, values, _projected)[1]
         return {name: jnp.asarray(trace[name]["value"], float) for name in names}
 
-    return lax.map(at, draws)
+    return _at_each(at, draws)
+
+
+def _at_each[Found](function: Callable[[Sites], Found], draws: Sites) -> Found:
+    with jax.numpy_rank_promotion("allow"):  # NumPyro's mixtures and transforms rely on it
+        return lax.map(function, draws)
 
 
 def _run(
@@ -108,8 +113,7 @@ def _run(
             raise InputError(f"The fit has no draws of the model's site {site['name']!r}, so it cannot be audited.")
         return change(site, values[site["name"]])
 
-    with jax.numpy_rank_promotion("allow"):  # NumPyro's mixtures rely on it
-        return compute_log_probs(handlers.substitute(model, substitute_fn=value_at), args, {}, {})
+    return compute_log_probs(handlers.substitute(model, substitute_fn=value_at), args, {}, {})
 
 
 def _latent(trace: Mapping[str, Message]) -> dict[str, Message]:
