@@ -15,6 +15,7 @@ class NegativeBinomial(dist.NegativeBinomial2):
     """NumPyro's, with the textbook log mass. NumPyro's own goes through betaln, which is slow to differentiate."""
 
     def log_prob(self, value: Array) -> Array:
+        value = jnp.asarray(value, float)  # xlogy cannot be differentiated beside integers
         size = jnp.minimum(self.concentration, _LARGEST_SIZE)
         odds = self.concentration / self.rate / size
         choices = gammaln(value + size) - gammaln(size) - gammaln(value + 1.0)
