@@ -71,14 +71,19 @@ class Assay:
         chosen = np.unique(chosen.clip(0, size - 1))
         return chosen, self.take(chosen).tocsr()
 
-    def with_spikes(self, spikes: "Assay") -> Self:
-        """Add the rows of ``spikes`` as spike-ins, matching the cells by name."""
+    def with_spikes(self, spikes: "Assay", *, complete: bool = True) -> Self:
+        """Add the rows of ``spikes`` as spike-ins, matching the cells by name.
+
+        Unless it must be ``complete``, a column that it lacks gets zeros, since that may turn out not to be a cell.
+        """
         check_names(spikes.cells.index, "cell", "the spike-in counts")
-        order = positions(self.cells.index, spikes.cells.index, "the spike-in counts")
+        if complete:
+            positions(self.cells.index, spikes.cells.index, "the spike-in counts")
         ours, theirs = (assay.take(np.arange(len(assay.cells))) for assay in (self, spikes))
+        padded = sparse.hstack([theirs, sparse.csc_array((theirs.shape[0], 1), dtype=theirs.dtype)], format="csc")
         return replace(
             self,
-            matrix=sparse.vstack([ours, theirs.tocsc()[:, order]], format="csr"),
+            matrix=sparse.vstack([ours, padded[:, spikes.cells.index.get_indexer(self.cells.index)]], format="csr"),
             features=pd.concat([self.features, spikes.features.filter(["molecules"]).assign(is_spike=True)]),
         )
 

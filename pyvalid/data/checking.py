@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyvalid.data.assay import Assay, Tell, check_names
+from pyvalid.data.assay import Assay, Tell, check_names, positions
 from pyvalid.data.counts import Counts
 from pyvalid.data.features import gene_table, mark_features, usable_spikes
 from pyvalid.data.layers import other_layers_advice, refuse_rival_layer
@@ -35,11 +35,12 @@ def checked(assay: Assay, wishes: Wishes, tell: Tell) -> CountStream:
     is_large = isinstance(assay.matrix, StoredMatrix) and assay.matrix.size > CHUNK_ENTRIES
     if not is_large or wishes.spikes is not None:
         assay = replace(assay, matrix=assay.take(np.arange(len(assay.cells))).tocsr())
-    if assay.ambiguity and not wishes.rounding:
-        raise InputError(assay.ambiguity)
-    for note in assay.notes:
-        tell(note)
-    own, assay = assay, assay if wishes.spikes is None else assay.with_spikes(wishes.spikes)
+    for part in filter(None, [assay, wishes.spikes]):
+        if part.ambiguity and not wishes.rounding:
+            raise InputError(part.ambiguity)
+        for note in part.notes:
+            tell(note)
+    own, assay = assay, assay if wishes.spikes is None else assay.with_spikes(wishes.spikes, complete=False)
     named = pd.Index([*wishes.keep, *wishes.leave_out], dtype=str)
     if len(named) and len(unknown := named.difference(assay.features.index.append(assay.cells.index))):
         raise InputError(f"No gene or cell in {assay.place} is called {some(unknown)}. Check `keep` and `leave_out`.")
@@ -50,6 +51,8 @@ def checked(assay: Assay, wishes: Wishes, tell: Tell) -> CountStream:
     about_genes = gene_table(assay.features[genes.kept], assay.place, tell)
     check_names(features.molecules.index[is_spike], "spike-in", assay.place)
     check_names(cells.names[cells.kept], "cell", assay.place)
+    if wishes.spikes is not None:
+        positions(cells.names[cells.kept], wishes.spikes.cells.index, "the spike-in counts")
     if not cells.kept.any():
         raise InputError(f"No column of {assay.place} is a cell. Give a table with a column of counts for each cell.")
 

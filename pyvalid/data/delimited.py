@@ -84,8 +84,9 @@ def open_rows(path: Path, *, sheet: str | None = None) -> Iterator[tuple[list[st
         sample = list(islice(rows, _SAMPLE_LINES))
         if not sample:
             raise InputError(f"{path} is empty.")
-        margin = min(next(at for at, field in enumerate(row.fields) if field.strip()) for row in sample)
-        sample = [Row(line, fields[margin:]) for line, fields in sample]
+        filled = [[at for at, field in enumerate(row.fields) if field.strip()] for row in sample]
+        margin = min(at[0] for at in [at for at in filled if len(at) > 1] or filled)  # A title may stand further left.
+        sample = [Row(line, fields[margin:]) for line, fields in sample if len(fields) > margin]
         start, header = _find_header(sample)
         rest = (Row(line, fields[margin:]) for line, fields in rows) if margin else rows
         yield header, _fitted(chain(sample[start + 1 :], rest), header, path)

@@ -37,13 +37,8 @@ class Features(NamedTuple):
 def mark_features(table: pd.DataFrame, listed: pd.Series | None, *, keep: list[str], tell: Tell) -> Features:
     """A row is a spike-in if it has molecules, in ``listed`` or else in the file, or is marked or named as one."""
     names, molecules = table.index, _stored_molecules(table)
-    is_spike, is_other = is_spike_in(names) & ~names.isin(keep), is_other_assay(names)
-    for kinds in (as_text(table[name]) for name in table.columns[as_text(table.columns).str.fullmatch(_KIND_COLUMNS)]):
-        distinct = kinds.unique()
-        is_spike |= kinds.isin(distinct[distinct.str.fullmatch(_SPIKE_IN)])
-        is_other |= kinds.isin(distinct[distinct.str.fullmatch(_NOT_RNA)])
-        if len(rna := distinct[distinct.str.fullmatch(_RNA)]):
-            is_other |= ~kinds.isin([*rna, ""])
+    is_spike, is_other = _kinds(table)
+    is_spike |= is_spike_in(names) & ~names.isin(keep)
     is_spike |= molecules.notna().to_numpy()
     if "is_spike" in table:
         is_spike |= as_text(table["is_spike"]).str.lower().isin(["true", "1"])
@@ -82,11 +77,9 @@ def gene_table(table: pd.DataFrame, place: str, tell: Tell) -> pd.DataFrame:
     """The genes' rows of the features' table, with a ``symbol`` if one is known, and a name of its own for each."""
     table, names = table.drop(columns=["molecules", "is_spike"], errors="ignore"), table.index
     symbols = _first_column(table, _SYMBOL_COLUMNS)
-    if (shared := names.duplicated(keep=False) & (names != "")).any():
-        ids = _first_column(table, _ID_COLUMNS)
-        if ids is not None and ids[shared].is_unique and not names[shared].isin(ids).any() and all(ids[shared]):
-            symbols, table = names, table.set_axis(names.where(~shared, names + "_" + ids))
-            tell(f"Genes that share a name go by it and their ID: {some(table.index[shared], 3)}.")
+    if (renamed := (distinct := _with_ids(table, np.ones(len(table), dtype=bool))) != names).any():
+        symbols, table = names, table.set_axis(distinct)
+        tell(f"Genes that share a name go by it and their ID: {some(distinct[renamed], 3)}.")
     if (dates := is_date(names)).any():
         cause = f"A spreadsheet has made dates of gene symbols such as MARCH1 and SEPT2: {some(names[dates].unique())}."
         if table.index[dates].has_duplicates:
@@ -97,6 +90,39 @@ def gene_table(table: pd.DataFrame, place: str, tell: Tell) -> pd.DataFrame:
         tell(f"Warning: {cause}")
     check_names(table.index, "gene", place)
     return table if symbols is None else table.assign(symbol=symbols.where(symbols != ""))
+
+
+def distinct_names(table: pd.DataFrame) -> pd.Index:
+    """The name under which each row of a table of features is read, for putting results back beside it.
+
+    An antibody or the like that shares a gene's name gets one that no result has.
+    """
+    table = table.set_axis(as_text(table.index))
+    is_other = _kinds(table)[1]
+    names = _with_ids(table, ~is_other)
+    return names.where(~(is_other & names.duplicated(keep=False)), names + " (row " + as_text(range(len(names))) + ")")
+
+
+def _with_ids(table: pd.DataFrame, is_gene: NDArray[np.bool_]) -> pd.Index:
+    """The names, as NAME_ID for the genes that share one, if their IDs tell them apart."""
+    names = table.index
+    shared = names.where(is_gene, "").duplicated(keep=False) & is_gene & (names != "")
+    if not shared.any() or (ids := _first_column(table, _ID_COLUMNS)) is None:
+        return names
+    distinct = names.where(~shared, names + "_" + ids)
+    return distinct if distinct[shared].is_unique and all(ids[shared]) else names
+
+
+def _kinds(table: pd.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which rows a column of types calls spike-ins, and which are not RNA, by such a column or by their names."""
+    is_spike, is_other = np.zeros(len(table), dtype=bool), is_other_assay(table.index)
+    for at in np.flatnonzero(as_text(table.columns).str.fullmatch(_KIND_COLUMNS)):
+        distinct = (kinds := as_text(table.iloc[:, at])).unique()
+        is_spike |= kinds.isin(distinct[distinct.str.fullmatch(_SPIKE_IN)])
+        is_other |= kinds.isin(distinct[distinct.str.fullmatch(_NOT_RNA)])
+        if len(rna := distinct[distinct.str.fullmatch(_RNA)]):
+            is_other |= ~kinds.isin([*rna, ""])
+    return is_spike, is_other
 
 
 def _first_column(table: pd.DataFrame, patterns: list[str]) -> pd.Index | None:

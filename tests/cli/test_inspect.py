@@ -27,7 +27,12 @@ def inspect(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [("--batch batch", [2, 3, 1, 2, 4]), ("--where batch=1 --no-spikes --no-filter", [2, 2, 0, 1, 4])],
+    [
+        ("--batch batch", [2, 3, 1, 2, 4]),
+        ("--where batch=1 --no-spikes --no-filter", [2, 2, 0, 1, 4]),
+        ("--where batch=1,2 --round", [2, 3, 1, 1, 4]),
+        ("--where batch!=1 --leave-out Sox2 --keep c2", [1, 1, 1, 1, 0]),
+    ],
 )
 def test_json_gives_the_sizes_before_filtering(options, expected, inspect):
     found = json.loads(inspect(f"counts.csv --json --cell-table cells.csv {options}").stdout)

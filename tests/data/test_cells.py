@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from pyvalid import InputError, read_counts
@@ -72,3 +73,62 @@ def test_labels_that_look_alike_get_a_warning(annotated):
     annotated.obs["medium"], lines = ["serum", "Serum", "2i", "2i"], []
     assert list(read_counts(annotated, where={"medium": "serum"}, tell=lines.append).cells) == ["c1"]
     assert lines[0].endswith("different: 'serum', 'Serum'.")
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ({"donor": "101,107"}, "124"),
+        ({"donor": "101, 107,"}, "124"),
+        ({"donor": [101, 107]}, "124"),
+        ({"donor!=": 101}, "23"),
+        ({"donor !": " 101,107"}, "3"),
+        ({"donor": "101,107", "type!": "B"}, "14"),
+        ({"type": "T, naive"}, "1"),
+        ({"type": "B,T, naive"}, "12"),
+        ({"type": "T,B"}, "24"),
+        ({"ok!": "a"}, "12"),
+    ],
+)
+def test_where_takes_several_values_or_leaves_some_out(where, kept, annotated):
+    annotated.obs = annotated.obs.assign(donor=[101, 107, 1015, 101], type=["T, naive", "B", "naive", "T"])
+    annotated.obs["ok!"] = annotated.obs["kind"]
+    assert list(read_counts(annotated, where=where).cells) == [f"c{number}" for number in kept]
+
+
+@pytest.mark.parametrize("key", ["batch", "batch!="])
+def test_a_misspelt_value_is_refused_even_among_good_ones(key, annotated):
+    with pytest.raises(InputError, match="No cell has batch=3"):
+        read_counts(annotated, where={key: "1,3"})
+
+
+@pytest.fixture(params=["text", "category"])
+def labelled(request, annotated, saved):
+    """Read with a column of labels, from a table or from the AnnData itself."""
+
+    def read(labels, **options):
+        if request.param == "text":
+            rows = [f"c{number};{label}" for number, label in enumerate(labels, 1)]
+            return read_counts(annotated, cell_table=saved("\n".join(["cell;run", *rows])), **options)
+        annotated.obs["run"] = pd.Categorical(labels)
+        return read_counts(annotated, **options)
+
+    return read
+
+
+def test_a_whole_number_is_one_label_however_it_is_written(labelled):
+    assert labelled(["2", "2.0", "2.00", "pilot"], batch="run").batch.tolist() == ["2", "2", "2", "pilot"]
+    assert list(labelled(["2", "2.0", "3", "3"], where={"run": "2.0"}).cells) == ["c1", "c2"]
+
+
+def test_a_padded_decimal_is_a_label_of_its_own_only_in_a_numbering(labelled):
+    assert len(labelled(["1.1", "1.9", "1.10", "1.1"], batch="run").batches) == 3
+    with pytest.raises(InputError, match="both '0.5' and '0.50'"):
+        labelled(["0.5", "0.50", "1", "1"], batch="run")
+
+
+@pytest.mark.parametrize("missing", ["NA", "nan", "#N/A", "<NA>", "NULL"])
+def test_a_missing_label_is_not_a_batch(missing, labelled):
+    with pytest.raises(InputError, match="no value for 1 cell: 'c2'"):
+        labelled(["a", missing, "b", "b"], batch="run")
+    assert len(labelled(["a", missing, "b", "b"], batch="run", where={"run": "a,b"}).cells) == 3

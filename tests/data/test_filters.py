@@ -78,3 +78,13 @@ def test_the_papers_preprocessing_is_one_pass():
 def test_impossible_thresholds_are_refused(options):
     with pytest.raises(InputError, match="thresholds"):
         filter_counts(Counts.from_arrays([[1, 1]]), **options)
+
+
+def test_removed_genes_stay_with_the_counts_in_the_cells_that_were_kept():
+    about = pd.DataFrame({"symbol": [*"ABC"]})
+    counts = Counts.from_arrays([[0, 7, 0, 0], [5, 6, 0, 7], [1, 1, 0, 0]], gene_table=about)
+    kept = filter_counts(filter_counts(counts).counts, min_mean=1).counts
+    assert (list(kept.genes), list(kept.filtered_out.genes)) == (["gene_2"], ["gene_3", "gene_1"])
+    whole = kept.select(cells=np.array([1, 2])).unfiltered()
+    assert whole.matrix.toarray().tolist() == [[6, 7], [1, 0], [7, 0]]
+    assert whole.symbols.tolist() == [*"BCA"]

@@ -76,3 +76,9 @@ def test_each_doubt_is_raised_only_when_it_applies(changed, doubt):
     sound = {"matrix": [range(20, 40)], "spike_counts": np.outer([1, 10, 100], [1] * 20), "molecules": [10, 100, 1000]}
     assert len(prepare(Counts.from_arrays(**sound))[1]) == 2
     assert doubt in prepare(Counts.from_arrays(**sound | changed))[1][2]
+
+
+@pytest.mark.parametrize("several", ["a,b", ["a", "b"]])
+def test_a_joint_filter_of_several_chosen_groups_ignores_the_others(several):
+    counts = Counts.from_arrays([[1, 1, 1, 1, 1, 1], [1, 1, 1, 1, 0, 0]], batch=[*"aabbcc"])
+    assert prepare(counts, where={"batch": several}, filter_by="batch")[0].matrix.shape == (2, 4)

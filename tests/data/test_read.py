@@ -109,3 +109,50 @@ def test_sources_that_cannot_be_read(source, cause, tmp_path, monkeypatch):
     (tmp_path / "book.xlsx").touch()
     with pytest.raises(InputError, match=cause):
         read_counts(source)
+
+
+def test_a_second_table_need_not_have_the_first_ones_annotations(frame, molecules):
+    counts = read_counts(frame[:3].assign(Length=900), spike_counts=frame[3:], spike_ins=molecules)
+    assert counts.difference(read_counts(frame, spike_ins=molecules)) is None
+
+
+@pytest.mark.parametrize("name", ["SIRV101", "SIRVome_SIRV3", "RNA_SPIKE_4", "spike-in 2"])
+def test_other_spike_ins_are_never_genes(name, frame):
+    frame = frame[:3].rename(index={"Sox2": name})
+    assert list(read_counts(frame, no_spikes=True).genes) == ["Actb", "ERCC1"]
+    assert len(read_counts(frame, keep=name).genes) == 3
+
+
+@pytest.mark.parametrize(
+    ("corner", "cells", "genes"),
+    [
+        ("Cell_Index", ["5051", "733", "9012"], ["Cd3e", "Cd4"]),
+        ("barcode", ["p1_A1", "p1_A2", "p1_B1"], ["Cd3e", "Sell"]),
+        ("", ["Cell 1", "Cell 2", "Cell 3"], ["Cd3e", "Sell"]),
+    ],
+)
+def test_numbered_cells_are_recognised_on_either_axis(corner, cells, genes):
+    frame = pd.DataFrame([[1, 2, 3], [4, 5, 6]], index=genes, columns=cells)
+    for table in frame, frame.T:
+        assert list(read_counts(table.rename_axis(corner)).cells) == cells
+
+
+def test_a_corner_that_says_cell_needs_a_choice_if_nothing_else_tells():
+    frame = pd.DataFrame([[1, 2], [4, 5]], index=pd.Index(["red", "blue"], name="cell"), columns=["Cd3e", "Sell"])
+    with pytest.raises(InputError, match="`transpose=True` if each row is a cell"):
+        read_counts(frame)
+    assert list(read_counts(frame, transpose=True).cells) == ["red", "blue"]
+
+
+def test_estimated_counts_are_rounded_on_request(saved):
+    path = saved("gene,c1,c2,c3\nActb,12,2.125,0.4\nSox2,3.75,0,8\n")
+    with pytest.raises(InputError, match="`round=True`"):
+        read_counts(path)
+    counts = read_counts(path, round=True)
+    assert (counts.matrix.toarray().tolist(), counts.matrix.nnz) == ([[12, 2, 0], [4, 0, 8]], 4)
+
+
+@pytest.mark.parametrize("scale", [lambda x: x, np.log1p, lambda x: np.log2(1 + x), lambda x: x - 0.2])
+def test_rounding_does_not_make_counts_of_normalised_values(scale, frame):
+    with pytest.raises(InputError, match="look (normalised|scaled)"):
+        read_counts(scale(frame[:3] / frame[:3].sum() * 1e4), round=True)

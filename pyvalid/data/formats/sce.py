@@ -25,21 +25,28 @@ def is_experiment(value: RValue) -> bool:
 
 def read(experiment: RValue, layer: str | None) -> Assay:
     """The main experiment, with the spike-ins of its alternative experiments as further rows."""
-    assay, unused = _experiment(experiment, layer), []
+    assay, unused, notes = _experiment(experiment, layer), [], []
+    listed = experiment.at("metadata", "SpikeInput")  # Where BASiCS 2.0 kept the molecules.
     for name, holder in experiment.at("int_colData", "listData", "altExps", "listData").items():
-        rows = _features(holder.at("se"), [], 0)
-        listed = experiment.at("metadata", "SpikeInput")  # Where BASiCS 2.0 kept the molecules.
-        about = listed.frame() if "data.frame" in listed.classes and rows.columns.empty else rows
-        looks_so = is_spike_in(rows.index).all() or _molecules(about, rows.index, name).notna().any()
-        if SPIKE_INS.search(name) or (len(rows) and looks_so and not _OTHER_ASSAY.search(name)):
-            spikes = _experiment(holder.at("se"), None)
-            names = spikes.features.index
-            molecules = _molecules(spikes.features if about is rows else about, names, name)
-            assay = assay.with_spikes(replace(spikes, features=molecules.to_frame("molecules"), cells=assay.cells))
-        else:
-            unused.append(name)
-    notes = (f"Left out the alternative experiments that are not spike-ins: {some(unused)}.",) if unused else ()
-    return replace(assay, notes=notes)
+        if not SPIKE_INS.search(name):
+            if _OTHER_ASSAY.search(name) or not _holds_spikes(_features(holder.at("se"), [], 0), assay.features.index):
+                unused.append(name)
+                continue
+            notes.append(f"Took the alternative experiment {name!r} for the spike-ins.")
+        spikes = _experiment(holder.at("se"), None)
+        about = listed.frame() if "data.frame" in listed.classes and spikes.features.columns.empty else spikes.features
+        molecules = _molecules(about, spikes.features.index, name)
+        assay = assay.with_spikes(replace(spikes, features=molecules.to_frame("molecules"), cells=assay.cells))
+    if unused:
+        notes.append(f"Left out the alternative experiments that are not spike-ins: {some(unused)}.")
+    return replace(assay, notes=tuple(notes))
+
+
+def _holds_spikes(rows: pd.DataFrame, genes: pd.Index) -> bool:
+    """Whether the rows are named as spike-ins, or have molecules as BASiCS lays them out. None may be a gene."""
+    has_layout = rows.shape[1] == 2 and rows.dtypes.iloc[1].kind in "iuf" and rows.index.isin(rows.iloc[:, 0]).all()
+    has_molecules = has_layout or "molecules" in as_text(rows.columns).str.lower()
+    return len(rows) > 0 and not rows.index.isin(genes).any() and bool(has_molecules or is_spike_in(rows.index).all())
 
 
 def _molecules(about: pd.DataFrame, spikes: pd.Index, experiment: str) -> pd.Series:

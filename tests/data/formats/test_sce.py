@@ -12,6 +12,7 @@ OBJECTS = Path(__file__).parent / "r_objects"  # Written by real R: see make.R t
     [
         *["sce.rds", "workspace.RData", "summarized.rds", "matrix.rds", "triplets.rds", "data_frame.rds"],
         *["cluttered.rds", "table.rds", "blank_axes.rds", "version_2.rds", "filtered_frame.rds", "wrapped.rds"],
+        *["analysed.rds", "spikes_reordered.rds", "with_protein.rds", "tximport.rds"],
     ],
 )
 def test_every_container_gives_the_same_counts(name):
@@ -29,6 +30,17 @@ def test_spike_ins_and_columns_come_from_the_experiment():
     assert counts.cell_table["note"].tolist() == ["x", "NA"]
 
 
+def test_spike_ins_under_any_name_get_their_molecules_by_name_and_antibodies_are_not_spike_ins():
+    said = []
+    counts = read_counts(OBJECTS / "spikes_reordered.rds", tell=said.append)
+    assert list(counts.molecules.items()) == [("RNA_1", 100), ("RNA_2", 12.5)]
+    assert ["'added'" in said[0], "'ADT'" in said[1]] == [True, True]
+
+
+def test_symbols_come_from_the_row_data():
+    assert read_counts(OBJECTS / "with_protein.rds").symbols.tolist() == ["A", "B"]
+
+
 def test_named_factors_and_run_lengths_are_columns():
     table = read_counts(OBJECTS / "cluttered.rds").cell_table.astype(object).fillna("?")
     assert table.to_dict("list") == {"named": ["v", "?", "u"], "runs": ["a", "a", "b"], "na_level": ["u", "?", "u"]}
@@ -41,6 +53,7 @@ def test_named_factors_and_run_lengths_are_columns():
         ("missing.rds", None, "'Gène' has no count in cell 'NA'"),
         ("delayed.rds", None, "class DelayedMatrix"),
         ("repeated.rds", None, "Duplicate cell names.*'c1'"),
+        ("spikes_misnamed.rds", None, "'RNA_3'. are not those of its rows"),
         ("two.rds", None, "holds 2 objects"),
     ],
 )

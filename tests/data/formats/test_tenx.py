@@ -29,6 +29,34 @@ def test_shared_symbols_gain_their_ids_and_antibodies_are_left_out(prefix, tmp_p
     assert list(counts.genes) == ["TBCE_E1", "TBCE_E2", "NA"]
     assert counts.matrix.toarray().tolist() == [[5, 0], [0, 6], [7, 0]]
     assert "'CD3'" in lines[0]
+    assert counts.gene_table["gene_ids"].tolist() == ["E1", "E2", "E3"]
+
+
+def test_an_antibody_does_not_rename_its_gene(tmp_path):
+    folder = write_folder(tmp_path, features=FILES["features.tsv"].replace("\tNA", "\tCD3"))
+    assert read_counts(folder).genes[2] == "CD3"
+
+
+def test_an_hdf5_file_needs_no_ids(tmp_path):
+    matrix = sparse.csc_array([[1, 0], [0, 3], [2, 2]])
+    with h5py.File(path := tmp_path / "bare.h5", "w") as file:
+        parts = {name: getattr(matrix, name) for name in ["data", "indices", "indptr", "shape"]}
+        file.create_group("matrix").update(parts | {"features/name": ["TBCE", "Actb", "TBCE"], "barcodes": ["x", "y"]})
+    assert list(read_counts(path).genes) == ["TBCE_1", "Actb", "TBCE_3"]
+
+
+@pytest.mark.parametrize(
+    ("matrix", "cells", "genes"),
+    [
+        ("quants_mat.mtx", "quants_mat_rows.txt", "quants_mat_cols.txt"),
+        ("cells_x_genes.mtx", "cells_x_genes.barcodes.txt", "cells_x_genes.genes.txt"),
+    ],
+)
+def test_alevin_and_kallisto_have_a_row_for_each_cell(matrix, cells, genes, tmp_path):
+    (tmp_path / matrix).write_text("%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 5\n1 2 2.75\n")
+    (tmp_path / cells).write_text("x\ny\n")
+    (tmp_path / genes).write_text("Actb\nSox2\n")
+    assert read_counts(tmp_path, round=True).matrix.toarray().tolist() == [[5, 0], [3, 0]]
 
 
 def test_several_matrices_in_a_folder_need_a_choice(tmp_path):

@@ -31,6 +31,7 @@ SAME = {
     "row numbers": ",gene,c1,c2,c3\n1,Actb,1,0,3\n2,Sox2,0,4,1200\n3,Nanog,2,2,0\n",
     "annotation": "gene,type,c1,c2,c3\nActb,coding,1,0,3\nSox2,NA,0,4,1200\nNanog,coding,2,2,0\n",
     "totals": "gene,c1,c2,c3,Total\nActb,1,0,3,4\nSox2,0,4,1200,1204\nNanog,2,2,0,4\nTotal,3,6,1203,1212\n",
+    "rows of labels": CLEAN.replace("Actb", "tissue,gut,gut,skin\nage,7,unknown,9\nActb"),
     "HTSeq": CLEAN + "__no_feature,900,800,700\n",
     "featureCounts": "# Program:featureCounts\nGeneid\tChr\tStart\tEnd\tStrand\tLength\tc1\tc2\tc3\n"
     "Actb\t1;1\t5;9\t7;20\t+;+\t15\t1\t0\t3\nSox2\t3\t5\t9\t-\t5\t0\t4\t1200\nNanog\t6\t1\t8\t+\t8\t2\t2\t0\n",
@@ -53,6 +54,10 @@ REFUSED = {
     "'Sox2' has no count in cell 'c3'": CLEAN.replace("1200", "NaN"),
     r"0\.5": CLEAN.replace("1200", "5E-1"),
     "one name short": CLEAN.replace("c3", ""),
+    "starts 'Id3'": CLEAN.partition("\n")[2].replace("Actb", "Id3"),
+    "starts 'ENSG01'": "ENSG01,Actb,1,0,3\nENSG02,Sox2,0,4,1200\n",
+    "made dates .*'Mar-01'": CLEAN.replace("Actb", "Mar-01").replace("Sox2", "Mar-01"),
+    "made dates .*'43525'": "gene,c1\n43525,1\n43525,2\nActb,1\nSox2,1\nNanog,1\n",
     "NUL": CLEAN.replace("Sox2", "Sox2\0"),
 }
 
@@ -77,6 +82,18 @@ def test_whatever_is_left_out_is_reported(form, saved):
     read_counts(saved(SAME[form]), tell=lines.append)
     assert lines
     assert all(line.startswith("Left out") for line in lines)
+
+
+def test_columns_of_text_give_the_symbols_and_tell_namesakes_apart(saved):
+    counts = read_counts(saved("id,Gene Name,c1,c2\nE1,Actb,1,2\nE2,,3,4\n"))
+    assert counts.symbols.fillna("?").to_dict() == {"E1": "Actb", "E2": "?"}
+    counts = read_counts(saved("symbol,gene_id,c1,c2\nY_RNA,E1,1,2\nY_RNA,E2,3,4\n"))
+    assert (list(counts.genes), counts.symbols) == (["Y_RNA_E1", "Y_RNA_E2"], None)
+
+
+def test_a_chromosome_column_may_turn_to_letters_late(saved):
+    rows = [f"G{at},{1 if at < 150 else 'X'},{at % 3},{at % 5}" for at in range(160)]
+    assert list(read_counts(saved("\n".join(["gene,chrom,c1,c2", *rows]))).cells) == ["c1", "c2"]
 
 
 def test_other_encodings_are_refused(saved):

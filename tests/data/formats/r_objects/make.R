@@ -48,3 +48,32 @@ with_names <- data.frame(gene = c("", rownames(counts)), rbind(0L, counts), chec
 saveRDS(with_names[2:3, ], "filtered_frame.rds")
 saveRDS(setNames(as.data.frame(counts), c("c1", "c1", "c2")), "repeated.rds")
 if (getRversion() >= "4.5") saveRDS(.Internal(wrap_meta(as.data.frame(counts), 0L, 0L)), "wrapped.rds")
+
+# What analyses leave in an experiment: compiled functions, environments, raw vectors and references to packages.
+analysed <- SingleCellExperiment(list(counts = counts))
+trend <- local({
+  knots <- c(a = 1, b = 2)
+  compiler::cmpfun(function(x, f = function(y) y + 1) switch(class(x), numeric = for (i in x) f(i), knots))
+})
+nested <- Reduce(function(inner, level) new.env(parent = inner), 1:1500, new.env(parent = baseenv()))
+metadata(analysed) <- list(
+  trend = trend, model = glm(y ~ x, poisson, data.frame(x = 1:4, y = c(1, 3, 2, 6)), model = FALSE),
+  bytes = structure(as.raw(1:5), note = "kept"), base = sum, namespace = .BaseNamespaceEnv,
+  package = as.environment("package:stats"), weak = rlang::new_weakref(nested), nested = nested, again = nested
+)
+suppressWarnings(saveRDS(analysed, "analysed.rds", compress = "xz"))
+
+with_spikes <- function(name, about) {
+  sce <- SingleCellExperiment(list(counts = counts))
+  altExp(sce, "ADT") <- SummarizedExperiment(list(counts = spikes), rowData = DataFrame(id = rownames(spikes), n = 1:2))
+  altExp(sce, name) <- SummarizedExperiment(list(counts = spikes), rowData = about)
+  sce
+}
+saveRDS(with_spikes("added", DataFrame(what = c("RNA_2", "RNA_1"), n = c(12.5, 100))), "spikes_reordered.rds")
+saveRDS(with_spikes("spikes", DataFrame(what = c("RNA_2", "RNA_3"), n = c(12.5, 100))), "spikes_misnamed.rds")
+with_protein <- SingleCellExperiment(
+  list(counts = rbind(counts, CD3 = 900L)),
+  rowData = DataFrame(Symbol = c("A", "B", "CD3"), Type = c("Gene Expression", "Gene Expression", "Antibody Capture"))
+)
+saveRDS(with_protein, "with_protein.rds")
+saveRDS(list(abundance = counts / 3, counts = counts, countsFromAbundance = "no"), "tximport.rds")

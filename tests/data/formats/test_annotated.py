@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 from pyvalid import InputError, read_counts, simulate
+from pyvalid.data.features import distinct_names
 
 
 @pytest.fixture(params=["file", "object"])
@@ -161,6 +162,49 @@ def test_whole_numbers_that_differ_from_a_counts_layer_need_a_choice(source, ann
     with pytest.raises(InputError, match="`layer='counts'` or `layer='X'`"):
         read_counts(source(annotated))
     assert read_counts(source(annotated), layer="X").matrix.max() == 7
+
+
+def test_whole_numbers_that_differ_from_raw_need_a_choice_but_fewer_genes_do_not(source, annotated):
+    annotated.raw = annotated.copy()
+    fewer = annotated[:, [2, 0]].copy()
+    assert list(read_counts(source(fewer)).genes) == ["Sox2", "Actb"]
+    fewer.X = np.minimum(fewer.X, 10)
+    with pytest.raises(InputError, match="`layer='raw'` or `layer='X'`"):
+        read_counts(source(fewer))
+
+
+def test_a_mudata_gives_its_rna_with_the_shared_columns(annotated, tmp_path):
+    with h5py.File(path := tmp_path / "data.h5mu", "w") as file:
+        shared = pd.DataFrame({"donor": [*"wxyzv"], "rna:kind": [*"?????"]}, index=["c4", "c3", "c2", "c1", "c0"])
+        anndata.io.write_elem(file, "obs", shared)
+        for name, data in {"prot": annotated[:2, :1].copy(), "rna": annotated}.items():
+            anndata.io.write_elem(file.require_group("mod"), name, data)
+    counts = read_counts(path, batch="kind")
+    assert counts.difference(read_counts(annotated, batch="kind")) is None
+    assert counts.cell_table["donor"].tolist() == [*"zyxw"]
+    assert read_counts(path, layer="prot").matrix.shape == (1, 2)
+    with h5py.File(path, "r+") as file:
+        file.move("mod/rna", "mod/first")
+    with pytest.raises(InputError, match="which modality .* 'first', 'prot'"):
+        read_counts(path)
+
+
+@pytest.mark.filterwarnings("ignore")  # anndata's and zarr's, on writing.
+def test_a_zarr_store_that_was_not_copied_whole_is_refused(annotated, tmp_path):
+    annotated.X = sparse.csr_matrix(annotated.X)
+    annotated.write_zarr(path := tmp_path / "data.zarr")
+    for chunk in (path / "X/data").rglob("0"):
+        chunk.unlink()
+    with pytest.raises(InputError, match="lacks some of its chunks"):
+        read_counts(path)
+
+
+def test_genes_that_share_a_name_go_by_their_ids_and_can_be_found_again(source, annotated):
+    about = {"gene_ids": [*"12345"], "feature_types": ["Gene Expression"] * 4 + ["Antibody Capture"]}
+    annotated.var = pd.DataFrame(about, index=["TBCE", "CD4", "TBCE", "Actb", "CD4"])
+    genes = read_counts(source(annotated)).genes
+    assert list(genes) == ["TBCE_1", "CD4", "TBCE_3", "Actb"]
+    assert distinct_names(annotated.var).get_indexer(genes).tolist() == [0, 1, 2, 3]
 
 
 def test_raw_has_its_own_genes_and_keeps_later_spike_in_marks(source, annotated):
