@@ -54,7 +54,7 @@ class Counts:
         filtered_out: "Counts | None" = None,
     ) -> Self:
         """Build the record from a (gene, cell) matrix, numbering whatever has no names."""
-        stored = canonical(matrix)
+        stored = _canonical(matrix)
         n_genes, n_cells = stored.shape
         amounts = np.asarray(molecules, dtype=float)
         spikes = _names("spike_in", len(amounts), molecules.index if isinstance(molecules, pd.Series) else None)
@@ -178,7 +178,7 @@ class Counts:
         return f"<Counts: {self}>"
 
 
-def canonical(matrix: ArrayLike | sparse.sparray) -> sparse.csr_array:
+def _canonical(matrix: ArrayLike | sparse.sparray) -> sparse.csr_array:
     """One copy, with the narrowest indices that fit."""
     given = sparse.csr_array(matrix, dtype=None if sparse.issparse(matrix) else np.int64)
     index = sparse.get_index_dtype(maxval=max(given.nnz, *given.shape))

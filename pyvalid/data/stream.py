@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyvalid.data.counts import Counts, canonical
+from pyvalid.data.counts import Counts
 from pyvalid.data.stored import CHUNK_ENTRIES, StoredMatrix, require_room
 from pyvalid.data.values import whole_counts
 from pyvalid.support.threads import slices
@@ -124,7 +124,8 @@ class CountStream:
         matrix = sparse.vstack(genes, format="csr")
         genes.clear()
         matrix = matrix.T.tocsr()
-        return replace(self.known, matrix=canonical(matrix), spike_counts=np.hstack(spikes))
+        matrix.data = matrix.data.astype(np.int64)
+        return replace(self.known, matrix=matrix, spike_counts=np.hstack(spikes))
 
     def __str__(self) -> str:
         return str(self.known)
