@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.data.assay import amount, as_text
+from pyvalid.data.features import distinct_names
 from pyvalid.report.result import Result
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, rewriting
@@ -137,7 +138,8 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
 def _plan(annotation: Annotation, held: Mapping[str, Any], key: str, force: bool) -> tuple[Additions, str]:
     """Everything to write, and the message. Whatever can be refused is refused here, before anything changes."""
     tables = {"var": annotation.var} | ({} if annotation.obs is None else {"obs": annotation.obs})
-    found = {axis: _positions(table.index, held[axis].index, _AXES[axis]) for axis, table in tables.items()}
+    theirs = {"var": distinct_names(held["var"]), "obs": as_text(held["obs"].index)}
+    found = {axis: _positions(table.index, theirs[axis], _AXES[axis]) for axis, table in tables.items()}
     contents: dict[str, Any] = {**tables, "layers": annotation.layers, "uns": annotation.uns}
     names = {place: {f"{key}_{name}": name for name in entries} for place, entries in contents.items()}
     if not force and (taken := [name for place in names for name in names[place] if name in held[place]]):
@@ -170,7 +172,6 @@ def _plan(annotation: Annotation, held: Mapping[str, Any], key: str, force: bool
 
 def _positions(ours: pd.Index, theirs: pd.Index, kind: str) -> NDArray[np.intp]:
     """Where each of the AnnData's names stands in the result, or -1."""
-    theirs = as_text(theirs)
     at = ours.get_indexer(theirs)
     if (at < 0).all():
         raise InputError(

@@ -199,3 +199,13 @@ def test_no_result_is_lost_in_fifty_races(path, results):
     for process in processes:
         process.join()
     assert {f"{key}{race}_mean_call" for key in "ab" for race in range(races)} <= set(anndata.read_h5ad(path).var)
+
+
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
+def test_genes_that_share_a_name_get_their_own_results(small):
+    data = small.to_anndata()
+    data.var["gene_ids"] = [f"ID{number}" for number in range(data.n_vars)]
+    data.var_names = ["twin", "twin", *data.var_names[2:]]
+    result = pyvalid.denoise(made_up_fit(replace(small, counts=pyvalid.read_counts(data)), 0, draws=20))
+    result.annotate(data)
+    np.testing.assert_allclose(data.layers["basics_rates"][:, :2].T, result.rates.loc[["twin_ID0", "twin_ID1"]], 1e-6)
