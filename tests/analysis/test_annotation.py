@@ -206,6 +206,6 @@ def test_genes_that_share_a_name_get_their_own_results(small):
     data = small.to_anndata()
     data.var["gene_ids"] = [f"ID{number}" for number in range(data.n_vars)]
     data.var_names = ["twin", "twin", *data.var_names[2:]]
-    result = pyvalid.denoise(made_up_fit(replace(small, counts=pyvalid.read_counts(data)), 0, draws=20))
+    result = pyvalid.denoise(made_up_fit(replace(small, counts=pyvalid.read_counts(data, batch="batch")), 0, draws=20))
     result.annotate(data)
     np.testing.assert_allclose(data.layers["basics_rates"][:, :2].T, result.rates.loc[["twin_ID0", "twin_ID1"]], 1e-6)
