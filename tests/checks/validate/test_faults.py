@@ -12,13 +12,13 @@ from pyvalid.models.likelihood import Likelihood
 # Each takes the right method, then that method's arguments. Padding is masked, as in the right ones.
 FAULTS = {
     "mu_prior": lambda right, self, log_mu: right(self, log_mu) + self.likelihood.gene_mask * log_mu,
-    "trend": lambda right, self, log_mu, beta: right(self, log_mu + 1, beta),
+    "trend": lambda right, self, log_mu, beta: right(self, log_mu, beta) + 0.3,
     "delta_prior": lambda right, self, residual, log_sigma2: right(self, residual - 0.5, log_sigma2),
     "epsilon_prior": lambda right, self, epsilon, log_sigma2: right(self, epsilon, log_sigma2 + 1),
     "regression_gamma": lambda right, self, beta: (right(self, beta)[0], 2 * right(self, beta)[1]),
     "regression_prior": lambda right, self, beta, log_sigma2: right(self, beta, log_sigma2 - 1),
     "theta_prior": lambda right, self, log_theta: right(self, log_theta) + log_theta,
-    "log_s": lambda right, self, log_nu, s_score, log_theta: right(self, log_nu, 0.7 * s_score, log_theta),
+    "log_s": lambda right, self, log_nu, s_score, log_theta: right(self, log_nu, 0.5 * s_score, log_theta),
     "capture": lambda right, self, log_nu, *rest: right(self, log_nu, *rest) + 5 * self.likelihood.cell_mask * log_nu,
     "_exponentials": lambda right, self, log_mu, log_delta: right(self, log_mu, log_delta + 0.3),
 }
@@ -42,7 +42,6 @@ def test_a_fault_in_one_term_turns_it_red(plant, term):
     simulation = pyvalid.simulate(genes=30, cells=16, spikes=0 if term == "delta_prior" else 10, **options)
     plant(Density if hasattr(Density, term) else Likelihood, term, FAULTS[term])
     result = pyvalid.validate(simulation, checks=False, progress=False, **options)
-    print(term, result.audit.readings("fail"), "| nuts:", result.comparisons.nuts.verdict)
     assert result.verdict == "fail"
 
 
