@@ -20,7 +20,6 @@ from pyvalid.report.result import Result
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, rewriting
 from pyvalid.support.hdf5_output import write_hdf5
-from pyvalid.support.memory import require_memory
 from pyvalid.support.threads import slices
 
 if TYPE_CHECKING:
@@ -75,13 +74,6 @@ def check_annotatable(path: PathLike) -> Path:
     if not os.access(path, os.W_OK):
         raise InputError(f"{path} is read-only. Add the results to a copy of it.")
     return Path(path).resolve()
-
-
-def check_dense(cells: int, genes: int) -> None:
-    """Refuse a matrix of denoised rates that would not fit in memory."""
-    work = f"Rates for {genes:,} genes by {cells:,} cells"
-    # They are copied once on their way to a file.
-    require_memory(2 * 8 * cells * genes, work, "Give `rates=False`: the denoised counts stay sparse.")
 
 
 @contextmanager

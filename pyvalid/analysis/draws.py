@@ -6,14 +6,14 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pyvalid.analysis.calls.efdr import LEAST_CELLS
 from pyvalid.models.basics.model import Basics
+from pyvalid.posterior.excerpts import excerpt_of, has_counts
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.posterior.summaries import median
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
 from pyvalid.support.threads import map_threads, slices
-
-_LEAST_COUNT = 4
 
 
 def load_basics(source: Fit | PathLike) -> Fit:
@@ -64,15 +64,25 @@ def pairing(first: Fit, second: Fit) -> tuple[NDArray[np.intp], NDArray[np.intp]
     return ours, theirs
 
 
-def rests_on_one_cell(fit: Fit) -> NDArray[np.bool_]:
-    """Whether one count of 4 or more makes up most of a gene's sum of x (x - 1) / kappa, which is what shows delta.
+def mean_size_factors(fit: Fit) -> NDArray[np.float64]:
+    """Each cell's posterior mean of phi nu, or of nu alone: its expected count of a gene for each unit of mu."""
+    return in_pieces(lambda at: cell_scale(fit, "nu", cells=at).mean(axis=0), *pooled(fit, "nu").shape[::-1])
 
-    Droplet data hold lone high counts, from doublets and ambient RNA, that raise delta with great confidence.
-    """
-    kappa = in_pieces(lambda at: cell_scale(fit, "nu", cells=at).mean(axis=0), *pooled(fit, "nu").shape[::-1])
-    pairs = fit.counts.matrix.astype(float)
-    large = pairs.data >= _LEAST_COUNT
-    pairs.data *= (pairs.data - 1) / kappa[pairs.indices]
-    total = pairs.sum(axis=1)
-    pairs.data *= large
-    return pairs.max(axis=1).toarray() > total / 2
+
+def holds_its_counts(fit: Fit) -> bool:
+    """Whether the fit has all the counts behind its draws. A published chain may not."""
+    return has_counts(fit) and not excerpt_of(fit)
+
+
+def rarely_seen(fit: Fit) -> NDArray[np.bool_]:
+    """Which genes are seen in too few cells to show how they vary. BASiCS leaves their delta missing."""
+    if holds_its_counts(fit):
+        return np.diff(fit.counts.matrix.indptr) < LEAST_CELLS
+    return np.isnan(pooled(fit, "delta")[0])
+
+
+def unmixed(fit: Fit, name: str, min_ess: float) -> NDArray[np.bool_]:
+    """Which genes' chains say too little about a block. One with no ESS does."""
+    if not 0 <= min_ess < np.inf:
+        raise InputError(f"`min_ess` must be a number of at least 0, not {min_ess}.")
+    return ~(fit.convergence.ess[name] >= min_ess)

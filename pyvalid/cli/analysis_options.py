@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from pyvalid.analysis.annotation import Analysis
 
 
+def or_none(ctx: click.Context, param: click.Parameter, values: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """A repeatable option that was not given."""
+    return values or None
+
+
 def _fold(test: str, what: str) -> Decorator:
     return option(f"--{test}-fold", type=float, metavar="FOLD", help=f"Least change in {what}.", shown=FOLD)
 
@@ -29,7 +34,12 @@ def call_options(efdr: float) -> Decorator:
     )
 
 
-min_ess_option = option("--min-ess", type=float, help="Effective draws that a gene needs to be tested.", shown=MIN_ESS)
+min_ess_option = option(
+    "--min-ess",
+    type=float,
+    help="Effective draws that a gene needs to be tested.",
+    shown=f"{MIN_ESS:g} by BASiCS's rule",
+)
 threshold_options = together(
     _fold("mean", "the mean"),
     _fold("dispersion", "the over-dispersion"),
@@ -37,7 +47,7 @@ threshold_options = together(
     call_options(EFDR),
 )
 _OFFSET = "The factor that all means share: the median of the genes' ratios, or as in BASiCS."
-_PRIOR = "Learn from all genes how common changes are, or use BASiCS's tail probabilities."
+_PRIOR = "Learn how common changes are, with batches as replicates; or call by BASiCS's rule."
 test_options = together(
     option("--offset", type=click.Choice(OFFSETS), help=_OFFSET, shown=OFFSETS[0]),
     option("--change-prior", type=click.Choice(CHANGE_PRIORS), help=_PRIOR, shown=CHANGE_PRIORS[0]),
@@ -49,7 +59,7 @@ fold_option = option(
     "folds",
     type=float,
     multiple=True,
-    callback=lambda ctx, param, folds: folds or None,
+    callback=or_none,
     help="A size of change to plant; repeat it for several.",
     shown=FOLDS,
 )

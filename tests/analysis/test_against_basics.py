@@ -35,14 +35,17 @@ def basics(request, case, fits):
 @pytest.mark.parametrize("thresholds", ["default", "given"])
 def test_probabilities_of_variable_genes(fits, basics, thresholds):
     by = "epsilon" if fits[0].model.regression else "share"
-    result = pyvalid.variable(fits[0], by=by, min_ess=0, **{"high": 0.3, "low": 0.1} if thresholds == "given" else {})
+    cuts = {"high": 0.3, "low": 0.1} if thresholds == "given" else {}
+    result = pyvalid.variable(fits[0], by=by, rule="basics", min_ess=0, **cuts)
     ours = result.genes.loc[fits[0].counts.genes, ["prob_high", "prob_low"]].to_numpy()
     assert ((ours > 0) & (ours < 1)).any(axis=0).all()
     assert_equal(ours, basics["variable"][thresholds])
 
 
 def test_variance_shares_overall_and_by_batch(fits, basics):
-    assert_equal(pyvalid.variable(fits[0]).shares.drop(columns="from nu", level="scope"), basics["shares"])
+    assert_equal(
+        pyvalid.variable(fits[0], rule="basics").shares.drop(columns="from nu", level="scope"), basics["shares"]
+    )
 
 
 def test_offset_and_tail_probabilities(case, fits, basics):
@@ -52,6 +55,10 @@ def test_offset_and_tail_probabilities(case, fits, basics):
     for name, rounded in basics["rounded"].items():
         assert_equal(result[TESTS[name]]["tail_prob"], basics["tails"][TESTS[name]])
         assert_equal(result[TESTS[name]]["tail_prob"].round(3), rounded)
+    if (
+        "residual" in basics["tails"]
+    ):  # The default calls rest on the counts, and keep BASiCS's probability beside them.
+        assert_equal(pyvalid.differential(*fits)["residual"]["tail_prob"], basics["tails"]["residual"])
     direction = pyvalid.differential(*fits, mean_fold=1, **AS_BASICS)
     assert_equal(direction["mean"]["tail_prob"], basics["tails"]["direction"])
 
@@ -65,6 +72,6 @@ def test_calls_at_one_probability_threshold(fits, basics):
 
 
 def test_denoised_counts_and_rates(fits, basics):
-    result = pyvalid.denoise(fits[0])
+    result = pyvalid.denoise(fits[0], by_batch=False)
     assert_equal(np.vstack([result.counts, result.spike_counts]), basics["counts"])
     assert_equal(result.rates, basics["rates"])

@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import anndata
@@ -33,7 +35,9 @@ def files(tmp_path, monkeypatch):
 
 
 def test_differential_names_the_groups_and_keeps_names_as_text(tmp_path):
-    result = run("differential mutant.nc wild.nc --mean-fold 2 --efdr 0.01 --out out --into data.h5ad")
+    result = run(
+        "differential mutant.nc wild.nc --change-prior basics --mean-fold 2 --efdr 0.01 --out out --into data.h5ad"
+    )
     assert re.search(r"of \d+ tested: 4 in mean", result.stdout)
     assert pd.read_csv("out/mean.csv", index_col="gene")["call"].iloc[:4].to_dict() == dict.fromkeys(
         ["'=1+1", *ODD_NAMES[1:]], "higher in mutant"
@@ -45,7 +49,7 @@ def test_differential_names_the_groups_and_keeps_names_as_text(tmp_path):
 
 
 def test_variable_replaces_nothing_unasked(tmp_path):
-    assert "4 highly" in run("variable mutant.nc --high 3 --out out --into data.h5ad").stdout
+    assert "4 highly" in run("variable mutant.nc --rule basics --high 3 --out out --into data.h5ad").stdout
     assert {"genes.csv", "shares.csv", "trend.csv", "variable.png"} <= {path.name for path in tmp_path.glob("out/*")}
     before = (tmp_path / "data.h5ad").read_bytes()
     for options in (
@@ -59,6 +63,19 @@ def test_variable_replaces_nothing_unasked(tmp_path):
         assert (result.exit_code, result.stderr[:6]) == (2, "Error:")
     assert (tmp_path / "data.h5ad").read_bytes() == before
     assert run("variable mutant.nc --by share --into data.h5ad --force").exit_code == 0
+
+
+def test_variable_takes_counts_without_loading_what_a_fit_needs(tmp_path):
+    data = anndata.read_h5ad("data.h5ad")
+    data.var["symbol"] = [f"Sym{number}" for number in range(data.n_vars)]
+    del data.var["molecules"]  # Only a fit needs the spike-ins' amounts.
+    data.write_h5ad("plain.h5ad")
+    line = "variable plain.h5ad --subject batch --out out --into plain.h5ad".split()
+    code = f"import sys, pyvalid.cli; pyvalid.cli.main({line}, standalone_mode=False); print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "2 subjects" in printed and {"jax", "scipy.stats", "pyvalid.posterior.fit"}.isdisjoint(printed.split())
+    assert pd.read_csv("out/genes.csv", index_col="gene").loc["gene_9", "symbol"] == "Sym8"
+    assert "basics_epsilon" in anndata.read_h5ad("plain.h5ad").var
 
 
 def test_denoise_needs_somewhere_to_write_and_leaves_the_counts_readable():

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.analysis.calls import MIN_ESS, MIN_PROB
-from pyvalid.posterior.fit import Fit
+from pyvalid.analysis.calls import MIN_PROB
 from pyvalid.support.errors import InputError
 
 NO_CALL, NOT_TESTED = "no call", "not tested"
 LOW_ESS = "too few effective draws"
-_LEAST_CELLS = 2
+UNCHOSEN, MEAN_DIFFERS = "not among the chosen genes", "its mean differs"
+LEAST_CELLS = 2
+TOO_RARE = f"seen in fewer than {LEAST_CELLS} cells"
 
 type Obstacles = Iterable[tuple[str, NDArray[np.bool_]]]
 """Reasons for not testing a gene, the weightiest first, each with the genes that it applies to."""
@@ -41,15 +42,12 @@ class Rule:
 
     efdr: float
     min_prob: float = MIN_PROB
-    min_ess: float = MIN_ESS
 
     def __post_init__(self) -> None:
         if not 0 < self.efdr < 1:
             raise InputError(f"`efdr` is a share above 0 and below 1, such as 0.05, not {self.efdr}.")
         if not 0.5 <= self.min_prob < 1:
             raise InputError(f"`min_prob` must be at least 0.5 and below 1, not {self.min_prob}.")
-        if not 0 <= self.min_ess < np.inf:
-            raise InputError(f"`min_ess` must be a number of at least 0, not {self.min_ess}.")
 
     def __str__(self) -> str:
         return f"The expected false discovery rate of each list is at most {self.efdr * 100:g}%."
@@ -68,19 +66,10 @@ class Rule:
         others = prob[tested & ~called]
         return Calls(called, int(tested.sum()), float(least), float(efdr), others.mean() if others.size else np.nan)
 
-    def unmixed(self, fit: Fit, name: str) -> NDArray[np.bool_]:
-        """Which genes' chains say too little about a block. One with no ESS does."""
-        return ~(fit.convergence.ess[name] >= self.min_ess)
-
-
-def cells_seen(fit: Fit) -> NDArray[np.integer]:
-    """In how many cells each gene has a count."""
-    return np.diff(fit.counts.matrix.indptr)
-
 
 def too_rare(seen: NDArray[np.integer]) -> tuple[str, NDArray[np.bool_]]:
-    """The obstacle of a gene whose counts cannot show how it varies."""
-    return f"seen in fewer than {_LEAST_CELLS} cells", seen < _LEAST_CELLS
+    """The obstacle of a gene whose counts cannot show how it varies, from the number of cells that it is seen in."""
+    return TOO_RARE, seen < LEAST_CELLS
 
 
 def reasons(obstacles: Obstacles) -> NDArray[np.object_]:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from pyvalid.analysis.calls.changes import Outcome, higher_in
-from pyvalid.report.style import BLUE, INK, VERMILION, dots, legend, literal, log_axes, marker_size, panels
+from pyvalid.report.style import BLUE, INK, VERMILION, dots, legend, literal, log_axes, marker_size, named, panels
 
 DASHED: dict[str, Any] = {"color": INK, "linewidth": 0.7, "linestyle": "--"}
 MEAN = "mean expression, mu"
@@ -39,24 +39,26 @@ def by_call(axis: Any, table: pd.DataFrame, x: str, y: str, calls: Sequence[str]
     for call, colour in (_UNCALLED | {calls[1]: BLUE, calls[0]: VERMILION}).items():
         if len(rows := table[table["call"] == call]):
             style = dots(len(table)) if call in _UNCALLED else {"s": marker_size(4 * called), "linewidths": 0}
-            axis.scatter(rows[x], rows[y], color=colour, label=literal(f"{call} ({len(rows):,})"), **style)
+            points = axis.scatter(rows[x], rows[y], color=colour, label=literal(f"{call} ({len(rows):,})"), **style)
+            named(points, rows.index, rows.get("symbol"))
 
 
 def name_genes(axis: Any, table: pd.DataFrame, x: str, y: str) -> None:
-    """Ring and name the first few genes, leaving out any whose name would cover another's."""
+    """Ring and name the first few genes, by symbol if they have one. A name that would cover another is left out."""
     axis.autoscale_view()
     # Rough sizes, as shares of the axes, whose own size is settled only when the figure is drawn.
     letter = 0.07 / (axis.figure.get_figwidth() / len(axis.figure.axes) - 0.7)
     placed: dict[str, Bbox] = {}
     for gene, row in table.head(3 * _MOST_NAMED).iterrows():
         across, up = (axis.transScale + axis.transLimits).transform((row[x], row[y]))
-        width = letter * (len(gene[:20]) + 2)
+        name = (symbol if isinstance(symbol := row.get("symbol"), str) and symbol else gene)[:20]
+        width = letter * (len(name) + 2)
         side = 1 if across + width < 1 else -1
         box = Bbox([[across - side * letter, up - 0.03], [across + side * width, up + 0.03]])
         if len(placed) < _MOST_NAMED and not box.count_overlaps(list(placed.values())):
             placed[gene] = box
             place = {"xytext": (5 * side, 0), "ha": "left" if side > 0 else "right", "va": "center"}
-            text = axis.annotate(literal(gene[:20]), (row[x], row[y]), textcoords="offset points", size=7.5, **place)
+            text = axis.annotate(literal(name), (row[x], row[y]), textcoords="offset points", size=7.5, **place)
             text.set(in_layout=False, bbox={"color": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
-    named = table.loc[list(placed)]
-    axis.scatter(named[x], named[y], s=28, facecolors="none", edgecolors=INK, linewidths=0.7)
+    ringed = table.loc[list(placed)]
+    axis.scatter(ringed[x], ringed[y], s=28, facecolors="none", edgecolors=INK, linewidths=0.7)

@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from pyvalid.report.style import BLUE, PALETTE, dots, legend, literal, panels
+from pyvalid.report.style import BLUE, PALETTE, dots, legend, literal, named, panels
 
 
-def size_factors(totals: NDArray, factors: NDArray, batch: NDArray) -> Figure:
+def size_factors(totals: NDArray, factors: NDArray, batch: NDArray, cells: pd.Index) -> Figure:
     figure, axes = panels(2, size=(4.9, 3.2))
     (codes, labels), relative = pd.factorize(batch), totals / factors / max(np.mean(totals / factors), 1e-300)
     by_batch = 1 < len(labels) <= len(PALETTE)
@@ -16,7 +16,7 @@ def size_factors(totals: NDArray, factors: NDArray, batch: NDArray) -> Figure:
     colours = np.array(PALETTE)[codes[order]] if by_batch else BLUE
     shown = {"size factor": factors, "denoised total, over its average": relative}
     for axis, (name, values) in zip(axes, shown.items(), strict=True):
-        axis.scatter(totals[order], values[order], color=colours, **dots(len(batch)))
+        named(axis.scatter(totals[order], values[order], color=colours, **dots(len(batch))), cells[order])
         axis.set(xlabel="total count of the cell's genes", ylabel=name, xlim=(0, None), ylim=(0, 1.05 * values.max()))
         axis.xaxis.set_major_formatter("{x:,.10g}")
     if by_batch:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from pyvalid.analysis.annotation import Analysis, Annotation
+from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.files import write_csv
 from pyvalid.support.hdf5_output import write_anndata
@@ -27,10 +28,17 @@ class Denoised(Analysis):
     cells: pd.DataFrame
     """Posterior medians of each cell's size factor (phi nu, or nu alone) and of its parameters."""
     rates: pd.DataFrame | None
+    offset: float
+    """What the genes' values were divided by, to put them on another fit's scale. It is part of the size factors."""
+    by_batch: bool
+    """Whether the rates were pulled towards several batches' own means."""
 
     @property
     def sparse_counts(self) -> sparse.csr_array:
-        return self.fit.counts.matrix @ sparse.diags_array(1 / self.cells["size_factor"].to_numpy())
+        matrix, sizes = self.fit.counts.matrix, self.cells["size_factor"].to_numpy()
+        return sparse.csr_array(
+            (matrix.data / sizes[matrix.indices], matrix.indices.copy(), matrix.indptr.copy()), matrix.shape
+        )
 
     @property
     def counts(self) -> pd.DataFrame:
@@ -48,11 +56,12 @@ class Denoised(Analysis):
     def annotation(self) -> Annotation:
         spikes = self.spike_counts
         layers = {"counts": sparse.vstack([self.sparse_counts, sparse.csr_array(spikes.to_numpy())], format="csr")}
+        settings = {"model": str(self.fit.model), "converged": self.fit.converged, "offset": self.offset}
         return Annotation(
             var=pd.DataFrame({"denoised": True}, index=self.fit.counts.genes.append(spikes.index)),
             obs=self.cells,
             layers=layers if self.rates is None else layers | {"rates": self.rates.to_numpy()},
-            uns={"denoise": {"model": str(self.fit.model), "converged": self.fit.converged}},
+            uns={"denoise": settings},
         )
 
     def to_anndata(self) -> "AnnData":
@@ -60,7 +69,7 @@ class Denoised(Analysis):
         import anndata
 
         obs = self.cells.assign(batch=pd.Categorical(self.fit.counts.batch))
-        var = pd.DataFrame(index=self.fit.counts.genes)
+        var = with_symbols(pd.DataFrame(index=self.fit.counts.genes), self.fit.counts.symbols)
         layers = {} if self.rates is None else {"rates": self.rates.to_numpy().T}
         return anndata.AnnData(sparse.csr_matrix(self.sparse_counts.T), obs, var, layers=layers)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pyvalid.analysis.calls.figures import MEAN
-from pyvalid.report.style import BLUE, GREY, INK, ORANGE, VERMILION, dots, legend, literal, log_axes, panels
+from pyvalid.report.style import BLUE, GREY, INK, ORANGE, VERMILION, dots, legend, literal, log_axes, named, panels
 
 _GENES_IN_A_BIN = 100
 
@@ -17,7 +17,8 @@ def offsets(mean: pd.DataFrame, estimates: Mapping[str, float], used: str, label
     figure, (axis,) = panels(1, size=(9.8, 3.3))
     change = mean["log2_fold_change"] + np.log2(estimates[used])
     genes = pd.DataFrame({"level": mean[["first", "second"]].mean(axis=1), "change": change}).dropna()
-    axis.scatter(genes["level"], genes["change"], color=GREY, **dots(len(genes)))
+    points = axis.scatter(genes["level"], genes["change"], color=GREY, **dots(len(genes)))
+    named(points, genes.index, mean.loc[genes.index].get("symbol"))
     lines = {method: np.log2(value) for method, value in estimates.items() if np.isfinite(value)}
     for method, colour in zip(estimates, (BLUE, ORANGE, INK), strict=True):
         if method in lines:

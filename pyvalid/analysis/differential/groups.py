@@ -9,6 +9,7 @@ import pandas as pd
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.data.assay import as_text
 from pyvalid.data.delimited import existing, open_text
+from pyvalid.posterior.excerpts import has_counts
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
@@ -46,7 +47,7 @@ def shared_cells(fits: Pair[Fit]) -> int:
     """Cells with the same name and counts. Names alone recur, as barcodes and wells do."""
     first, second = (fit.counts for fit in fits)
     genes, cells = first.genes.intersection(second.genes), first.cells.intersection(second.cells)
-    if cells.empty:
+    if cells.empty or not all(map(has_counts, fits)):
         return 0
     ours, theirs = (
         each.matrix[each.genes.get_indexer(genes)][:, each.cells.get_indexer(cells)] for each in (first, second)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.draws import in_pieces, pairing, pooled
+from pyvalid.analysis.draws import holds_its_counts, in_pieces, pairing, pooled
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import median
 
@@ -21,9 +21,11 @@ def median_of_ratios(fits: Pair[Fit], genes: pd.Index, mu: NDArray) -> float:
 
     Genes are chosen by their count in both groups together, which does not favour a ratio in either direction.
     """
-    totals = np.array([fit.counts.matrix.sum(axis=1)[fit.counts.genes.get_indexer(genes)] for fit in fits])
-    in_smaller = totals.sum(axis=0) * totals.sum(axis=1).min() / max(totals.sum(), 1)
-    chosen = in_smaller >= min(_ENOUGH_COUNTS, np.sort(in_smaller)[-_FEWEST_GENES:][0])
+    chosen = np.ones(len(genes), bool)
+    if all(map(holds_its_counts, fits)):
+        totals = np.array([fit.counts.matrix.sum(axis=1)[fit.counts.genes.get_indexer(genes)] for fit in fits])
+        in_smaller = totals.sum(axis=0) * totals.sum(axis=1).min() / max(totals.sum(), 1)
+        chosen = in_smaller >= min(_ENOUGH_COUNTS, np.sort(in_smaller)[-_FEWEST_GENES:][0])
     return float(np.exp(np.median(np.log(mu[0] / mu[1])[chosen])))
 
 

@@ -4,77 +4,111 @@ import numpy as np
 
 from pyvalid.analysis import trust
 from pyvalid.analysis.calls.changes import QUANTITIES
-from pyvalid.analysis.calls.figures import changes
+from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
+from pyvalid.analysis.compare.page import gene_sections, noise_advice, noise_answer, noise_picture
 from pyvalid.analysis.differential.figures import offsets
 from pyvalid.analysis.differential.groups import shared_cells
 from pyvalid.analysis.differential.result import Differential
+from pyvalid.analysis.draws import holds_its_counts
 from pyvalid.data.assay import amount
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 
 _FEW_GENES = 20
-_CAPTIONS = {
+# Under BASiCS's rule nothing tests the change that all genes share, so it is mentioned from this size.
+_NOTABLE_NOISE = 1.25
+_OVERVIEW = {
     "tests": "The calls, and their expected false discovery (efdr) and negative (efnr) rates.",
     "not-tested": "Why genes were not tested.",
 }
-_EXPLANATIONS = {
-    "mean": "Has the gene's expression changed, beyond the offset that all genes share?",
-    "dispersion": "Has its variation from cell to cell changed? Over-dispersion falls as the mean rises, so only genes "
-    "with no call for the mean are tested.",
-    "residual": "Has its variation changed, compared with genes of the same mean in its own group? This holds whether "
-    "or not the mean has changed.",
+_SAMPLES = {
+    "samples": "Each batch of each group. shift is the change in log delta that all its genes share.",
+    "noise": "The over-dispersion of the typical gene, as a multiple of the other group's, with its 95% interval.",
+    "strays": "Counts that the rest of their gene cannot explain, and the cap that each was lowered to.",
 }
+_OFFSET = (
+    "The change in each gene's mean before the offset is removed. The offset should run through the bulk. If the "
+    "median gene drifts with mu, no one offset suits all: distrust small changes at either end. Among many genes, the "
+    "most extreme are off the scale."
+)
 
 
 def page(result: Differential) -> Page:
-    fits, efdr, tests = result.fits, result.criteria.rule.efdr, result.tests
+    fits, labels, tests, tables = result.fits, result.labels, result.tests, result.tables
     *first, last = (f"{tests.loc[test, 'called']:,} in {QUANTITIES[test].title}" for test in result.outcomes)
-    overview = [Table(name, _CAPTIONS[name], table) for name, table in result.tables.items() if name in _CAPTIONS]
-    by_test = tests.to_dict("index").items()
-    rows = {test: row | {"not_tested": dict(result.outcomes[test].untested)} for test, row in by_test}
+    groups, by_test = [("", result.comparison)] if result.comparison else [], tests.to_dict("index").items()
     real_rate = f"{result.criteria.rule} `pyvalid check-calls FIT` measures the real rate, and how many are missed."
-    offset = Picture(
-        "offset",
-        "The change in each gene's mean before the offset is removed. The offset should run through the bulk. "
-        "If the median gene drifts with mu, no one offset suits all: distrust small changes at either end. "
-        "Among many genes, the most extreme are off the scale.",
-        lambda: offsets(result["mean"], result.offsets, result.criteria.offset, result.labels),
+    offset = Picture("offset", _OFFSET, lambda: offsets(result["mean"], result.offsets, result.criteria.offset, labels))
+    overview, samples = (
+        [Table(name, caption, tables[name]) for name, caption in captions.items() if name in tables]
+        for captions in (_OVERVIEW, _SAMPLES)
     )
     return Page(
-        title=f"{result.labels[0]} against {result.labels[1]}",
+        title=f"{labels[0]} against {labels[1]}",
         verdict=None,
-        headline=f"Genes that differ, of {tests.loc['mean', 'tested']:,} tested: {', '.join(first)} and {last}.",
-        advice=" ".join([*_warnings(result), _advice(result)]),
-        answers=[trust.convergence_answer(*fits), Answer("Are the false calls as few as expected?", None, real_rate)],
-        terms=trust.gene_terms(fits[0]),
-        facts=[f"{label}: {' '.join(fit.facts())}" for label, fit in zip(result.labels, fits, strict=True)],
+        headline=f"Genes that differ{_scope(result)}, of {tests.loc['mean', 'tested']:,} tested: {', '.join(first)} "
+        f"and {last}.",
+        advice=" ".join([*_warnings(result), *_advice(result)]),
+        answers=[
+            _replicates(result),
+            noise_answer(groups, "Samples") if groups else trust.convergence_answer(*fits),
+            Answer("Are the false calls as few as expected?", None, real_rate),
+        ],
+        terms=trust.GENE_TERMS,
+        facts=[f"{label}: {' '.join(fit.facts())}" for label, fit in zip(labels, fits, strict=True)],
         sections=[
             Section("Overview", overview),
             *(_section(result, test) for test in result.outcomes),
+            *gene_sections(groups),
+            *([Section("Samples", [noise_picture(groups), *samples])] if groups else []),
             Section("Offset", [_offset_text(result), offset]),
         ],
         summary={
-            "labels": result.labels,
-            "efdr": efdr,
+            "labels": labels,
+            "efdr": result.criteria.efdr,
             "converged": all(fit.converged for fit in fits),
             "change_prior": result.criteria.change_prior,
+            "replicated": result.replicated,
+            "noise": result.noise,
             "offset": result.offset,
             "offsets": result.offsets,
-            "tests": rows,
+            "tests": {test: row | {"not_tested": dict(result.outcomes[test].untested)} for test, row in by_test},
         },
     )
 
 
 def _section(result: Differential, test: str) -> Section:
-    outcome, quantity, (first, second) = result.outcomes[test], QUANTITIES[test], result.labels
-    level = result["mean"][["first", "second"]].mean(axis=1)
-    label = f"log2 {quantity.block}, {first} / {second}" if quantity.is_ratio else f"epsilon, {first} less {second}"
-    figure = f"MA and volcano plots of the {quantity.title}. Dashes mark a {outcome.fold:g}-fold change."
+    quantity, (first, second) = QUANTITIES[test], result.labels
     caption = (
-        f"Posterior medians of {quantity.block} in {first} (first) and {second} (second). Calls come first. They "
-        "are made by prob; tail_prob is BASiCS's probability."
+        f"Each gene's {quantity.block} in {first} and in {second}. Calls are at the top. They are made by prob, and "
+        "tail_prob is BASiCS's probability, from the fits' draws."
     )
-    picture = Picture(test, figure, lambda: changes(outcome, level, label, result.labels))
-    return Section(quantity.title.capitalize(), [_EXPLANATIONS[test], picture, Table(test, caption, outcome.ranked)])
+    table = Table(test, caption, result.tables[test], {"first": f"in {first}", "second": f"in {second}"})
+    picture = change_picture(test, result.outcomes, test, result.labels)
+    return Section(quantity.title.capitalize(), [EXPLANATIONS[test], picture, table])
+
+
+def _scope(result: Differential) -> str:
+    """What the calls are about, if it is less than the two conditions."""
+    if result.comparison is None:
+        return " between these two sets of cells by BASiCS's rule"
+    return "" if result.replicated else " between these two samples, which may not hold in others"
+
+
+def _replicates(result: Differential) -> Answer:
+    question = "Do the calls allow for differences between subjects?"
+    if result.comparison is None:
+        return Answer(question, "fail", "BASiCS's rule takes cells as the replicates, and believes every count.")
+    if not result.replicated:
+        return Answer(
+            question,
+            "fail",
+            "Each fit has one batch, so whatever sets these two samples apart counts as a change. If the cells come "
+            "from several subjects, fit with --batch COLUMN, or run `pyvalid compare` on the counts.",
+        )
+    first, second = (fit.counts.batches for fit in result.fits)
+    paired = f", of which {shared:,} are paired by name" if (shared := len(first.intersection(second))) else ""
+    sizes = f"{len(first):,} in {result.labels[0]} and {len(second):,} in {result.labels[1]}"
+    return Answer(question, "pass", f"The batches are the replicates: {sizes}{paired}.")
 
 
 def _offset_text(result: Differential) -> str:
@@ -86,35 +120,41 @@ def _offset_text(result: Differential) -> str:
     )
     meaning = (
         "With spike-ins in both groups, that is a difference in mRNA for each cell, or in the spike-ins added."
-        if all(fit.counts.has_spikes for fit in result.fits)
+        if all("phi" in fit.draws for fit in result.fits)
         else "Without spike-ins in both groups, that reflects sequencing depth as much as biology."
     )
+    done = f"Every mu of {first} was divided by {result.offset:.3g}"
+    if result.comparison and result.criteria.offset == "ratios":
+        done = "The tests remove such a factor from each batch"
     return (
         f"The typical gene's mu is {result.offsets['ratios']:.3g} times as high in {first} as in {second}. {meaning} "
-        f"{basics} Every mu of {first} was divided by {result.offset:.3g} (--offset {result.criteria.offset})."
+        f"{basics} {done} (--offset {result.criteria.offset})."
     )
 
 
-def _advice(result: Differential) -> str:
-    advice = (
-        f"Take changes in expression from mean.csv, and in variability from {[*result.outcomes][-1]}.csv. "
-        "The tests compare these two sets of cells, so a batch effect between them counts as a change."
-    )
-    first, second = (fit.counts.genes for fit in result.fits)
-    if alone := len(first.symmetric_difference(second)):
-        advice += (
-            f" Look too at the {amount(alone, 'gene')} in only one fit, at the end of mean.csv: a gene that is "
-            "switched off in one group is not tested."
+def _advice(result: Differential) -> list[str]:
+    if result.comparison is not None:
+        shared = noise_advice([("", result.comparison)])
+    else:
+        shared = SHARED_NOISE if max(result.noise, 1 / result.noise) > _NOTABLE_NOISE else ""
+    usual = f"Take changes in expression from mean.csv, and in variability from {[*result.outcomes][-1]}.csv."
+    advice = [shared or usual]
+    if alone := int(result["mean"]["reason"].str.startswith("not in the fit of").sum()):
+        advice.append(
+            f"Look too at the {amount(alone, 'gene')} that only one fit knows, at the end of mean.csv. Such a gene may "
+            "be switched off in the other group, and `pyvalid compare` tests it from the counts."
         )
     return advice
 
 
 def _warnings(result: Differential) -> list[str]:
     fits, mean = result.fits, result.outcomes["mean"]
-    warnings = trust.convergence_warnings(*fits, labels=result.labels)
+    warnings = [] if result.comparison else trust.convergence_warnings(*fits, labels=result.labels)
     if shared := shared_cells(fits):
         warnings.append(f"Both fits hold {amount(shared, 'cell')} in common, but the tests need separate groups.")
-    if result.criteria.change_prior == "basics":
+    if not all(map(holds_its_counts, fits)):
+        warnings.append(trust.NO_COUNTS)
+    elif result.comparison is None:
         warnings.append(
             "BASiCS's probabilities presume that most genes change, so more calls are false than the EFDR says. "
             "`pyvalid check-calls --change-prior basics` measures how many."

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.analysis.differential import CHANGED, FOLDS
@@ -38,16 +39,20 @@ class Changes:
         if not (len(self.folds) and all(1 < fold <= 1000 for fold in self.folds)):
             raise InputError(f"Each of `folds` must be above 1 and at most 1,000, not {list(self.folds)}.")
 
+    def draw(self, size: int, rng: np.random.Generator) -> NDArray[np.float64]:
+        """(2, gene): the factors by which each of ``size`` genes changes in mean, and in over-dispersion."""
+        count, order = int(self.share * size + 1e-9), rng.permutation(size)
+        factors = np.ones((2, size))
+        for row, genes in zip(factors, (order[:count], order[count : 2 * count]), strict=True):
+            row[genes] = np.resize([factor for fold in self.folds for factor in (fold, 1 / fold)], count)
+        return factors
+
     def plant(self, model: Basics, values: Values, rng: np.random.Generator) -> tuple[Values, pd.DataFrame]:
         """Changed values, and each gene's ``mean_fold`` and ``dispersion_fold`` (changed over original).
 
         With the regression, a gene whose mean changes keeps its epsilon, so its delta follows the trend.
         """
-        size = len(values["mu"])
-        count, order = int(self.share * size + 1e-9), rng.permutation(size)
-        factors = np.ones((2, size))
-        for row, genes in zip(factors, (order[:count], order[count : 2 * count]), strict=True):
-            row[genes] = np.resize([factor for fold in self.folds for factor in (fold, 1 / fold)], count)
+        factors = self.draw(len(values["mu"]), rng)
         changed = {**values, "mu": values["mu"] * factors[0], "delta": values["delta"] * factors[1]}
         if model.regression:
             # Beyond the genes that it was fitted to the trend is a guess, so it is held level there.

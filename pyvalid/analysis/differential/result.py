@@ -2,14 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis, Annotation
-from pyvalid.analysis.calls.changes import Outcome, overview
+from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, overview
+from pyvalid.analysis.calls.symbols import with_symbols
+from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.analysis.differential.options import Criteria
 from pyvalid.posterior.fit import Fit
+from pyvalid.support.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +34,8 @@ class Differential(Analysis):
     """The first fit's scale of mu over the second's, by each method."""
     offset_genes: int
     """How many genes BASiCS's offset rests on."""
+    comparison: GroupComparison | None = None
+    """The multi-sample model's samples, stray counts and overall change in noise. None under BASiCS's rule."""
 
     def __getitem__(self, test: str) -> pd.DataFrame:
         return self.outcomes[test].table
@@ -34,6 +43,18 @@ class Differential(Analysis):
     @property
     def offset(self) -> float:
         return self.offsets[self.criteria.offset]
+
+    @property
+    def replicated(self) -> bool:
+        """Whether the calls allow for differences between batches, which needs more than one in some group."""
+        return self.comparison is not None and any(self.comparison.design.freedom)
+
+    @property
+    def noise(self) -> float:
+        """The typical gene's over-dispersion in the first group over that in the second."""
+        if self.comparison is not None:
+            return float(self.comparison.noise["fold"].iloc[0])
+        return float(2 ** self["dispersion"]["log2_fold_change"].median())
 
     def called(self, test: str) -> pd.DataFrame:
         """The rows of one test's calls, the surest and largest first."""
@@ -48,15 +69,28 @@ class Differential(Analysis):
     def tables(self) -> dict[str, pd.DataFrame]:
         untested = pd.concat({test: outcome.untested for test, outcome in self.outcomes.items()}, names=["test"])
         tables = {"tests": self.tests} | {test: outcome.ranked for test, outcome in self.outcomes.items()}
+        if (found := self.comparison) is not None:
+            tables |= {"samples": found.samples, "noise": found.noise, "strays": found.set_aside}
         return tables | ({"not-tested": untested.reset_index(name="genes")} if len(untested) else {})
 
     @property
     def genes(self) -> pd.DataFrame:
         """Every test's change, probability, call and reason, side by side."""
-        parts = [self[test].drop(columns=["first", "second"]).add_prefix(f"{test}_") for test in self.outcomes]
-        return pd.concat(parts, axis=1)
+        parts = [self[test].loc[:, QUANTITIES[test].change :].add_prefix(f"{test}_") for test in self.outcomes]
+        return with_symbols(pd.concat(parts, axis=1), self["mean"].get("symbol"))
+
+    def plot_gene(self, gene: str, *others: str) -> "Figure":
+        """The mean and over-dispersion of each of these genes, batch by batch."""
+        from pyvalid.analysis.compare.figures import by_sample
+
+        if self.comparison is None:
+            raise InputError("BASiCS's rule has no estimates for each batch. Leave out `change_prior`.")
+        return by_sample([(self.comparison, name, "") for name in (gene, *others)])
 
     def annotation(self) -> Annotation:
         uns = {"first": self.labels[0], "second": self.labels[1], "offset": self.offset, "efdr": self.criteria.efdr}
         uns |= {f"{test}_fold": outcome.fold for test, outcome in self.outcomes.items()}
-        return Annotation(var=self.genes, uns={"differential": uns | {"change_prior": self.criteria.change_prior}})
+        return Annotation(
+            var=self.genes.drop(columns="symbol", errors="ignore"),
+            uns={"differential": uns | {"change_prior": self.criteria.change_prior}},
+        )

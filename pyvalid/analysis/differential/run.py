@@ -5,8 +5,8 @@ from typing import Unpack
 
 import numpy as np
 
-from pyvalid.analysis.calls import efdr as calls
-from pyvalid.analysis.differential.changes import UNCHOSEN, AlignedFits
+from pyvalid.analysis.differential.from_counts import sample_outcomes
+from pyvalid.analysis.differential.from_draws import AlignedFits, basics_outcomes
 from pyvalid.analysis.differential.groups import chosen_genes, group_labels
 from pyvalid.analysis.differential.offset import median_of_ratios, ratio_of_medians
 from pyvalid.analysis.differential.options import Criteria, CriteriaOptions
@@ -30,6 +30,8 @@ def differential(
 ) -> Differential:
     """Test each gene for a change between the fits of two groups, which may differ in genes, chains and draws.
 
+    Each fit's batches are its replicates, and a batch label that is in both fits pairs them.
+
     Parameters
     ----------
     first, second
@@ -46,8 +48,8 @@ def differential(
     Differential
         A table of calls for the mean, the over-dispersion and the residual over-dispersion.
     """
-    criteria, fits = Criteria(**options), (load_basics(first), load_basics(second))
-    criteria.check(*fits)
+    fits = load_basics(first), load_basics(second)
+    criteria = Criteria(**options).suited_to(*fits)
     ours, theirs = (fit.counts.genes for fit in fits)
     if not ours.isin(theirs).any():
         raise InputError(f"The fits have no gene in common ({some(ours, 3)}; {some(theirs, 3)}). Name them alike.")
@@ -55,7 +57,7 @@ def differential(
     chosen, names = chosen_genes(known, genes), group_labels(labels, fits, (first, second))
     aligned = AlignedFits(fits, names, criteria, known.union(chosen, sort=False), chosen)
 
-    mu = aligned.medians["mu"]
+    mu = aligned.mu
     shared = np.isfinite(mu[0] + mu[1])
     scales = fits, aligned.genes[shared], mu[:, shared]
     basics, offset_genes = ratio_of_medians(*scales)
@@ -63,12 +65,7 @@ def differential(
     if np.isnan(offset := offsets[criteria.offset]):
         raise InputError("BASiCS's offset needs genes with a mean of 1 or more, and there are none. Omit `offset`.")
 
-    seen = aligned.of_both(calls.cells_seen, 0)
-    empty, rare = ("no counts in either group", seen[0] + seen[1] == 0), calls.too_rare(np.minimum(*seen))
-    mean = aligned.test("mean", [empty], offset)
-    untested = ~mean.table["reason"].isin(["", UNCHOSEN]).to_numpy()
-    moved = [("its mean differs", mean.calls.called), ("its mean was not tested", untested)]
-    outcomes = {"mean": mean, "dispersion": aligned.test("dispersion", [rare, *moved])}
-    if "epsilon" in fits[0].draws:
-        outcomes["residual"] = aligned.test("residual", [rare])
-    return Differential(fits, names, criteria, outcomes, offsets, offset_genes)
+    if criteria.change_prior == "basics":
+        return Differential(fits, names, criteria, basics_outcomes(aligned, offset), offsets, offset_genes)
+    outcomes, comparison = sample_outcomes(aligned, offset)
+    return Differential(fits, names, criteria, outcomes, offsets, offset_genes, comparison)

@@ -7,8 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pyvalid.analysis.calls.figures import DASHED, MEAN, by_call, name_genes
-from pyvalid.report.style import GREEN, GREY, INK, ORANGE, dots, legend, literal, log_axes, panels
+from pyvalid.analysis.variable.shares import PARTS
+from pyvalid.report.style import BLUE, GREEN, GREY, INK, ORANGE, dots, legend, log_axes, named, panels, short
 
+_COLOURS = dict(zip(PARTS, (GREEN, BLUE, ORANGE, GREY), strict=True))
 _MEASURES = {"epsilon": "residual over-dispersion, epsilon", "biological_share": "biological share"}
 
 
@@ -37,19 +39,21 @@ def variability(genes: pd.DataFrame, measure: str, cuts: Mapping[str, float], tr
     return figure
 
 
-def decomposition(shares: pd.DataFrame, mu: pd.Series, scopes: Sequence[str]) -> Figure:
-    """``shares`` has the columns (scope, part)."""
-    average = shares.mean().unstack("part", sort=False)
-    figure, (bars, *points) = panels(1 + len(scopes), size=(3.3, max(3.0, 0.2 * len(average))))
-    left = np.zeros(len(average))
-    for part, colour in zip(average, (GREEN, ORANGE, GREY), strict=True):
-        bars.barh(range(len(average)), average[part], left=left, color=colour, label=part.replace("_", " "))
+def decomposition(shares: pd.DataFrame, genes: pd.DataFrame, scopes: Sequence[str]) -> Figure:
+    """The average gene in each of the ``scopes`` of ``shares``, and each gene's parts in the first."""
+    average = shares.mean().unstack("part", sort=False).loc[list(scopes)].dropna(axis=1, how="all").fillna(0)
+    parts = [part for part in ("biological", "between_subjects") if part in average and average[part].any()]
+    figure, (bars, *points) = panels(1 + len(parts), size=(3.3, max(3.0, 0.2 * len(average))))
+    left, genes = np.zeros(len(average)), genes.loc[shares.index]
+    for part in (part for part in PARTS if part in average):
+        bars.barh(range(len(average)), average[part], left=left, color=_COLOURS[part], label=PARTS[part])
         left = left + average[part].to_numpy()
-    bars.set_yticks(range(len(average)), map(literal, average.index))
+    bars.set_yticks(range(len(average)), map(short, average.index))
     bars.set(xlabel="share of the average gene's variance", xlim=(0, 1), ylim=(len(average) - 0.5, -0.5))
-    for axis, scope in zip(points, scopes, strict=True):
-        axis.scatter(mu[shares.index], shares[scope, "biological"], color=GREEN, **dots(len(shares)))
+    for axis, part in zip(points, parts, strict=True):
+        drawn = axis.scatter(genes["mu"], shares[scopes[0], part], color=_COLOURS[part], **dots(len(shares)))
+        named(drawn, genes.index, genes.get("symbol"))
         log_axes(axis, "x")
-        axis.set(xlabel=MEAN, ylabel=f"biological share, {scope}", ylim=(0, 1))
+        axis.set(xlabel=MEAN, ylabel=f"share {PARTS[part]}", ylim=(0, 1))
     legend(figure, bars)
     return figure

@@ -1,65 +1,189 @@
 """The report of ``variable``."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
 from pyvalid.analysis import trust
-from pyvalid.analysis.variable import MEASURES, figures
-from pyvalid.analysis.variable.result import HIGH, LOW, Variable
-from pyvalid.analysis.variable.shares import FROM_NU, OVERALL
-from pyvalid.report.page import Page, Picture, Section, Table
+from pyvalid.analysis.variable import MEASURES
+from pyvalid.analysis.variable.lists import HIGH, LOW
+from pyvalid.analysis.variable.result import Variable, VariableByGroup
+from pyvalid.analysis.variable.shares import OVERALL
+from pyvalid.data.assay import amount
+from pyvalid.report.page import Answer, Page, Picture, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _CALLS = (
     "Each gene's over-dispersion (with the trend and its 95% interval, if one was fitted), the measure that is tested "
     "with its thresholds, and the probability of lying beyond the nearer one."
 )
-_SHARES = f"The average gene's variance, and the biological share of each gene ('{OVERALL}' and '{FROM_NU}')."
+_SHARES = "How the average gene's variance divides, and the biological parts of each gene."
 _CAPTIONS = {
-    "genes": "Posterior medians, probabilities and calls. The most variable genes come first.",
+    "genes": "Estimates, probabilities and calls. The most surely variable genes come first.",
     "lists": "The expected false discovery (efdr) and false negative (efnr) rates.",
-    "shares": "Shares of each gene's variance.",
+    "shares": "Shares of each gene's variance: biological is between cells, and shot_noise is counting noise.",
     "trend": "The fitted delta, with its 95% interval.",
+    "strays": "Counts that the rest of their gene cannot explain, and the cap that each was lowered to.",
+    "skipped": "Groups that have no result.",
 }
+_APPENDICES = {"trend": "Trend", "strays": "Stray counts", "skipped": "Skipped groups"}
+_TAKE = "Take the genes by the column call in genes.csv, or give --into DATA.h5ad."
+_MOST_BARS = 25
 
 
-def page(result: Variable) -> Page:
-    genes, measure = result.genes, MEASURES[result.by]
-    warnings = trust.convergence_warnings(result.fit)
-    if result.by != "epsilon":
-        warnings.append(
-            f"These calls are by variance share (--by {result.by}), which also follows a gene's mean. Calls by "
-            f"epsilon, from a fit with the regression, do not. {result.decomposition.caveat}"
-        )
-    if lone := int(genes.loc[result.highly_variable, "one_cell"].sum()):
-        warnings.append(
-            f"In {lone:,} of the highly variable genes most of the variation comes from a single cell, which may "
-            "be a rare type or a doublet. The column one_cell marks them."
-        )
-    untested = genes.loc[genes["reason"] != "", "reason"].value_counts()
+def page(result: Variable | VariableByGroup) -> Page:
+    if isinstance(result, VariableByGroup):
+        return _page_of_groups(result)
+    fit, tables, untested = result.fit, _tables(result), _untested(result)
     meaning = "over-dispersion beyond the trend (epsilon)" if result.by == "epsilon" else "biological share"
     rule = (
-        f"A gene is highly variable if its {meaning} is probably above "
-        f"{result.cuts[HIGH]:.3g}, and lowly variable if it is probably below {result.cuts[LOW]:.3g}."
+        f"A gene is highly variable if its {meaning} is probably above {result.cuts[HIGH]:.3g}, and lowly variable if "
+        f"it is probably below {result.cuts[LOW]:.3g}."
     )
-    calls = Picture("variable", _CALLS, lambda: figures.variability(genes, measure, result.cuts, result.trend))
-    shares = Picture("shares", _SHARES, lambda: figures.decomposition(result.shares, genes["mu"], (OVERALL, FROM_NU)))
-    tables = {name: Table(name, _CAPTIONS[name], table) for name, table in result.tables.items()}
-    lists = f"{len(result.highly_variable):,} highly and {len(result.lowly_variable):,} lowly variable genes"
+    answers = [_subjects(result)]
+    if fit is not None and not result.from_counts:
+        answers += [trust.convergence_answer(fit), trust.MODEL_UNCHECKED]
     return Page(
         title="Variable genes",
         verdict=None,
-        headline=f"{lists}, of {result.calls[HIGH].tested:,} tested. {result.rule}",
-        advice=" ".join([*warnings, "Take the genes by the column call in genes.csv, or give --into DATA.h5ad."]),
-        answers=[trust.convergence_answer(result.fit), trust.MODEL_UNCHECKED],
-        terms=trust.gene_terms(result.fit),
-        facts=[rule, *(f"Not tested: {n:,} ({reason})." for reason, n in untested.items()), *result.fit.facts()],
+        headline=f"{_found(result)} {result.rule}",
+        advice=" ".join([*_warnings(result), _TAKE]),
+        answers=answers,
+        terms=trust.GENE_TERMS,
+        facts=[
+            rule,
+            *(f"Not tested: {number:,} ({reason})." for reason, number in untested.items()),
+            *_strays(result),
+            *([f"{result.counts}."] if fit is None else fit.facts()),
+        ],
         sections=[
-            Section("Calls", [calls, tables["genes"], tables["lists"]]),
-            Section("Variance decomposition", [result.decomposition.caveat, shares, tables["shares"]]),
-            *([Section("Trend", [tables["trend"]])] if "trend" in tables else []),
+            Section(
+                "Calls", [Picture("variable", _CALLS, partial(_draw_calls, result)), tables["genes"], tables["lists"]]
+            ),
+            Section(
+                "Variance decomposition",
+                [_technical(result), Picture("shares", _SHARES, partial(_draw_shares, result)), tables["shares"]],
+            ),
+            *(Section(title, [tables[name]]) for name, title in _APPENDICES.items() if name in tables),
+        ],
+        summary=_summary(result) | ({} if fit is None else {"converged": fit.converged}),
+    )
+
+
+def _page_of_groups(result: VariableByGroup) -> Page:
+    tables, groups = _tables(result), result.groups
+    first = next(iter(groups.values()))
+
+    def pictures(name: str, caption: str, draw: Callable[[Variable], "Figure"]) -> list[Picture]:
+        numbered = enumerate(groups.items(), 1)
+        return [Picture(f"{name}-{at}", f"{group}. {caption}", partial(draw, own)) for at, (group, own) in numbered]
+
+    skipped = [f"Skipped {group}: {reason}" for group, reason in result.skipped.items()]
+    return Page(
+        title=f"Variable genes by {result.column}",
+        verdict=None,
+        headline=f"{amount(len(result.highly_variable), 'gene')} highly variable in at least one of "
+        f"{amount(len(groups), 'group')}. {first.rule}",
+        advice=" ".join([*skipped, _TAKE]),
+        answers=[_subjects(max(groups.values(), key=lambda own: len(own.counts.batches)))],
+        terms=trust.GENE_TERMS,
+        facts=[f"{group}: {_found(own)} {own.counts}." for group, own in groups.items()],
+        sections=[
+            Section("Calls", [tables["lists"], *pictures("variable", _CALLS, _draw_calls), tables["genes"]]),
+            Section("Variance decomposition", [*pictures("shares", _SHARES, _draw_shares), tables["shares"]]),
+            *(Section(title, [tables[name]]) for name, title in _APPENDICES.items() if name in tables),
         ],
         summary={
-            "by": result.by,
-            "efdr": result.rule.efdr,
-            "converged": result.fit.converged,
-            "lists": result.lists.to_dict("index"),
-            "not_tested": untested.to_dict(),
+            "by": result.column,
+            "efdr": first.rule.efdr,
+            "groups": {group: _summary(own) for group, own in groups.items()},
+            "skipped": result.skipped,
         },
     )
+
+
+def _tables(result: Variable | VariableByGroup) -> dict[str, Table]:
+    return {name: Table(name, _CAPTIONS[name], table) for name, table in result.tables.items()}
+
+
+def _untested(result: Variable) -> dict[str, int]:
+    return result.genes["reason"].value_counts().drop("", errors="ignore").to_dict()
+
+
+def _summary(result: Variable) -> dict[str, Any]:
+    rule = "counts" if result.from_counts else "basics"
+    found = {"lists": result.lists.to_dict("index"), "not_tested": _untested(result)}
+    return {"by": result.by, "rule": rule, "efdr": result.rule.efdr, "subjects": len(result.counts.batches)} | found
+
+
+def _found(result: Variable) -> str:
+    high, low, tested = len(result.highly_variable), len(result.lowly_variable), result.calls[HIGH].tested
+    how = "" if result.from_counts else ", by BASiCS's rule"
+    return f"{high:,} highly and {low:,} lowly variable genes, of {tested:,} tested{how}."
+
+
+def _subjects(result: Variable) -> Answer:
+    question, samples = "Are differences between subjects left out?", len(result.counts.batches)
+    if not result.from_counts:
+        return Answer(question, "fail", "BASiCS's rule takes all cells alike, and believes every count.")
+    if samples > 1:
+        what = "subjects" if result.fit is None else "batches"
+        return Answer(question, "pass", f"Each gene has a mean of its own in each of the {samples:,} {what}.")
+    advice = "give --subject COLUMN" if result.fit is None else "run `pyvalid variable COUNTS --subject COLUMN`"
+    return Answer(question, None, f"All cells were taken as one sample. If they come from several, {advice}.")
+
+
+def _strays(result: Variable) -> list[str]:
+    if not result.from_counts:
+        return []
+    strays = result.genes["strays"]
+    return [f"Capped {amount(strays.sum(), 'stray count')} in {amount((strays > 0).sum(), 'gene')}: see strays.csv."]
+
+
+def _warnings(result: Variable) -> list[str]:
+    if result.fit is None or result.from_counts:
+        return []
+    warnings = trust.convergence_warnings(result.fit)
+    if "one_cell" not in result.genes:
+        warnings.append(trust.NO_COUNTS)
+    elif lone := int(result.genes.loc[result.highly_variable, "one_cell"].sum()):
+        warnings.append(
+            f"In {lone:,} of the highly variable genes most of the variation comes from a single cell, which may be a "
+            "doublet. The column one_cell marks them, and the default rule caps such counts."
+        )
+    if result.by != "epsilon":
+        warnings.append(
+            f"These calls are by variance share (--by {result.by}), which also follows a gene's mean. Calls by epsilon "
+            f"do not. {_technical(result)}"
+        )
+    return warnings
+
+
+def _technical(result: Variable) -> str:
+    """What the technical share rests on."""
+    if result.from_counts:
+        if result.counts.spike_counts.any():
+            return "Technical noise is how far the spike-ins' totals vary between the cells of a sample."
+        return (
+            "Technical noise is how far the size factors vary between the cells of a sample. Without spike-ins that "
+            "includes the cells' own sizes, so it is an upper limit."
+        )
+    if OVERALL not in result.shares:
+        return "This fit's prior on s has inflated theta, so technical noise is taken from the spread of the cells' nu."
+    return result.evidence.decomposition.caveat  # type: ignore[attr-defined]
+
+
+# Matplotlib takes as long to load as the analysis of counts does to run, so it waits until a figure is drawn.
+def _draw_calls(result: Variable) -> "Figure":
+    from pyvalid.analysis.variable.figures import variability
+
+    return variability(result.genes, MEASURES[result.by], result.cuts, result.trend)
+
+
+def _draw_shares(result: Variable) -> "Figure":
+    from pyvalid.analysis.variable.figures import decomposition
+
+    shares = result.evidence.shares if result.fit is not None else result.shares
+    return decomposition(shares, result.genes, shares.columns.unique("scope")[:_MOST_BARS])

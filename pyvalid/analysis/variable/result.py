@@ -3,32 +3,38 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis, Annotation
 from pyvalid.analysis.calls.efdr import Calls, Rule
-from pyvalid.analysis.draws import basics_model, pooled
-from pyvalid.analysis.variable.shares import Decomposition
-from pyvalid.models.basics.trend import design_matrix
-from pyvalid.posterior.fit import Fit
+from pyvalid.analysis.calls.symbols import with_symbols
+from pyvalid.analysis.variable.from_counts import FromCounts
+from pyvalid.analysis.variable.lists import HIGH, LOW, Evidence
+from pyvalid.analysis.variable.shares import OVERALL
+from pyvalid.data.counts import Counts
 
-HIGH, LOW = "highly variable", "lowly variable"
+if TYPE_CHECKING:
+    from pyvalid.posterior.fit import Fit
+
+__all__ = ["HIGH", "LOW", "Variable", "VariableByGroup"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Variable(Analysis):
     """``genes`` has a row for each gene, the most variable first. Its ``reason`` says why one was not tested."""
 
-    fit: Fit
     genes: pd.DataFrame
-    by: str
     cuts: Mapping[str, float]
     """What a highly variable gene must exceed, and a lowly variable one stay under."""
-    rule: Rule
     calls: Mapping[str, Calls]
-    decomposition: Decomposition
+    by: str
+    rule: Rule
+    evidence: Evidence
+    counts: Counts
+    fit: "Fit | None" = None
 
     @property
     def highly_variable(self) -> pd.Index:
@@ -40,19 +46,26 @@ class Variable(Analysis):
         return self.genes.index[self.genes["call"] == LOW][::-1]
 
     @property
+    def from_counts(self) -> FromCounts | None:
+        """The evidence of the default rule, or None if the calls are by BASiCS's."""
+        return self.evidence if isinstance(self.evidence, FromCounts) else None
+
+    @cached_property
     def shares(self) -> pd.DataFrame:
-        """The variance decomposition, in columns (scope, part): ``shares["overall"]``, ``shares["batch 1"]``."""
-        return self.decomposition.table
+        """The variance decomposition, in columns (scope, part): ``shares["overall"]``, and in a fit ``["batch 1"]``."""
+        if self.fit is None:
+            return self.evidence.shares[[OVERALL]]
+        from pyvalid.analysis.variable.basics_shares import FROM_NU, Decomposition
+
+        own = self.evidence.shares
+        return own if FROM_NU in own else own.join(Decomposition(self.fit).table(FROM_NU))
 
     @cached_property
     def trend(self) -> pd.DataFrame | None:
-        """The fitted delta along mu, with its 95% interval. None without the regression."""
-        if not (model := basics_model(self.fit)).regression:
-            return None
-        grid = np.geomspace(self.genes["mu"].min(), self.genes["mu"].max(), 200)
-        curves = pooled(self.fit, "beta") @ design_matrix(np.log(grid), model.priors.locations, model.priors.width)
-        bands = np.exp(np.quantile(curves, [0.5, 0.025, 0.975], axis=0)).T
-        return pd.DataFrame(bands, index=pd.Index(grid, name="mu"), columns=["delta", "low", "high"])
+        """The fitted delta along mu, with its 95% interval. Under BASiCS's rule it needs the regression."""
+        grid = pd.Index(np.geomspace(self.genes["mu"].min(), self.genes["mu"].max(), 200), name="mu")
+        bands = self.evidence.trend(grid.to_numpy())
+        return None if bands is None else pd.DataFrame(np.exp(bands.T), grid, ["delta", "low", "high"])
 
     @property
     def lists(self) -> pd.DataFrame:
@@ -60,13 +73,65 @@ class Variable(Analysis):
         table = {name: {"threshold": self.cuts[name], **found.facts()} for name, found in self.calls.items()}
         return pd.DataFrame.from_dict(table, orient="index").rename_axis("list")
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        shares = self.shares.set_axis(self.shares.columns.map(": ".join), axis=1)
-        trend = {} if self.trend is None else {"trend": self.trend}
-        return {"genes": self.genes, "lists": self.lists, "shares": shares} | trend
+        shares, symbols = self.shares.set_axis(self.shares.columns.map(": ".join), axis=1), self.counts.symbols
+        tables = {"genes": self.genes, "lists": self.lists, "shares": with_symbols(shares, symbols)}
+        if self.trend is not None:
+            tables["trend"] = self.trend
+        if self.from_counts is not None:
+            tables["strays"] = with_symbols(self.from_counts.set_aside, symbols)
+        return tables
 
     def annotation(self) -> Annotation:
         flags = {"highly_variable": self.genes["call"] == HIGH, "lowly_variable": self.genes["call"] == LOW}
+        var = self.genes.drop(columns=["symbol", "call", "reason"], errors="ignore").assign(**flags)
         settings = {"by": self.by, "high": self.cuts[HIGH], "low": self.cuts[LOW], "efdr": self.rule.efdr}
-        return Annotation(var=self.genes.drop(columns=["call", "reason"]).assign(**flags), uns={"variable": settings})
+        return Annotation(var=var, uns={"variable": settings | {"rule": "counts" if self.from_counts else "basics"}})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VariableByGroup(Analysis):
+    """``result["B cells"]`` is one group's ``Variable``. The tables have all the groups, in the column ``group``."""
+
+    column: str
+    groups: Mapping[str, Variable]
+    skipped: Mapping[str, str]
+    """Why each of the other groups has no result."""
+
+    def __getitem__(self, group: str) -> Variable:
+        return self.groups[group]
+
+    @property
+    def genes(self) -> pd.DataFrame:
+        return self.tables["genes"]
+
+    @property
+    def lists(self) -> pd.DataFrame:
+        return self.tables["lists"]
+
+    @property
+    def highly_variable(self) -> pd.Index:
+        """The genes that are highly variable in any group."""
+        return self.genes.index[self.genes["call"] == HIGH].unique()
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = {}
+        for name in next(iter(self.groups.values())).tables:
+            parts = {group: result.tables[name] for group, result in self.groups.items()}
+            tables[name] = pd.concat(parts, names=["group"]).reset_index("group")
+        if self.skipped:
+            tables["skipped"] = pd.Series(self.skipped, name="reason").rename_axis("group").to_frame()
+        return tables
+
+    def annotation(self) -> Annotation:
+        """Each group's columns start with its name. ``highly_variable`` is that in any group."""
+        genes, var, settings = self.genes.index.unique(), {}, {}
+        for group, result in self.groups.items():
+            own, prefix = result.annotation(), group.replace("/", "_")  # HDF5 reads a slash as a path
+            for name, values in own.var.items():
+                var[f"{prefix}_{name}"] = values.reindex(genes, fill_value=False if values.dtype == bool else np.nan)
+            settings[prefix] = dict(own.uns["variable"])
+        table = pd.DataFrame(var | {"highly_variable": genes.isin(self.highly_variable)}, genes)
+        return Annotation(var=table, uns={"variable": {"by": self.column, "groups": settings}})

@@ -1,116 +1,143 @@
 """``variable``: find the highly and the lowly variable genes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from pyvalid.analysis.calls import MIN_ESS, MIN_PROB
-from pyvalid.analysis.calls import efdr as calls
+from pyvalid.analysis.calls import MIN_PROB
 from pyvalid.analysis.calls.efdr import Rule
-from pyvalid.analysis.draws import in_pieces, load_basics, medians, pooled, rests_on_one_cell, rows
-from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, SHARE_CUTS
-from pyvalid.analysis.variable.result import HIGH, LOW, Variable
-from pyvalid.analysis.variable.shares import FROM_NU, OVERALL, Decomposition
-from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import median
+from pyvalid.analysis.calls.symbols import with_symbols
+from pyvalid.analysis.sources import is_fit, refuse_for_a_fit
+from pyvalid.analysis.variable import EFDR, LEAST_GROUP, RULES
+from pyvalid.analysis.variable.from_counts import FromCounts
+from pyvalid.analysis.variable.lists import Cuts, call_genes
+from pyvalid.analysis.variable.result import Variable, VariableByGroup
+from pyvalid.data import cells
+from pyvalid.data.assay import amount
+from pyvalid.data.counts import Counts
+from pyvalid.data.opening import open_counts
+from pyvalid.data.options import DataOptions, ReadOptions
+from pyvalid.data.prepare import prepare_counts
 from pyvalid.support.errors import InputError
-from pyvalid.support.files import PathLike
-from pyvalid.support.options import public
+from pyvalid.support.options import public, take
+from pyvalid.support.progress import say
 
 
 @public()
 def variable(
-    fit: Fit | PathLike,
+    source: Any,
     *,
+    subject: str | None = None,
     by: str | None = None,
+    rule: str | None = None,
     percentile: float | None = None,
     high: float | None = None,
     low: float | None = None,
     efdr: float = EFDR,
     min_prob: float = MIN_PROB,
-    min_ess: float = MIN_ESS,
+    min_ess: float | None = None,
     jobs: int | None = None,
-) -> Variable:
-    """Find the highly and the lowly variable genes.
+    progress: bool = True,
+    **options: Unpack[DataOptions],
+) -> Variable | VariableByGroup:
+    """Find the genes that vary more, or less, from cell to cell than others of the same mean.
+
+    Differences between subjects, or between a fit's batches, do not count as variability, and nor do stray counts.
 
     Parameters
     ----------
-    fit
-        A fit of BASiCS, or its file.
+    source
+        Counts, as a path, an AnnData, a DataFrame or Counts. Or a fit of BASiCS, or its file.
+    subject
+        For counts, the column that holds each cell's donor, mouse or plate.
     by
-        ``"epsilon"``, the residual over-dispersion, is the default if the fit has it. Otherwise it is ``"share"``,
-        BASiCS's biological share of the variance, or ``"share-from-nu"`` where the prior has inflated theta.
+        For counts, a column such as the cell type: each of its groups gets lists of its own. For a fit, the measure:
+        ``"epsilon"`` (the residual over-dispersion, and the default), or by BASiCS's rule ``"share"`` (the biological
+        share of the variance) or ``"share-from-nu"`` (the same where the prior has inflated theta).
+    rule
+        ``"counts"``, the default, works from each sample's counts. ``"basics"`` calls by a fit's draws as the R package
+        does, and is the default for a fit that lacks its counts.
     percentile
         Put the thresholds at this quantile of the genes' estimates, and at 1 minus it. 0.9 is the default for epsilon.
     high, low
         The thresholds themselves. For shares they default to 0.6 and 0.2.
     efdr
         The most that the expected false discovery rate of each list may be.
-    min_prob, min_ess
-        A call needs a probability above ``min_prob``, and a test needs an effective sample size of ``min_ess``.
+    min_prob
+        A call needs a probability above this.
+    min_ess
+        The effective sample size that a gene needs in a fit to be tested. By default it is 100 under BASiCS's rule.
     jobs
         How many threads to use: by default, one for each core.
+    progress
+        Whether to say on standard error what was read and filtered.
 
     Returns
     -------
-    Variable
+    Variable or VariableByGroup
         Each gene's estimates, probabilities and call, with the trend and the variance decomposition.
     """
-    rule, fit = Rule(efdr, min_prob, min_ess), load_basics(fit)
-    shares, shape = Decomposition(fit), pooled(fit, "mu").shape[::-1]
-    by = by or ("epsilon" if "epsilon" in fit.draws else "share-from-nu" if shares.theta_is_inflated else "share")
-    draws_of, blocks = _measure(fit, by, shares)
-    genes = pd.DataFrame({name: medians(fit, name) for name in ("mu", "delta")}, index=fit.counts.genes)
-    genes[MEASURES[by]] = estimates = in_pieces(lambda which: median(draws_of(which)), *shape)
+    bound = Rule(efdr, min_prob)
+    if rule not in (None, *RULES):
+        raise InputError(f"`rule` is one of {', '.join(RULES)}, not {rule!r}.")
+    if is_fit(source):
+        from pyvalid.analysis.draws import load_basics
+        from pyvalid.analysis.variable.of_fit import evidence_in
 
-    rare = calls.too_rare(calls.cells_seen(fit))
-    unmixed = np.isnan(estimates) | np.any([rule.unmixed(fit, name) for name in blocks], axis=0)
-    reason = calls.reasons([rare, (calls.LOW_ESS, unmixed)])
-    cuts = _thresholds(by, estimates[~rare[1] & ~np.isnan(estimates)], percentile, high, low)
-
-    def tails(which: slice) -> list[NDArray]:
-        draws = draws_of(which)
-        return [(draws > cuts[HIGH]).mean(axis=1), (draws < cuts[LOW]).mean(axis=1)]
-
-    genes["prob_high"], genes["prob_low"] = np.where(reason == "", in_pieces(tails, *shape), np.nan)
-    found = {HIGH: rule.call(genes["prob_high"].to_numpy()), LOW: rule.call(genes["prob_low"].to_numpy())}
-    kinds = [reason != "", found[HIGH].called, found[LOW].called]
-    genes["one_cell"] = rests_on_one_cell(fit)
-    genes = genes.assign(call=np.select(kinds, [calls.NOT_TESTED, HIGH, LOW], calls.NO_CALL), reason=reason)
-    order = np.lexsort([-estimates, (genes["prob_low"] - genes["prob_high"]).to_numpy()])
-    return Variable(fit, genes.iloc[order], by, cuts, rule, found, shares)
+        refuse_for_a_fit({"subject": subject, **options})
+        fit = load_basics(source)
+        if by is None and rule is None and "epsilon" not in fit.draws and (high, low) != (None, None):
+            raise InputError('Say what the thresholds are of, with `by="share"` or `by="epsilon"`.')
+        evidence, by, unmixed = evidence_in(fit, by, rule, min_ess)
+        genes, cuts, calls = call_genes(evidence, Cuts(by, percentile, high, low), bound, unmixed)
+        return Variable(with_symbols(genes, fit.counts.symbols), cuts, calls, by, bound, evidence, fit.counts, fit)
+    if rule == "basics" or min_ess is not None:
+        raise InputError(
+            '`rule="basics"` and `min_ess` concern the draws of a fit, but these are counts. Fit them first.'
+        )
+    analyse = partial(_of_counts, subject=subject, wanted=Cuts("epsilon", percentile, high, low), bound=bound)
+    return _by_group(source, analyse, subject, by, options, progress)
 
 
-def _measure(fit: Fit, by: str, shares: Decomposition) -> tuple[Callable[[slice], NDArray[np.float64]], list[str]]:
-    """A function for the (gene, draw) values that are tested, and the blocks that they come from."""
-    if by not in MEASURES:
-        raise InputError(f"`by` is one of {', '.join(MEASURES)}, not {by!r}.")
-    if by != "epsilon":
-        noise = shares.noise[OVERALL if by == "share" else FROM_NU]
-        return lambda which: noise.shares(rows(fit, "mu", which), rows(fit, "delta", which))[0], ["mu", "delta"]
-    if "epsilon" not in fit.draws:
-        raise InputError('This fit has no regression, so no epsilon. Give `by="share"`, or fit with it.')
-    return lambda which: rows(fit, "epsilon", which), ["epsilon"]
+def _of_counts(counts: Counts, subject: str | None, wanted: Cuts, bound: Rule) -> Variable:
+    if subject is not None:
+        labels = cells.labels(cells.columns_of(counts), subject).astype(str)
+        counts = replace(counts, batch=labels + ", " + counts.batch if len(counts.batches) > 1 else labels)
+    evidence = FromCounts.of(counts)
+    genes, cuts, calls = call_genes(evidence, wanted, bound)
+    return Variable(with_symbols(genes, counts.symbols), cuts, calls, wanted.by, bound, evidence, counts)
 
 
-def _thresholds(
-    by: str, estimates: NDArray, percentile: float | None, high: float | None, low: float | None
-) -> dict[str, float]:
-    if percentile is not None and not 0.5 <= percentile < 1:
-        raise InputError(f"`percentile` must be at least 0.5 and below 1, such as 0.9, not {percentile}.")
-    if None not in (percentile, high, low):
-        raise InputError("`percentile` plays no part once `high` and `low` are given. Leave it out.")
-    for name, value in {"high": high, "low": low}.items():
-        if value is not None and not (0 < value < 1 if by != "epsilon" else np.isfinite(value)):
-            wanted = "a share between 0 and 1" if by != "epsilon" else "a number"
-            raise InputError(f"With `by={by!r}`, `{name}` must be {wanted}, not {value}.")
-    if not estimates.size:
-        raise InputError("No gene of this fit is seen in two cells, so none can be tested.")
-    level = percentile or PERCENTILE
-    usual = SHARE_CUTS if by != "epsilon" and percentile is None else np.quantile(estimates, [level, 1 - level])
-    cuts = {HIGH: float(usual[0] if high is None else high), LOW: float(usual[1] if low is None else low)}
-    if cuts[LOW] > cuts[HIGH]:
-        raise InputError(f"The low threshold is above the high one ({cuts[HIGH]:.3g}). Give both `high` and `low`.")
-    return cuts
+def _by_group(
+    source: Any,
+    analyse: Callable[[Counts], Variable],
+    subject: str | None,
+    by: str | None,
+    options: Mapping[str, Any],
+    progress: bool,
+) -> Variable | VariableByGroup:
+    """Each group is read and filtered by itself, so only one is in memory whole."""
+    tell, reading = partial(say, show=progress), take(options, ReadOptions)
+    filters = {name: value for name, value in options.items() if name not in reading}
+    stream = open_counts(source, columns=(subject, by), need_molecules=False, tell=tell, **reading)
+    if by is None:
+        return analyse(prepare_counts(stream, tell=tell, need_molecules=False, **filters))
+    labels, groups, skipped = cells.labels(cells.columns_of(stream), by), {}, {}
+    for group in map(str, np.unique(labels)):
+        members = labels == group
+        try:
+            if members.sum() < LEAST_GROUP:
+                raise InputError(f"It has {amount(int(members.sum()), 'cell')}, and a group needs {LEAST_GROUP}.")
+            tell(f"{by} {group}:")
+            groups[group] = analyse(
+                prepare_counts(stream.select(cells=members), tell=tell, need_molecules=False, **filters)
+            )
+        except InputError as error:
+            skipped[group] = str(error)
+    if not groups:
+        group, reason = next(iter(skipped.items()))
+        raise InputError(f"No group of {by!r} could be analysed. The first is {group!r}: {reason}")
+    return VariableByGroup(by, groups, skipped)

@@ -1,97 +1,69 @@
-"""Splitting each gene's variance into biological, technical and shot noise (Vallejos et al. 2015)."""
+"""Splitting each gene's variance into counting noise, technical noise, and differences between cells and subjects.
 
-from dataclasses import dataclass
-from functools import cached_property
+A count is Poisson about a product of independent factors: the cell's capture, its subject's mean and its own level.
+If their squared coefficients of variation are t, b and delta, and the mean count is m, that of the counts is
+
+    1 / m   +   t           +   b (1 + t)          +   delta (1 + t) (1 + b).
+    counting    technical       between subjects       between cells
+
+Without b this is the decomposition of Vallejos et al. (2015). No prior enters t, which is measured on the cells.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.draws import cell_scale, in_pieces, pooled, rows
-from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import median
+from pyvalid.models.samples.tally import Tally
 
-PARTS = ("biological", "technical", "shot_noise")
-OVERALL, FROM_NU = "overall", "from nu"
-
-
-@dataclass(frozen=True, eq=False)
-class Noise:
-    """What some cells add to every gene's variance, in each draw."""
-
-    scale: NDArray[np.float64]
-    """The typical cell's counts for each unit of mu."""
-    theta: NDArray[np.floating]
-
-    def shares(self, mu: NDArray[np.float64], delta: NDArray[np.float64]) -> tuple[NDArray, NDArray]:
-        """The biological and the technical share of the squared coefficient of variation. All are (gene, draw)."""
-        biological, total = delta * (1 + self.theta[None, :]), np.reciprocal(self.scale[None, :] * mu)
-        total += self.theta[None, :]
-        total += biological
-        return np.divide(biological, total, out=biological), np.divide(self.theta[None, :], total, out=total)
+OVERALL = "overall"
+PARTS = {
+    "biological": "between cells",
+    "between_subjects": "between subjects",
+    "technical": "technical",
+    "shot_noise": "counting noise",
+}
+"""Each part's column, and its name in plain words."""
 
 
-@dataclass(frozen=True, eq=False)
-class Decomposition:
-    """Each part is worked out when it is first needed, and once."""
+def split_variance(mean: NDArray, delta: NDArray, technical: float, between: NDArray | float = 0.0) -> NDArray:
+    """(part, gene) shares, in the order of ``PARTS``."""
+    # Each term is multiplied by m, so that a gene without counts is all counting noise.
+    terms = delta * (1 + technical) * (1 + between), between * (1 + technical), technical
+    parts = np.array([*(term * mean for term in terms), np.ones_like(mean)])
+    return parts / parts.sum(axis=0)
 
-    fit: Fit
 
-    @cached_property
-    def noise(self) -> dict[str, Noise]:
-        """By scope: "overall", "batch <label>" if there are several, and "from nu".
+def share_table(scopes: Mapping[str, NDArray], genes: pd.Index) -> pd.DataFrame:
+    """The results of ``split_variance`` side by side, in columns (scope, part)."""
+    columns = pd.MultiIndex.from_product([list(scopes), list(PARTS)], names=["scope", "part"])
+    return pd.DataFrame(np.concatenate([*scopes.values()]).T, genes, columns)
 
-        The last counts all of nu's spread as technical. The data fix nu, so it owes nothing to the prior on s.
-        """
-        fit, theta = self.fit, pooled(self.fit, "theta")
-        batches = fit.counts.batches if len(fit.counts.batches) > 1 else []
-        members = [np.flatnonzero(fit.counts.batch_codes == code) for code in range(len(batches))]
 
-        def summarise(draws: slice) -> list[NDArray]:
-            s, nu = cell_scale(fit, "s", draws), pooled(fit, "nu")[draws]
-            spread = nu.var(axis=1, dtype=float) / nu.mean(axis=1, dtype=float) ** 2
-            by_batch = (median(s.take(cells, axis=1)) for cells in members)
-            return [median(s), *by_batch, median(cell_scale(fit, "nu", draws)), spread]
+def technical_noise(size_factors: NDArray, spike_totals: NDArray, sample: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Each sample's t: the squared coefficient of variation of its cells' spike-in totals, less their counting noise.
 
-        overall, *by_batch, from_nu, spread = in_pieces(summarise, *pooled(fit, "nu").shape)
-        return {
-            OVERALL: Noise(overall, median(theta)),
-            **{f"batch {label}": Noise(by_batch[at], theta[:, at].astype(float)) for at, label in enumerate(batches)},
-            FROM_NU: Noise(from_nu, spread),
-        }
+    Without spike-ins it is that of the size factors, in which capture cannot be told from the cells' own sizes.
+    """
+    spiked = spike_totals.any()
+    values = pd.Series(spike_totals if spiked else size_factors).groupby(sample)
+    return ((values.var() - spiked * values.mean()) / values.mean() ** 2).fillna(0).clip(lower=0).to_numpy()
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """Each gene's median shares, in columns (scope, part). Shot noise is what the other two leave."""
-        fit, scopes = self.fit, self.noise
 
-        def typical(which: slice) -> list[NDArray]:
-            mu, delta = rows(fit, "mu", which), rows(fit, "delta", which)
-            pairs = (map(median, noise.shares(mu, delta)) for noise in scopes.values())
-            return [part for first, second in pairs for part in (first, second, 1 - first - second)]
+def between_samples(tally: Tally) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each gene's b by moments, and (gene, sample) means that are shrunk towards its own as far as b allows.
 
-        columns = pd.MultiIndex.from_product([list(scopes), PARTS], names=["scope", "part"])
-        return pd.DataFrame(in_pieces(typical, *pooled(fit, "mu").shape[::-1]).T, fit.counts.genes, columns)
+    A sample's mean m_s has the variance m_s / sum(k) + delta m_s^2 sum(k^2) / sum(k)^2 from its cells alone. What the
+    means vary by beyond that is b m^2. Samples are weighted by their cells.
+    """
+    means, weight = tally.totals / tally.exposure[None, :], tally.cells / tally.cells.sum()
+    mean = (means @ weight + 0.5 / tally.exposure.sum())[:, None]
+    crowding = np.outer(tally.rough_delta, (tally.node_cells * tally.node_sizes**2).sum(axis=0) / tally.exposure**2)
 
-    @property
-    def theta_is_inflated(self) -> bool:
-        """Whether theta is far above what nu's spread allows, which only the prior on s can cause."""
-        return self._theta(OVERALL) > 2 * self._theta(FROM_NU)
+    def noise(at: NDArray) -> NDArray:
+        return at / tally.exposure[None, :] + crowding * at**2
 
-    @property
-    def caveat(self) -> str:
-        """How far this fit's shares rest on the prior."""
-        text = (
-            "The variance shares depend on theta, which the data fix only through the prior on s. Here theta is "
-            f"{self._theta(OVERALL):.2g}, and the cells' nu have a squared coefficient of variation of "
-            f"{self._theta(FROM_NU):.2g}, which is the most that technical noise can be."
-        )
-        if self.theta_is_inflated:
-            return (
-                f"{text} So the prior has inflated the technical share. Read the shares marked '{FROM_NU}', or fit "
-                f"again with --prior b_s={1 / pooled(self.fit, 'nu').mean():.2g}, which puts s on the scale of nu."
-            )
-        return f"{text} The shares marked '{FROM_NU}' take that upper limit."
-
-    def _theta(self, scope: str) -> float:
-        return float(median(self.noise[scope].theta))
+    variance = np.maximum((means - (means @ weight)[:, None]) ** 2 @ weight - noise(means) @ (weight * (1 - weight)), 0)
+    trust = variance[:, None] / (variance[:, None] + noise(mean))
+    return variance / mean[:, 0] ** 2, mean + trust * (means - mean)

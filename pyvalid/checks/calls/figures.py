@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pyvalid.data.assay import amount
 from pyvalid.report.style import BLUE, INK, VERDICT_COLOURS, legend, log_axes, panels
 
 
@@ -34,4 +35,16 @@ def power(table: pd.DataFrame) -> Figure:
         legend(figure, axes[0])
     else:
         axes[0].set(title="no changes were planted", xticks=[], yticks=[])
+    return figure
+
+
+def plan(table: pd.DataFrame) -> Figure:
+    tests = table.columns.drop(["subjects", "cells"])
+    figure, axes = panels(len(tests))
+    for axis, test in zip(axes, tests, strict=True):
+        for subjects, rows in table.sort_values("cells").groupby("subjects"):
+            axis.plot(rows["cells"], 100 * rows[test], marker="o", markersize=3, label=amount(subjects, "subject"))
+        log_axes(axis, "x")
+        axis.set(xlabel="cells in each group", ylabel="changes found (%)", title=test, ylim=(-3, 103))
+    legend(figure, axes[0])
     return figure

@@ -9,29 +9,34 @@ from pyvalid.checks.calls import figures
 from pyvalid.checks.calls.result import SPLIT_CALLS, SPLIT_UNTESTED, CheckedCalls
 from pyvalid.checks.calls.scores import MARGIN, SPLIT_ALLOWANCE
 from pyvalid.checks.repeats import failure_parts
+from pyvalid.data.assay import amount
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 
 
 def headline(result: CheckedCalls) -> str:
     found = "; ".join(filter(None, [result.readings("fail"), result.readings("pass"), result.readings("inconclusive")]))
-    return f"At an expected false discovery rate (EFDR) of {result.rule.efdr * 100:g}%, there were {found}."
+    return f"At an expected false discovery rate (EFDR) of {result.efdr * 100:g}%, there were {found}."
 
 
 def advice(result: CheckedCalls) -> str:
-    advice = list(result.warnings)
+    advice = []
     if passed := result.with_verdict("pass"):
         advice.append(f"Use the calls for {', '.join(passed)}, but a gene with no call may still have changed.")
     for test, row in result.blocks.query("verdict == 'fail' and reading != @SPLIT_CALLS").iterrows():
         advice.append(
-            f"No --efdr kept the {test} test's false calls to {result.rule.efdr * 100:g}%: treat them as candidates."
+            f"No --efdr kept the {test} test's false calls to {result.efdr * 100:g}%: treat them as candidates."
             if np.isnan(row["safe_efdr"])
-            else f"For the {test} test, --efdr {row['safe_efdr']:g} kept false calls to {result.rule.efdr * 100:g}%."
+            else f"For the {test} test, --efdr {row['safe_efdr']:g} kept false calls to {result.efdr * 100:g}%."
         )
     remedies = {
-        SPLIT_CALLS: "The real counts vary in ways that the model lacks, so expect about that many false calls on "
-        "top of the EFDR. Remove doublets and stray cell types; `pyvalid ppc` shows which cells misfit.",
+        SPLIT_CALLS: "Expect about that many false calls on top of the EFDR. "
+        + (
+            "BASiCS's rule takes differences between subjects for changes, and the default rule does not."
+            if result.trials.test.criteria.change_prior == "basics"
+            else "Remove doublets and stray cell types, and look for a subject that is unlike the others."
+        ),
         SPLIT_UNTESTED: "Give more --draws, or --splits 0 if the cells are too few to split.",
-        "too few calls to tell": "More --sims give a sharper answer, and --cells shows what more cells would find.",
+        "too few calls to tell": "More --sims give a sharper answer, and plan.csv shows what a larger study finds.",
         "too few effective draws": "Give more --draws.",
         "too many failed fits": "See the table of failed fits.",
     }
@@ -40,7 +45,7 @@ def advice(result: CheckedCalls) -> str:
 
 
 def section(result: CheckedCalls, title: str = "") -> Section:
-    curves, power, efdr = result.curves, result.power, result.rule.efdr
+    curves, power, efdr = result.curves, result.power, result.efdr
     above = "Points above the diagonal are more false calls than promised. The bar spans the limits at your EFDR."
     parts: list[str | Picture | Table] = [
         "A call is false unless the gene changed by more than the threshold, in the direction called. "
@@ -51,38 +56,62 @@ def section(result: CheckedCalls, title: str = "") -> Section:
         Picture("power", "The share of planted changes that were found.", lambda: figures.power(power)),
         Table(
             "tests",
-            "All simulations together. efdr is what the calls' own probabilities promise, and fdr what they gave. "
+            "All trials together. efdr is what the calls' own probabilities promise, and fdr what they gave. "
             "safe_efdr is the highest --efdr that kept fdr to the nominal rate here.",
             result.blocks,
         ),
         Table("nominal", "What other values of --efdr would give.", curves),
         Table("power", "Power by the size of the change and the gene's mean count.", power),
-        *failure_parts(result.simulated),
+        *failure_parts(result.planted),
     ]
-    return Section(title or "Simulated groups", parts, result.verdict)
+    return Section(title or "Planted changes", parts, result.verdict)
 
 
 def page(result: CheckedCalls) -> Page:
     trials, sections = result.trials, [result.section()]
-    folds = ", ".join(f"{fold:g}" for fold in trials.changes.folds)
+    folds, cells = ", ".join(f"{fold:g}" for fold in trials.changes.folds), len(trials.counts.cells)
     facts = [
-        f"{len(result.simulated.records):,} simulations of two groups of {trials.cells:,} cells and "
-        f"{len(trials.counts.genes):,} genes. {trials.changes.share * 100:g}% of the genes changed in mean, and as "
-        f"many in over-dispersion ({folds}-fold).",
-        *(str(runs) for runs in (result.simulated, result.halved) if runs and runs.failures),
+        f"{len(result.planted.records):,} trials on {len(trials.counts.genes):,} genes in {cells:,} real cells. "
+        f"{trials.changes.share * 100:g}% of the genes were changed in mean, and as many in over-dispersion "
+        f"({folds}-fold).",
+        _groups(result),
+        *(str(runs) for runs in (result.planted, result.halved, result.planned) if runs and runs.failures),
         *result.source,
     ]
     if result.halved is not None:
         why = (
-            "The real cells were split at random, so every call between the halves is false. Unlike a simulation, "
-            "this does not assume that the model is right. A test passes with "
+            "The groups were made in the same way, and nothing was planted, so every call is false. A test passes with "
             f"calls in at most {SPLIT_ALLOWANCE:.2%} of the genes, and fails with surely more."
         )
-        table = Table("splits", "Calls between random halves of the real cells.", result.splits)
-        failures = failure_parts(result.halved, "split-failures")
-        sections.append(Section("Real cells, split at random", [why, table, *failures]))
-    page = result.as_page("Checked calls", facts, efdr=result.rule.efdr, cells=trials.cells)
+        table = Table("splits", "Calls between groups that differ only by chance.", result.splits)
+        sections.append(Section("Nothing planted", [why, table, *failure_parts(result.halved, "split-failures")]))
+    if result.planned is not None:
+        how = (
+            f"Each point is one simulated {'paired' if trials.subjects.paired else 'unpaired'} study, whose genes and "
+            "subjects vary as much as yours do, with the same changes planted. Simulated counts have no strays, and "
+            "their genes are independent, so real power is somewhat lower."
+        )
+        picture = Picture("plan", "The changes found in studies of other sizes.", lambda: figures.plan(result.plan))
+        table = Table("plan", "The share that each test finds, by the subjects and cells in each group.", result.plan)
+        failures = failure_parts(result.planned, "plan-failures")
+        sections.append(Section("Planning a study", [how, picture, table, *failures]))
+    page = result.as_page(
+        "Checked calls", facts, efdr=result.efdr, cells=cells // 2, plan=result.plan.to_dict("records")
+    )
     return replace(page, answers=[_answer(result, test) for test in result.scores], sections=sections)
+
+
+def _groups(result: CheckedCalls) -> str:
+    """How the trials' groups were made."""
+    subjects = result.trials.subjects
+    samples = amount(len(subjects.subject), "sample")
+    if not subjects.relabelled:
+        return (
+            f"With only {samples}, the cells of each were halved at random. So this does not check what differences "
+            "between subjects do to the calls."
+        )
+    within = ", evenly within each real condition, which was adjusted for" if subjects.levels > 1 else ""
+    return f"In each trial the {samples} were put in two groups at random{within}."
 
 
 def _answer(result: CheckedCalls, test: str) -> Answer:
@@ -94,5 +123,5 @@ def _answer(result: CheckedCalls, test: str) -> Answer:
     if not np.isnan(row["power"]):
         text += f" {row['power']:.0%} of the planted changes were found."
     if not np.isnan(row["split_calls"]):
-        text += f" Random halves of the real cells gave {row['split_calls']:,.1f} calls on average."
+        text += f" With nothing planted there were {row['split_calls']:,.1f} calls on average."
     return Answer(f"Can calls for {QUANTITIES[test].title} be trusted?", row["verdict"], text)

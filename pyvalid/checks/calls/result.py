@@ -1,13 +1,13 @@
 """What ``check_calls`` found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from pyvalid.analysis.calls.efdr import Rule
+from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.checks.calls.scores import Scores, judge_split
 from pyvalid.checks.calls.trials import Trials
 from pyvalid.checks.repeats import too_many_broke
@@ -15,30 +15,39 @@ from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.replicates.runner import Replicates
 from pyvalid.report.verdict import worst
 
-SPLIT_CALLS = "calls between random halves of the real cells"
-SPLIT_UNTESTED = "too few genes tested in halves of the real cells"
+SPLIT_CALLS = "calls where nothing was planted"
+SPLIT_UNTESTED = "too few genes tested where nothing was planted"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckedCalls(BlockCheck):
-    """``blocks`` has a row for each test, and ``splits`` one for each test of each split of the real cells."""
+    """``blocks`` has a row for each test, ``splits`` for each test of each split, and ``plan`` for each size."""
 
     trials: Trials
-    scores: Mapping[str, Scores]
-    simulated: Replicates
+    planted: Replicates
     halved: Replicates | None
-    rule: Rule
+    planned: Replicates | None
+    sizes: Sequence[tuple[int, int]]
+    """The subjects and cells in each group of the planned studies."""
     false_alarm: float
     source: Sequence[str]
-    """What there is to say of the fit."""
-    warnings: Sequence[str]
+    """What there is to say of the fit or the counts."""
+
+    @property
+    def efdr(self) -> float:
+        return self.trials.test.criteria.efdr
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        records, criteria = [*self.planted.records.values()], self.trials.test.criteria
+        return {test: Scores.of(records, test, criteria) for test in QUANTITIES if f"{test}_prob" in records[0]}
 
     @cached_property
     def blocks(self) -> pd.DataFrame:
         alpha = self.false_alarm / len(self.scores) / (2 if self.halved else 1)
         rows = {test: scores.row(alpha) for test, scores in self.scores.items()}
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("test")
-        if any(too_many_broke(runs) for runs in (self.simulated, self.halved) if runs):
+        if any(too_many_broke(runs) for runs in (self.planted, self.halved) if runs):
             table.loc[table["verdict"] == "pass", ["verdict", "reading"]] = "inconclusive", "too many failed fits"
         halves = self.splits.groupby("test")[["calls", "tested"]].mean().astype(float)
         for test, row in halves.iterrows():
@@ -67,8 +76,19 @@ class CheckedCalls(BlockCheck):
         return pd.concat({test: scores.power() for test, scores in self.scores.items()}, names=["test"]).droplevel(1)
 
     @property
+    def plan(self) -> pd.DataFrame:
+        """The share of changes that each test finds in a simulated study with so many subjects and cells a group."""
+        criteria = self.trials.test.criteria
+        rows = [
+            (*self.sizes[index], *(Scores.of([record], test, criteria).found for test in self.scores))
+            for index, record in (self.planned.records if self.planned else {}).items()
+        ]
+        return pd.DataFrame(rows, columns=["subjects", "cells", *self.scores])
+
+    @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        runs = {"failures": self.simulated, "split-failures": self.halved}
+        runs = {"failures": self.planted, "split-failures": self.halved, "plan-failures": self.planned}
         failures = {name: each.failure_table() for name, each in runs.items() if each and each.failures}
         splits = {"splits": self.splits} if self.halved else {}
-        return {"tests": self.blocks, "nominal": self.curves, "power": self.power} | splits | failures
+        plan = {"plan": self.plan} if self.planned else {}
+        return {"tests": self.blocks, "nominal": self.curves, "power": self.power} | splits | plan | failures

@@ -1,106 +1,152 @@
-"""``check_calls``: how many of ``differential``'s calls are really false, and how many changes it finds."""
+"""``check_calls``: how many calls of ``differential`` or ``compare`` are false, and how many changes they find."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
-from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.compare import MIN_SAMPLE_CELLS
 from pyvalid.analysis.differential import CHANGED, FOLDS
 from pyvalid.analysis.differential.options import Criteria, CriteriaOptions
 from pyvalid.analysis.differential.planted import Changes
-from pyvalid.analysis.draws import load_basics
-from pyvalid.analysis.trust import convergence_warnings
+from pyvalid.analysis.draws import basics_model, load_basics
+from pyvalid.analysis.sources import is_fit, refuse_for_a_fit
 from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS
+from pyvalid.checks.calls.planning import Plans, study_sizes
+from pyvalid.checks.calls.planting import Planter
 from pyvalid.checks.calls.result import CheckedCalls
-from pyvalid.checks.calls.scores import Scores
+from pyvalid.checks.calls.rules import OnCounts, OnFits
+from pyvalid.checks.calls.subjects import Subjects
 from pyvalid.checks.calls.trials import Trials
 from pyvalid.checks.repeats import Fitter, RepeatOptions
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
-from pyvalid.engines.settings import Engine
-from pyvalid.models.simulation import check_size
+from pyvalid.data.counts import Counts
+from pyvalid.data.options import DataOptions
+from pyvalid.data.prepare import prepare_counts
+from pyvalid.engines.settings import ChainOptions, Engine, Settings
+from pyvalid.models.samples.study import Study, size_factor_column
+from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit
-from pyvalid.replicates.runner import check_count, replicate
+from pyvalid.replicates.runner import Placement, PlacementOptions, Replicates, check_count, replicate
 from pyvalid.support.errors import InputError
-from pyvalid.support.files import PathLike
 from pyvalid.support.options import public, take
+from pyvalid.support.progress import say
 
-_FEWEST_TO_SPLIT = 4
 
-
-class CheckOptions(RepeatOptions, CriteriaOptions):
+class CheckOptions(RepeatOptions, CriteriaOptions, DataOptions):  # type: ignore[misc]
     """``min_ess`` is that of the tests."""
 
 
 @public()
 def check_calls(
-    fit: Fit | PathLike,
+    source: Any,
     *,
+    subject: str | None = None,
+    condition: str | None = None,
+    adjust: str | None = None,
+    size_factors: str | None = None,
     sims: int = SIMS,
     splits: int = SPLITS,
     genes: int = GENES,
-    cells: int | None = None,
     changed: float = CHANGED,
     folds: Sequence[float] = FOLDS,
-    engine: str | Engine = "gibbs",
+    plan: bool = True,
+    subjects: int | Sequence[int] | None = None,
+    cells: int | Sequence[int] | None = None,
+    engine: str | Engine | None = None,
     false_alarm: float = FALSE_ALARM,
     **options: Unpack[CheckOptions],
 ) -> CheckedCalls:
-    """Run ``differential`` where the truth is known: on groups simulated from ``fit``, and on halves of its cells.
+    """Run the tests where the truth is known: on the real cells, with the subjects relabelled and changes planted.
 
     Parameters
     ----------
-    fit
-        A fit of BASiCS, or its file.
+    source
+        A fit of BASiCS or its file, to check ``differential``. Or counts, to check ``compare``.
+    subject, condition, adjust, size_factors
+        For counts, as in ``compare``. Without ``condition``, all the subjects are taken to be in one.
     sims, splits
-        How many pairs of groups to simulate, and how often to split the real cells. Each costs two short fits.
+        How often to relabel the subjects with changes planted, and how often with none.
     genes
-        Use at most this many of the fit's genes.
-    cells
-        The size of each simulated group: by default, that of the fit.
+        Use at most this many genes, chosen at random.
     changed, folds
         In this share of the genes the mean changes by one of ``folds``, and in as many others the over-dispersion.
+    plan
+        Whether to simulate studies of other sizes, for their power. Where groups are fitted, only sizes that are named.
+    subjects, cells
+        The subjects, and the cells, in each group of those studies. By default they lie about the real study's.
     engine
-        The sampler's name, or a function from a model, counts and settings to a Fit.
+        The sampler that fits each group. Groups are fitted only if a rule or an option needs draws.
     false_alarm
         How often calls that keep their error rate may fail.
 
     Returns
     -------
     CheckedCalls
-        Each test's verdict, false share and power.
+        Each test's verdict, false share and power, and the power of other studies.
     """
     criteria, changes = Criteria(**take(options, CriteriaOptions)), Changes(changed, tuple(folds))
-    tests, rule = asdict(criteria), criteria.rule
-    rest = {name: value for name, value in options.items() if name not in tests}
+    placement, seed = (
+        Placement(**take(options, PlacementOptions)),
+        Settings(seed=options.get("seed", Settings.seed)).seed,
+    )
+    chain = {name: value for name, value in take(options, ChainOptions).items() if name not in ("min_ess", "seed")}
+    chain |= {} if engine is None else {"engine": engine}
     check_false_alarm(false_alarm)
-    check_count(sims, "`sims`", 2)
-    check_count(splits, "`splits`", 0)
-    check_count(genes, "`genes`")
-    if engine == "gibbs":  # a run that needs more draws gets the engine's own warm-up too
-        rest = SHORT_RUN | ({"warmup": None} if "draws" in rest else {}) | rest
-    fitter, placement = Fitter.from_options(engine, rest)
-    fit, seed = load_basics(fit), fitter.settings.seed
-    criteria.check(fit)
-    cells = len(fit.counts.cells) if cells is None else cells
-    if cells < 2:
-        raise InputError(f"`cells` is the size of each simulated group, and must be at least 2, not {cells}.")
-    check_size(min(genes, len(fit.counts.genes)), cells)
-    if splits and len(fit.counts.cells) < _FEWEST_TO_SPLIT:
-        raise InputError(f"The fit's {len(fit.counts.cells)} cells are too few to split in two. Give `splits=0`.")
+    for count, name, least in [(sims, "`sims`", 2), (splits, "`splits`", 0), (genes, "`genes`", 1)]:
+        check_count(count, name, least)
+    sized = [None if each is None else np.atleast_1d(each).tolist() for each in (subjects, cells)]
+    if not plan and any(sized):
+        raise InputError("`subjects` and `cells` are the sizes of the planned studies, so leave out `plan=False`.")
+    columns = {"subject": subject, "condition": condition, "adjust": adjust, "size_factors": size_factors}
+    if is_fit(source):
+        refuse_for_a_fit(columns | take(options, DataOptions))
+        require_whole(fit := load_basics(source), "check-calls")
+        test, facts = _test_of(fit, criteria.suited_to(fit), chain), fit.facts()
+        samples, counts = Subjects.of_batches(fit.counts), replace(fit.counts, cell_table=fit.counts.cell_table[[]])
+    else:
+        if needs_fit := [*chain, *["offset"] * (criteria.offset != Criteria.offset)]:
+            raise InputError(f"`{needs_fit[0]}` is for a fit of BASiCS, but these are counts, which `compare` tests.")
+        samples, counts = _read(source, columns, take(options, DataOptions), placement.progress)
+        test, facts = OnCounts(criteria.suited_to()), [f"{counts}."]
 
     rng = np.random.default_rng(seed)
-    trials = Trials.of(fit, genes, rng, changes=changes, cells=cells, fitter=fitter, options=tests)
-    posterior = hashlib.sha256(repr(fit.model.describe()).encode() + trials.draws[0]["mu"].tobytes()).hexdigest()
-    identity: dict[str, Any] = {"counts": trials.counts.digest(), "fit": posterior, "cells": cells}
-    identity |= asdict(changes) | tests | fitter.identity()
+    counts = replace(counts.select(genes=np.sort(rng.permutation(len(counts.genes))[:genes])), filtered_out=None)
+    trials = Trials(Planter.of(counts), samples, changes, test)
+    sizes = study_sizes(trials, *sized) if plan and (isinstance(test, OnCounts) or any(sized)) else []
+    design = {name: np.asarray(value).tolist() for name, value in asdict(samples).items()}
+    identity = {"counts": counts.digest(), **design, **asdict(changes), **test.identity()}
 
-    run = partial(replicate, seed=seed, identity=identity)
-    simulated = run(trials.simulated, sims, label="simulations", placement=placement.within("simulations"))
-    halved = run(trials.split, splits, label="splits", placement=placement.within("splits")) if splits else None
-    least = {test: each.from_fold(criteria.folds[test]) for test, each in QUANTITIES.items() if each.block in fit.draws}
-    scores = {test: Scores.of(simulated, test, threshold, rule) for test, threshold in least.items()}
-    return CheckedCalls(trials, scores, simulated, halved, rule, false_alarm, fit.facts(), convergence_warnings(fit))
+    def run(label: str, task: Any, count: int, **more: Any) -> Replicates:
+        where = placement.within(label)
+        return replicate(task, count, seed=seed, identity=identity | more, label=label, placement=where)
+
+    planted = run("simulations", trials.planted, sims)
+    halved = run("splits", trials.split, splits) if splits else None
+    planned = run("plans", Plans.of(trials, sizes, rng).study, len(sizes), sizes=sizes) if sizes else None
+    return CheckedCalls(trials, planted, halved, planned, sizes, false_alarm, facts)
+
+
+def _test_of(fit: Fit, criteria: Criteria, chain: dict[str, Any]) -> OnCounts | OnFits:
+    """The default calls rest on the counts alone, so groups are fitted only for an option that concerns draws."""
+    if not chain and (criteria.offset, criteria.min_ess) == (Criteria.offset, None):
+        return OnCounts(criteria)
+    engine = chain.pop("engine", fit.model.default_engine)
+    if engine == "gibbs":  # a run that needs more draws gets the engine's own warm-up too
+        chain = SHORT_RUN | ({"warmup": None} if "draws" in chain else {}) | chain
+    return OnFits(criteria, basics_model(fit), Fitter.from_options(engine, chain)[0])
+
+
+def _read(source: Any, columns: Mapping[str, Any], options: Mapping[str, Any], show: bool) -> tuple[Subjects, Counts]:
+    """The study's samples, and counts whose cell table holds only the user's size factors."""
+    if columns["subject"] is None:
+        raise InputError("For counts, give `subject`: the column that holds each cell's donor, mouse or plate.")
+    counts = prepare_counts(source, tell=partial(say, show=show), need_molecules=False, **options)
+    table = counts.cell_table
+    study = Study.of(table, subject=columns["subject"], condition=columns["condition"], adjust=columns["adjust"])
+    given = (
+        {} if columns["size_factors"] is None else {"size_factor": size_factor_column(table, columns["size_factors"])}
+    )
+    return Subjects.of_study(replace(counts, cell_table=table[[]].assign(**given)), study, MIN_SAMPLE_CELLS)

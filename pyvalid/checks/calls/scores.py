@@ -1,5 +1,6 @@
-"""How one test's calls compare with the truth, over all the simulated trials."""
+"""How one test's calls compare with the truth, over all the trials."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,13 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.analysis.calls.changes import Thresholds
 from pyvalid.analysis.calls.efdr import Rule
-from pyvalid.replicates.runner import Replicates
+from pyvalid.replicates.checkpoint import Record
 from pyvalid.report.verdict import Verdict
 
 # A pass has to show that the realised rate is below this many times the nominal one.
 MARGIN = 2
-# The share of the genes that may be called between two halves of one group.
+# The share of the genes that may be called between two groups that differ only by chance.
 SPLIT_ALLOWANCE = 0.0025
 _MOST_UNMIXED = 0.1
 _NOMINAL = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.2)
@@ -65,12 +67,18 @@ class Scores:
     rule: Rule
 
     @classmethod
-    def of(cls, runs: Replicates, test: str, threshold: float, rule: Rule) -> Self:
-        called, change, truth, prob, unmixed, fold = (
-            runs.stack(f"{test}_{name}") for name in ("called", "change", "truth", "prob", "unmixed", "fold")
+    def of(cls, records: Iterable[Record], test: str, criteria: Thresholds) -> Self:
+        names = [*(f"{test}_{name}" for name in ("called", "change", "truth", "prob", "unmixed")), "count"]
+        called, change, truth, prob, unmixed, count = np.moveaxis(
+            [[each[name] for name in names] for each in records], 1, 0
         )
-        real = np.sign(change) * truth > threshold + 1e-9
-        return cls(called, real, prob, unmixed, fold.round(9), runs.stack("count"), rule)
+        real = np.sign(change) * truth > np.log(criteria.folds[test]) + 1e-9
+        return cls(called > 0, real, prob, unmixed > 0, np.exp(np.abs(truth)).round(9), count, criteria.rule)
+
+    @property
+    def found(self) -> float:
+        """The share of the planted changes that were called."""
+        return _mean((self.called & self.real)[self.fold > 1])
 
     def row(self, alpha: float) -> dict[str, Any]:
         calls, false = self.called.sum(axis=1), (self.called & ~self.real).sum(axis=1)
@@ -85,7 +93,7 @@ class Scores:
             "fdr": _mean(~self.real[self.called]),
             "fdr_low": low,
             "fdr_high": high,
-            "power": _mean((self.called & self.real)[self.fold > 1]),
+            "power": self.found,
             "safe_efdr": rates.index[rates <= self.rule.efdr].max(),
         }
 

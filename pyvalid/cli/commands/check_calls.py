@@ -7,20 +7,33 @@ import pyvalid
 from pyvalid.analysis.differential import CHANGED
 from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS
 from pyvalid.cli import options as shared
-from pyvalid.cli.analysis_options import fold_option, test_options
+from pyvalid.cli.analysis_options import fold_option, or_none, test_options
+from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import option
 from pyvalid.cli.replicating import placement_options, report_replicates
 
 
+def _sizes(name: str) -> shared.Decorator:
+    words = f"The {name} in each group of a planned study; repeat it for several."
+    return option(f"--{name}", type=int, multiple=True, callback=or_none, help=words, shown="about as in yours")
+
+
 @click.command()
-@click.argument("fit", type=click.Path(path_type=Path))
-@option("--sims", type=int, help="Simulated pairs of groups.", shown=SIMS)
-@option("--splits", type=int, help="Random splits of the real cells.", shown=SPLITS)
-@option("--genes", type=int, help="Use at most this many of the fit's genes.", shown=GENES)
-@option("--cells", type=int, help="Cells in each simulated group.", shown="as in the fit")
+@click.argument("source", type=click.Path(path_type=Path), metavar="FIT|COUNTS")
+@option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
+@option("--condition", metavar="COLUMN", help="For counts: the real condition, which the trials adjust for.")
+@option("--adjust", metavar="FORMULA", help="For counts: covariates of the samples, as in compare.")
+@option("--size-factors", metavar="COLUMN", help="For counts: your own size factors.")
+@option("--sims", type=int, help="Trials with changes planted.", shown=SIMS)
+@option("--splits", type=int, help="Trials with nothing planted.", shown=SPLITS)
+@option("--genes", type=int, help="Use at most this many genes.", shown=GENES)
+@option("--plan/--no-plan", help="Simulate studies of other sizes for their power, unless it is turned off.")
+@_sizes("subjects")
+@_sizes("cells")
 @option("--changed", type=float, metavar="SHARE", help="Share of genes with each kind of change.", shown=CHANGED)
 @fold_option
 @test_options
+@data_options
 @shared.engine_option
 @option("--draws", type=int, help="Stored draws of each chain of each fit.", shown=f"{SHORT_RUN['draws']} for gibbs")
 @shared.seed_option
@@ -31,8 +44,8 @@ from pyvalid.cli.replicating import placement_options, report_replicates
 @shared.output("A folder for the report.", metavar="DIR")
 @shared.strict_option
 def command(**options: Any) -> None:
-    """How many differential calls are really false, in data like this fit's?
+    """How many calls are really false in your cells, and how large must a study be?
 
-    Simulates two groups with known changes, and splits the real cells at random. Each trial costs two short fits.
+    Relabels the subjects and plants known changes in the real counts. A fit checks differential, and counts compare.
     """
     report_replicates(pyvalid.check_calls, options, show=None)

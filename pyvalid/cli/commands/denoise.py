@@ -5,7 +5,7 @@ import click
 
 import pyvalid
 from pyvalid.cli.analysis_options import analyse, analysis_output
-from pyvalid.cli.options import jobs_option, progress_option
+from pyvalid.cli.options import jobs_option, option, progress_option
 
 _ROWS_PRINTED = 5
 
@@ -13,6 +13,8 @@ _ROWS_PRINTED = 5
 @click.command()
 @click.argument("fit", type=click.Path(path_type=Path))
 @click.option("--rates/--no-rates", default=True, show_default=True, help="Also the rates, which are dense and slower.")
+@option("--by-batch/--pooled", help="Pull rates towards each batch's own mean, or as BASiCS does.", shown="by-batch")
+@option("--reference", type=click.Path(path_type=Path), metavar="FIT", help="Put the values on this fit's scale.")
 @jobs_option
 @progress_option
 @analysis_output

@@ -4,27 +4,40 @@ from typing import Any
 import click
 
 import pyvalid
-from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, SHARE_CUTS
+from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, RULES, SHARE_CUTS
 from pyvalid.cli.analysis_options import analyse, analysis_output, call_options, min_ess_option
-from pyvalid.cli.options import jobs_option, option
+from pyvalid.cli.data_options import data_options
+from pyvalid.cli.options import jobs_option, option, progress_option
 
 _ROWS_PRINTED = 10
+_NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
 
 
 @click.command()
-@click.argument("fit", type=click.Path(path_type=Path))
+@click.argument("source", type=click.Path(path_type=Path), metavar="COUNTS|FIT")
+@option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
 @option(
     "--by",
-    type=click.Choice(list(MEASURES)),
-    help="Residual over-dispersion, if the fit has it, or the biological share of the variance.",
+    metavar="COLUMN|MEASURE",
+    help=f"For counts: analyse each group of this column. For a fit: the measure, one of {', '.join(MEASURES)}.",
 )
+@option("--rule", type=click.Choice(RULES), help="Work from each sample's counts, or as BASiCS does.", shown=RULES[0])
 @option("--percentile", type=float, help="Set the thresholds by rank.", shown=f"{PERCENTILE} for epsilon")
 @option("--high", type=float, help="The threshold of a highly variable gene.", shown=f"{SHARE_CUTS[0]} for shares")
 @option("--low", type=float, help="The threshold of a lowly variable gene.", shown=f"{SHARE_CUTS[1]} for shares")
 @call_options(EFDR)
 @min_ess_option
+@data_options
 @jobs_option
+@progress_option
 @analysis_output
 def command(**options: Any) -> None:
     """Highly and lowly variable genes, and the variance decomposition."""
-    analyse(pyvalid.variable, options, lambda result: result.genes.head(_ROWS_PRINTED).drop(columns="reason"))
+    analyse(pyvalid.variable, options, _top)
+
+
+def _top(result: Any) -> Any:
+    """The first genes, or with several groups each one's lists."""
+    if "group" in result.genes:
+        return result.lists
+    return result.genes.head(_ROWS_PRINTED).drop(columns=_NOT_PRINTED, errors="ignore")

@@ -30,7 +30,7 @@ def test_the_list_is_the_longest_within_the_bound(probabilities, efdr):
     np.testing.assert_array_equal(Rule(efdr).call(prob).called, max(allowed, key=sum, default=prob > 1))
 
 
-@pytest.mark.parametrize("options", [{"efdr": 5}, {"efdr": np.nan}, {"min_prob": 0.3}, {"min_ess": -1}])
+@pytest.mark.parametrize("options", [{"efdr": 5}, {"efdr": np.nan}, {"min_prob": 0.3}])
 def test_bad_rules_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Rule(**{"efdr": 0.1} | options)

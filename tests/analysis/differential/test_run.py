@@ -8,7 +8,11 @@ from scipy import sparse, stats
 import pyvalid
 from pyvalid import InputError
 from pyvalid.analysis.differential.planted import CONDITIONS
+from pyvalid.posterior.missing_counts import names_only
 from tests.fits import made_up_fit
+from tests.subjects import change, study
+
+BASICS = {"change_prior": "basics"}
 
 
 def altered(simulation, genes=None, **factors):
@@ -37,7 +41,7 @@ def test_genes_are_aligned_by_name_across_fits_of_any_shape(small):
     factor[7] *= 20
     first = made_up_fit(altered(small, np.arange(39), mu=factor), 1, chains=1, draws=333)
     second = made_up_fit(altered(small, np.arange(39, 0, -1)), 2, chains=3, draws=200)
-    result = pyvalid.differential(first, second, labels=("a", "b"))
+    result = pyvalid.differential(first, second, labels=("a", "b"), **BASICS)
     assert result.offset == pytest.approx(5, rel=0.02)
     assert result.called("mean")["call"].to_dict() == {"gene_8": "higher in a"}
     assert result["mean"].loc["gene_8", "log2_fold_change"] == pytest.approx(np.log2(20), abs=0.1)
@@ -74,7 +78,9 @@ def test_a_change_in_the_few_high_genes_does_not_move_the_offset():
 def test_shallow_data_have_an_offset_where_basics_has_none():
     simulation = pyvalid.simulate(genes=30, cells=60, spikes=0, priors={"mu_mu": -3.0, "s2_mu": 0.2})
     fits = made_up_fit(altered(simulation, mu=2), 1, draws=50), made_up_fit(simulation, 2, draws=50)
-    result = pyvalid.differential(*fits)
+    with pytest.raises(InputError, match=r"genes have 10 counts.*change_prior"):
+        pyvalid.differential(*fits)
+    result = pyvalid.differential(*fits, **BASICS)
     assert result.offset == pytest.approx(2, rel=0.05)
     assert result.plot("offset").axes
     for offset, message in [("basics", "mean of 1"), ("none", "scale of mu is arbitrary")]:
@@ -83,37 +89,102 @@ def test_shallow_data_have_an_offset_where_basics_has_none():
 
 
 def test_without_an_offset_a_global_change_is_called(small, made_up):
-    result = pyvalid.differential(made_up_fit(altered(small, mu=8), 1, draws=100), made_up, offset="none")
+    result = pyvalid.differential(made_up_fit(altered(small, mu=8), 1, draws=100), made_up, offset="none", **BASICS)
     assert (result["mean"]["call"] == "higher in first").all()
+    # The same counts from cells that were captured an eighth as well hold eight times the molecules.
+    richer = made_up_fit(altered(small, mu=8, nu=1 / 8), 1, draws=100)
+    tables = {offset: pyvalid.differential(richer, made_up, offset=offset)["mean"] for offset in ("none", "ratios")}
+    assert (tables["none"]["call"] == "higher in first").mean() > 0.9 and "higher in first" not in {
+        *tables["ratios"]["call"]
+    }
+    for table in tables.values():
+        assert np.median(table["second"] / small.truth["mu"]) == pytest.approx(1, abs=0.15)
 
 
 def test_genes_with_too_few_counts_have_their_reason(small):
     matrix = small.counts.matrix.toarray() + 1
     matrix[0], matrix[1, 1:], matrix[2] = 0, 0, 3
     rare = replace(small, counts=replace(small.counts, matrix=sparse.csr_array(matrix)))
-    genes = pyvalid.differential(made_up_fit(rare, 1, draws=100), made_up_fit(altered(rare), 2, draws=100)).genes
+    genes = pyvalid.differential(
+        made_up_fit(rare, 1, draws=100), made_up_fit(altered(rare), 2, draws=100), **BASICS
+    ).genes
     assert genes["mean_reason"].iloc[:3].tolist() == ["no counts in either group", "", ""]
     assert genes["residual_reason"].iloc[:3].tolist() == ["seen in fewer than 2 cells"] * 2 + [""]
 
 
-def test_one_cell_cannot_make_a_change_in_variability(small):
-    matrix = small.counts.matrix.toarray() + 1
-    matrix[:3] = 1
-    matrix[[0, 2], 5], matrix[1, :10] = 500, 500
-    wild = altered(small, delta=np.array([50, 50, 1 / 50] + [1] * 37))
-    wild = replace(wild, counts=replace(wild.counts, matrix=sparse.csr_array(matrix)))
-    steady = replace(small, counts=replace(small.counts, matrix=sparse.csr_array(np.ones_like(matrix))))
-    fits = made_up_fit(wild, 1, draws=100), made_up_fit(steady, 2, draws=100)
-    table = pyvalid.differential(*fits)["dispersion"].iloc[:3]
-    assert table["call"].tolist() == ["not tested", "higher in first", "higher in second"]
-    assert table["reason"].iloc[0] == "its variation rests on one cell"
-    assert len(pyvalid.differential(*fits, change_prior="basics").called("dispersion")) == 3
-    marked = pyvalid.variable(fits[0]).genes["one_cell"]
-    assert marked[["gene_1", "gene_2", "gene_3"]].tolist() == [True, False, True]
+def fits_of(counts, batch="donor"):
+    """A fit of each condition, B first, through the usual filter. The default calls do not look at the draws."""
+    fits = []
+    for condition in "BA":
+        own = pyvalid.filter_counts(pyvalid.read_counts(counts, where={"condition": condition}, batch=batch)).counts
+        like = pyvalid.simulate(genes=len(own.genes), cells=len(own.cells), spikes=0, batches=len(own.batches))
+        fits.append(made_up_fit(replace(like, counts=own), 0, draws=5))
+    return fits
+
+
+IN_B = np.arange(6) >= 3
+
+
+def test_one_subject_makes_no_call_unless_batches_are_ignored():
+    counts = study(mean_change=change(120, range(20), np.arange(6) == 5, np.log(10)))
+    replicated, alone = (pyvalid.differential(*fits_of(counts, batch)) for batch in ("donor", None))
+    assert replicated.tests.loc[["dispersion", "residual"], "called"].sum() == 0
+    assert len(alone.called("mean")) >= 20 > 2 * len(replicated.called("mean"))
+    assert "3 in B and 3 in A" in str(replicated) and "two samples" not in replicated.page().headline
+    assert "between these two samples" in alone.page().headline
+
+
+def test_stray_counts_make_no_change_in_variability():
+    counts = study(mean_change=-1.0)
+    matrix = counts.matrix.toarray()
+    for gene, row in enumerate(matrix[:20]):
+        row[310 + gene :: 100] = 10 * (1 + row.max())
+    result = pyvalid.differential(*fits_of(replace(counts, matrix=sparse.csr_array(matrix))))
+    assert result.tests["called"].sum() == 0
+    assert {"B: cell_311", "B: cell_411", "B: cell_511"} <= set(result.tables["strays"].loc["gene_1", "cell"])
+
+
+def test_a_gene_that_one_filter_removed_is_tested_for_its_mean(tmp_path):
+    counts = study(mean_change=change(120, [0], ~IN_B, -30) + change(120, [1], IN_B, -30))
+    on, off = fits_of(replace(counts, gene_table=pd.DataFrame({"symbol": counts.genes.str.upper()}, counts.genes)))
+    assert "gene_1" not in off.counts.genes
+    result = pyvalid.differential(on, off.save(tmp_path / "off.nc"))
+    found = result.called("mean")[["symbol", "call"]].sort_index().to_numpy().tolist()
+    assert found == [["GENE_1", "higher in B"], ["GENE_2", "higher in A"]]
+    assert result["residual"].loc["gene_1", "reason"] == "seen in fewer than 2 cells"
+    # A fit that was saved without what its filter removed cannot tell an absent gene from a silent one.
+    older = pyvalid.differential(on, replace(off, counts=replace(off.counts, filtered_out=None)))
+    assert older["mean"].loc["gene_1", "reason"] == "not in the fit of A" and "switched off" in older.page().advice
+
+
+def test_the_advice_names_a_change_in_the_noise_of_all_genes():
+    result = pyvalid.differential(*fits_of(study(dispersion_change=change(120, range(120), IN_B, np.log(3)))))
+    assert result.noise == pytest.approx(3, rel=0.2)
+    assert len(result.called("dispersion")) > 60 and len(result.called("residual")) < 3
+    assert "all genes at once" in result.page().advice and "from residual.csv" not in result.page().advice
+    assert result.plot_gene("gene_1").axes and result.plot("genes").axes
+
+
+def test_basics_rule_names_it_too(small, made_up):
+    result = pyvalid.differential(made_up_fit(altered(small, delta=3), 1, draws=100), made_up, **BASICS)
+    assert "all genes at once" in result.page().advice and "from residual.csv" not in result.page().advice
+
+
+def test_a_chain_without_counts_is_tested_by_basics_rule(small, made_up):
+    fits = made_up_fit(altered(small, delta=np.repeat([9, 1], [5, 35])), 1, draws=100), made_up
+    bare = [replace(fit, counts=names_only(fit.counts.genes, fit.counts.cells, fit.counts.batch)) for fit in fits]
+    result, whole = pyvalid.differential(*bare), pyvalid.differential(*fits, **BASICS)
+    pd.testing.assert_frame_equal(result.called("dispersion"), whole.called("dispersion"))
+    assert len(result.called("dispersion")) == 5
+    assert "BASiCS's rule" in result.page().headline and "lacks the counts" in result.page().advice
+    with pytest.raises(InputError, match="needs the counts"):
+        pyvalid.differential(*bare, change_prior="learned")
 
 
 def test_no_gene_is_called_from_chains_that_are_too_short(small, tmp_path):
-    result = pyvalid.differential(made_up_fit(altered(small, delta=9), 1, draws=5), made_up_fit(small, 2, draws=5))
+    result = pyvalid.differential(
+        made_up_fit(altered(small, delta=9), 1, draws=5), made_up_fit(small, 2, draws=5), **BASICS
+    )
     assert set(result["mean"]["reason"]) == {"too few effective draws"}
     assert result.tests["called"].sum() == 0
     assert "has not converged" in result.save(tmp_path / "out").read_text()

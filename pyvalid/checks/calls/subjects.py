@@ -1,0 +1,68 @@
+"""The samples of a real study, and two groups made of them that differ in nothing but chance."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.data.counts import Counts
+from pyvalid.models.samples.study import Study
+from pyvalid.support.errors import InputError
+
+GROUPS = ("A", "B")
+# With fewer samples, a relabelling would leave a group without a replicate.
+_FEWEST_SAMPLES, _FEWEST_CELLS = 4, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Subjects:
+    """Arrays have a row for each sample, in the order of the counts' batches."""
+
+    subject: NDArray[np.intp]
+    condition: NDArray[np.float64]
+    covariates: NDArray[np.float64]
+    """(sample, column): the real condition and whatever else is adjusted for."""
+    levels: int
+
+    @classmethod
+    def of_batches(cls, counts: Counts) -> Self:
+        """Each batch is a subject, and all are in one condition."""
+        size = len(counts.batches)
+        return cls(np.arange(size), np.zeros(size), np.zeros((size, 0)), 1)
+
+    @classmethod
+    def of_study(cls, counts: Counts, study: Study, min_cells: int) -> tuple[Self, Counts]:
+        """The samples that ``compare`` would keep, and their cells, with a batch for each sample."""
+        arranged = study.arrange(min_cells=min_cells)
+        design, kept = arranged.design, arranged.sample >= 0
+        counts = replace(counts.select(cells=kept), batch=arranged.sample[kept].astype(str))
+        order, subject = counts.batches.astype(int), pd.factorize(np.array(design.subjects))[0]
+        return cls(subject[order], design.values[order], design.matrix[order, 1:], len(design.levels)), counts
+
+    @property
+    def paired(self) -> bool:
+        return len(set(self.subject)) < len(self.subject)
+
+    @property
+    def relabelled(self) -> bool:
+        """Whether whole samples go to the groups. If they are too few for that, each one's cells are halved."""
+        return len(self.subject) >= _FEWEST_SAMPLES
+
+    def divide(self, sample: NDArray[np.intp], rng: np.random.Generator) -> pd.DataFrame:
+        """Each cell's ``group``, ``subject`` and covariates, given its sample.
+
+        The groups take turns within each real condition, and within each subject that has several samples. So they
+        are as balanced as the study allows, and what the real condition does is no difference between them.
+        """
+        if not self.relabelled:
+            if len(sample) < _FEWEST_CELLS:
+                raise InputError(f"There are {len(sample)} cells, which are too few to make two groups of.")
+            turn = np.lexsort([rng.random(len(sample)), sample]).argsort()
+            return pd.DataFrame({"group": np.take(GROUPS, turn % 2), "subject": sample})
+        conditions = pd.Series(self.condition).groupby(self.subject)
+        turn = np.lexsort([rng.random(conditions.ngroups), conditions.mean(), conditions.size()]).argsort()
+        turn = turn[self.subject] + conditions.rank(method="first").to_numpy(int) + rng.integers(2)
+        table = pd.DataFrame(self.covariates).add_prefix("covariate_")
+        return table.assign(group=np.take(GROUPS, turn % 2), subject=self.subject).iloc[sample].reset_index(drop=True)
