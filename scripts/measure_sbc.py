@@ -56,7 +56,7 @@ def calibration(folder: Path) -> None:
 
 @main.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--sims", default=500)
+@click.option("--sims", default=250)
 @click.option("--jobs", type=int)
 def posterior(folder: Path, sims: int, jobs: int | None) -> None:
     """Posterior SBC, from fits with the priors that a user gets: those taken from the data."""
