@@ -74,4 +74,6 @@ def fit(
     engine = engine or (with_defaults(model) if model else Basics).default_engine
     sample = find_engine(engine)
     model, counts, settings = prepare(source, model, options)
+    if engine == "vi":
+        settings.require_no_chain_options()
     return sample(model.resolve(counts), counts, settings.suit(engine))

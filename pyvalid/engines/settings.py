@@ -92,6 +92,12 @@ class Settings:
             raise InputError(f'`{given[0]}` is an option of the engine vi, not of {engine}. Add `engine="vi"`.')
         return self
 
+    def require_no_chain_options(self) -> None:
+        """Refuse what a run of vi alone would ignore."""
+        for name in ("warmup", "thin"):
+            if getattr(self, name) is not None:
+                raise InputError(f"The engine vi makes independent draws, so it has no `{name}`. Leave that out.")
+
     def generators(self, count: int) -> list[np.random.Generator]:
         """Independent random streams that depend on the seed and the stream alone."""
         children = np.random.SeedSequence(self.seed, spawn_key=self.stream).spawn(count)

@@ -160,6 +160,10 @@ class Model(Protocol):
         """The resolved model in NumPyro, in whatever form samples best."""
         raise InputError(f"This needs a NumPyro program, which {self} does not give. Add the method `program`.")
 
+    def working_memory(self, counts: Counts, gradients: int) -> float:
+        """Bytes that its program holds while this many gradients are taken at once. By default it is dense."""
+        return 8 * (2 + 4 * gradients) * len(counts.genes) * len(counts.cells)
+
     def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
         """The resolved model in NumPyro as its equations state it.
 

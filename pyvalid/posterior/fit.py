@@ -132,6 +132,8 @@ class Fit:
             key: [value[at] for at in positions] if key.startswith("gene_") and isinstance(value, list) else value
             for key, value in self.run.details.items()
         }
+        if len(positions) < len(self.counts.genes) and any("gene" not in b.dims for b in model.parameters.values()):
+            details.setdefault("excerpt", "gene")  # The shared blocks rest on the other genes' counts too.
         ess, rhat = of_genes(self.convergence.ess), of_genes(self.convergence.rhat)
         return type(self)(
             self.draws.isel(gene=genes if isinstance(genes, slice) else positions, missing_dims="ignore"),
@@ -180,8 +182,8 @@ class Fit:
         from pyvalid.posterior.arviz_groups import arviz_tree
 
         chosen = self.gene_positions(slice(None) if genes is None else genes)
-        if excerpt := self.run.details.get("excerpt"):
-            raise InputError(f"ArviZ's groups need all the data behind the draws, but this fit lacks some {excerpt}s.")
+        if dim := self.run.details.get("excerpt"):
+            raise InputError(f"This fit lacks some of the {dim}s behind its draws. Call to_arviz on the whole fit.")
         return arviz_tree(self.draws, self.model, self.counts, chosen, draws, log_prior, np.random.default_rng(seed))
 
     def summary(self, prob: float = PROB) -> Any:

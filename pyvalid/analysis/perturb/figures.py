@@ -11,7 +11,19 @@ from scipy import special
 from pyvalid.analysis.calls.figures import name_genes
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.style import BLUE, GREY, INK, PALETTE, engine_colour, legend, literal, log_axes, marker_size, panels
+from pyvalid.report.style import (
+    BLUE,
+    GREY,
+    INK,
+    PALETTE,
+    engine_colour,
+    legend,
+    literal,
+    log_axes,
+    marker_size,
+    named,
+    panels,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,7 +88,8 @@ def effects(genes: pd.DataFrame, fits: Mapping[str, Fit]) -> "Figure":
     for name, colour in zip(fits, (GREY, *PALETTE * len(fits)), strict=False):
         rows = folds[genes["best_model"] == name]
         label = literal(f"{name} ({len(rows):,})")
-        axis.scatter(rows["mean"], rows["beta"], s=size, color=colour, linewidths=0, label=label)
+        points = axis.scatter(rows["mean"], rows["beta"], s=size, color=colour, linewidths=0, label=label)
+        named(points, rows.index, None if counts.symbols is None else counts.symbols[rows.index])
         if len(genes) <= _MOST_WITH_BARS:
             axis.vlines(rows["mean"], rows["beta_low"], rows["beta_high"], color=colour, linewidth=0.8)
     axis.set(xlabel="mean count", ylabel="log2 fold change at full effect")

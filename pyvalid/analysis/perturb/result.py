@@ -72,6 +72,8 @@ class DoseResponses(Result):
             fold = np.log2(np.maximum(1 + own["beta"], self.model().priors.get("floor", 0.0)))
         table = pd.DataFrame({"best_model": best, "log2_fold_change": fold}).join(own[effects])
         table = table.join(own[["log_bayes_factor", "freq", "dispersion", "engine"]])
+        if (symbols := self.fits["nothing"].counts.symbols) is not None:
+            table.insert(0, "symbol", symbols)
         table["reliable"] = ~np.any(doubtful, axis=0)
         return table.join(
             pd.DataFrame(special.softmax(evidence, axis=1), best.index, evidence.columns).add_prefix("p_")

@@ -86,6 +86,8 @@ def perturb(
     order = sorted(models, key=lambda name: (len(models[name].parameters), list(RESPONSES).index(name)))
     first = "nuts" if engine == "nuts" else "vi"
     settings.suit(first)
+    if engine == "vi":
+        settings.require_no_chain_options()
 
     fits, evidence, sound = {}, pd.DataFrame(index=counts.genes), pd.DataFrame(index=counts.genes)
     for name in order:

@@ -17,6 +17,7 @@ from pyvalid.engines import CHAINS, MIN_ESS
 from pyvalid.engines.chains import Runner
 from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
 from pyvalid.engines.gibbs.state import State
+from pyvalid.engines.memory import require_fit_memory
 from pyvalid.engines.settings import Settings
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.model import Basics
@@ -34,6 +35,7 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     """Sample the posterior of a resolved BASiCS model."""
     if not isinstance(model, Basics):
         raise InputError("The engine gibbs fits BASiCS only. Use the engine nuts for other models.")
+    require_fit_memory("gibbs", model, counts, settings)
     began = time.perf_counter()
     with Runner("gibbs", model, counts, settings) as runner:
         chains, warmup = _warm_up(model, counts, settings, runner)

@@ -6,6 +6,7 @@
 import time
 
 from pyvalid.data.counts import Counts
+from pyvalid.engines.memory import require_fit_memory
 from pyvalid.engines.nuts import genes, joint
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model
@@ -17,6 +18,7 @@ def sample(model: Model, counts: Counts, settings: Settings, *, plain: bool = Fa
 
     ``plain`` runs independent genes as the second paper did: with NumPyro's defaults, in the model's own coordinates.
     """
+    require_fit_memory("nuts", model, counts, settings)
     began, program = time.perf_counter(), model.program(counts)
     if program.independent:
         draws, convergence, record = genes.sample(model, counts, settings, program, plain)

@@ -15,6 +15,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.engines import CHAINS, GUIDES, INITS, RESTARTS
 from pyvalid.engines.chains import Draws, allocate
 from pyvalid.engines.lanes import LaneRunner, put, random_keys, take
+from pyvalid.engines.memory import require_fit_memory
 from pyvalid.engines.settings import Settings
 from pyvalid.engines.vi.kernels import STRIDE, Kernels, OptimiserState, kernels
 from pyvalid.models.model import Model, derived_blocks
@@ -37,6 +38,7 @@ _DRAWS_FOR_K_HAT = 1000
 
 def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
     """Fit a guide to the posterior of a resolved model, and draw from it. The draws are independent."""
+    require_fit_memory("vi", model, counts, settings)
     began = time.perf_counter()
     guide, program = settings.guide or GUIDES[0], model.program(counts)
     if guide == "mean-field":

@@ -11,6 +11,7 @@ from scipy import special
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
+from pyvalid.models.layout import Layout
 from pyvalid.models.model import Alternatives, Values
 from pyvalid.models.program import PlainProgram, Program
 from pyvalid.support.options import options_of
@@ -125,6 +126,15 @@ class Basics(BasicsSpec):
         from pyvalid.models.basics.program import fast_program  # NumPyro takes a second to import
 
         return fast_program(self, counts)
+
+    def working_memory(self, counts: Counts, gradients: int) -> float:
+        from pyvalid.models.basics.guess import Guess
+
+        guess = Guess.of(self, counts)
+        layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
+        single = not gradients and layout.quickened(counts.matrix).single
+        # NumPy and JAX each hold the counts, and only the cells that are not interpolated need room to work in.
+        return layout.genes * (2 * (4 if single else 8) * layout.cells + 8 * (2 + 3 * gradients) * layout.direct)
 
     def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
         from pyvalid.models.basics.plain import plain_program

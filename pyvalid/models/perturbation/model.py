@@ -76,6 +76,10 @@ class Perturbation(PerturbationSpec):
 
         return gene_program(self.resolve(counts), counts)
 
+    def working_memory(self, counts: Counts, gradients: int) -> float:
+        """The counts are dense, in 32 bits, and the engines work on a few genes at a time."""
+        return 4 * len(counts.genes) * len(counts.cells)
+
     def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
         from pyvalid.models.perturbation.plain import plain_model
 

@@ -100,6 +100,7 @@ def test_other_starts_reach_the_same_optimum(init):
     ("options", "message"),
     [
         ({"engine": "vi", "init": "zero"}, "median, uniform, feasible"),
+        ({"engine": "vi", "thin": 2}, "has no `thin`"),
         ({"engine": "vi", "restarts": 0}, "`restarts`"),
         ({"engine": "gibbs", "guide": "mean-field"}, 'engine="vi"'),
     ],
