@@ -8,10 +8,10 @@ from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model
 from pyvalid.support.memory import require_memory
 
-LIBRARIES = 0.7e9
-"""Bytes that Python, JAX and a compiled sampler take, whatever the data."""
-# Compiling a gradient takes this much more than the sampler gibbs does.
-_GRADIENT = 0.25e9
+# Bytes that Python, JAX and a compiled sampler take, whatever the data. Compiling a gradient takes more.
+_LIBRARIES, _GRADIENT = 0.7e9, 0.25e9
+SHARED = _LIBRARIES + _GRADIENT
+"""The most of an estimate that several fits in one process share."""
 # Bytes for each count above zero: in the Counts, and in the copies made while it is read and arranged.
 _KEPT, _IN_PASSING = 12, 28
 # A run to convergence seldom holds more than this many draws for each unit of ESS.
@@ -33,7 +33,7 @@ def peak_memory(engine: str, model: Model, counts: Counts, settings: Settings) -
     )
     draws = _COPIES * one_draw * chains * (settings.draws or max(50, _DRAWS_PER_ESS * settings.min_ess / chains))
     gradients = 0 if engine == "gibbs" else min(chains, settings.workers)
-    held = LIBRARIES + _GRADIENT * bool(gradients) + model.working_memory(counts, gradients)
+    held = _LIBRARIES + _GRADIENT * bool(gradients) + model.working_memory(counts, gradients)
     # The copies of the counts are gone before there are any draws.
     return held + _KEPT * counts.matrix.nnz + max(_IN_PASSING * counts.matrix.nnz, draws), draws
 

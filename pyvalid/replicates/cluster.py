@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
+from pyvalid.engines.memory import SHARED
 from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.job import Failure, Job
 from pyvalid.support import memory
@@ -123,7 +124,7 @@ def _attempt(index: int, job: str) -> Record | Failure:
     worker = get_worker()
     limit, threads = worker.memory_manager.memory_limit or float("inf"), worker.state.nthreads
     whose = "this Dask worker" if threads == 1 else f"each of this Dask worker's {threads} threads"
-    with memory.limited(limit / threads, whose):
+    with memory.limited(min(limit, SHARED + (limit - SHARED) / threads), whose):
         return fetched.attempt(index)
 
 

@@ -136,7 +136,6 @@ def with_factor(data):
     numpyro.factor("likelihood", dist.Poisson(mu[:, None]).log_prob(data["counts"]).sum())
 
 
-@pytest.mark.long
 def test_a_factor_is_calibrated_given_a_simulator_and_asks_for_one_otherwise():
     def simulator(like, rng):
         mu = rng.gamma(4.0, 1.0, len(like.genes))
