@@ -22,6 +22,9 @@ type Values = Mapping[str, NDArray[np.floating]]
 type Alternatives = Mapping[str, Mapping[str, Model]]
 """Resolved models by topic ("the prior on s") and then by label. The first of each topic is its baseline."""
 
+type Reweighting = Callable[[slice], tuple[NDArray[np.floating], Values]]
+"""For a range of genes: the log importance weights (draw, gene), and the draws of each block that they apply to."""
+
 
 class Parameter(NamedTuple):
     """A block of parameters. Positive ones are compared and summarised on the log scale."""
@@ -112,6 +115,10 @@ class Model(Protocol):
     def varied(self, counts: Counts, name: str, values: Sequence[float]) -> Alternatives:
         """The resolved model, and copies of it with these values of one prior."""
         return {name: {f"{name} as fitted": self} | {f"{name} {v:g}": self.with_priors({name: v}) for v in values}}
+
+    def reweighting(self, other: "Model", draws: Values, counts: Counts) -> Reweighting | None:
+        """How ``draws`` (draw, ...) of its posterior stand for that of ``other``, or None if that takes a fit."""
+        return None
 
     def imitating(self, draws: Mapping[str, NDArray[np.floating]]) -> Self:
         """The model with priors that simulate data like those behind these draws, each (chain, draw, ...)."""

@@ -2,25 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from pyvalid.checks.sensitivity.posteriors import Curves
 from pyvalid.posterior.summaries import CURVE_LEVELS
 from pyvalid.report.style import INK, PALETTE, dots, legend, literal, log_axes, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Curves(NamedTuple):
-    title: str
-    quantiles: Mapping[str, NDArray]
-    """For each prior, (replicate, level)."""
-    positive: bool
-    truth: float | None
 
 
 def posteriors(parameters: Sequence[Curves], columns: int = 3) -> "Figure":

@@ -1,66 +1,98 @@
 """The words and the layout of ``sensitivity``'s report."""
 
 from dataclasses import replace
-
-import numpy as np
+from typing import Any
 
 from pyvalid.checks.repeats import failure_parts
 from pyvalid.checks.sensitivity import figures
-from pyvalid.checks.sensitivity.questions import Question, distinct_models
+from pyvalid.checks.sensitivity.questions import Question
 from pyvalid.checks.sensitivity.result import Sensitivity
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.report.verdict import worst
 from pyvalid.support.errors import some
 
 _TITLE = "Sensitivity to the priors"
+_CALLS = (
+    "Genes whose call by pyvalid variable changes under another prior. A gene is left out if fits or subsets of the "
+    "draws under one prior already disagree about it."
+)
 
 
 def answer(result: Sensitivity, question: Question) -> Answer:
     """What one question's priors do, in a sentence or three."""
-    groups = result.comparisons.xs(question.topic).groupby(level="block", sort=False)
+    rows = result.comparisons.xs(question.topic)
+    groups = rows.groupby(level="block", sort=False)
     verdicts, distances = groups["verdict"].agg(worst), groups["distance"].max()
     moved, held, unsure = (list(verdicts.index[verdicts == kind]) for kind in ("fail", "pass", "inconclusive"))
-    main = [name for name in verdicts.index if name in result.main_blocks]
-    sizes = [f"{name} ({distances[name]:.1f} sd{_range(result, question, name)})" for name in moved]
+    sizes = [f"{name} ({distances[name]:.2f} sd{_range(result, question, name)})" for name in moved]
+    changed = 0 if result.calls is None else result.calls.index[result.calls["question"] == question.topic].nunique()
     sentences = [
+        f"Tried: {', '.join(rows.index.unique('prior'))}.",
         f"It moves {', '.join(sizes)}." * bool(moved),
-        f"It does not move {', '.join(held)}." * bool(held),
+        f"It moves {', '.join(held)} by no more than {distances[held].max():.2f} sd on average." * bool(held),
         f"The runs cannot tell for {', '.join(unsure)}." * bool(unsure),
-        "This is about the model without regression, so it is no part of the verdict." * question.aside,
+        f"Calls changed: {changed:,}." * (result.calls is not None),
     ]
-    return Answer(_asked(question.topic), worst(verdicts[main]), " ".join(filter(None, sentences)))
+    verdict = worst(verdicts[verdicts.index.isin(result.main_blocks)])
+    return Answer(_asked(question.topic), verdict, " ".join(filter(None, sentences)))
 
 
 def _range(result: Sensitivity, question: Question, name: str) -> str:
     if question.baseline.parameters[name].dims not in ((), ("batch",)):
         return ""
-    medians = [np.median(result.pooled(m, name).interval[0]) for m in question.models.values() if name in m.parameters]
-    return f"; its median is from {min(medians):.2g} to {max(medians):.2g}"
+    medians = result.intervals(question).loc[name, "median"].groupby(level="prior").median()
+    return f"; its median is from {medians.min():.2g} to {medians.max():.2g}"
 
 
 def headline(result: Sensitivity) -> str:
-    topics = " and ".join(question.topic for question in result.questions if not question.aside)
-    main = result.blocks[result.blocks["in_verdict"]]
-    named = ", ".join(main.index[main["verdict"] == result.verdict])
-    others = ", ".join(name for name in result.with_verdict("fail") if name not in main.index)
-    finding = {
-        "pass": f"Changing {topics} leaves {named} within {result.margin:g} posterior sd on average.",
-        "fail": f"Changing {topics} moves {named} by more than {result.margin:g} posterior sd.",
-        "inconclusive": f"These runs cannot tell whether changing {topics} moves {named}.",
-    }[result.verdict]
-    if result.verdict != "fail" and len(result.exceptions):
-        finding += f" Beyond doubt, it moves {some(result.exceptions, 3)} by more than {result.margin:g} sd."
-    return finding + f" The prior does drive {others}." * bool(others)
+    main = result.blocks[result.blocks["in_verdict"] & (result.blocks["verdict"] == result.verdict)]
+    if result.verdict == "pass":
+        finding = f"No prior tried moves {', '.join(main.index)} by over {result.margin:g} posterior sd on average"
+        if len(moved := result.genes[result.genes["moved"]].index.unique("name")):
+            finding += f", but one or more moves {some(moved, 3)} by more"
+    else:
+        clauses = [
+            f"changing {topic} ({prior}) moves "
+            + " and ".join(f"{name} by {size:.2f} posterior sd" for name, size in rows["distance"].items())
+            if result.verdict == "fail"
+            else f"these runs cannot tell whether changing {topic} moves {', '.join(rows.index)} by over "
+            f"{result.margin:g} posterior sd"
+            for (topic, prior), rows in main.groupby(["question", "prior"], sort=False)
+        ]
+        finding = "; ".join(clauses) or "the genes' parameters could not be compared"
+    others = result.blocks[~result.blocks["in_verdict"] & (result.blocks["verdict"] == "fail")]
+    driven = [f"{topic} drives {', '.join(rows.index)}" for topic, rows in others.groupby("question", sort=False)]
+    sentences = [finding, _calls(result), f"Apart from the genes, {'; '.join(driven)}" * bool(driven)]
+    return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences if each)
+
+
+def _calls(result: Sensitivity) -> str:
+    if result.calls is None:
+        return ""
+    if result.calls.empty:
+        return f"No variable-gene call changes ({len(result.called):,} are made)"
+    changed = result.calls.index.unique()
+    lost = changed.isin(result.called).sum()
+    return (
+        f"Under one prior or another, {lost:,} of {len(result.called):,} variable-gene calls are lost and "
+        f"{len(changed) - lost:,} are gained"
+    )
 
 
 def advice(result: Sensitivity) -> str:
     others = any(name not in result.main_blocks for name in result.with_verdict("fail"))
-    but = ", but for those that the table of genes marks as moved" * (len(result.exceptions) > 0)
-    return {
-        "pass": f"Conclusions about the genes hold under these priors{but}.",
-        "fail": "State your priors, and check any conclusion about the genes at the top of the table under both.",
-        "inconclusive": "Run more --replicates, or longer chains. The table of genes shows any not compared.",
-    }[result.verdict] + " Do not read a parameter that the prior drives as a measurement." * others
+    but = ", but for those that the table of genes marks as moved" * bool(result.genes["moved"].any())
+    verdicts = {
+        "pass": f"The genes' estimates hold under these priors{but}.",
+        "fail": "The counts leave room for the prior, so state your priors with any estimate from the top of the table "
+        "of genes. More cells are the cure.",
+        "inconclusive": "The shift is too near the margin for these runs, or some chains have not mixed. Run longer "
+        "chains, or more --replicates. The table of genes shows any gene that was not compared.",
+    }
+    calls = " Treat the genes in the table of calls as borderline." * (
+        result.calls is not None and len(result.calls) > 0
+    )
+    return verdicts[result.verdict] + calls + " Do not read a parameter that a prior drives as a measurement." * others
 
 
 def _parts(result: Sensitivity, number: int, question: Question) -> list[str | Picture | Table]:
@@ -76,8 +108,8 @@ def _parts(result: Sensitivity, number: int, question: Question) -> list[str | P
         ),
         Picture(
             f"posteriors-{number}",
-            "The gene that moves most, and the lone parameters. Each curve is one run: the width of a bundle is "
-            "Monte Carlo noise, and the gap between bundles is the prior's doing.",
+            "The posteriors that move most. The gap between colours is the prior's doing. Where a colour has several "
+            "curves, each is one fit, and their spread is Monte Carlo noise.",
             lambda: figures.posteriors([result.curves(question, *row) for row in shown.to_numpy()]),
         ),
         Table(f"intervals-{number}", "Medians and 89% highest-density intervals under each prior.", intervals),
@@ -93,6 +125,7 @@ def section(result: Sensitivity, title: str) -> Section:
     parts: list[str | Picture | Table] = [
         result.headline,
         Table("blocks", method, result.blocks),
+        *([] if result.calls is None else [Table("calls", _CALLS, result.calls)]),
         *(part for number, question in enumerate(result.questions, 1) for part in _parts(result, number, question)),
         Table("genes", "Genes, ranked by how far a prior moves them (shift, in posterior sds).", result.genes),
         Table("comparisons", "Every prior against its baseline.", result.comparisons),
@@ -102,15 +135,20 @@ def section(result: Sensitivity, title: str) -> Section:
 
 
 def page(result: Sensitivity) -> Page:
-    baselines = [f"Baseline for {each.topic}: {each.baseline}." for each in result.questions]
+    reweighted = list(result.methods.values()).count("reweighted")
     facts = [
-        f"{result.counts}.",
-        *baselines,
-        f"Engine {result.engine}, {len(distinct_models(result.questions))} priors. {result.runs}",
+        f"{result.questions[0].baseline}; {result.counts}.",
+        f"Engine {result.engine}. Of {len(result.methods)} other priors, {reweighted} were tried by reweighting one fit"
+        + (f", and the rest by fitting again. {result.runs}" if result.runs.records else "."),
     ]
     answers = [answer(result, question) for question in result.questions]
     answers += [Answer(_asked(topic), None, reason) for topic, reason in result.unanswered.items()]
-    summary = {"engine": result.engine, "margin": result.margin, "failed_fits": len(result.runs.failures)}
+    summary: dict[str, Any] = {
+        "engine": result.engine,
+        "margin": result.margin,
+        "failed_fits": len(result.runs.failures),
+    }
+    summary["changed_calls"] = None if result.calls is None else result.calls.index.nunique()
     page = result.as_page(_TITLE, facts, result.questions[-1].baseline, answers=[a.summary for a in answers], **summary)
     return replace(page, answers=answers)
 

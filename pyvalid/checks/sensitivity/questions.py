@@ -16,8 +16,6 @@ class Question(NamedTuple):
 
     topic: str
     models: Mapping[str, Model]
-    aside: bool
-    """Whether it is about another variant than the user's, and so has no part in the verdict."""
 
     @property
     def baseline(self) -> Model:
@@ -34,7 +32,7 @@ def ask(model: Model, counts: Counts, vary: Vary, alternatives: Mapping[str, Mod
         topics["the choice of model"] = {"baseline": model} | others
     if not (topics := topics or dict(model.alternatives(counts))):
         raise InputError(f"No priors of {model} are varied by default. Give `vary`, or whole models as `alternatives`.")
-    return [Question(*each, model_key(model) not in map(model_key, each[1].values())) for each in topics.items()]
+    return [Question(*each) for each in topics.items()]
 
 
 def model_key(model: Model) -> str:

@@ -1,21 +1,23 @@
 """What ``sensitivity`` found: its tables and its verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
 from pyvalid.checks.repeats import too_many_broke
-from pyvalid.checks.sensitivity.figures import Curves
+from pyvalid.checks.sensitivity.posteriors import UNSTEADY, Curves, Pooled, Posterior
 from pyvalid.checks.sensitivity.questions import Question, model_key
-from pyvalid.checks.sensitivity.shifts import Pooled, judge_shifts, shift_table
+from pyvalid.checks.sensitivity.shifts import judge_shifts, shift_table
 from pyvalid.checks.verdicts import BlockCheck, main_blocks
 from pyvalid.data.counts import Counts
 from pyvalid.models.model import Model, Values
 from pyvalid.replicates.runner import Replicates
 from pyvalid.report.verdict import Verdict, worst
+from pyvalid.support.errors import InputError
 
 _GENES_SHOWN = 4
 
@@ -28,8 +30,9 @@ class Sensitivity(BlockCheck):
     counts: Counts
     engine: str
     runs: Replicates
-    posteriors: Mapping[str, Mapping[str, Pooled]]
-    """By the description of their model, and then by block."""
+    """The refits. There are none if reweighting served every prior."""
+    posteriors: Mapping[str, Posterior]
+    """By the description of their model."""
     unanswered: Mapping[str, str]
     """The default questions that the engine refuses, and why."""
     margin: float
@@ -39,25 +42,47 @@ class Sensitivity(BlockCheck):
 
     def pooled(self, model: Model, name: str) -> Pooled:
         """One block's posterior under one of the questions' models."""
-        return self.posteriors[model_key(model)][name]
+        return self.posteriors[model_key(model)].blocks[name]
+
+    def _pairs(self) -> Iterator[tuple[str, str, Posterior, Posterior]]:
+        """Each question's topic and each of its other priors, with the posteriors before and after the change."""
+        for question in self.questions:
+            for label, model in list(question.models.items())[1:]:
+                after = self.posteriors[model_key(model)]
+                yield question.topic, label, after.unweighted or self.posteriors[model_key(question.baseline)], after
 
     @cached_property
     def shifts(self) -> dict[tuple[str, str, str], pd.DataFrame]:
         """Every parameter's shift, by question, prior and block."""
         pairs = {
-            (question.topic, label, name): (self.pooled(question.baseline, name), self.pooled(model, name))
-            for question in self.questions
-            for label, model in list(question.models.items())[1:]
-            for name in filter(model.parameters.__contains__, question.baseline.parameters)
+            (topic, label, name): (block, after.blocks[name], after.pareto_k)
+            for topic, label, before, after in self._pairs()
+            for name, block in before.blocks.items()
+            if name in after.blocks and block.labels.equals(after.blocks[name].labels)
         }
-        level = self.false_alarm / sum(len(first.mean) for first, _ in pairs.values())
-        return {key: shift_table(*pair, self.margin, level) for key, pair in pairs.items()}
+        if not pairs:
+            raise InputError("The models have no block of parameters in common, so there is nothing to compare.")
+        level = self.false_alarm / sum(len(before.mean) for before, _, _ in pairs.values())
+        return {
+            key: shift_table(before, after, self.margin, level).assign(pareto_k=np.nan if k_hat is None else k_hat)
+            for key, (before, after, k_hat) in pairs.items()
+        }
+
+    @cached_property
+    def methods(self) -> dict[tuple[str, str], str]:
+        """How the posterior under each question's other priors was found."""
+        return {
+            (topic, label): "reweighted" if new.unweighted else "refitted" for topic, label, _, new in self._pairs()
+        }
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         """One row for each question, prior and block."""
         level = self.false_alarm / len(self.shifts)
-        rows = {key: judge_shifts(table, self.margin, level) for key, table in self.shifts.items()}
+        rows = {
+            key: judge_shifts(table, self.margin, level) | {"method": self.methods[key[:2]]}
+            for key, table in self.shifts.items()
+        }
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["question", "prior", "block"])
         if too_many_broke(self.runs):
             table["verdict"] = table["verdict"].replace("pass", "inconclusive")
@@ -65,15 +90,34 @@ class Sensitivity(BlockCheck):
 
     @cached_property
     def blocks(self) -> pd.DataFrame:
-        """One row for each block, over the questions that are about the user's own model."""
-        own = pd.concat([self.comparisons.xs(question.topic) for question in self.questions if not question.aside])
+        """One row for each block, with the prior that moves it furthest among those that decide its verdict."""
         rows = {}
-        for name, each in own.groupby(level="block", sort=False):
-            verdict, furthest = worst(each["verdict"]), each.iloc[each["distance"].fillna(-1).argmax()]
-            readings = {"pass": "holds", "fail": f"moves under {furthest.name[0]}", "inconclusive": "cannot be told"}
+        for name, each in self.comparisons.groupby(level="block", sort=False):
+            deciding = each[each["verdict"] == (verdict := worst(each["verdict"]))]
+            furthest = deciding.iloc[deciding["distance"].fillna(-1).argmax()]
+            topics = " and ".join(deciding.index.unique("question"))
+            readings = {"pass": "holds", "fail": f"moves under {topics}", "inconclusive": "cannot be told"}
             rows[name] = {"verdict": verdict, "reading": readings[verdict], **furthest[["distance", "noise", "moved"]]}
-            rows[name]["in_verdict"] = name in self.main_blocks
+            rows[name] |= {"in_verdict": name in self.main_blocks, "question": furthest.name[0]}
+            rows[name]["prior"] = furthest.name[1]
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
+
+    @cached_property
+    def calls(self) -> pd.DataFrame | None:
+        """A row for each gene and prior where the call of ``variable`` changes. It is None if the model has no calls."""
+        changes = []
+        for topic, label, before, after in self._pairs():
+            if len(before.calls) and len(after.calls):
+                both = pd.DataFrame({"baseline_call": before.calls, "call": after.calls}, self.counts.genes)
+                changed = ~both.isin([UNSTEADY, NOT_TESTED]).any(axis=1) & (before.calls != after.calls)
+                changes.append(both[changed].assign(question=topic, prior=label))
+        return pd.concat(changes).rename_axis("gene").sort_index(kind="stable") if changes else None
+
+    @property
+    def called(self) -> pd.Index:
+        """The genes that ``variable`` calls under the baseline."""
+        calls = self.posteriors[model_key(self.questions[0].baseline)].calls
+        return self.counts.genes[np.flatnonzero(~np.isin(calls, [UNSTEADY, NOT_TESTED, NO_CALL]))]
 
     @property
     def main_blocks(self) -> list[str]:
@@ -97,32 +141,31 @@ class Sensitivity(BlockCheck):
         """Medians and 89% intervals under each prior: of the genes that move most, and of every lone parameter."""
         ranked = self.genes[self.genes["question"] == question.topic].index.unique("name")
         genes, rows = list(genes or ranked[:_GENES_SHOWN]), {}
-        for name, block in question.baseline.parameters.items():
-            labels = self.pooled(question.baseline, name).labels
-            lone = block.dims in ((), ("batch",))
+        for name in self.comparisons.xs(question.topic).index.unique("block"):
+            labels, under = self.pooled(question.baseline, name).labels, self._under(question, name)
+            lone = question.baseline.parameters[name].dims in ((), ("batch",))
             for label in labels if lone else [gene for gene in genes if name in self.main_blocks and gene in labels]:
                 at = labels.get_loc(label)
                 truth = [np.ravel(self.truth[name])[at]] if self.truth and name in self.truth else []
-                for prior, model in question.models.items():
-                    if name in model.parameters:
-                        rows[name, label, prior] = [*self.pooled(model, name).interval[:, at], *truth]
+                rows |= {(name, label, prior): [*pooled.interval[:, at], *truth] for prior, pooled in under.items()}
         table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["block", "name", "prior"]))
         return table.rename(columns=dict(enumerate(["median", "hdi_low", "hdi_high", "truth"])))
 
-    @property
-    def exceptions(self) -> pd.Index:
-        """The genes that move beyond doubt, as a few may in a block that passes."""
-        own = self.genes["question"].isin([question.topic for question in self.questions if not question.aside])
-        return self.genes[own & self.genes["moved"]].index.unique("name")
+    def _under(self, question: Question, block: str) -> dict[str, Pooled]:
+        """A block under the baseline, and under each of the question's priors with which it was compared."""
+        return {
+            prior: self.pooled(model, block)
+            for prior, model in question.models.items()
+            if model is question.baseline or (question.topic, prior, block) in self.shifts
+        }
 
     def curves(self, question: Question, block: str, name: str) -> Curves:
         """One parameter's posterior in every replicate of every prior."""
         labels, parameter = self.pooled(question.baseline, block).labels, question.baseline.parameters[block]
-        at, models = labels.get_loc(name), {k: m for k, m in question.models.items() if block in m.parameters}
-        title = f"{block} of batch {name}" if parameter.dims == ("batch",) else f"{block} of {name}"
+        at, title = labels.get_loc(name), f"{block} of {'batch ' * (parameter.dims == ('batch',))}{name}"
         return Curves(
             block if len(labels) == 1 else title,
-            {prior: self.pooled(model, block).curves[:, :, at] for prior, model in models.items()},
+            {prior: pooled.curves[:, :, at] for prior, pooled in self._under(question, block).items()},
             parameter.positive,
             float(np.ravel(self.truth[block])[at]) if self.truth and block in self.truth else None,
         )
@@ -130,5 +173,6 @@ class Sensitivity(BlockCheck):
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         intervals = {f"intervals-{number}": self.intervals(each) for number, each in enumerate(self.questions, 1)}
-        failures = {"failures": self.runs.failure_table()} if self.runs.failures else {}
-        return {"blocks": self.blocks, **intervals, "genes": self.genes, "comparisons": self.comparisons, **failures}
+        tables = {"blocks": self.blocks, **intervals, "genes": self.genes, "comparisons": self.comparisons}
+        tables |= {} if self.calls is None else {"calls": self.calls}
+        return tables | ({"failures": self.runs.failure_table()} if self.runs.failures else {})

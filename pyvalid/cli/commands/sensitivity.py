@@ -21,20 +21,27 @@ def _grids(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
 
 
 @click.command()
-@click.argument("counts", type=click.Path(path_type=Path))
+@click.argument("counts", type=click.Path(path_type=Path), metavar="FIT|COUNTS")
 @click.option(
     "--vary",
     multiple=True,
     callback=_grids,
     metavar="NAME[=A,B,...]",
-    help="A prior and the values to try. contamination and s need no values.  [default: those two]",
+    help="A prior and the values to try. contamination and s need no values.  [default: each prior on the genes]",
 )
-@option("--replicates", type=int, help="Fits under each prior.", shown=REPLICATES)
+@option(
+    "--reweight/--refit",
+    help="Reweight one fit wherever that can be trusted.",
+    shown="reweight, unless --vary or --replicates is given",
+)
+@option(
+    "--replicates", type=int, help="Fits under each prior that is fitted.", shown=f"{REPLICATES}, or 1 if reweighting"
+)
 @click.option("--genes", type=int, help="Use a random sample of this many genes.")
 @option("--margin", type=float, help="Largest shift that does not matter, in posterior sds.", shown=MARGIN)
 @data_options
 @model_options
 @check_options
 def command(counts: Path, **options: Any) -> None:
-    """How far do other priors move the posterior?"""
+    """How far do other priors move the posterior, and which gene calls change?"""
     report_replicates(lambda **given: pyvalid.sensitivity(counts, **given), options)

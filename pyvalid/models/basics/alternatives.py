@@ -8,16 +8,48 @@ import numpy as np
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.spec import BasicsSpec
-from pyvalid.models.model import Alternatives
+from pyvalid.models.model import Alternatives, Model
 from pyvalid.support.errors import InputError
 
 _CONTAMINATIONS = (0.0, 0.5, 1.0)
 _TIGHTER = 10
+_LEAST_K = 4
+_AS_FITTED = "as fitted"
 
 
 def usual(model: BasicsSpec, counts: Counts) -> Alternatives:
-    """The contamination grid of Li et al. (2021), and the prior on s."""
-    return {**varied(replace(model, regression=False), counts, "contamination", ()), **_prior_on_s(model, counts)}
+    """Each prior that bears on the genes, changed to what another careful analyst might have chosen."""
+    priors = model.priors
+    topics = {
+        "the centre of mu's prior": _centres(model, counts),
+        "the spread of mu's prior": _scaled(model, s2_mu=(0.5, 4)),
+    }
+    if not model.regression:
+        # A gene's share of the variance, on which its call then rests, is made from theta and so from the prior on s.
+        topics["the spread of delta's prior"] = _scaled(
+            model, **{"s2_delta" if model.contamination < 1 else "a_delta": (0.5, 2)}
+        )
+        return {**topics, **varied(model, counts, "contamination", ()), **_prior_on_s(model, counts)}
+    stiffer = {f"k {k}": model.with_priors({"k": k}) for k in [priors.k // 2] if k >= _LEAST_K}
+    return topics | {
+        "the trend": _scaled(model, s2_beta=(10,)) | stiffer,
+        "eta": _scaled(model, eta=(0.6, 2)),
+        "the prior on sigma2": _scaled(model, b_sigma2=(0.25,)),
+    }
+
+
+def _scaled(model: BasicsSpec, **factors: Sequence[float]) -> dict[str, Model]:
+    values = [(name, factor * getattr(model.priors, name)) for name in factors for factor in factors[name]]
+    return {_AS_FITTED: model} | {f"{name} {value:g}": model.with_priors({name: value}) for name, value in values}
+
+
+def _centres(model: BasicsSpec, counts: Counts) -> dict[str, Model]:
+    """Each gene's own centre gives way to one for all, with a spread that covers them; or the other way round."""
+    centres = np.asarray(model.priors.mu_mu)
+    if centres.ndim and np.ptp(centres) > 0:
+        common = {"mu_mu": centres.mean(), "s2_mu": model.priors.s2_mu + centres.var()}
+        return {_AS_FITTED: model, "one centre for all genes": model.with_priors(common)}
+    return {_AS_FITTED: model, "a centre for each gene": model.with_priors({"mu_mu": None}).resolve(counts)}
 
 
 def varied(model: BasicsSpec, counts: Counts, name: str, values: Sequence[float]) -> Alternatives:

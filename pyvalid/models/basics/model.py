@@ -12,7 +12,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
 from pyvalid.models.layout import Layout
-from pyvalid.models.model import Alternatives, Values
+from pyvalid.models.model import Alternatives, Model, Reweighting, Values
 from pyvalid.models.program import PlainProgram, Program
 from pyvalid.support.options import options_of
 
@@ -52,6 +52,11 @@ class Basics(BasicsSpec):
         from pyvalid.models.basics.alternatives import varied
 
         return varied(self, counts, name, values)
+
+    def reweighting(self, other: Model, draws: Values, counts: Counts) -> Reweighting | None:
+        from pyvalid.models.basics.reweighting import reweighting  # It loads SciPy's solvers.
+
+        return reweighting(self, other, draws, counts) if type(other) is type(self) else None
 
     def imitating(self, draws: Mapping[str, NDArray[np.floating]]) -> Self:
         """Match the depth and the range of expression. BASiCS's own priors on the cells would leave many empty."""
