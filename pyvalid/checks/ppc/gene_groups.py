@@ -74,9 +74,7 @@ def over_groups[Found](
     fit: Fit, function: Callable[[GeneGroup, np.random.Generator], Found], draws: int, settings: Settings
 ) -> Iterator[Found]:
     """Apply a function to each group with evenly spaced draws, in order, on threads that do not change the result."""
-    length, (genes, cells) = fit.draws.sizes["draw"], fit.counts.matrix.shape
-    positions = np.linspace(0, fit.draws.sizes["chain"] * length - 1, draws).astype(int)
-    chosen = [_completed(fit, fit.values(*divmod(position, length))) for position in positions]
+    chosen, (genes, cells) = spaced_draws(fit, draws), fit.counts.matrix.shape
     count = max(_LEAST_GROUPS, -(-genes // max(_LEAST_GENES, _AT_ONCE // cells))) if divisible(fit.model) else 1
     ranges = [np.arange(*ends) for ends in pairwise(np.unique(np.arange(count + 1) * genes // count))]
 
@@ -87,6 +85,13 @@ def over_groups[Found](
         for done, found in enumerate(map_threads(apply, range(len(ranges))), 1):
             advance(done, len(ranges))
             yield found
+
+
+def spaced_draws(fit: Fit, count: int) -> list[Values]:
+    """Evenly spaced draws from all the chains."""
+    length = fit.draws.sizes["draw"]
+    positions = np.linspace(0, fit.draws.sizes["chain"] * length - 1, count).astype(int)
+    return [_completed(fit, fit.values(*divmod(position, length))) for position in positions]
 
 
 def _completed(fit: Fit, values: Values) -> Values:

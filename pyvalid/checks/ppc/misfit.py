@@ -15,6 +15,8 @@ _ORDINARY = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Misfit:
+    """One statistic of every gene, cell or spike-in, against its predictions."""
+
     observed: NDArray
     predicted: NDArray
     """The median over the replicated data sets."""
@@ -25,6 +27,17 @@ class Misfit:
     """For all of them together. Like any posterior predictive p-value it errs on the high side."""
     most_extreme: bool
     """Whether the observed data set misfits more than every replicated one."""
+    fold: float
+    """The median factor between the observed and the predicted values of those listed, or NaN if there are none."""
+
+    @property
+    def direction(self) -> str:
+        """It names one side only if the other has no more of the misfits than chance would give."""
+        if self.listed.any():
+            upward, other_side = (self.z[self.listed] > 0).mean(), FALSE_DISCOVERY
+        else:
+            upward, other_side = (self.z[self.z > 0] ** 4).sum() / max((self.z**4).sum(), 1e-9), 0.2
+        return "higher" if upward >= 1 - other_side else "lower" if upward <= other_side else "both higher and lower"
 
     @classmethod
     def of(cls, statistic: str, values: NDArray, averaged_over: int) -> Self:
@@ -35,13 +48,18 @@ class Misfit:
         spread = excess[1:].std(ddof=1) * np.sqrt(1 + 1 / draws)
         p_value = special.stdtr(draws - 1, (excess[1:].mean() - excess[0]) / max(spread, 1e-9))
         listed, most_extreme = _discoveries(size[0], size[1:]), bool(excess[0] > excess[1:].max())
-        return cls(values[0], np.median(values[1:], axis=0), z[0], listed, float(p_value), most_extreme)
+        predicted, step = np.median(values[1:], axis=0), 0.5 if statistic == "maximum" else 0.5 / averaged_over
+        gaps = np.abs(np.log(np.maximum(values[0], step) / np.maximum(predicted, step)))[listed]
+        fold = float(np.exp(np.median(gaps))) if gaps.size else np.nan
+        return cls(values[0], predicted, z[0], listed, float(p_value), most_extreme, fold)
 
 
 def _stabilised(statistic: str, values: NDArray, size: int) -> tuple[NDArray, float]:
     """The statistic on a nearly normal scale, and the least sd that its steps allow it there."""
     if statistic == "zeros":
         return np.arcsin(np.sqrt((size * values + 3 / 8) / (size + 3 / 4))), 0.25 / np.sqrt(size)
+    if statistic in ("batch", "scatter"):  # The cube root of a mean square is nearly normal (Wilson and Hilferty).
+        return np.cbrt(values**2 if statistic == "batch" else values), 1e-9
     return np.log(values + (1 if statistic == "maximum" else 1 / size)), 0.1 if statistic == "maximum" else 1e-9
 
 

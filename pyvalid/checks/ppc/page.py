@@ -1,56 +1,77 @@
 """The words and the layout of ``ppc``'s report."""
 
+from dataclasses import replace
 from typing import Any
 
 from pyvalid.checks.ppc import figures
+from pyvalid.checks.ppc.findings import findings
 from pyvalid.checks.ppc.misfit import FALSE_DISCOVERY
-from pyvalid.checks.ppc.predictive import UNITS
 from pyvalid.checks.ppc.result import PredictiveCheck
 from pyvalid.report.page import Page, Picture, Section, Table
 
 _TITLE = "Posterior predictive check"
+_CALLS = "The genes that pyvalid variable calls, with the failed statistics in which each is itself a misfit."
 
 
 def headline(result: PredictiveCheck) -> str:
-    listed = result.misfits.groupby("kind")["name"].nunique()
-    shares = " and ".join(
-        f"{listed.get(unit, 0):,} of {len(result.fit.counts.coords[unit]):,} {unit}s" for unit in UNITS
-    )
     if result.verdict == "pass":
-        return "The model describes the counts: their means, variances, zeros and maxima are as it predicts."
+        checked = ["each gene and cell", *["the spike-ins"] * ("spike" in result.units)]
+        checked += ["the batches"] * ("gene_batch" in result.blocks.index)
+        checked += ["the dependence between genes"] * (result.predictions.dependence is not None)
+        return f"The counts are as the model predicts, in all that was checked: {', '.join(checked)}."
     if result.verdict == "inconclusive":
-        return f"Some parameters have not mixed or have no draws, so the fit cannot be judged. It misses {shares}."
-    found = result.readings("fail").replace("_", " ")
-    if result.misfits.empty:
-        return f"The model misfits slightly throughout, though no one gene or cell stands out: {found}."
-    return f"The model misfits {shares}. The data are {found}."
+        return "Some parameters have not mixed or have no draws, so the fit cannot be judged."
+    faults = f"The model misses part of the data: {'; '.join(each.brief for each in findings(result) if each.brief)}."
+    if result.calls is None or result.calls.empty:
+        return faults
+    touched, made = result.calls["touched"].sum(), len(result.calls)
+    return f"{faults} {f'{touched:,}' if touched else 'None'} of the {made:,} variable-gene calls are of such genes."
 
 
 def advice(result: PredictiveCheck) -> str:
-    genes = result.misfits.loc[result.misfits["kind"] == "gene", "name"].unique()
-    worst = f", starting with {', '.join(genes[:3])}" * (len(genes) > 0)
-    return {
-        "pass": "Nothing here speaks against the model, so go on to use the fit.",
-        "fail": "Large real data sets nearly always misfit somewhere. Read results for the genes and cells in the "
-        f"table of misfits with care{worst}. If many share a fault, look for mixed cell types, doublets, a missing "
-        "--batch, or capped counts.",
-        "inconclusive": "Fit again with longer chains, or with another engine.",
-    }[result.verdict]
+    if result.verdict == "pass":
+        return "Nothing here speaks against the model, so go on to use the fit."
+    if result.verdict == "inconclusive":
+        return "Fit again with longer chains, or with another engine."
+    calls = ""
+    if result.calls is not None and result.calls["touched"].any():
+        calls = "The table of calls marks the genes whose variability may come from a misfit. "
+    return f"Real data nearly always misfit somewhere, so go by the sizes. {calls}{_remedies(result)[0]}"
+
+
+def _remedies(result: PredictiveCheck) -> list[str]:
+    return [each.remedy for each in findings(result) if each.remedy]
+
+
+def _dependence(result: PredictiveCheck) -> list[Picture]:
+    if (found := result.predictions.dependence) is None:
+        return []
+    column = found.explanation(result.fit.counts)
+    groups = None if column is None else result.fit.counts.cell_table.rename(columns=str)[column[0]]
+    caption = (
+        f"Dependence among {found.genes} genes. Left: the strongest patterns (principal components) in what the model "
+        "leaves unexplained, against their range in simulated data. Right: each cell's place along the first."
+    )
+    return [Picture("dependence", caption, lambda: figures.dependence(found, groups))]
 
 
 def section(result: PredictiveCheck, title: str) -> Section:
     method = (
         f"Each statistic against {result.draws:,} data sets simulated from the posterior. too_high and too_low count "
-        f"the misfits on each side. A right model fails at most {result.false_alarm:.1%} of the time."
+        "the misfits on each side, and fold is the factor by which a typical one is off. A right model fails at most "
+        f"{result.false_alarm:.1%} of the time."
     )
     parts: list[str | Picture | Table] = [
         result.headline,
+        *(f"{each.answer.question} No. {each.answer.text} {each.remedy}" for each in findings(result) if each.remedy),
         Table("blocks", method, result.blocks),
+        *([] if result.calls is None else [Table("calls", _CALLS, result.calls)]),
         Picture(
             "statistics",
-            "Observed against predicted, for each gene (top) and cell (bottom). A log axis leaves out zeros.",
-            lambda: figures.statistics(result.judged),
+            "Observed against predicted, for each statistic. A log axis leaves out zeros.",
+            lambda: figures.statistics(result.judged, result.units),
         ),
+        *_dependence(result),
         Table("misfits", f"Misfits, worst first. Up to {FALSE_DISCOVERY:.0%} of a list is chance.", result.misfits),
         Picture(
             "distribution",
@@ -65,7 +86,10 @@ def section(result: PredictiveCheck, title: str) -> Section:
             "Predictions of single counts. The line is the observed count.",
             lambda: figures.entries(result.predictions.entries, result.entries),
         ),
-        *(Table(f"{unit}s", f"Every {unit}.", result.table(unit)) for unit in UNITS),
+        *(
+            Table(f"{unit}s", f"Every {unit.replace('spike', 'spike-in')}.", result.table(unit))
+            for unit in result.units
+        ),
     ]
     if result.comparison is not None:
         caption = "Each gene's expected log predictive density under the two models (WAIC). Higher is better."
@@ -80,4 +104,9 @@ def page(result: PredictiveCheck) -> Page:
         facts.append(str(result.comparison))
         total, error = result.comparison.difference
         summary["comparison"] = {"models": result.comparison.names, "elpd_difference": total, "standard_error": error}
-    return result.as_page(_TITLE, facts, **summary)
+    if result.calls is not None:
+        summary["calls"] = {"made": len(result.calls), "touched": result.calls["touched"].sum()}
+    answers = [each.answer for each in findings(result)]
+    return replace(
+        result.as_page(_TITLE, facts, answers=[each.summary for each in answers], **summary), answers=answers
+    )

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
+from pyvalid.analysis.variable.run import variable
 from pyvalid.checks.ppc.misfit import Misfit
-from pyvalid.checks.ppc.predictive import STATISTICS, UNITS, Predictions
+from pyvalid.checks.ppc.predictive import Predictions
 from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.checks.verdicts import USABLE_SHARE, BlockCheck
 from pyvalid.posterior.fit import Fit
+from pyvalid.support.errors import InputError
 
+DEPENDENCE = "gene_dependence"
 # Predictions mix faster than the parameters behind them, so they need less than full convergence.
 _USABLE_RHAT = 1.1
 
@@ -34,48 +38,102 @@ class PredictiveCheck(BlockCheck):
 
     @cached_property
     def judged(self) -> dict[tuple[str, str], Misfit]:
-        across = {"gene": len(self.fit.counts.cells), "cell": len(self.fit.counts.genes)}
-        return {key: Misfit.of(key[1], each, across[key[0]]) for key, each in self.predictions.statistics.items()}
+        """How far each statistic is from its predictions, by unit and name."""
+        genes, cells = self.fit.counts.matrix.shape
+        statistics = self.predictions.statistics.items()
+        return {key: Misfit.of(key[1], values, genes if key[0] == "cell" else cells) for key, values in statistics}
+
+    @property
+    def units(self) -> dict[str, pd.Index]:
+        """The names of the genes, the cells and, if the model describes them, the spike-ins."""
+        counts = self.fit.counts
+        names = {"gene": counts.genes, "cell": counts.cells, "spike": counts.molecules.index}
+        return {unit: names[unit] for unit, _ in self.judged}
 
     def table(self, unit: str) -> pd.DataFrame:
-        """For each ``"gene"`` or ``"cell"``: every statistic, its median prediction, and their distance z."""
-        columns: dict[str, Any] = {"misfit": np.any([self.judged[unit, name].listed for name in STATISTICS], axis=0)}
-        for name in STATISTICS:
-            misfit = self.judged[unit, name]
+        """For each ``"gene"``, ``"cell"`` or ``"spike"``: every statistic, its median prediction, and their distance z.
+
+        If genes vary together, ``pattern`` marks the genes that follow the leading pattern, and places the cells on it.
+        """
+        own = {name: misfit for (kind, name), misfit in self.judged.items() if kind == unit}
+        columns: dict[str, Any] = {"misfit": np.any([misfit.listed for misfit in own.values()], axis=0)}
+        for name, misfit in own.items():
             columns |= {name: misfit.observed, f"{name}_predicted": misfit.predicted, f"{name}_z": misfit.z}
-        return pd.DataFrame(columns, index=self.fit.counts.coords[unit])
+        if (dependence := self.predictions.dependence) and DEPENDENCE in self.with_verdict("fail") and unit != "spike":
+            columns["pattern"] = self._followers if unit == "gene" else dependence.scores.reindex(self.units[unit])
+        return pd.DataFrame(columns, index=self.units[unit])
 
     @cached_property
     def misfits(self) -> pd.DataFrame:
         """The statistics that the model does not predict, worst first."""
         found = []
         for (unit, name), each in self.judged.items():
-            rows = {"kind": unit, "name": self.fit.counts.coords[unit], "statistic": name, "observed": each.observed}
+            rows = {"kind": unit, "name": self.units[unit], "statistic": name, "observed": each.observed}
             found.append(pd.DataFrame(rows | {"predicted": each.predicted, "z": each.z})[each.listed])
         return pd.concat(found).sort_values("z", key=np.abs, ascending=False, ignore_index=True)
 
     @cached_property
     def blocks(self) -> pd.DataFrame:
-        """One row for each statistic of the genes and of the cells."""
-        rows, rhats = {}, self.fit.convergence.rhat.values()
-        mixed = 1.0 if self.fit.converged else min((rhat <= _USABLE_RHAT).mean() for rhat in rhats)
-        for (unit, name), misfit in self.judged.items():
-            high, low = (int((misfit.listed & side).sum()) for side in (misfit.z > 0, misfit.z < 0))
-            if mixed < USABLE_SHARE:
-                verdict, reading = "inconclusive", "chains that have not mixed"
-            elif misfit.most_extreme and misfit.p_value < self.false_alarm / len(self.judged):
-                upward = (misfit.z[misfit.z > 0] ** 4).sum() / (misfit.z**4).sum()
-                side = "higher" if upward > 0.8 else "lower" if upward < 0.2 else "both higher and lower"
-                verdict, reading = "fail", f"{side} than predicted"
-            elif mixed < 1:
-                verdict, reading = "inconclusive", "a few parameters that have not mixed, or have no draws"
-            else:
-                verdict, reading = "pass", "as predicted"
-            row = {"verdict": verdict, "reading": reading, "size": len(misfit.z), "too_high": high, "too_low": low}
-            rows[f"{unit}_{name}"] = row | {"p_value": misfit.p_value}
+        """One row for each statistic. ``fold`` is the factor by which its typical misfit is off."""
+        rows = {}
+        for (unit, name), each in self.judged.items():
+            high, low = (int((each.listed & side).sum()) for side in (each.z > 0, each.z < 0))
+            row = self._judge(each.p_value, each.most_extreme, f"{each.direction} than predicted")
+            sizes = {"size": len(each.z), "too_high": high, "too_low": low, "p_value": each.p_value, "fold": each.fold}
+            rows[f"{unit}_{name}"] = row | sizes
+        if found := self.predictions.dependence:
+            row = self._judge(found.p_value, found.most_extreme, "higher than predicted")
+            fails = row["verdict"] == "fail"
+            sizes = {
+                "size": len(self.fit.counts.genes),
+                "too_high": self._followers.sum() if fails else 0,
+                "too_low": 0,
+            }
+            fold = found.observed / found.predicted if fails else np.nan
+            rows[DEPENDENCE] = row | sizes | {"p_value": found.p_value, "fold": fold}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("statistic")
+
+    def _judge(self, p_value: float, most_extreme: bool, fault: str) -> dict[str, Any]:
+        """A statistic fails if no replicate is as extreme, and its p-value is past its share of the false alarms."""
+        tests = len(self.judged) + (self.predictions.dependence is not None)
+        rhats = self.fit.convergence.rhat.values()
+        mixed = 1.0 if self.fit.converged else min((rhat <= _USABLE_RHAT).mean() for rhat in rhats)
+        if mixed < USABLE_SHARE:
+            return {"verdict": "inconclusive", "reading": "chains that have not mixed"}
+        if most_extreme and p_value < self.false_alarm / tests:
+            return {"verdict": "fail", "reading": fault}
+        if mixed < 1:
+            return {"verdict": "inconclusive", "reading": "a few parameters that have not mixed, or have no draws"}
+        return {"verdict": "pass", "reading": "as predicted"}
+
+    @cached_property
+    def _followers(self) -> np.ndarray:
+        assert self.predictions.dependence is not None
+        return self.predictions.dependence.followers(self.fit.counts)
+
+    @cached_property
+    def calls(self) -> pd.DataFrame | None:
+        """The genes that ``variable`` calls, and the faults that touch each. It is None unless such a fit fails."""
+        if self.verdict != "fail":
+            return None
+        try:
+            calls = variable(self.fit).genes["call"]
+        except InputError:
+            return None
+        faults = {name: each.listed for (unit, name), each in self.judged.items() if unit == "gene"}
+        faults = {name: listed for name, listed in faults.items() if f"gene_{name}" in self.with_verdict("fail")}
+        if DEPENDENCE in self.with_verdict("fail"):
+            faults["pattern"] = self._followers
+        calls = calls[~calls.isin([NO_CALL, NOT_TESTED])]
+        marks = pd.DataFrame(faults, self.fit.counts.genes, dtype=bool).loc[calls.index]
+        table = calls.to_frame().assign(touched=marks.any(axis=1))
+        table["faults"] = [", ".join(marks.columns[row]) for row in marks.to_numpy(bool)]
+        return table.sort_values("touched", ascending=False, kind="stable")
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"blocks": self.blocks, "misfits": self.misfits} | {f"{unit}s": self.table(unit) for unit in UNITS}
+        tables = {"blocks": self.blocks, "misfits": self.misfits} | {
+            f"{unit}s": self.table(unit) for unit in self.units
+        }
+        tables |= {} if self.calls is None else {"calls": self.calls}
         return tables | ({} if self.comparison is None else {"comparison": self.comparison.genes})

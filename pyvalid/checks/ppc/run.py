@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyvalid.checks.ppc import LEAST_DRAWS, USUAL_DRAWS
-from pyvalid.checks.ppc.predictive import UNITS, Predictions, memory_needed
+from pyvalid.checks.ppc.predictive import Predictions, memory_needed
 from pyvalid.checks.ppc.result import PredictiveCheck
 from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
 from pyvalid.engines.settings import Settings
+from pyvalid.posterior.excerpts import with_counts
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
@@ -34,7 +35,7 @@ def ppc(
     jobs: int | None = None,
     progress: bool = True,
 ) -> PredictiveCheck:
-    """Compare the counts with data sets simulated from the posterior.
+    """Compare each gene, cell and spike-in, and the genes' dependence, with data simulated from the posterior.
 
     Parameters
     ----------
@@ -58,11 +59,12 @@ def ppc(
     Returns
     -------
     PredictiveCheck
-        A verdict for each statistic in ``blocks``, and what the model does not predict in ``misfits``.
+        A verdict for each statistic in ``blocks``, what the model does not predict in ``misfits``, and the variable
+        genes that this touches in ``calls``.
     """
     check_false_alarm(false_alarm)
-    settings, fit = Settings(seed=seed, jobs=jobs, progress=progress), load_fit(fit)
-    counts, other = fit.counts, None if compare is None else load_fit(compare)
+    settings, fit = Settings(seed=seed, jobs=jobs, progress=progress), with_counts(load_fit(fit), "ppc")
+    counts, other = fit.counts, None if compare is None else with_counts(load_fit(compare), "ppc")
     if draws is None:
         draws = int(np.clip(_SIMULATED_COUNTS / len(counts.genes) / len(counts.cells), LEAST_DRAWS, USUAL_DRAWS))
     if draws not in range(LEAST_DRAWS, _MOST_DRAWS + 1):
@@ -74,7 +76,7 @@ def ppc(
     if not entries:
         rng = np.random.default_rng(seed)
         entries = [(str(rng.choice(counts.genes)), str(rng.choice(counts.cells))) for _ in range(_ENTRIES_SHOWN)]
-    for unit, names in zip(UNITS, zip(*entries, strict=True), strict=True):
+    for unit, names in zip(("gene", "cell"), zip(*entries, strict=True), strict=True):
         if unknown := [name for name in names if name not in counts.coords[unit]]:
             raise InputError(f"The fit has no {unit} called {some(unknown)}.")
     positions = [(counts.genes.get_loc(gene), counts.cells.get_loc(cell)) for gene, cell in entries]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pyvalid.checks.sensitivity.posteriors import Curves
 from pyvalid.posterior.summaries import CURVE_LEVELS
-from pyvalid.report.style import INK, PALETTE, dots, legend, literal, log_axes, panels, short
+from pyvalid.report.style import INK, PALETTE, dots, legend, literal, log_axes, named, panels, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +45,8 @@ def shifts(tables: Mapping[tuple[str, str], pd.DataFrame], margin: float) -> "Fi
         own = [table.assign(colour=colours[prior]) for (prior, name), table in tables.items() if name == block]
         table = pd.concat(own).sample(frac=1, random_state=0)  # or the last prior would hide the others
         codes, used = pd.factorize(table["colour"])
-        axis.scatter(table["baseline_median"], table["shift"], c=to_rgba_array(list(used))[codes], **dots(len(table)))
+        style = {"c": to_rgba_array(list(used))[codes], **dots(len(table))}
+        named(axis.scatter(table["baseline_median"], table["shift"], **style), table.index)
         if 0 < 30 * table["baseline_median"].min() < table["baseline_median"].max():
             log_axes(axis, "x")
         for height in (-margin, margin):

@@ -52,11 +52,7 @@ def headline(result: Sensitivity) -> str:
             finding += f", but one or more moves {some(moved, 3)} by more"
     else:
         clauses = [
-            f"changing {topic} ({prior}) moves "
-            + " and ".join(f"{name} by {size:.2f} posterior sd" for name, size in rows["distance"].items())
-            if result.verdict == "fail"
-            else f"these runs cannot tell whether changing {topic} moves {', '.join(rows.index)} by over "
-            f"{result.margin:g} posterior sd"
+            f"changing {topic} ({prior}) moves {' and '.join(_movement(result, name) for name in rows.index)}"
             for (topic, prior), rows in main.groupby(["question", "prior"], sort=False)
         ]
         finding = "; ".join(clauses) or "the genes' parameters could not be compared"
@@ -64,6 +60,17 @@ def headline(result: Sensitivity) -> str:
     driven = [f"{topic} drives {', '.join(rows.index)}" for topic, rows in others.groupby("question", sort=False)]
     sentences = [finding, _calls(result), f"Apart from the genes, {'; '.join(driven)}" * bool(driven)]
     return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences if each)
+
+
+def _movement(result: Sensitivity, block: str) -> str:
+    distance = result.blocks.loc[block, "distance"]
+    if result.verdict == "fail":
+        factor = result.common_factor(block)
+        common = "" if factor is None else f", mostly by a factor of {factor:.2f} that all genes share"
+        return f"{block} by {distance:.2f} posterior sd{common}"
+    if not result.genes.xs(block, level="block")["compared"].all():
+        return f"{block} by an unknown amount, because some of its chains have not mixed"
+    return f"{block} by {distance:.2f} posterior sd, which these runs cannot tell from the margin of {result.margin:g}"
 
 
 def _calls(result: Sensitivity) -> str:
@@ -85,10 +92,15 @@ def advice(result: Sensitivity) -> str:
     verdicts = {
         "pass": f"The genes' estimates hold under these priors{but}.",
         "fail": "The counts leave room for the prior, so state your priors with any estimate from the top of the table "
-        "of genes. More cells are the cure.",
-        "inconclusive": "The shift is too near the margin for these runs, or some chains have not mixed. Run longer "
-        "chains, or more --replicates. The table of genes shows any gene that was not compared.",
+        "of genes.",
+        "inconclusive": "Longer chains, or more --replicates, would settle it. The table of genes shows any gene that "
+        "was not compared.",
     }
+    failed = [name for name in result.with_verdict("fail") if name in result.main_blocks]
+    if failed and all(map(result.common_factor, failed)):
+        verdicts["fail"] = (
+            f"Do not read the absolute size of {', '.join(failed)} as a measurement. Ratios of genes hold."
+        )
     calls = " Treat the genes in the table of calls as borderline." * (
         result.calls is not None and len(result.calls) > 0
     )

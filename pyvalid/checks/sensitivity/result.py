@@ -12,7 +12,7 @@ from pyvalid.checks.repeats import too_many_broke
 from pyvalid.checks.sensitivity.posteriors import UNSTEADY, Curves, Pooled, Posterior
 from pyvalid.checks.sensitivity.questions import Question, model_key
 from pyvalid.checks.sensitivity.shifts import judge_shifts, shift_table
-from pyvalid.checks.verdicts import BlockCheck, main_blocks
+from pyvalid.checks.verdicts import SMALL_BLOCK, BlockCheck, main_blocks
 from pyvalid.data.counts import Counts
 from pyvalid.models.model import Model, Values
 from pyvalid.replicates.runner import Replicates
@@ -102,9 +102,22 @@ class Sensitivity(BlockCheck):
             rows[name]["prior"] = furthest.name[1]
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
 
+    def common_factor(self, block: str) -> float | None:
+        """The factor by which a failed block moves as a whole, if no prior would fail it but for such a factor."""
+        failed = self.comparisons.xs(block, level="block").query("verdict == 'fail'").sort_values("distance")
+        if failed.empty or not self.questions[0].baseline.parameters[block].positive:
+            return None
+        for topic, label in failed.index:
+            shifts = self.shifts[topic, label, block].query("compared")
+            sd = self.pooled(self.questions[0].baseline, block).sd[self.shifts[topic, label, block]["compared"]]
+            common = np.average(shifts["shift"] * sd, weights=sd**-2)
+            if len(shifts) < SMALL_BLOCK or np.sqrt(np.mean((shifts["shift"] - common / sd) ** 2)) > self.margin:
+                return None
+        return float(np.exp(common))
+
     @cached_property
     def calls(self) -> pd.DataFrame | None:
-        """A row for each gene and prior where the call of ``variable`` changes. It is None if the model has no calls."""
+        """A row for each gene and prior where the call of ``variable`` changes; None if the model has no calls."""
         changes = []
         for topic, label, before, after in self._pairs():
             if len(before.calls) and len(after.calls):

@@ -22,6 +22,7 @@ from pyvalid.engines.settings import ChainOptions, Engine
 from pyvalid.models.basics.model import ModelOptions
 from pyvalid.models.model import Model, with_defaults
 from pyvalid.models.simulation import Simulation
+from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.replicates.job import Failure
 from pyvalid.replicates.runner import Replicates, check_count
@@ -129,6 +130,7 @@ def _problem(source: Any, model: Model | None, vary: Vary, options: Mapping[str,
     """The resolved baseline model, and the counts."""
     reading = take(options, DataOptions) | take(options, ModelOptions)
     if isinstance(source, Fit):
+        require_whole(source, "sensitivity")
         if reading:
             raise InputError(f"A Fit brings its own counts and priors, so leave out {some(reading)}.")
         return with_defaults(model or source.model).resolve(source.counts), source.counts

@@ -32,7 +32,7 @@ def usual(model: BasicsSpec, counts: Counts) -> Alternatives:
         return {**topics, **varied(model, counts, "contamination", ()), **_prior_on_s(model, counts)}
     stiffer = {f"k {k}": model.with_priors({"k": k}) for k in [priors.k // 2] if k >= _LEAST_K}
     return topics | {
-        "the trend": _scaled(model, s2_beta=(10,)) | stiffer,
+        "the trend": _scaled(model, s2_beta=(4,)) | stiffer,
         "eta": _scaled(model, eta=(0.6, 2)),
         "the prior on sigma2": _scaled(model, b_sigma2=(0.25,)),
     }

@@ -6,7 +6,7 @@ therefore a draw under the prior p' with the shared values h' once it has the we
     w_i = p'(mu_i, delta_i | h') / p(mu_i, delta_i | h).
 
 The shared values respond to the new prior too, by many times their own sds. So h' is each draw's h moved by one
-``Response``: the one that gives each shared parameter's score the mean that it had before (0, but for Monte Carlo error).
+``Response``: the one that gives each shared parameter's score the mean that it had before, which is about 0.
 """
 
 from collections.abc import Callable

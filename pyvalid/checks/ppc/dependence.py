@@ -1,0 +1,94 @@
+"""Whether genes vary together from cell to cell more than the model predicts, as they do in a mixture of cell types.
+
+In each data set, the residual of a count is log(1 + count) less the mean of that over all the data sets, so whatever the
+model explains (cell sizes, doses) is gone. The leading pattern is the first principal component of the genes'
+standardised residuals, and the statistic is its share of their variance.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from pyvalid.data.counts import Counts
+
+_GENES, _BEST_SEEN, _CELLS = 200, 1000, 2500
+_PATTERNS_SHOWN = 10
+# A gene follows the pattern if it has this squared correlation with it, and that is beyond chance at this level.
+_FOLLOWS, _CHANCE = 0.1, 0.001
+# A column of the cell table explains the pattern if it accounts for this share of it, with this many cells a level.
+_EXPLAINS, _CELLS_A_LEVEL = 0.25, 5
+
+
+def choose(counts: Counts, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The positions of a random sample of the genes that are seen most often, and of the cells."""
+    best_seen = np.argsort(-np.diff(counts.matrix.indptr), kind="stable")[:_BEST_SEEN]
+    return np.sort(rng.permutation(best_seen)[:_GENES]), np.sort(rng.permutation(len(counts.cells))[:_CELLS])
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """The leading patterns of a sample of genes, in the observed data set and then in each replicated one."""
+
+    shares: NDArray
+    """(data set, pattern): each pattern's share of the variance, largest first."""
+    scores: pd.Series
+    """Where each sampled cell lies along the observed leading pattern, in sds."""
+    genes: int
+
+    @classmethod
+    def of(cls, logs: NDArray, cells: pd.Index) -> Self:
+        """``logs`` is log(1 + count) as (data set, gene, cell)."""
+        typical, shares = logs.mean(axis=0), []
+        for each in logs:
+            residuals = _standardised(each - typical)
+            shares.append(np.linalg.eigvalsh(residuals @ residuals.T)[::-1][:_PATTERNS_SHOWN] / len(residuals))
+        scores = np.linalg.svd(_standardised(logs[0] - typical), full_matrices=False).Vh[0] * np.sqrt(len(cells))
+        return cls(np.array(shares, dtype=float), pd.Series(scores, cells, float, "pattern"), logs.shape[1])
+
+    @property
+    def observed(self) -> float:
+        return float(self.shares[0, 0])
+
+    @property
+    def predicted(self) -> float:
+        return float(np.median(self.shares[1:, 0]))
+
+    @property
+    def most_extreme(self) -> bool:
+        return self.observed > self.shares[1:, 0].max()
+
+    @property
+    def p_value(self) -> float:
+        """From a Gumbel law with the replicates' moments. Its tail is heavier than a largest eigenvalue's."""
+        replicated = self.shares[1:, 0]
+        scale = max(replicated.std(ddof=1), 1e-6) * np.sqrt(6) / np.pi
+        return float(stats.gumbel_r.sf(self.observed, replicated.mean() - np.euler_gamma * scale, scale))
+
+    def followers(self, counts: Counts) -> NDArray[np.bool_]:
+        """Which genes, of all, follow the pattern once their counts are divided by the cells' totals."""
+        matrix = counts.matrix[:, counts.cells.get_indexer(self.scores.index)].astype(float)
+        totals, size = matrix.sum(axis=0), len(self.scores)
+        matrix.data = np.log1p(matrix.data * totals.mean() / totals[matrix.indices])
+        variance = matrix.power(2).mean(axis=1) - matrix.mean(axis=1) ** 2
+        squared = (matrix @ self.scores.to_numpy() / size) ** 2
+        return squared > np.maximum(variance, 1e-12) * max(_FOLLOWS, stats.chi2.isf(_CHANCE, 1) / size)
+
+    def explanation(self, counts: Counts) -> tuple[str, float] | None:
+        """The column that splits the cells into groups along the pattern, with the share of it that it explains."""
+        table, size, explained = counts.cell_table.loc[self.scores.index], len(self.scores), {}
+        for name, column in table.items():
+            if 1 < (levels := column.nunique(dropna=False)) <= size / _CELLS_A_LEVEL:
+                within = self.scores - self.scores.groupby(column, observed=True, dropna=False).transform("mean")
+                explained[str(name)] = 1 - (within**2).sum() / (size - levels) / self.scores.var()
+        best = max(explained.items(), key=lambda pair: pair[1], default=None)
+        return best if best and best[1] > _EXPLAINS else None
+
+
+def _standardised(residuals: NDArray) -> NDArray:
+    """Rows of mean 0 and length 1, or of zeros if they are constant."""
+    centred = residuals - residuals.mean(axis=1, keepdims=True)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-4)
