@@ -1,6 +1,6 @@
 """Whether genes vary together from cell to cell more than the model predicts, as they do in a mixture of cell types.
 
-In each data set, the residual of a count is log(1 + count) less the mean of that over all the data sets, so whatever the
+In each data set, the residual of a count is log(1 + count) less its mean over all the data sets, so whatever the
 model explains (cell sizes, doses) is gone. The leading pattern is the first principal component of the genes'
 standardised residuals, and the statistic is its share of their variance.
 """

@@ -30,6 +30,6 @@ def over_whole_sets(fit: Fit, draws: int, seed: int) -> tuple[Dependence | None,
 
 
 def _scatter(spikes: NDArray) -> NDArray:
-    """Each spike-in's mean squared Pearson residual, given the totals. Counting noise alone makes it at most about 1."""
+    """Each spike-in's variance over its mean, given the totals. Counting noise alone makes it at most about 1."""
     expected = np.outer(spikes.sum(axis=1) + 0.5, spikes.sum(axis=0) + 0.5) / (spikes.sum() + 0.5)
     return ((spikes - expected) ** 2).sum(axis=1) / expected.sum(axis=1)

@@ -1,6 +1,8 @@
 from dataclasses import replace
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy import sparse, special, stats
@@ -11,6 +13,7 @@ from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.models.simulation import Simulation
+from pyvalid.posterior.missing_counts import MissingCounts
 from pyvalid.support.errors import InputError
 from tests.conjugate import QUIET, GammaPoisson, as_fit, design, exact
 
@@ -60,7 +63,54 @@ def test_one_bursting_gene_heads_the_misfits():
     result = check(fitted(spoil=burst))
     assert result.verdict == "fail"
     assert result.misfits.loc[0, "name"] == "gene_8"
-    assert "starting with gene_8" in result.advice
+    assert "starting with 'gene_8'" in result.advice
+
+
+def test_the_headline_counts_each_side_even_if_one_side_is_further_off():
+    def resize(counts, rng):
+        counts[:, :4] *= 2
+        counts[:, 4:7] //= 6
+        return counts
+
+    result = check(fitted(spoil=resize))
+    row = result.blocks.loc["cell_mean"]
+    assert (row["reading"], row["too_high"], row["too_low"]) == ("both higher and lower than predicted", 4, 3)
+    assert row["fold"] == pytest.approx(2, rel=0.2)
+    assert "too high in 4 and too low in 3" in result.headline
+
+
+def test_spike_ins_that_the_model_ignores_are_not_judged():
+    fit = fitted()
+    counts = Counts.from_arrays(fit.counts.matrix, spike_counts=np.arange(80).reshape(2, 40), molecules=[5, 50])
+    assert "spike" not in check(replace(fit, counts=counts)).units
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (2, 2), (3, 3)])
+def test_tiny_data_with_no_counts_to_speak_of_are_checked(shape):
+    result = check(exact(GammaPoisson(0.5, 50.0), design(*shape), Settings(chains=2, draws=200)))
+    assert result.verdict == "pass"
+    assert "as the model predicts" in repr(result)
+
+
+@pytest.mark.parametrize("command", [pyvalid.ppc, pyvalid.sensitivity])
+def test_a_fit_with_no_counts_is_refused(command):
+    fit = fitted()
+    bare = replace(fit, counts=MissingCounts(fit.counts.genes, fit.counts.select(genes=np.arange(0))))
+    with pytest.raises(InputError, match=f"{command.__name__} needs the counts"):
+        command(bare)
+
+
+def poisson_genes(data):
+    with numpyro.plate("gene", len(data["counts"])):
+        mu = numpyro.sample("mu", dist.Gamma(4.0, 1.0))
+    numpyro.sample("counts", dist.Poisson(mu[:, None]), obs=data["counts"])
+
+
+def test_a_users_numpyro_model_is_compared_like_any_other():
+    fit = fitted()
+    own = as_fit({"mu": fit.flat("mu")}, pyvalid.NumPyroModel(poisson_genes).resolve(fit.counts), fit.counts)
+    genes = check(own, compare=fit, draws=24).comparison.genes
+    np.testing.assert_allclose(genes["first"], genes["second"], rtol=1e-6)
 
 
 def test_a_replicate_is_scored_without_itself():

@@ -33,7 +33,8 @@ def test_shifts_are_the_exact_ones_and_genes_are_ranked_by_them(data, tmp_path):
     assert ranked["shift"].abs().is_monotonic_decreasing
     assert result.verdict == "fail"
     assert result.tables["intervals-1"]["truth"].iloc[0] == data.truth["mu"][data.counts.genes.get_loc(ranked.index[0])]
-    assert result.save(tmp_path / "out").exists()
+    assert {file.stem for file in result.save(tmp_path / "out").parent.glob("*.csv")} == set(result.tables)
+    assert result.calls is None
 
 
 def test_noise_is_not_taken_for_a_shift(data):
@@ -77,14 +78,29 @@ def test_theta_follows_the_prior_on_s_and_the_genes_do_not():
     result = pyvalid.sensitivity(source, regression=False, vary=["s"], replicates=1, chains=1, draws=1000, **QUIET)
     assert result.blocks.loc[["theta", "mu", "delta"], "verdict"].tolist() == ["fail", "pass", "pass"]
     assert result.verdict == "pass"
-    assert "theta" in result.headline
+    assert "the prior on s drives" in result.headline
 
 
-def test_the_contamination_is_an_aside_for_the_regression_model():
+@pytest.mark.parametrize(
+    ("options", "changed"),
+    [
+        ({}, {"mu_mu", "s2_mu", "s2_beta", "k", "eta", "b_sigma2"}),
+        ({"preset": "paper", "regression": False}, {"mu_mu", "s2_mu", "s2_delta", "a_delta", "b_delta", "a_s", "b_s"}),
+    ],
+)
+def test_the_default_priors_are_those_that_bear_on_the_genes(options, changed):
     counts = pyvalid.simulate().counts
-    grid, on_s = ask(pyvalid.Basics().resolve(counts), counts, {}, {})
-    assert [model.contamination for model in grid.models.values()] == [0, 0.5, 1]
-    assert (grid.aside, on_s.aside) == (True, False)
+    model = pyvalid.Basics.from_options(spikes=True, **options).resolve(counts)
+    own, questions = model.describe()["priors"], ask(model, counts, {}, {})
+    assert all(question.baseline.describe() == model.describe() for question in questions)
+    others = [other.describe()["priors"] for question in questions for other in question.models.values()]
+    assert {name for priors in others for name in priors if priors[name] != own.get(name)} == changed
+
+
+def test_a_trend_with_other_coefficients_is_compared_in_all_else():
+    result = pyvalid.sensitivity(pyvalid.simulate(), vary={"k": [6]}, engine=made_up, replicates=1, **QUIET)
+    assert set(result.questions[0].baseline.parameters) - set(result.blocks.index) == {"beta"}
+    assert "k 6" in repr(result)
 
 
 def made_up(model, counts, settings):
