@@ -43,10 +43,13 @@ class Dependence:
     def of(cls, logs: NDArray, cells: pd.Index) -> Self:
         """``logs`` is log(1 + count) as (data set, gene, cell)."""
         typical, shares = logs.mean(axis=0), []
+        # Large cells have larger residuals, and would crowd out the rest. Every data set is scaled alike.
+        cell_sd = np.sqrt(sum((_standardised(each - typical) ** 2).mean(axis=0) for each in logs) + 1e-12)
         for each in logs:
-            residuals = _standardised(each - typical)
+            residuals = _standardised((each - typical) / cell_sd)
             shares.append(np.linalg.eigvalsh(residuals @ residuals.T)[::-1][:_PATTERNS_SHOWN] / len(residuals))
-        scores = np.linalg.svd(_standardised(logs[0] - typical), full_matrices=False).Vh[0] * np.sqrt(len(cells))
+        leading = np.linalg.svd(_standardised((logs[0] - typical) / cell_sd), full_matrices=False).Vh[0]
+        scores = leading * np.sqrt(len(cells))
         return cls(np.array(shares, dtype=float), pd.Series(scores, cells, float, "pattern"), logs.shape[1])
 
     @property

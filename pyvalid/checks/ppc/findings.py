@@ -66,8 +66,9 @@ def _batches(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str
     counts, misfit = result.fit.counts, result.judged["gene", "batch"]
     columns = [str(name) for name, each in counts.cell_table.items() if (each.astype(str) == counts.batch).all()]
     remedy = (
-        "The model gives a gene one mean, so it takes differences between batches for variability between cells. "
-        f"To allow for them, run: pyvalid variable COUNTS --subject {shlex.quote(next(iter(columns), 'BATCH'))}"
+        "The fit gives a gene one mean, so its dispersion includes the differences between batches. "
+        "For gene lists that leave them out, run: "
+        f"pyvalid variable COUNTS --subject {shlex.quote(next(iter(columns), 'BATCH'))}"
     )
     if not misfit.listed.any():
         return "gene means differ slightly between batches", "They differ slightly, but no gene stands out.", remedy
@@ -93,7 +94,7 @@ def _genes(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str]:
     remedy = f"Read results for the genes in the table of misfits with care, starting with {some(names, 3)}. " * bool(
         names
     )
-    remedy += "To measure the error of gene lists on these very cells, run: pyvalid check-calls COUNTS"
+    remedy += "To measure the error of gene lists on these very cells, run: pyvalid check-calls FIT"
     return *_misfits(result, rows, "gene", "genes"), remedy
 
 

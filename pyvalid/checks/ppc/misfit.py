@@ -11,6 +11,8 @@ from scipy import special
 FALSE_DISCOVERY = 0.05
 # Only the part of a z-score beyond this counts towards a block's misfit.
 _ORDINARY = 2.0
+# Batches shift most genes a little, and can only add to their differences, so there a smaller excess counts.
+_ORDINARY_BATCH = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,19 +34,21 @@ class Misfit:
 
     @property
     def direction(self) -> str:
-        """It names one side only if the other has no more of the misfits than chance would give."""
-        if self.listed.any():
-            upward, other_side = (self.z[self.listed] > 0).mean(), FALSE_DISCOVERY
-        else:
-            upward, other_side = (self.z[self.z > 0] ** 4).sum() / max((self.z**4).sum(), 1e-9), 0.2
-        return "higher" if upward >= 1 - other_side else "lower" if upward <= other_side else "both higher and lower"
+        """It names one side only if that has most of the misfit, and the other no more of the list than chance."""
+        upward = (self.z[self.z > 0] ** 4).sum() / max((self.z**4).sum(), 1e-9)
+        strays = (self.listed & (self.z < 0 if upward > 0.5 else self.z > 0)).sum()
+        if 0.2 <= upward <= 0.8 or strays > max(1, FALSE_DISCOVERY * self.listed.sum()):
+            return "both higher and lower"
+        return "higher" if upward > 0.5 else "lower"
 
     @classmethod
     def of(cls, statistic: str, values: NDArray, averaged_over: int) -> Self:
         """``values`` is (data set, gene or cell), with the observed data set first."""
         z = _scores(*_stabilised(statistic, values, averaged_over))
         size, draws = np.abs(z), len(z) - 1
-        excess = np.sqrt(np.maximum(size - _ORDINARY, 0).sum(axis=1))
+        if statistic == "batch":
+            size = np.maximum(z, 0)
+        excess = np.sqrt(np.maximum(size - (_ORDINARY_BATCH if statistic == "batch" else _ORDINARY), 0).sum(axis=1))
         spread = excess[1:].std(ddof=1) * np.sqrt(1 + 1 / draws)
         p_value = special.stdtr(draws - 1, (excess[1:].mean() - excess[0]) / max(spread, 1e-9))
         listed, most_extreme = _discoveries(size[0], size[1:]), bool(excess[0] > excess[1:].max())

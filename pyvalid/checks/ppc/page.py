@@ -10,7 +10,10 @@ from pyvalid.checks.ppc.result import PredictiveCheck
 from pyvalid.report.page import Page, Picture, Section, Table
 
 _TITLE = "Posterior predictive check"
-_CALLS = "The genes that pyvalid variable calls, with the failed statistics in which each is itself a misfit."
+_CALLS = (
+    "The genes that pyvalid variable calls, with the failed statistics in which each is itself a misfit. Differences "
+    "between batches do not count, because the calls allow for them."
+)
 
 
 def headline(result: PredictiveCheck) -> str:
@@ -20,12 +23,12 @@ def headline(result: PredictiveCheck) -> str:
         checked += ["the dependence between genes"] * (result.predictions.dependence is not None)
         return f"The counts are as the model predicts, in all that was checked: {', '.join(checked)}."
     if result.verdict == "inconclusive":
-        return "Some parameters have not mixed or have no draws, so the fit cannot be judged."
+        return "Some parameters have not mixed, diverged or have no draws, so the fit cannot be judged."
     faults = f"The model misses part of the data: {'; '.join(each.brief for each in findings(result) if each.brief)}."
     if result.calls is None or result.calls.empty:
         return faults
     touched, made = result.calls["touched"].sum(), len(result.calls)
-    return f"{faults} {f'{touched:,}' if touched else 'None'} of the {made:,} variable-gene calls are of such genes."
+    return f"{faults} This touches {f'{touched:,}' if touched else 'none'} of the {made:,} variable-gene calls."
 
 
 def advice(result: PredictiveCheck) -> str:

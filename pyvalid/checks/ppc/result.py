@@ -11,7 +11,7 @@ import pandas as pd
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
 from pyvalid.analysis.variable.run import variable
 from pyvalid.checks.ppc.misfit import Misfit
-from pyvalid.checks.ppc.predictive import Predictions
+from pyvalid.checks.ppc.predictive import STATISTICS, Predictions
 from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.checks.verdicts import USABLE_SHARE, BlockCheck
 from pyvalid.posterior.fit import Fit
@@ -102,6 +102,8 @@ class PredictiveCheck(BlockCheck):
             return {"verdict": "inconclusive", "reading": "chains that have not mixed"}
         if most_extreme and p_value < self.false_alarm / tests:
             return {"verdict": "fail", "reading": fault}
+        if self.fit.convergence.divergences:
+            return {"verdict": "inconclusive", "reading": "chains that diverged"}
         if mixed < 1:
             return {"verdict": "inconclusive", "reading": "a few parameters that have not mixed, or have no draws"}
         return {"verdict": "pass", "reading": "as predicted"}
@@ -120,8 +122,9 @@ class PredictiveCheck(BlockCheck):
             calls = variable(self.fit).genes["call"]
         except InputError:
             return None
-        faults = {name: each.listed for (unit, name), each in self.judged.items() if unit == "gene"}
-        faults = {name: listed for name, listed in faults.items() if f"gene_{name}" in self.with_verdict("fail")}
+        # Differences between batches are left out, because the calls allow for them.
+        failed = [name for name in STATISTICS if f"gene_{name}" in self.with_verdict("fail")]
+        faults = {name: self.judged["gene", name].listed for name in failed}
         if DEPENDENCE in self.with_verdict("fail"):
             faults["pattern"] = self._followers
         calls = calls[~calls.isin([NO_CALL, NOT_TESTED])]

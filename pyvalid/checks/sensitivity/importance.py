@@ -28,7 +28,7 @@ def reweighted(fit: Fit, own: Posterior, models: Mapping[str, Model]) -> Iterato
     plain = Posterior.of([reduce_fit(fit, main_blocks(fit.model.parameters))])
     # Both sides of a comparison then hold the same draws, so all of its error is put on the weighted side.
     blocks = {name: replace(block, error=np.zeros_like(block.error)) for name, block in plain.blocks.items()}
-    plain = Posterior(blocks, agreed([plain.calls, own.calls]))
+    plain = replace(plain, blocks=blocks, calls=agreed([plain.calls, own.calls]))
     draws = {name: fit.draws[name].values[0] for name in fit.model.parameters}
     for key, model in models.items():
         weigh = fit.model.reweighting(model, draws, fit.counts)
@@ -61,8 +61,9 @@ def _resampled(fit: Fit, model: Model, weigh: Reweighting, plain: Posterior) -> 
         for name, values in moved.items():
             draws[name][0, :, genes] = np.repeat(values.T.ravel(), copies.T.ravel()).reshape(-1, size).T
             scaled = logged(values) if model.parameters[name].positive else values
-            # The shift is the mean of (copies - 1) * deviation, whose terms are as good as uncorrelated once thinned.
-            variances[name][genes] = (((copies - 1) * (scaled - scaled.mean(axis=0))) ** 2).mean(axis=0)
+            # The variance of each draw's influence on the shift: the weighted mean's less the plain mean's.
+            influence = copies * (scaled - (copies * scaled).mean(axis=0)) - scaled
+            variances[name][genes] = influence.var(axis=0)
 
     list(map_threads(resample, slices(n_genes, size, values=2**16)))
     if unreliable.mean() > _MOST_UNRELIABLE:
@@ -71,7 +72,7 @@ def _resampled(fit: Fit, model: Model, weigh: Reweighting, plain: Posterior) -> 
     found = Posterior.of([reduce_fit(replace(fit, draws=resampled), plain.blocks)])
     errors = {name: np.sqrt(variances[name] / np.minimum(fit.convergence.ess[name], size)) for name in plain.blocks}
     blocks = {name: replace(block, error=errors[name]) for name, block in found.blocks.items()}
-    return Posterior(blocks, found.calls, plain, k_hat)
+    return replace(found, blocks=blocks, unweighted=plain, pareto_k=k_hat)
 
 
 def _copies(weights: NDArray) -> NDArray[np.intp]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from pyvalid.checks.repeats import failure_parts
+from pyvalid.checks.repeats import failure_parts, too_many_broke
 from pyvalid.checks.sensitivity import figures
 from pyvalid.checks.sensitivity.questions import Question
 from pyvalid.checks.sensitivity.result import Sensitivity
@@ -13,8 +13,8 @@ from pyvalid.support.errors import some
 
 _TITLE = "Sensitivity to the priors"
 _CALLS = (
-    "Genes whose call by pyvalid variable changes under another prior. A gene is left out if fits or subsets of the "
-    "draws under one prior already disagree about it."
+    "Genes whose call by pyvalid variable --rule basics changes under another prior. The default rule works from the "
+    "counts, so no prior changes its calls. A gene is left out if runs under one prior already disagree about it."
 )
 
 
@@ -40,7 +40,7 @@ def answer(result: Sensitivity, question: Question) -> Answer:
 def _range(result: Sensitivity, question: Question, name: str) -> str:
     if question.baseline.parameters[name].dims not in ((), ("batch",)):
         return ""
-    medians = result.intervals(question).loc[name, "median"].groupby(level="prior").median()
+    medians = result.intervals(question)["median"].groupby(level=["block", "prior"]).median()[name]
     return f"; its median is from {medians.min():.2g} to {medians.max():.2g}"
 
 
@@ -68,8 +68,8 @@ def _movement(result: Sensitivity, block: str) -> str:
         factor = result.common_factor(block)
         common = "" if factor is None else f", mostly by a factor of {factor:.2f} that all genes share"
         return f"{block} by {distance:.2f} posterior sd{common}"
-    if not result.genes.xs(block, level="block")["compared"].all():
-        return f"{block} by an unknown amount, because some of its chains have not mixed"
+    if result.diverged or too_many_broke(result.runs) or not result.genes.xs(block, level="block")["compared"].all():
+        return f"{block} by an unknown amount, because some chains have not mixed, diverged or failed"
     return f"{block} by {distance:.2f} posterior sd, which these runs cannot tell from the margin of {result.margin:g}"
 
 
@@ -77,12 +77,12 @@ def _calls(result: Sensitivity) -> str:
     if result.calls is None:
         return ""
     if result.calls.empty:
-        return f"No variable-gene call changes ({len(result.called):,} are made)"
+        return f"None of the {len(result.called):,} variable-gene calls from the draws changes"
     changed = result.calls.index.unique()
     lost = changed.isin(result.called).sum()
     return (
-        f"Under one prior or another, {lost:,} of {len(result.called):,} variable-gene calls are lost and "
-        f"{len(changed) - lost:,} are gained"
+        f"Under one prior or another, {lost:,} of {len(result.called):,} variable-gene calls from the draws are lost "
+        f"and {len(changed) - lost:,} are gained"
     )
 
 
@@ -101,7 +101,7 @@ def advice(result: Sensitivity) -> str:
         verdicts["fail"] = (
             f"Do not read the absolute size of {', '.join(failed)} as a measurement. Ratios of genes hold."
         )
-    calls = " Treat the genes in the table of calls as borderline." * (
+    calls = " The genes in the table of calls are borderline under --rule basics; variable's default uses no prior." * (
         result.calls is not None and len(result.calls) > 0
     )
     return verdicts[result.verdict] + calls + " Do not read a parameter that a prior drives as a measurement." * others

@@ -21,7 +21,7 @@ UNSTEADY = ""
 
 def reduce_fit(fit: Fit, blocks: Iterable[str] | None = None) -> dict[str, NDArray]:
     """Summaries of these blocks, or of all, and the genes' calls."""
-    record = {"calls": _calls(fit)}
+    record = {"calls": _calls(fit), "divergences": np.array(fit.convergence.divergences)}
     for name in blocks or fit.model.parameters:
         parts = []
         for _, ordered in sorted_draws(fit, name):
@@ -36,9 +36,12 @@ def reduce_fit(fit: Fit, blocks: Iterable[str] | None = None) -> dict[str, NDArr
 
 
 def _calls(fit: Fit) -> NDArray[np.str_]:
-    """Each gene's call by ``variable``, or none at all for a fit that it does not take."""
+    """Each gene's call from the draws, or none for a fit that ``variable`` does not take.
+
+    The default rule of ``variable`` works from the counts, so no prior can change its calls.
+    """
     try:
-        return variable(fit).genes["call"].reindex(fit.counts.genes).to_numpy(str)
+        return variable(fit, rule="basics").genes["call"].reindex(fit.counts.genes).to_numpy(str)
     except InputError:
         return np.array([], str)
 
@@ -57,6 +60,11 @@ class Pooled:
     """The median and the ends of the 89% highest-density interval, averaged over the replicates."""
     curves: NDArray
     """(replicate, level, parameter) quantiles at CURVE_LEVELS."""
+
+    def varying(self, other: "Pooled") -> NDArray[np.bool_]:
+        """Which parameters are not one and the same constant in both."""
+        ends = np.concatenate([self.curves[:, [0, -1]], other.curves[:, [0, -1]]])
+        return np.ptp(ends, axis=(0, 1)) != 0
 
     @classmethod
     def of(cls, records: Sequence[Record], name: str) -> Self:
@@ -79,6 +87,7 @@ class Posterior:
     blocks: Mapping[str, Pooled]
     calls: NDArray[np.str_]
     """Each gene's call, or none if the model has no calls."""
+    diverged: bool
     unweighted: "Posterior | None" = None
     """If it comes from reweighting, the same draws without their weights. Its errors are those of the difference."""
     pareto_k: NDArray | None = None
@@ -88,7 +97,8 @@ class Posterior:
     def of(cls, records: Sequence[Record]) -> Self:
         """From the results of ``reduce_fit`` for replicate fits."""
         names = [key.removeprefix("labels.") for key in records[0] if key.startswith("labels.")]
-        return cls({name: Pooled.of(records, name) for name in names}, agreed([each["calls"] for each in records]))
+        calls, diverged = agreed([each["calls"] for each in records]), any(each["divergences"] for each in records)
+        return cls({name: Pooled.of(records, name) for name in names}, calls, diverged)
 
 
 def agreed(calls: Sequence[NDArray[np.str_]]) -> NDArray[np.str_]:

@@ -63,10 +63,14 @@ class Sensitivity(BlockCheck):
         if not pairs:
             raise InputError("The models have no block of parameters in common, so there is nothing to compare.")
         level = self.false_alarm / sum(len(before.mean) for before, _, _ in pairs.values())
-        return {
-            key: shift_table(before, after, self.margin, level).assign(pareto_k=np.nan if k_hat is None else k_hat)
-            for key, (before, after, k_hat) in pairs.items()
-        }
+        tables = {}
+        for key, (before, after, k_hat) in pairs.items():
+            table = shift_table(before, after, self.margin, level).assign(pareto_k=np.nan if k_hat is None else k_hat)
+            # A derived block may have constant entries, such as a reference level, which are no stuck chains.
+            derived = self.questions[0].baseline.parameters[key[2]].derived
+            if len(table := table[before.varying(after)] if derived else table):
+                tables[key] = table
+        return tables
 
     @cached_property
     def methods(self) -> dict[tuple[str, str], str]:
@@ -74,6 +78,11 @@ class Sensitivity(BlockCheck):
         return {
             (topic, label): "reweighted" if new.unweighted else "refitted" for topic, label, _, new in self._pairs()
         }
+
+    @property
+    def diverged(self) -> bool:
+        """Whether any fit had divergences, which withhold a pass."""
+        return any(each.diverged for each in self.posteriors.values())
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -84,7 +93,7 @@ class Sensitivity(BlockCheck):
             for key, table in self.shifts.items()
         }
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["question", "prior", "block"])
-        if too_many_broke(self.runs):
+        if too_many_broke(self.runs) or self.diverged:
             table["verdict"] = table["verdict"].replace("pass", "inconclusive")
         return table
 
@@ -109,7 +118,8 @@ class Sensitivity(BlockCheck):
             return None
         for topic, label in failed.index:
             shifts = self.shifts[topic, label, block].query("compared")
-            sd = self.pooled(self.questions[0].baseline, block).sd[self.shifts[topic, label, block]["compared"]]
+            own = self.pooled(self.questions[0].baseline, block)
+            sd = own.sd[own.labels.get_indexer(shifts.index)]
             common = np.average(shifts["shift"] * sd, weights=sd**-2)
             if len(shifts) < SMALL_BLOCK or np.sqrt(np.mean((shifts["shift"] - common / sd) ** 2)) > self.margin:
                 return None
@@ -117,7 +127,7 @@ class Sensitivity(BlockCheck):
 
     @cached_property
     def calls(self) -> pd.DataFrame | None:
-        """A row for each gene and prior where the call of ``variable`` changes; None if the model has no calls."""
+        """A row for each gene and prior where a call from the draws changes; None if the model has no calls."""
         changes = []
         for topic, label, before, after in self._pairs():
             if len(before.calls) and len(after.calls):
@@ -128,7 +138,7 @@ class Sensitivity(BlockCheck):
 
     @property
     def called(self) -> pd.Index:
-        """The genes that ``variable`` calls under the baseline."""
+        """The genes that ``variable`` calls from the draws under the baseline."""
         calls = self.posteriors[model_key(self.questions[0].baseline)].calls
         return self.counts.genes[np.flatnonzero(~np.isin(calls, [UNSTEADY, NOT_TESTED, NO_CALL]))]
 

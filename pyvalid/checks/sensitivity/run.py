@@ -81,7 +81,8 @@ def sensitivity(
     Returns
     -------
     Sensitivity
-        A verdict for each block in ``blocks``, each gene's shifts in ``genes``, and the changed ``calls``.
+        A verdict for each block in ``blocks``, each gene's shifts in ``genes``, and in ``calls`` the
+        changes to those of ``variable(fit, rule="basics")``.
     """
     reweight = not (vary or alternatives or replicates) if reweight is None else reweight
     replicates = (1 if reweight else REPLICATES) if replicates is None else replicates
@@ -108,7 +109,7 @@ def sensitivity(
     runs, to_fit = Replicates({}, {}), {key: each for key, each in models.items() if key not in found}
     if to_fit:
         # Against a baseline by another engine, that engine's own faults would be taken for the prior's doing.
-        if fit is not None and fit.run.engine != fitter.name:
+        if fit is source and source.run.engine != fitter.name:
             to_fit = {model_key(model): model} | to_fit
         refits, runs = refitted(to_fit, counts, replicates, fitter, placement)
         found |= refits

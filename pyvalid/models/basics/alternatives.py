@@ -13,6 +13,8 @@ from pyvalid.support.errors import InputError
 
 _CONTAMINATIONS = (0.0, 0.5, 1.0)
 _TIGHTER = 10
+# Hyperparameters within this share of each other are not worth two fits.
+_ALIKE = 0.2
 _LEAST_K = 4
 _AS_FITTED = "as fitted"
 
@@ -25,7 +27,7 @@ def usual(model: BasicsSpec, counts: Counts) -> Alternatives:
         "the spread of mu's prior": _scaled(model, s2_mu=(0.5, 4)),
     }
     if not model.regression:
-        # A gene's share of the variance, on which its call then rests, is made from theta and so from the prior on s.
+        # BASiCS's calls then rest on shares of the variance, which depend on theta and so on the prior on s.
         topics["the spread of delta's prior"] = _scaled(
             model, **{"s2_delta" if model.contamination < 1 else "a_delta": (0.5, 2)}
         )
@@ -69,7 +71,10 @@ def varied(model: BasicsSpec, counts: Counts, name: str, values: Sequence[float]
 
 
 def _prior_on_s(model: BasicsSpec, counts: Counts) -> Alternatives:
-    """Priors centred on the data's capture rate. Where s is centred elsewhere, theta has to explain the gap."""
-    shape, typical = model.priors.a_s, float(np.exp(Guess.of(model, counts).log_nu).mean())
-    pairs = [(shape, model.priors.b_s), *((a, float(f"{a / typical:.2g}")) for a in (shape, _TIGHTER * shape))]
+    """BASiCS's own prior, one centred on the data's capture rate, and a tighter one. theta has to explain any gap."""
+    own, typical = (model.priors.a_s, model.priors.b_s), float(np.exp(Guess.of(model, counts).log_nu).mean())
+    pairs = [own]
+    for pair in [(1.0, 1.0), *((a, float(f"{a / typical:.2g}")) for a in (own[0], _TIGHTER * own[0]))]:
+        if not any(np.allclose(pair, tried, rtol=_ALIKE) for tried in pairs):
+            pairs.append(pair)
     return {"the prior on s": {f"s ~ Gamma({a:g}, {b:g})": model.with_priors({"a_s": a, "b_s": b}) for a, b in pairs}}

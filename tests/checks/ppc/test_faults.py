@@ -43,7 +43,9 @@ FAULTS = {"gene_dependence": cell_types, "gene_batch": batch_means, "spike_scatt
 
 
 def checked(fault=None, seed=0, *, regression=True, **design):
-    simulation = pyvalid.simulate(seed=seed, regression=regression, **{"batches": 2} | design)
+    """The flat trend puts delta near 1. With the simulator's own, it can be 7, and 50 cells then show no fault."""
+    design = {"batches": 2, "priors": {"s2_beta": 0.001} if regression else {}} | design
+    simulation = pyvalid.simulate(seed=seed, regression=regression, **design)
     counts = fault(simulation, np.random.default_rng(seed)) if fault else simulation.counts
     fit = pyvalid.fit(counts, regression=regression, chains=2, draws=400, seed=seed, no_filter=True, **QUIET)
     return pyvalid.ppc(fit, seed=seed, draws=100, **QUIET)
@@ -100,7 +102,7 @@ def test_power(statistic):
 @pytest.mark.long
 @pytest.mark.parametrize(
     "design",
-    [{}, {"regression": False}, {"spikes": 0, "cells": 200, "batches": 4, "priors": {"mu_mu": -0.5}}],
+    [{"priors": {}}, {"regression": False}, {"spikes": 0, "cells": 200, "batches": 4, "priors": {"mu_mu": -0.5}}],
     ids=["plate", "no regression", "droplets"],
 )
 def test_false_alarms_on_basics(design):

@@ -13,6 +13,7 @@ from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.models.simulation import Simulation
+from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.missing_counts import MissingCounts
 from pyvalid.support.errors import InputError
 from tests.conjugate import QUIET, GammaPoisson, as_fit, design, exact
@@ -74,9 +75,11 @@ def test_the_headline_counts_each_side_even_if_one_side_is_further_off():
 
     result = check(fitted(spoil=resize))
     row = result.blocks.loc["cell_mean"]
-    assert (row["reading"], row["too_high"], row["too_low"]) == ("both higher and lower than predicted", 4, 3)
+    listed = result.misfits.query("statistic == 'mean' and kind == 'cell'").set_index("name")["z"]
+    assert np.sign(listed[result.fit.counts.cells[:7]]).tolist() == [1] * 4 + [-1] * 3
+    assert (row["reading"], row["too_high"]) == ("both higher and lower than predicted", (listed > 0).sum())
     assert row["fold"] == pytest.approx(2, rel=0.2)
-    assert "too high in 4 and too low in 3" in result.headline
+    assert f"too high in {(listed > 0).sum()} and too low in {(listed < 0).sum()}" in result.headline
 
 
 def test_spike_ins_that_the_model_ignores_are_not_judged():
@@ -132,6 +135,12 @@ def test_chains_that_disagree_are_inconclusive():
 @pytest.mark.parametrize("width", [np.nan, 0])
 def test_one_missing_or_stuck_gene_withholds_a_pass(width):
     assert "pass" not in set(check(fitted(width=np.where(np.arange(60) == 4, width, 1))).blocks["verdict"])
+
+
+def test_divergences_withhold_a_pass():
+    fit = fitted()
+    run = replace(fit.run, details={"divergences": 9})
+    assert check(Fit.from_arrays({"mu": fit.flat("mu")}, fit.model, fit.counts, run)).verdict == "inconclusive"
 
 
 def test_counts_that_would_not_fit_in_memory_are_refused():

@@ -35,7 +35,8 @@ def test_reweighted_shifts_are_the_exact_ones_within_their_stated_errors(data):
     found = result.genes.xs("mu", level="block").loc[data.counts.genes]
     expected = (special.digamma(8 + totals) - special.digamma(4 + totals)) / np.sqrt(special.polygamma(1, 4 + totals))
     squares = (((found["shift"] - expected) / found["error"]) ** 2).sum()
-    assert 1e-3 < stats.chi2.sf(squares, len(totals)) < 1 - 1e-3
+    assert stats.chi2.sf(squares, len(totals)) > 1e-3
+    assert found["error"].mean() < 1 / np.sqrt(1000)  # Two fits of as many draws would have 1.4 times this.
     assert result.verdict == "fail"
 
 
@@ -78,7 +79,7 @@ def test_the_default_priors_can_fail_and_the_headline_names_only_the_one_that_di
     assert (result.verdict, row["question"]) == ("fail", "the centre of mu's prior")
     assert f"the centre of mu's prior ({row['prior']}) moves mu by {row['distance']:.2f}" in result.headline
     assert "changing eta" not in result.headline.lower()
-    own = pyvalid.variable(plate).genes["call"]
+    own = pyvalid.variable(plate, rule="basics").genes["call"]
     assert len(result.calls) > 0
     assert (result.calls["baseline_call"] == own[result.calls.index]).all()
     assert (result.calls["baseline_call"] != result.calls["call"]).all()

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -6,7 +7,9 @@ from scipy import special, stats
 
 import pyvalid
 from pyvalid.checks.sensitivity.questions import ask
+from pyvalid.models.model import Parameter
 from pyvalid.models.simulation import Simulation
+from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError
 from tests.conjugate import QUIET, GammaPoisson, design, exact
 from tests.fits import made_up_fit
@@ -52,6 +55,32 @@ def test_short_chains_are_inconclusive(data):
 def test_one_missing_or_stuck_gene_withholds_a_pass(data, width):
     engine = partial(exact, width=np.where(np.arange(30) == 4, width, 1))
     assert vary(data, GammaPoisson(shape=4.001), engine).verdict == "inconclusive"
+
+
+def test_divergences_withhold_a_pass(data):
+    def engine(model, counts, settings):
+        fit = exact(model, counts, settings)
+        return Fit.from_arrays({"mu": fit.flat("mu")}, model, counts, replace(fit.run, details={"divergences": 9}))
+
+    result = vary(data, GammaPoisson(shape=4.001), engine)
+    assert result.verdict == "inconclusive"
+    assert "diverged" in result.headline
+
+
+def test_a_constant_entry_of_a_derived_block_is_no_stuck_chain(data):
+    class Relative(GammaPoisson):
+        @property
+        def parameters(self):
+            return super().parameters | {"relative": Parameter(("gene",), False, derived=True)}
+
+    def engine(model, counts, settings):
+        fit = exact(GammaPoisson(model.shape), counts, settings)
+        mu = fit.flat("mu")
+        return Fit.from_arrays({"mu": mu, "relative": mu - mu[:, :, :1]}, model, counts, fit.run)
+
+    others = {"other": Relative(4.001)}
+    result = pyvalid.sensitivity(data, model=Relative(), alternatives=others, engine=engine, draws=1000, **QUIET)
+    assert result.blocks["verdict"].to_dict() == {"mu": "pass", "relative": "pass"}
 
 
 def test_a_pass_names_the_genes_that_move_all_the_same(data):
