@@ -50,8 +50,9 @@ def _dependence(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, 
     if explanation := found.explanation(result.fit.counts):
         column, share = explanation
         detail += f" The column {column!r} explains {share:.0%} of it."
+        option = "--subject" if column in _batch_columns(result) else "--by"
         remedy = f"The cells differ by {column}. To see what varies within each group, run: "
-        remedy += f"pyvalid variable COUNTS --by {shlex.quote(column)}"
+        remedy += f"pyvalid variable COUNTS {option} {shlex.quote(column)}"
     else:
         detail += " No column of the cell table explains it."
         remedy = (
@@ -63,8 +64,7 @@ def _dependence(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, 
 
 
 def _batches(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str]:
-    counts, misfit = result.fit.counts, result.judged["gene", "batch"]
-    columns = [str(name) for name, each in counts.cell_table.items() if (each.astype(str) == counts.batch).all()]
+    misfit, columns = result.judged["gene", "batch"], _batch_columns(result)
     remedy = (
         "The fit gives a gene one mean, so its dispersion includes the differences between batches. "
         "For gene lists that leave them out, run: "
@@ -78,6 +78,12 @@ def _batches(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str
         f"In {misfit.listed.sum():,} genes the sd of the log mean is typically {observed:.2f}, not {predicted:.2f}."
     )
     return brief, detail, remedy
+
+
+def _batch_columns(result: PredictiveCheck) -> list[str]:
+    """The columns of the cell table that hold the fit's batches."""
+    counts = result.fit.counts
+    return [str(name) for name, each in counts.cell_table.items() if (each.astype(str) == counts.batch).all()]
 
 
 def _spikes(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str]:

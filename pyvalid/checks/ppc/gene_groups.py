@@ -1,7 +1,7 @@
 """A posterior's predictions for a few genes at a time, so that the work stays in the cache and memory stays flat."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import batched, pairwise
 from typing import Self
 
@@ -39,6 +39,8 @@ class GeneGroup:
     model: Model
     counts: Counts
     draws: list[Values]
+    invert: bool = False
+    """Whether to simulate by the quick draw from ``predict``, in place of the model's own simulator."""
 
     @classmethod
     def of(cls, fit: Fit, genes: NDArray[np.intp], draws: list[Values]) -> Self:
@@ -53,7 +55,7 @@ class GeneGroup:
 
     def replicates(self, rng: np.random.Generator) -> Iterator[NDArray[np.float64]]:
         """Simulated counts (draw, gene, cell), for a few draws at a time."""
-        if self._is_negative_binomial():
+        if self.invert:
             for batch in batched(self.draws, max(1, _AT_ONCE // int(np.prod(self.counts.matrix.shape)))):
                 means, deltas = zip(*(self.model.predict(values, self.counts) for values in batch), strict=True)
                 yield negative_binomial.draw(np.stack(means), np.stack([*map(np.atleast_2d, deltas)]), rng, invert=True)
@@ -61,7 +63,7 @@ class GeneGroup:
             for values in self.draws:
                 yield self.model.draw_counts(values, self.counts, rng).matrix.toarray()[None].astype(float)
 
-    def _is_negative_binomial(self) -> bool:
+    def is_negative_binomial(self) -> bool:
         """Whether the model's own simulator is a draw from ``predict``, for which the quicker draw can stand."""
         if not self.model.is_negative_binomial:
             return False
@@ -78,8 +80,12 @@ def over_groups[Found](
     count = max(_LEAST_GROUPS, -(-genes // max(_LEAST_GENES, _AT_ONCE // cells))) if divisible(fit.model) else 1
     ranges = [np.arange(*ends) for ends in pairwise(np.unique(np.arange(count + 1) * genes // count))]
 
+    invert = GeneGroup.of(fit, ranges[0], chosen[:1]).is_negative_binomial()
+
     def apply(index: int) -> Found:
-        return function(GeneGroup.of(fit, ranges[index], chosen), generator(settings.seed, index))
+        return function(
+            replace(GeneGroup.of(fit, ranges[index], chosen), invert=invert), generator(settings.seed, index)
+        )
 
     with progress_bar("ppc", show=settings.progress) as advance:
         for done, found in enumerate(map_threads(apply, range(len(ranges))), 1):

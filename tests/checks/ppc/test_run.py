@@ -48,12 +48,18 @@ def test_a_right_model_passes_and_its_tables_hold_the_data(tmp_path):
     [
         (lambda counts, rng: counts * (rng.random(counts.shape) > 0.15), "gene_zeros", "higher"),
         (lambda counts, rng: np.minimum(counts, 6), "gene_variance", "lower"),
-        (lambda counts, rng: counts * (1 + (np.arange(40) == 3)), "cell_mean", "higher"),
     ],
 )
 def test_a_wrong_model_fails(spoil, statistic, side):
     row = check(fitted(spoil=spoil)).blocks.loc[statistic]
     assert (row["verdict"], row["reading"]) == ("fail", f"{side} than predicted")
+
+
+def test_a_doublet_heads_the_misfits():
+    result = check(fitted(spoil=lambda counts, rng: counts * (1 + (np.arange(40) == 3))))
+    worst = result.misfits.iloc[0]
+    assert (result.blocks.loc["cell_mean", "verdict"], worst["name"], worst["statistic"]) == ("fail", "cell_4", "mean")
+    assert worst["observed"] / worst["predicted"] == pytest.approx(2, rel=0.2)
 
 
 def test_one_bursting_gene_heads_the_misfits():
