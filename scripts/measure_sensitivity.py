@@ -4,6 +4,7 @@
 
 For each default prior and block it prints the distance by both methods, and the gap: the root-mean-square difference
 between the two methods' shifts of single genes, in posterior sds, with their Monte Carlo noise taken off.
+The largest gap of any one gene includes that noise.
 """
 
 import sys
@@ -30,6 +31,7 @@ def compare(path: str) -> pd.DataFrame:
             rows[key[1:]] = {
                 "method": quick.methods[key[:2]],
                 **{name: result.comparisons.loc[key, "distance"] for name, result in results.items()},
+                "largest gap": (ours["shift"] - theirs["shift"]).abs().max(),
                 "gap": np.sqrt(max(excess.mean(), 0)),
             }
     return pd.DataFrame.from_dict(rows, orient="index")

@@ -40,7 +40,7 @@ def statistics(judged: Mapping[tuple[str, str], Misfit], names: Mapping[str, pd.
         for which, style in [(~misfit.listed, ordinary), (misfit.listed, {"label": "misfit", **crosses(len(points))})]:
             named(axis.scatter(*points[which].T, **style), names[unit][which])
         ends = points.min(), points.max()
-        if name != "zeros" and (seen := points[points > 0]).size and seen.max() > 20 * seen.min():
+        if name not in ("zeros", "batch") and (seen := points[points > 0]).size and seen.max() > 20 * seen.min():
             log_axes(axis)
             ends = seen.min(), seen.max()
         axis.plot(ends, ends, color=INK, linewidth=0.7)
