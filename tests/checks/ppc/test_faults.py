@@ -47,6 +47,10 @@ def checked(fault=None, seed=0, *, regression=True, **design):
     design = {"batches": 2, "priors": {"s2_beta": 0.001} if regression else {}} | design
     simulation = pyvalid.simulate(seed=seed, regression=regression, **design)
     counts = fault(simulation, np.random.default_rng(seed)) if fault else simulation.counts
+    return fitted_and_checked(counts, seed, regression)
+
+
+def fitted_and_checked(counts, seed=0, regression=True):
     fit = pyvalid.fit(counts, regression=regression, chains=2, draws=400, seed=seed, no_filter=True, **QUIET)
     return pyvalid.ppc(fit, seed=seed, draws=100, **QUIET)
 
@@ -59,7 +63,9 @@ def test_data_from_the_model_pass_every_statistic():
 
 
 def test_two_cell_types_fail_with_their_column_their_genes_and_the_next_command(tmp_path):
-    result = checked(cell_types)
+    """delta is about 0.2, so that the types make some genes highly variable."""
+    simulation = pyvalid.simulate(batches=2, regression=False, contamination=1, priors={"a_delta": 4, "b_delta": 20})
+    result = fitted_and_checked(cell_types(simulation, np.random.default_rng(0)))
     assert result.blocks.loc["gene_dependence", "verdict"] == "fail"
     assert "genes vary together" in result.headline
     assert result.advice.endswith("pyvalid variable COUNTS --by 'cell type'")
