@@ -1,27 +1,27 @@
-"""The figures in docs/guide/genes.md: calls, smFISH and checked calls on real data.
+"""Figures in docs/methods/calls.md: calls and smFISH on plates, checked calls on droplets, and the memory of denoise.
 
-    python scripts/measure_analyses.py DATA OUT [grun] [checked] [droplet] [unequal]
+    python scripts/measure_analyses.py DATA OUT [grun] [checked] [memory]
 
-DATA holds grun2014/ and kang2018.h5ad. The fits and reports stay in OUT, and later parts use the earlier fits.
+DATA holds grun2014/ and kang_ctrl_8donors.h5ad. The fits and reports stay in OUT.
 """
 
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import anndata
 import click
 import numpy as np
 import pandas as pd
+from timing import timed
 
 import pyvalid
-from pyvalid import Counts, Fit, Settings
-from pyvalid.analysis.differential import CHANGE_PRIORS
+from pyvalid import Basics, Counts, Fit, Run
+from pyvalid.analysis.denoise.run import peak_memory
 from pyvalid.analysis.draws import medians
-from pyvalid.checks.calls import SHORT_RUN
 from pyvalid.cli.reporting import print_table
-from pyvalid.engines import gibbs
-from pyvalid.models.model import Model
 
 
 def run(*arguments: object) -> None:
@@ -30,27 +30,10 @@ def run(*arguments: object) -> None:
 
 
 def compare_rules(first: Fit, second: Fit) -> None:
-    for options in ({}, {"change_prior": "basics"}, {"change_prior": "basics", "offset": "basics"}):
+    for options in ({}, {"change_prior": "basics", "offset": "basics"}):
         result = pyvalid.differential(first, second, **options)
-        print(options or "default", f"offset {result.offset:.3f};", result.tests["called"].to_dict())
+        print(options or "default", f"offset {result.offset:.3f};", result.tests["called"].to_dict(), result.noise)
     print(f"BASiCS's offset rests on {result.offset_genes} of {len(result.genes)} genes.\n")
-
-
-def check_both_priors(fit: Fit, out: Path) -> None:
-    """`pyvalid check-calls` with each --change-prior. The trials are the same, so they are fitted once."""
-    fits: dict[tuple[int, bytes], Fit] = {}
-
-    def remembering(model: Model, counts: Counts, settings: Settings) -> Fit:
-        key = settings.seed, counts.matrix.data.tobytes()
-        if key not in fits:
-            fits[key] = gibbs.sample(model, counts, settings)
-        return fits[key]
-
-    for prior in CHANGE_PRIORS:
-        result = pyvalid.check_calls(fit, engine=remembering, change_prior=prior, jobs=1, progress=False, **SHORT_RUN)
-        print(f"--change-prior {prior}", flush=True)
-        print_table(result.blocks.drop(columns="reading"))
-        result.save(out / prior, force=True)
 
 
 def smfish(folder: Path) -> pd.DataFrame:
@@ -97,37 +80,44 @@ def grun(data: Path, out: Path) -> None:
         run("fit", folder / "counts.csv.gz", *options, "--where", f"condition={condition}", "--out", path)
     fits = {condition: pyvalid.load_fit(path) for condition, path in paths.items()}
     print(*fits.values(), pyvalid.variable(fits["2i"]), sep="\n")
+    for rule in ("counts", "basics"):
+        print(f"--rule {rule}:", pyvalid.variable(fits["2i"], rule=rule).shares["overall"].mean().round(3).to_dict())  # type: ignore[union-attr]
     compare_rules(*fits.values())
     compare_smfish(folder / "smfish", fits)
 
 
 def checked(data: Path, out: Path) -> None:
-    check_both_priors(pyvalid.load_fit(out / "2i.nc"), out / "checked-2i")
+    """Both rules on the monocytes of eight donors. Only the fit's counts are used, so it is short."""
+    options: dict[str, Any] = {"jobs": 1, "progress": False}
+    where = {"cell_type": "CD14+ Monocytes"}
+    fit = pyvalid.fit(data / "kang_ctrl_8donors.h5ad", where=where, batch="donor", warmup=20, draws=20, **options)
+    for prior, sims in {"learned": 8, "basics": 2}.items():
+        result = pyvalid.check_calls(fit, change_prior=prior, sims=sims, seed=100, **options)
+        print(f"--change-prior {prior} --sims {sims}", flush=True)
+        print_table(result.blocks.drop(columns="reading"))
+        print_table(result.plan)
+        result.save(out / f"checked-{prior}", force=True)
 
 
-def droplet(data: Path, out: Path) -> None:
-    paths = {kind: out / f"{kind.split()[0]}.nc" for kind in ("NK cells", "B cells")}
-    for kind, path in paths.items():
-        run("fit", data / "kang2018.h5ad", "--batch", "donor", "--where", f"cell_type={kind}", "--out", path)
-    first, second = map(pyvalid.load_fit, paths.values())
-    print(first, second, sep="\n")
-    print(pyvalid.variable(first))
-    compare_rules(first, second)
-    check_both_priors(first, out / "checked-NK")
+def memory(data: Path, out: Path) -> None:
+    """The peak of `denoise --out --into` beside its estimate, on sparse and deep counts of two sizes."""
+    for (genes, cells), mean in product([(1000, 2500), (2500, 10_000)], (0.1, 2.0)):
+        rng = np.random.default_rng(0)
+        counts = Counts.from_arrays(rng.poisson(mean, (genes, cells)))
+        model = Basics(spikes=False).resolve(counts)
+        shapes = {name: value.shape for name, value in model.draw_prior(counts, rng).items()}
+        draws = {name: rng.lognormal(0, 0.1, (2, 50, *shape)).astype(np.float32) for name, shape in shapes.items()}
+        fit = Fit.from_arrays(draws, model, counts, Run(engine="made-up", seed=0, warmup=0, thin=1, seconds=0))
+        path, into = fit.save(out / "memory.nc", force=True), out / "memory.h5ad"
+        names = {"obs": pd.DataFrame(index=counts.cells), "var": pd.DataFrame(index=counts.genes)}
+        anndata.AnnData(counts.matrix.T.tocsr(), **names).write_h5ad(into)
+        arguments = ["-m", "pyvalid", "denoise", path, "--quiet", "--into", into, "--out", out / "memory", "--force"]
+        peak, estimate = timed(arguments).gigabytes, peak_memory(fit, rates=True) / 1e9
+        above = counts.matrix.nnz / genes / cells
+        print(f"{genes} x {cells}, {above:.0%} above zero: {peak:.2f} GB, estimated {estimate:.2f}", flush=True)
 
 
-def unequal(data: Path, out: Path) -> None:
-    """Real cells of one type, with one group a sixth of the other's size and half its depth. Every call is false."""
-    counts, rng = pyvalid.load_fit(out / "B.nc").counts, np.random.default_rng(0)
-    few = rng.permutation(len(counts.cells)) < len(counts.cells) // 7
-    small, large = counts.select(cells=few), counts.select(cells=~few)
-    thinned = Counts.from_arrays(rng.binomial(small.matrix.toarray(), 0.5), genes=small.genes, batch=small.batch)
-    fits = [pyvalid.fit(group, progress=False) for group in (thinned, large)]
-    print(*fits, sep="\n")
-    compare_rules(*fits)
-
-
-PARTS = {"grun": grun, "checked": checked, "droplet": droplet, "unequal": unequal}
+PARTS = {"grun": grun, "checked": checked, "memory": memory}
 
 
 @click.command(help=__doc__)

@@ -66,7 +66,7 @@ class FromCounts:
         return pd.DataFrame(columns, self.counts.genes)
 
     def tails(self, high: float, low: float) -> NDArray[np.float64]:
-        return np.array(self.residuals.beyond(high, low))
+        return np.round(self.residuals.beyond(high, low), 6)  # the rest is rounding error
 
     def rank(self, genes: pd.DataFrame) -> list[NDArray]:
         """By the end of epsilon's interval that is nearer to 0, which repeats better than the estimate does."""
