@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.analysis.differential import CHANGED, FOLDS
+from pyvalid.data.counts import Counts
+from pyvalid.models import negative_binomial
 from pyvalid.models.basics.model import Basics, ModelOptions
 from pyvalid.models.basics.trend import design_matrix
 from pyvalid.models.model import Values
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
 CONDITIONS = ("control", "treated")
 # Intercept and slope of log delta. A trend from the prior rises as often as it falls, and may take delta past 100.
 _TREND = np.array([0.5, -0.5])
+# The sd of a gene's log mu, and of its log delta, between donors.
+_DONOR_SD = 0.2
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,11 @@ class SimulateOptions(ModelOptions, total=False):
 
 @public()
 def simulate_groups(
-    *, changed: float = CHANGED, folds: Sequence[float] = FOLDS, **options: Unpack[SimulateOptions]
+    *,
+    changed: float = CHANGED,
+    folds: Sequence[float] = FOLDS,
+    subjects: int | None = None,
+    **options: Unpack[SimulateOptions],
 ) -> Groups:
     """As ``simulate``, but every second cell is treated, and some genes differ there by one of ``folds``.
 
@@ -108,6 +117,9 @@ def simulate_groups(
         The share of the genes that differ in mean. As many others differ in over-dispersion.
     folds
         The sizes of the changes. Each is as common as the others, and as often up as down.
+    subjects
+        Deal the cells out to this many donors, in the column ``donor``. Half of them are treated, and each gene's mean
+        and over-dispersion differ between them by about a fifth, as in blood cells.
 
     Returns
     -------
@@ -121,11 +133,27 @@ def simulate_groups(
         truth["delta"] = np.exp(_TREND[0] + _TREND[1] * np.log(truth["mu"]) + truth["epsilon"])
     rng = np.random.default_rng([options.get("seed", 0), 1])
     values, planted = changes.plant(model, truth, rng)
-    treated, control = (model.draw_counts(each, like, rng).matrix.toarray() for each in (values, truth))
-    condition = np.arange(len(like.cells)) % 2
-    counts = replace(
-        like,
-        matrix=sparse.csr_array(np.where(condition, treated, control)),
-        cell_table=like.cell_table.assign(condition=pd.Categorical.from_codes(condition, CONDITIONS)),
-    )
+    cells = np.arange(len(like.cells))
+    donor = cells if subjects is None else cells % _checked(subjects, len(cells))
+    table = like.cell_table.assign(condition=pd.Categorical.from_codes(donor % 2, CONDITIONS))
+    effects = None
+    if subjects is not None:
+        table["donor"] = pd.Categorical.from_codes(donor, [f"donor_{number + 1}" for number in range(subjects)])
+        effects = rng.lognormal(0, _DONOR_SD, (2, len(like.genes), subjects))[..., donor]
+    matrix = np.where(donor % 2, *(_draw(model, each, like, effects, rng) for each in (values, truth)))
+    counts = replace(like, matrix=sparse.csr_array(matrix), cell_table=table)
     return Groups(counts, truth, model, planted.set_axis(like.genes))
+
+
+def _checked(subjects: int, cells: int) -> int:
+    if not (isinstance(subjects, Integral) and 2 <= subjects <= cells):
+        raise InputError(f"`subjects` must be a whole number from 2 to the {cells:,} cells, not {subjects!r}.")
+    return subjects
+
+
+def _draw(model: Basics, values: Values, like: Counts, effects: NDArray | None, rng: np.random.Generator) -> NDArray:
+    """(gene, cell) counts, with the mean and the over-dispersion multiplied by any ``effects``."""
+    if effects is None:
+        return model.draw_counts(values, like, rng).matrix.toarray()
+    mean, delta = model.predict(values, like)
+    return negative_binomial.draw(mean * effects[0], delta * effects[1], rng)

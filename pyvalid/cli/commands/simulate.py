@@ -27,6 +27,7 @@ size_options = together(
     help="Make two conditions, with this share of the genes changed in mean and as many in over-dispersion.",
 )
 @fold_option
+@click.option("--subjects", type=int, help="Make two conditions, with this many donors in all, who differ.")
 @click.option(
     "--doses", is_flag=True, help=f"Make {SIMULATED_GENES} genes in {SIMULATED_CELLS} cells that respond to a dose."
 )
@@ -39,6 +40,6 @@ def command(out: Path, force: bool, doses: bool, **options: Any) -> None:
     chosen = given(options)
     if doses and chosen.keys() - {"genes", "cells", "seed"}:
         raise click.UsageError("--doses goes with --genes, --cells and --seed only.")
-    make = pyvalid.simulate_groups if chosen.keys() & {"changed", "folds"} else pyvalid.simulate
+    make = pyvalid.simulate_groups if chosen.keys() & {"changed", "folds", "subjects"} else pyvalid.simulate
     simulation = (pyvalid.simulate_doses if doses else make)(**chosen)
     click.echo(f"{simulation}\nSaved: {simulation.save(out, force=force)}")

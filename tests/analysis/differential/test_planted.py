@@ -21,6 +21,14 @@ def test_the_counts_change_as_the_table_says():
     assert stats.kstest(uniform, "uniform", axis=1).pvalue.min() > 1e-3 / 40  # 0.1% false alarms
 
 
+def test_donors_have_one_condition_each_and_differ():
+    counts = pyvalid.simulate_groups(genes=60, cells=2400, spikes=0, changed=0, subjects=6).counts
+    assert (counts.cell_table.groupby("donor")["condition"].nunique() == 1).all()
+    assert counts.cell_table["condition"].value_counts().tolist() == [1200, 1200]
+    means = np.log([counts.matrix[:, donor::6].mean(axis=1) for donor in range(6)])
+    assert np.median((means - means.mean(axis=1, keepdims=True)).std(axis=0, ddof=1)) == pytest.approx(0.2, abs=0.04)
+
+
 def test_a_change_of_mean_keeps_epsilon(small):
     changed, planted = Changes(0.5).plant(small.model, small.truth, np.random.default_rng(0))
     priors, mu = small.model.priors, small.truth["mu"]
@@ -30,7 +38,7 @@ def test_a_change_of_mean_keeps_epsilon(small):
     np.testing.assert_allclose(np.exp(changed["epsilon"] - small.truth["epsilon"]), planted["dispersion_fold"])
 
 
-@pytest.mark.parametrize("options", [{"changed": 10}, {"folds": [0.5]}, {"folds": []}])
+@pytest.mark.parametrize("options", [{"changed": 10}, {"folds": [0.5]}, {"folds": []}, {"subjects": 1}])
 def test_bad_changes_are_refused(options):
-    with pytest.raises(InputError, match=r"`changed`|`folds`"):
+    with pytest.raises(InputError, match=r"`changed`|`folds`|`subjects`"):
         pyvalid.simulate_groups(**options)
