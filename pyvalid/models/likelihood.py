@@ -20,7 +20,6 @@ from scipy import sparse, special
 
 from pyvalid.models import interpolation, jax_setup  # noqa: F401
 from pyvalid.models.layout import FEW_GENES, Layout
-from pyvalid.support.memory import require_memory
 
 # Past this, exp overflows or 1 / delta does, and the likelihood has long reached its limit.
 _LOG_DELTA_LIMIT = 200.0
@@ -129,12 +128,6 @@ class Likelihood(NamedTuple):
 def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     """Build the tables from (gene, cell) counts."""
     kind = np.dtype(np.float32 if layout.single else float)
-    work = f"A fit of {matrix.shape[0]:,} genes in {matrix.shape[1]:,} cells"
-    require_memory(
-        (2 * kind.itemsize * layout.cells + 16 * layout.direct) * layout.genes,
-        work,
-        "Keep fewer genes (`min_detected`) or cells (`where`).",
-    )
     dense = np.zeros((layout.cells, layout.genes), kind)
     dense[layout.slot[matrix.indices], np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))] = matrix.data
     rising_at, rising_weight = rising_table(matrix)

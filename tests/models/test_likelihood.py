@@ -12,7 +12,6 @@ from pyvalid.models import interpolation, negative_binomial
 from pyvalid.models.basics.trend import design_matrix, trend
 from pyvalid.models.layout import Layout
 from pyvalid.models.likelihood import arrange
-from pyvalid.support.errors import InputError
 
 
 def exact(count, log_mean, log_delta):
@@ -88,12 +87,6 @@ def test_single_precision_is_only_for_large_shallow_data():
     assert single((1500, 1500), 2)
     assert not single((1500, 1500), 200)
     assert not single((200, 200), 2)
-
-
-def test_a_matrix_that_cannot_fit_in_memory_is_refused_with_the_estimate():
-    matrix = sparse.csr_array((10**6, 10**6), dtype=int)
-    with pytest.raises(InputError, match="1,000,000 genes in 1,000,000 cells would need about .* GB"):
-        arrange(matrix, Layout.choose(matrix, np.zeros(10**6), np.ones(10**6)))
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
