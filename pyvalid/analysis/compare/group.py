@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds, higher_in, overview
 from pyvalid.analysis.calls.efdr import NO_CALL
+from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.compare.measure import COLUMNS, FEW_COUNTS, Measures, Testing, measure
 from pyvalid.data.counts import Counts
 from pyvalid.models.samples.design import Design
@@ -61,10 +62,7 @@ class GroupComparison:
         return Outcome.of(self._named(table), quantity, self.thresholds.folds[test], self.thresholds.rule, labels)
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
-        """With the symbols beside the genes of its index."""
-        if self.symbols is not None:
-            table.insert(0, "symbol", self.symbols.reindex(table.index).to_numpy())
-        return table
+        return with_symbols(table, self.symbols)
 
     def tests(self, level: str | None = None) -> pd.DataFrame:
         """One row for each test of a level."""

@@ -21,7 +21,6 @@ from pyvalid.models.samples.tally import Tally
 from pyvalid.support.errors import InputError
 
 COLUMNS = ("first", "second", "change", "low", "high", "tail_prob", "prob")
-UNCHOSEN, MEAN_DIFFERS = "not among the chosen genes", "its mean differs"
 FEW_COUNTS = f"fewer than {LEAST_COUNTS} counts in all"
 LEAST_GENES = 10
 EVIDENCE_WEIGHT = 0.92
@@ -158,13 +157,13 @@ def _test(tally: Tally, design: Design, priors: Priors, testing: Testing, chosen
             if test == "dispersion":
                 # An error in the shared change would be common to all genes, so calls count only its sure part.
                 shift, sure_shift = estimated[:, contrast], sure[:, contrast]
-                obstacles.append((MEAN_DIFFERS, called[contrast, 0]))
+                obstacles.append((efdr.MEAN_DIFFERS, called[contrast, 0]))
             change, low, high = marginal.shifted(shift).quantiles(_QUANTILES).T
             usable = efdr.reasons(obstacles) == ""
             tail, prob = _probabilities(
                 marginal.shifted(sure_shift), change, np.log(fold), usable, testing.change_prior
             )
-            reason = reasons[contrast, place] = efdr.reasons([(UNCHOSEN, ~chosen), *obstacles])
+            reason = reasons[contrast, place] = efdr.reasons([(efdr.UNCHOSEN, ~chosen), *obstacles])
             sides = at_levels[place][:, contrast + 1], at_levels[place][:, 0]
             values[contrast, place] = *sides, change, low, high, tail, prob
             if test != "mean":  # the estimates would be the prior's

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.calls.efdr import NO_CALL
-from pyvalid.analysis.calls.figures import changes
+from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
 from pyvalid.analysis.compare import figures
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.result import Comparison
@@ -28,12 +28,6 @@ _TERMS = {
     "delta": "its over-dispersion: how much more it varies from cell to cell than counting alone explains",
     "epsilon": "residual over-dispersion: log delta, less what is usual at that mean and in that sample",
     "EFDR": "expected false discovery rate: the share of a list's calls that is expected to be wrong",
-}
-_EXPLANATIONS = {
-    "mean": "Has the gene's expression changed, by more than its subjects differ?",
-    "dispersion": "Has its variation from cell to cell changed? This includes any change that all genes share. "
-    "Over-dispersion follows the mean, so only genes with no call for the mean are tested.",
-    "residual": "Has its variation changed, beyond what its change in mean brings and beyond what all genes share?",
 }
 _CAPTIONS = {
     "tests": "The calls, and their expected false discovery (efdr) and negative (efnr) rates.",
@@ -105,19 +99,12 @@ def _headline(result: Comparison) -> str:
 def _test_section(result: Comparison, test: str) -> Section:
     quantity, contrasts = QUANTITIES[test], list(enumerate(result.contrasts(), 1))
     most = sorted(contrasts, key=lambda each: -each[1][1].contrasts[each[1][2]][test].calls.called.sum())
-    parts: list[str | Picture | Table] = [_EXPLANATIONS[test]]
+    parts: list[str | Picture | Table] = [EXPLANATIONS[test]]
     if len(contrasts) > _MOST_FIGURES:
         parts.append(f"The figures are of the {_MOST_FIGURES} comparisons with the most calls. The table has all.")
     for number, (name, group, level) in sorted(most[:_MOST_FIGURES], key=lambda each: each[0]):
-        outcomes, (first, second) = group.contrasts[level], group.labels(level)
-        label = f"log2 {quantity.block}, {first} / {second}" if quantity.is_ratio else f"epsilon, {first} less {second}"
-        caption = (
-            f"{name}: " * bool(result.by) + f"MA and volcano plots of the {quantity.title}, {first} against {second}."
-        )
-        expression = outcomes["mean"].table[["first", "second"]].mean(axis=1)
-        draw = partial(changes, outcomes[test], expression, label, (first, second))
-        dashes = f" Dashes mark a {outcomes[test].fold:g}-fold change."
-        parts.append(Picture(f"{test}-{number}" if len(contrasts) > 1 else test, caption + dashes, draw))
+        file, of = f"{test}-{number}" if len(contrasts) > 1 else test, f"{name}: " * bool(result.by)
+        parts.append(change_picture(file, group.contrasts[level], test, group.labels(level), of))
     level, reference = next(iter(result.groups.values())).labels()
     level = "the level" if result.several else level
     caption = (
@@ -178,13 +165,7 @@ def noise_answer(groups: Named, section: str = "") -> Answer:
 
 def noise_advice(groups: Named) -> str:
     """What to do when noise changes for all genes at once, or nothing."""
-    if not _noise_sentences(groups, called=True, least=_NOTABLE_NOISE):
-        return ""
-    return (
-        "Noise changes for all genes at once. That shared change is in dispersion.csv but not in residual.csv, which "
-        "has only the genes that change more or less than the rest, and may be empty. Before you call it biology, "
-        "check that the conditions were handled and sequenced alike. Take changes in expression from mean.csv."
-    )
+    return SHARED_NOISE if _noise_sentences(groups, called=True, least=_NOTABLE_NOISE) else ""
 
 
 def _relabelled_answer(groups: Named) -> Answer:

@@ -25,11 +25,13 @@ _KNOTS = 8
 # real counts: random halves of one donor's cells differ by about this much beyond what the likelihood explains.
 _MEAN_SCALE, _DISPERSION_SCALE = 0.05, 0.12
 # The genes' scales are never taken to be more alike than this, which few subjects could not show.
-_SPREADS = (0.5, 0.9)
+_SPREADS = (0.6, 0.9)
+# With one sample a side, a long tail on the scales could explain away any change.
+_UNREPLICATED_SPREAD = 0.1
 # Penalties, as precisions: on the trend's second differences, on its share, and on the shifts.
 _ROUGHNESS, _SHARE_PENALTY, _SHIFT_PENALTY = 4.0, 4.0, (1.0, 25.0)
-# While learning, changes have a Student's t prior, so that the genes which do change cannot move the shifts.
-_TAIL_FREEDOM, _CHANGE_SD, _LEAST_CHANGE_SD = 3, 0.3, 0.1
+# While learning, changes have a Cauchy prior, so that the genes which do change cannot move the shifts.
+_TAIL_FREEDOM, _CHANGE_SD, _LEAST_CHANGE_SD = 1, 0.2, 0.1
 
 
 @threadpool_limits.wrap(limits=1)  # the products are small, and threads would make the sums depend on the machine
@@ -83,15 +85,16 @@ def _first_guess(tally: Tally, design: Design) -> Priors:
     level, effects = tally.level, len(design.effects)
     knots = np.linspace(level.min() - 0.1, level.max() + 0.1, _KNOTS)
     basis, log_delta = trend_basis(level, knots), np.log(tally.rough_delta.clip(0.05, 50))
+    spread = np.full(effects, _SPREADS[0] if design.freedom[0] else _UNREPLICATED_SPREAD)
     return Priors(
         knots=knots,
         trend=np.linalg.solve(basis.T @ basis + _trend_penalty(), basis.T @ log_delta),
         level_range=np.array([np.quantile(level, 0.01), level.mean(), np.quantile(level, 0.99), max(level.std(), 0.5)]),
         shifts=np.zeros((2, len(design.subjects))),
         mean_scales=np.tile([np.log(_MEAN_SCALE * (3 if design.freedom[0] else 1)), 0, 0], (effects, 1)),
-        mean_spread=np.full(effects, _SPREADS[0]),
+        mean_spread=spread,
         dispersion_scales=np.tile([np.log(_DISPERSION_SCALE), 0, 0], (effects, 1)),
-        dispersion_spread=np.full(effects, _SPREADS[0]),
+        dispersion_spread=spread,
     )
 
 
@@ -137,7 +140,7 @@ def _offset_step(dispersion: Propagation, priors: Priors, level: NDArray, log_mu
     penalty[-1, -1] = _SHARE_PENALTY
     pull = np.tensordot(slope, directions, 2) - penalty @ np.append(priors.trend, priors.trend_share - 1)
     information = normal.curvature_along(middle, directions) + penalty
-    share = np.clip(priors.trend_share + np.linalg.solve(information, pull)[-1], 0, 1)
+    share = np.clip(priors.trend_share + np.linalg.solve(information, pull)[-1], -1.5, 1.5)
     step = np.linalg.solve(information[:-1, :-1], pull[:-1] - information[:-1, -1] * (share - priors.trend_share))
 
     position, centring = priors.position(level)[:, :2].T, np.eye(samples) - 1 / samples

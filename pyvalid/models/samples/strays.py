@@ -22,7 +22,7 @@ _TAIL = 1e-3
 _LEAST_SCORE = 1.5
 _ROUNDS = 3
 
-ENTRY = np.dtype([("gene", np.int32), ("cell", np.int32), ("count", np.int64), ("score", np.float32)])
+ENTRY = np.dtype([("gene", np.int32), ("cell", np.int32), ("count", np.int32), ("score", np.float32)])
 
 
 def most_strays(cells: int) -> int:
@@ -48,18 +48,25 @@ class Extremes:
         high = np.flatnonzero(score >= self._least[gene])
         self._parts.append(np.rec.fromarrays([gene[high], cell[high], count[high], score[high]], dtype=ENTRY))
         self._held += len(high)
-        if self._held > max(self.size * len(self._least), 2**18):
-            self.entries()
+        if self._held > max(self.size * len(self._least) // 2, 2**18):
+            self._prune()
+
+    def _prune(self) -> None:
+        """Raise each gene's least score to that of the last entry that it may keep."""
+        entries = np.concatenate(self._parts)
+        # Positive floats are in the order of their bits, so one quick sort of integers goes by gene and then by score.
+        keys = np.sort(entries["gene"].astype(np.int64) << 32 | entries["score"].view(np.int32))
+        held = np.bincount(entries["gene"], minlength=len(self._least))
+        full = held >= self.size
+        self._least[full] = keys[held.cumsum()[full] - self.size].astype(np.int32).view(np.float32)
+        self._parts, self._held = [entries[entries["score"] >= self._least[entries["gene"]]]], 0
 
     def entries(self) -> NDArray:
         """The entries, by gene and then from the highest score down. Ties go by cell, so chunks do not matter."""
-        entries = np.concatenate(self._parts)
+        self._prune()
+        (entries,) = self._parts
         entries = entries[np.lexsort([entries["cell"], -entries["score"], entries["gene"]])]
-        rank = np.arange(len(entries)) - np.searchsorted(entries["gene"], entries["gene"])
-        last = entries[rank == self.size - 1]
-        self._least[last["gene"]] = last["score"]
-        self._parts, self._held = [entries[rank < self.size]], 0
-        return self._parts[0]
+        return entries[np.arange(len(entries)) - np.searchsorted(entries["gene"], entries["gene"]) < self.size]
 
 
 def caps(
