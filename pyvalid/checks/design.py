@@ -94,8 +94,8 @@ class Design:
             *[dropped] * self.drop_empty_cells,
         ]
 
-    def omission_note(self) -> str:
-        """A sentence to add to a headline if some blocks are not tested."""
+    def caveat(self) -> str:
+        """A sentence to add to a headline, if the design limits what a verdict means."""
         return f" The simulator gives no {', '.join(self.omitted)}, so that is not tested." * bool(self.omitted)
 
     def _positions(self, name: str, kept: Counts, shape: tuple[int, ...]) -> tuple[NDArray, ...]:

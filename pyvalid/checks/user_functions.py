@@ -19,6 +19,8 @@ from pyvalid.support.errors import EngineError, InputError, some
 from pyvalid.support.files import PathLike
 from pyvalid.support.fingerprint import function_name
 
+SIMULATOR_ADVICE = "The model differs from the simulator, or the engine is wrong. Leave out --simulator to tell which."
+
 type Simulator = Callable[[Counts, np.random.Generator], Mapping[str, ArrayLike]]
 """Gives the true value of each block, the ``counts`` (gene, cell) and any ``spike_counts``, for a design."""
 type Quantities = Callable[[Values, Counts], Mapping[str, ArrayLike]]

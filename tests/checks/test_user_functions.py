@@ -121,7 +121,7 @@ def test_a_test_quantity_catches_what_ranks_of_parameters_miss():
         return {"total": values["mu"].sum(), "above": values["mu"] > counts.matrix.mean(axis=1)}
 
     right = calibrate(quantities=quantities)
-    assert "the log-likelihood and total, above" in right.headline
+    assert "your quantities (total, above)" in right.headline
     assert right.ranks["above"].values.shape == (50, 10)
     readings = calibrate(engine=comonotone, quantities=quantities).blocks["reading"]
     assert (readings["mu"], readings["total"]) == ("calibrated", "too wide")

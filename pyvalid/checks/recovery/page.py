@@ -6,6 +6,7 @@ from pyvalid.checks.recovery import figures
 from pyvalid.checks.recovery.estimates import BAND
 from pyvalid.checks.recovery.result import Recovery
 from pyvalid.checks.repeats import DIVERGENCE_ADVICE, diverged, divergence_note, failure_parts, too_many_diverged
+from pyvalid.checks.user_functions import SIMULATOR_ADVICE
 from pyvalid.checks.verdicts import main_blocks
 from pyvalid.report.page import Page, Picture, Section, Table
 
@@ -17,7 +18,7 @@ _ADVICE = {
 
 
 def headline(result: Recovery) -> str:
-    return _finding(result) + divergence_note(result.runs, result.refits) + result.design.omission_note()
+    return _finding(result) + divergence_note(result.runs, result.refits) + result.design.caveat()
 
 
 def _finding(result: Recovery) -> str:
@@ -34,6 +35,8 @@ def _finding(result: Recovery) -> str:
 def advice(result: Recovery) -> str:
     if result.verdict == "inconclusive" and too_many_diverged(result.runs, result.refits):
         return DIVERGENCE_ADVICE
+    if result.verdict == "fail" and result.design.simulator is not None:
+        return SIMULATOR_ADVICE
     return _ADVICE[result.verdict]
 
 

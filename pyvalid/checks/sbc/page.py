@@ -5,9 +5,12 @@ from functools import partial
 from pyvalid.checks.candidates import LOG_LIKELIHOOD
 from pyvalid.checks.repeats import DIVERGENCE_ADVICE, diverged, divergence_note, failure_parts, too_many_diverged
 from pyvalid.checks.sbc import figures
+from pyvalid.checks.sbc.posterior import ESS_PER_SIM
 from pyvalid.checks.sbc.result import Calibration
+from pyvalid.checks.user_functions import SIMULATOR_ADVICE
 from pyvalid.report.page import Page, Picture, Section, Table
 
+_ALWAYS_TESTED = "every parameter and the log-likelihood"
 _FROM_PRIOR = "Each simulation draws parameters from the prior and counts from the model, fits them,"
 _FROM_FIT = (
     "Each simulation takes parameters from the fit, simulates more data with them, fits the observed and the simulated "
@@ -24,14 +27,14 @@ _CONTRACTION = (
 
 
 def headline(result: Calibration) -> str:
-    return _finding(result) + divergence_note(result.runs) + result.design.omission_note()
+    return _finding(result) + divergence_note(result.runs) + result.design.caveat()
 
 
 def _finding(result: Calibration) -> str:
     over = f"{len(result.runs.records):,} simulations" + " near the fit's data" * result.near_data
     if result.verdict == "pass":
         own = ", ".join(name for name in result.names if name not in result.design.names)
-        tested = f"every parameter, the log-likelihood and {own}" if own else "every parameter and the log-likelihood"
+        tested = f"every parameter, the log-likelihood and your quantities ({own})" if own else _ALWAYS_TESTED
         return f"{result.engine} is calibrated for {tested}, over {over}."
     if result.verdict == "fail":
         return f"{result.engine} is not calibrated over {over}. Its draws are {result.readings('fail')}."
@@ -46,13 +49,15 @@ def advice(result: Calibration) -> str:
     if result.verdict == "inconclusive":
         if too_many_diverged(result.runs):
             return DIVERGENCE_ADVICE
+        if result.scarce:
+            return f"Fit the data again with --min-ess {ESS_PER_SIM * len(result.runs.records)}, to judge every block."
         if result.design.omitted and LOG_LIKELIHOOD not in result.ranks:
             return "Let the simulator give every block that the likelihood needs, or an engine could ignore the data."
         return "Run more --sims, or longer chains if the ESS is short. Look at any failed fits."
     if result.design.drop_empty_cells:
         return "Dropping cells by their counts biases even an exact engine. Run again without --drop-empty-cells."
     if result.design.simulator is not None:
-        return "The model differs from the simulator, or the engine is wrong. Leave out --simulator to tell which."
+        return SIMULATOR_ADVICE
     if result.near_data:
         return "Either this engine or the fit itself is wrong for those parameters. audit tests the fit's draws alone."
     if result.miscalibrated == [LOG_LIKELIHOOD]:

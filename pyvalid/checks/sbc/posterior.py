@@ -43,6 +43,8 @@ class PosteriorDesign(Design):
     """A digest of the fit that gave them."""
     scarce: tuple[str, ...]
     """The blocks of which that fit has too few independent draws. They cannot be judged."""
+    divergences: int
+    """Of that fit."""
 
     @classmethod
     def from_fit(cls, fit: Fit, sims: int, ess_for: tuple[str, ...]) -> Self:
@@ -66,7 +68,8 @@ class PosteriorDesign(Design):
         truths = {name: block[chosen] for name, block in blocks.items()}
         source = code_digest([block[:, :: max(1, length // 16)] for block in blocks.values()])
         like = _twice(fit.counts, dim)
-        design = cls(model, like, scarce=scarce, observed=fit.counts, dim=dim, truths=truths, source=source)
+        of_fit: dict[str, Any] = {"source": source, "scarce": scarce, "divergences": fit.convergence.divergences}
+        design = cls(model, like, observed=fit.counts, dim=dim, truths=truths, **of_fit)
         design._check_shapes()
         return design
 
@@ -89,6 +92,9 @@ class PosteriorDesign(Design):
             f"Posterior SBC of {self.model}; {self.observed}.",
             f"Each simulation takes its truth from the fit, and adds as many simulated {self.dim}s again.",
         ]
+
+    def caveat(self) -> str:
+        return f" The fit that gave the truths had {self.divergences:,} divergences." * bool(self.divergences)
 
     def _with_observed(self, simulated: Counts) -> Counts:
         """Put the observed counts in place of the first half of the simulated ones."""

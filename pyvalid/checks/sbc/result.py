@@ -49,6 +49,11 @@ class Calibration(BlockCheck):
         """Whether this is posterior SBC."""
         return isinstance(self.design, PosteriorDesign)
 
+    @property
+    def scarce(self) -> tuple[str, ...]:
+        """In posterior SBC, the blocks of which the fit has too few independent draws to give the truths."""
+        return self.design.scarce if isinstance(self.design, PosteriorDesign) else ()
+
     @cached_property
     def contractions(self) -> dict[str, Contraction]:
         """For each block of parameters that was ranked, its z-scores and how far its posterior contracts."""
@@ -130,8 +135,7 @@ class Calibration(BlockCheck):
         return row | ({"reading": doubt} if doubt else {"verdict": "pass", "reading": "calibrated"})
 
     def _truths_depend_on_each_other(self, name: str) -> bool:
-        scarce = self.design.scarce if isinstance(self.design, PosteriorDesign) else ()
-        return name in scarce if name in self.design.parameters else bool(scarce)
+        return name in self.scarce if name in self.design.parameters else bool(self.scarce)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

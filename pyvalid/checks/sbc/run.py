@@ -93,7 +93,7 @@ def _blocks(ess_for: Sequence[str], model: Model) -> tuple[str, ...]:
 
 
 def _posterior_design(source: Fit | PathLike, sims: int, ess_for: Sequence[str], options: Mapping[str, Any]) -> Design:
-    given = take(options, DesignOptions)
+    given = take(options, DesignOptions) | {"drop_empty_cells": options.get("drop_empty_cells") or None}
     model = given.pop("model", None)
     if unused := [name for name, value in given.items() if value is not None]:
         raise InputError(f"`posterior` takes the data and the model from the fit, so leave out `{unused[0]}`.")

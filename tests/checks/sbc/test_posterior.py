@@ -12,7 +12,7 @@ from pyvalid.checks.sbc.posterior import PosteriorDesign
 from pyvalid.data.counts import Counts
 from pyvalid.engines import gibbs
 from pyvalid.support.errors import InputError
-from tests.conjugate import QUIET, GammaPoisson, as_fit, design, exact
+from tests.conjugate import QUIET, GammaPoisson, as_fit, design, diverging, exact
 
 # The prior is wide, and the observed genes are rare.
 WIDE = GammaPoisson(shape=1.0, rate=0.01)
@@ -49,6 +49,12 @@ def sticky(model, counts, settings):
 def test_an_engine_that_is_wrong_only_near_the_data_passes_prior_sbc_and_fails_this(engine, fitted_by):
     assert calibrate(model=WIDE, like=design(30, 20), engine=engine).verdict == "pass"
     assert "mu" in calibrate(posterior=fit_of(fitted_by), engine=engine).miscalibrated
+
+
+def test_divergences_of_the_fit_itself_are_told():
+    assert (
+        "had 95 divergences" in calibrate(posterior=fit_of(partial(diverging, one_in=1)), engine=exact, sims=2).headline
+    )
 
 
 def test_more_simulations_extend_a_checkpoint_but_another_fit_is_refused(tmp_path):
@@ -98,6 +104,7 @@ def test_a_block_with_few_independent_draws_in_the_fit_is_not_judged():
     found = calibrate(posterior=fit, engine=lambda *given: prior_draws_as_fit(*given[:2]), sims=2, ess_for=["theta"])
     scarce = found.blocks.query("reading == 'too few independent draws in the fit'")
     assert list(scarce.index) == ["phi", "log_likelihood"]
+    assert "--min-ess 4" in found.advice
 
 
 def test_a_numpyro_models_new_cells_follow_the_shared_parameters():
