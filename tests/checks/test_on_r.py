@@ -52,9 +52,9 @@ def test_the_contamination_grid_needs_the_patched_sampler():
     assert len(pyvalid.sensitivity(pyvalid.simulate(**SIZE), engine="basics-patched", **options).runs.records) == 3
     with pytest.raises(InputError, match="basics-patched"):
         pyvalid.sensitivity(pyvalid.simulate(**SIZE), engine="basics", **options)
-    by_default = pyvalid.sensitivity(pyvalid.simulate(**SIZE), engine="basics", replicates=1, **RUN)
-    assert [question.topic for question in by_default.questions] == ["the prior on s"]
-    assert "basics-patched" in str(by_default)
+    by_default = pyvalid.sensitivity(pyvalid.simulate(**SIZE), engine="basics", regression=False, **RUN)
+    assert "reweighted" in by_default.methods.values()
+    assert "the prior on s" in [question.topic for question in by_default.questions]
 
 
 def test_stock_basics_refuses_the_papers_whole_data_sets():

@@ -45,7 +45,7 @@ def contraction(blocks: Mapping[str, Contraction]) -> "Figure":
     """The z-score against the contraction, for a random sample of each block's simulations and parameters."""
     figure, axes = panels(len(blocks), size=(3.3, 2.4))
     for axis, (name, block) in zip(axes, blocks.items(), strict=True):
-        x, y = block.contraction.to_numpy(), block.z_score.to_numpy()
+        x, y = block.contraction.clip(lower=-1).to_numpy(), block.z_score.to_numpy()
         shown = np.random.default_rng(0).permutation(np.argwhere(np.isfinite(x + y)))[:_MOST_POINTS]
         rows, columns = shown.T
         points = axis.scatter(x[rows, columns], y[rows, columns], color=BLUE, **dots(len(shown)))

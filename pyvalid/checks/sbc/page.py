@@ -22,7 +22,8 @@ _SHAPES = (
 )
 _CONTRACTION = (
     "A point is one parameter in one simulation. A contraction near 1 means that the simulated data decide it, and "
-    "near 0 that they teach little. A right engine's z-scores are centred on 0, with about 95% between the lines."
+    "near 0 that they teach little; any below -1 is drawn at -1. "
+    "A right engine's z-scores are centred on 0, with about 95% between the lines."
 )
 
 
