@@ -48,10 +48,10 @@ def main() -> None:
     data = simulated(given.cells, given.genes, given.per_cell)
     data.write_h5ad(given.folder / "by_cell.h5ad")
     data.write_zarr(given.folder / "by_cell.zarr")
-    data.X = data.X.tocsc()
+    data.X = matrix = sparse.csc_matrix(data.X)
     data.write_h5ad(given.folder / "by_gene.h5ad")
-    print(f"{data.X.nnz:,} counts above zero")
-    del data
+    print(f"{matrix.nnz:,} counts above zero")
+    del data, matrix
     for name in "by_cell.h5ad", "by_cell.zarr", "by_gene.h5ad":
         for work, code in WORK.items():
             print(f"{name}, {work}: ", end="", flush=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pyvalid.data.assay import amount, as_text
 from pyvalid.data.counts import ONE_BATCH, Counts
-from pyvalid.data.delimited import MISSING, without_zero_decimals
+from pyvalid.data.delimited import MISSING, is_number, without_zero_decimals
 from pyvalid.data.stream import CountStream
 from pyvalid.support.errors import InputError, some
 
@@ -71,8 +71,18 @@ def labels(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
     return text.to_numpy(dtype=str)
 
 
-def near_duplicates(table: pd.DataFrame, name: str) -> list[str]:
-    """The labels in a column that differ from another only in case, outer spaces, a full stop or accent coding."""
-    spellings = spelt(table, name).unique()
+def doubts(table: pd.DataFrame, name: str) -> list[str]:
+    """Warnings about a column that is in use.
+
+    Labels may differ only in case, outer spaces, a full stop or accent coding. And one odd entry makes labels of what
+    was meant as numbers, which changes the model of a covariate.
+    """
+    spellings, found = spelt(table, name).unique(), []
     folded = spellings.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
-    return spellings[folded.duplicated(keep=False)].tolist()
+    if len(alike := spellings[folded.duplicated(keep=False)]):
+        found.append(f"Warning: Column {name!r} has labels that look alike but count as different: {some(alike)}.")
+    present = spellings[~spellings.isin(MISSING)]
+    odd = [text for text in present if not (is_number(text) and text.isascii())]
+    if table[name].dtype.kind not in "iuf" and 0 < len(odd) < len(present) / 2:
+        found.append(f"Warning: Column {name!r} is taken for labels and not for numbers, because of {some(odd)}.")
+    return found

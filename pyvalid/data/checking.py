@@ -77,12 +77,12 @@ def checked(assay: Assay, wishes: Wishes, tell: Tell) -> CountStream:
     if not wishes.chose_layer:
         refuse_rival_layer(own)
     if wishes.rounding and (share := np.mean(np.nan_to_num(assay.sample[1].data, posinf=0) % 1 != 0)):
-        tell(f"Rounded the counts, of which {share:.1%} of those above zero were not whole numbers.")
+        tell(f"Rounded the counts, since about {share:.1%} of those above zero were not whole numbers.")
 
     unread = None
     if isinstance(assay.matrix, StoredMatrix):
-        chosen = (np.flatnonzero(mask) for mask in (genes.kept, is_spike, cells.kept))
-        unread = Unread(assay.matrix, *chosen, rounding=wishes.rounding)  # type: ignore[misc]
+        genes_at, spikes_at, cells_at = map(np.flatnonzero, (genes.kept, is_spike, cells.kept))
+        unread = Unread(assay.matrix, genes_at, spikes_at, cells_at, wishes.rounding)
         gene_counts, spike_counts = sparse.csr_array((len(unread.genes), len(unread.cells))), None
     known = Counts.from_arrays(
         gene_counts,

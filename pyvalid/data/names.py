@@ -96,7 +96,7 @@ def is_heading(name: str) -> bool:
     """Whether the corner of a table heads a column of names, as ``GeneID`` does and the gene ``Id2`` does not."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     is_placeholder = re.fullmatch(r"|X|V1|Unnamed: 0", name)
-    return bool(is_placeholder or (re.search(_HEADINGS, words) and not re.search(r"\d", name)))
+    return bool(is_placeholder or (re.search(_HEADINGS, words) and not name[-1].isdigit()))
 
 
 def unlike_genes(names: pd.Index) -> NDArray[np.bool_]:

@@ -131,8 +131,8 @@ def open_counts(
         joined = join(stream.cell_table, table, from_text=isinstance(cell_table, str | os.PathLike))
         stream = replace(stream, known=replace(stream.known, cell_table=joined))
     for name in used:
-        if alike := cells.near_duplicates(cells.columns_of(stream), name):
-            tell(f"Warning: Column {name!r} has labels that look alike but count as different: {some(alike)}.")
+        for doubt in cells.doubts(cells.columns_of(stream), name):
+            tell(doubt)
     if where:
         stream = stream.select(cells=matching(cells.columns_of(stream), where))
     if batch is not None:

@@ -40,7 +40,7 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
         options["where"] = dict(where)
         last = {group: options["where"].pop(group)}
     stream = open_counts(source, columns=[group], tell=tell, **options)
-    if last:
+    if group and last:
         table = cells.columns_of(stream)
         if cells.spelt(table, group)[chosen := matching(table, last)].nunique() > 1:
             stream, last = stream.select(cells=chosen), {}

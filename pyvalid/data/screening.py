@@ -183,7 +183,8 @@ def _is_sum(values: NDArray[np.float64], others: NDArray[np.float64], *, any_sha
         return False
     expected = share * others[large := share * others >= 5]
     squares = np.maximum((values[large] - expected) ** 2, 1 / 12)  # Whole numbers cannot be closer than by rounding.
-    return large.sum() >= 4 and special.chdtr(large.sum() - 1, (squares / expected / (1 + share)).sum()) < 10 * _PROOF
+    chance = special.chdtr(large.sum() - 1, (squares / expected / (1 + share)).sum())
+    return bool(large.sum() >= 4 and chance < 10 * _PROOF)
 
 
 def _is_tally(values: NDArray[np.float64], detected: NDArray[np.float64]) -> bool:

@@ -58,5 +58,4 @@ def _fault(matrix: sparse.sparray, genes: pd.Index, cells: pd.Index) -> str:
     first, entries = int(np.argmax(bad)), matrix.tocoo()
     gene, cell = genes[entries.row[first]], cells[entries.col[first]]
     found = "no count" if np.isnan(values[first]) else f"the value {values[first]!s}"
-    among = f"{bad.sum():,} in {len(cells):,} cells" if len(cells) > 1 else f"{bad.sum():,}"
-    return f"Some counts are {kind} ({among}): gene {gene!r} has {found} in cell {cell!r}. {advice}"
+    return f"Some counts are {kind} ({bad.sum():,} found): gene {gene!r} has {found} in cell {cell!r}. {advice}"

@@ -132,3 +132,9 @@ def test_a_missing_label_is_not_a_batch(missing, labelled):
     with pytest.raises(InputError, match="no value for 1 cell: 'c2'"):
         labelled(["a", missing, "b", "b"], batch="run")
     assert len(labelled(["a", missing, "b", "b"], batch="run", where={"run": "a,b"}).cells) == 3
+
+
+def test_one_odd_entry_among_numbers_gets_a_warning(labelled):
+    said = []
+    labelled(["31", "45", "about 60", "72"], batch="run", tell=said.append)
+    assert said == ["Warning: Column 'run' is taken for labels and not for numbers, because of 'about 60'."]

@@ -23,15 +23,15 @@ def book(tmp_path):
 
 
 def test_counts_and_cells_below_a_title_and_beside_a_margin(book):
-    path = book(counts=[["Table S2"], [], *([None, *row] for row in COUNTS)])
+    path = book(notes=[["Read me"]], counts=[["Table S2"], [], *([None, *row] for row in COUNTS)])
     counts = read_counts(path, cell_table=book("cells.xlsx", cells=[["cell", "plate"], [2, 1], ["c1", 2.5]]))
     assert (list(counts.cells), counts.matrix.toarray().tolist()) == (["c1", "2"], [[1, 0], [4, 1200]])
     assert counts.cell_table["plate"].tolist() == [2.5, 1]
 
 
 def test_several_sheets_need_a_choice(book):
-    path = book(legend=[["Raw counts"]], counts=COUNTS)
-    with pytest.raises(InputError, match="several sheets: 'legend', 'counts'"):
+    path = book(notes=[["Raw counts"], ["of run 7"]], tpm=COUNTS[:2], counts=COUNTS)
+    with pytest.raises(InputError, match="several sheets: 'tpm', 'counts'"):
         read_counts(path)
     with pytest.raises(InputError, match="no sheet called 'Counts'"):
         read_counts(path, layer="Counts")

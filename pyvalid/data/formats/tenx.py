@@ -98,11 +98,11 @@ def _columns(path: Path) -> list[pd.Index]:
 
 def _features(ids: pd.Index | None, symbols: pd.Index | None = None, kinds: pd.Index | None = None) -> pd.DataFrame:
     """A feature goes by its symbol if it has one. Without IDs, its row's number tells it from its namesakes."""
-    if ids is None and symbols is None:
-        raise KeyError("its features have neither names nor IDs")
-    if symbols is None:
-        table = named(ids)
-    else:
+    if symbols is not None:
         ids = as_text(np.arange(len(symbols)) + 1) if ids is None else ids
         table = named(symbols.where(symbols != "", ids)).assign(gene_ids=ids, symbol=symbols)
+    elif ids is not None:
+        table = named(ids)
+    else:
+        raise KeyError("its features have neither names nor IDs")
     return table if kinds is None else table.assign(feature_types=kinds)

@@ -14,13 +14,14 @@ from pyvalid.data.assay import Assay, as_text
 from pyvalid.data.delimited import MISSING, Row, is_number, looks_numeric, numbers, open_rows, typed
 from pyvalid.data.formats.tables import not_numbers, require_header
 from pyvalid.data.layers import refuse_layer
-from pyvalid.data.names import describes_cells, describes_genes
+from pyvalid.data.names import BARCODE, describes_cells, describes_genes, is_heading
 from pyvalid.data.values import ROUND_ADVICE
 from pyvalid.support.errors import InputError, some
 
 _POINT_AND_THREE = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _GENE_HEADING = re.compile(r"(gene|feature)s?([ _.]?(id|name|symbol))?|symbol", re.IGNORECASE)
 _IDS = re.compile(r"^$|gene|feature|entrez|id$|index", re.IGNORECASE)
+_CELL_NAME = re.compile(rf"[A-Za-z].*\d$|{BARCODE}")
 _SAMPLE_ROWS = 100
 # Rows of text among the first so many describe the columns. Further down they are mistakes.
 _HEAD_ROWS = 20
@@ -38,9 +39,10 @@ def read(path: Path, layer: str | None) -> Assay:
         mixed = np.flatnonzero((describes_genes(headings) | describes_cells(headings))[values_at]).tolist()
         mixed = mixed if len(mixed) < len(values_at) else []
         labels = {row.line: row for row in sample[:_HEAD_ROWS] if _is_labels(row, names_at, values_at)}
+        is_plain = values_at == [*range(1, len(header))]
         about, columns, values, ambiguity = [], [], [], None
         for row in chain((row for row in sample if row.line not in labels), body):
-            fields = row.fields[1:] if len(values_at) == len(header) - 1 else [row.fields[at] for at in values_at]
+            fields = row.fields[1:] if is_plain else [row.fields[at] for at in values_at]
             place = f"Line {row.line:,} of {path} ({row.fields[names_at][:60]!r})"
             parsed = _parse(fields, mixed, place)
             ambiguity = ambiguity or _ambiguity(fields, mixed, parsed, place)
@@ -71,8 +73,6 @@ def _columns(header: list[str], sample: list[Row], path: Path) -> tuple[int, lis
         )
     if not header[0] and _GENE_HEADING.fullmatch(header[1]) and is_number(sample[0].fields[1]):
         raise InputError(f"The header of {path} starts with {header[1]!r} but is one name short. Name every cell.")
-    if _GENE_HEADING.fullmatch(header[-1]) and not _IDS.search(header[0]) and sample[0].fields[0].isdigit():
-        raise InputError(f"The last column of {path} is {header[-1]!r}. Move the genes' names to the first.")
 
     def is_text(at: int) -> bool:
         fields = {row.fields[at].strip() for row in sample}
@@ -81,11 +81,20 @@ def _columns(header: list[str], sample: list[Row], path: Path) -> tuple[int, lis
     def is_blank(at: int) -> bool:
         return not header[at] and not any(row.fields[at].strip() for row in sample)
 
-    values_at = [at for at in range(1, len(header)) if not (is_blank(at) or is_text(at))]
+    names_at, starts_with_numbers = 0, all(is_number(row.fields[0]) for row in sample)
+    if starts_with_numbers and not header[0] and is_text(1):  # R and pandas write row numbers in front of the names.
+        names_at = 1
+    elif starts_with_numbers and _GENE_HEADING.fullmatch(header[-1]) and not _IDS.search(header[0]):
+        names_at = len(header) - 1
+    elif starts_with_numbers and _CELL_NAME.search(header[0]) and not is_heading(header[0]):
+        raise InputError(
+            f"{path} seems to have no genes' names: its first column, {header[0]!r}, holds numbers. "
+            "Add a first column of names, under the heading 'gene'."
+        )
+    first = 0 if names_at == len(header) - 1 and header[0] else 1
+    values_at = [at for at in range(first, len(header)) if not (at == names_at or is_blank(at) or is_text(at))]
     if not values_at:
         raise InputError(f"No column of {path} holds counts: line {sample[0].line} is {some(sample[0].fields)}.")
-    # R and pandas write row numbers in front of a table whose names are in a column.
-    names_at = int(not header[0] and all(row.fields[0].isdigit() for row in sample) and is_text(1))
     require_header(header[names_at], [header[at] for at in values_at], path)
     return names_at, values_at
 

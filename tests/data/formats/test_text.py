@@ -32,13 +32,14 @@ SAME = {
     "annotation": "gene,type,c1,c2,c3\nActb,coding,1,0,3\nSox2,NA,0,4,1200\nNanog,coding,2,2,0\n",
     "totals": "gene,c1,c2,c3,Total\nActb,1,0,3,4\nSox2,0,4,1200,1204\nNanog,2,2,0,4\nTotal,3,6,1203,1212\n",
     "rows of labels": CLEAN.replace("Actb", "tissue,gut,gut,skin\nage,7,unknown,9\nActb"),
+    "names last": "c1,c2,c3,gene\n1,0,3,Actb\n0,4,1200,Sox2\n2,2,0,Nanog\n",
     "HTSeq": CLEAN + "__no_feature,900,800,700\n",
     "featureCounts": "# Program:featureCounts\nGeneid\tChr\tStart\tEnd\tStrand\tLength\tc1\tc2\tc3\n"
     "Actb\t1;1\t5;9\t7;20\t+;+\t15\t1\t0\t3\nSox2\t3\t5\t9\t-\t5\t0\t4\t1200\nNanog\t6\t1\t8\t+\t8\t2\t2\t0\n",
 }
 REFUSED = {
     "is empty": "\n\n",
-    "names to the first": "c1,c2,c3,gene\n1,0,3,Actb\n0,4,1200,Sox2\n",
+    "no genes' names": "c1,c2,c3\n1,0,3\n0,4,1200\n",
     "no table of counts": "gene,c1,c2\n",
     "no header": CLEAN.partition("\n")[2],
     "Line 3 .* has 5 fields, but the header has 4": CLEAN.replace("1200", "1,200"),
