@@ -1,6 +1,7 @@
 """How far each gene's or cell's statistic is from its predictions, judged against what the replicates do themselves."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,8 @@ FALSE_DISCOVERY = 0.05
 _ORDINARY = 2.0
 # Batches shift most genes a little, and can only add to their differences, so there a smaller excess counts.
 _ORDINARY_BATCH = 1.0
+# With fewer units than this, most replicates have no excess at all, and a t distribution understates its tail.
+_FEW, _CHANCE_SETS = 64, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +49,30 @@ class Misfit:
         """``values`` is (data set, gene or cell), with the observed data set first."""
         z = _scores(*_stabilised(statistic, values, averaged_over))
         size, draws = np.abs(z), len(z) - 1
+        ordinary = _ORDINARY
         if statistic == "batch":
-            size = np.maximum(z, 0)
-        excess = np.sqrt(np.maximum(size - (_ORDINARY_BATCH if statistic == "batch" else _ORDINARY), 0).sum(axis=1))
+            size, ordinary = np.maximum(z, 0), _ORDINARY_BATCH
+        excess = _excess(size, ordinary)
         spread = excess[1:].std(ddof=1) * np.sqrt(1 + 1 / draws)
         p_value = special.stdtr(draws - 1, (excess[1:].mean() - excess[0]) / max(spread, 1e-9))
+        if z.shape[1] < _FEW:
+            p_value = max(p_value, (_chance_excesses(z.shape[1], draws, ordinary) >= excess[0]).mean())
         listed, most_extreme = _discoveries(size[0], size[1:]), bool(excess[0] > excess[1:].max())
         predicted, step = np.median(values[1:], axis=0), 0.5 if statistic == "maximum" else 0.5 / averaged_over
         gaps = np.abs(np.log(np.maximum(values[0], step) / np.maximum(predicted, step)))[listed]
         fold = float(np.exp(np.median(gaps))) if gaps.size else np.nan
         return cls(values[0], predicted, z[0], listed, float(p_value), most_extreme, fold)
+
+
+def _excess(sizes: NDArray, ordinary: float) -> NDArray:
+    return np.sqrt(np.maximum(sizes - ordinary, 0).sum(axis=1))
+
+
+@lru_cache(maxsize=8)
+def _chance_excesses(units: int, draws: int, ordinary: float) -> NDArray:
+    """The excess in many sets of independent normal statistics, each scored against ``draws`` replicates."""
+    z = np.random.default_rng(0).standard_t(draws - 1, (_CHANCE_SETS, units)) * np.sqrt(1 + 1 / draws)
+    return _excess(np.abs(z), ordinary)
 
 
 def _stabilised(statistic: str, values: NDArray, size: int) -> tuple[NDArray, float]:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from pyvalid.checks.repeats import failure_parts, too_many_broke
 from pyvalid.checks.sensitivity import figures
 from pyvalid.checks.sensitivity.questions import Question
@@ -50,6 +52,8 @@ def headline(result: Sensitivity) -> str:
         finding = f"No prior tried moves {', '.join(main.index)} by over {result.margin:g} posterior sd on average"
         if len(moved := result.genes[result.genes["moved"]].index.unique("name")):
             finding += f", but one or more moves {some(moved, 3)} by more"
+    elif result.verdict == "inconclusive" and not _all_compared(result, main.index):
+        finding = f"some chains have not mixed, diverged or failed, so {', '.join(main.index)} cannot be judged"
     else:
         clauses = [
             f"changing {topic} ({prior}) moves {' and '.join(_movement(result, name) for name in rows.index)}"
@@ -62,14 +66,17 @@ def headline(result: Sensitivity) -> str:
     return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences if each)
 
 
+def _all_compared(result: Sensitivity, blocks: pd.Index) -> bool:
+    compared = all(table["compared"].all() for key, table in result.shifts.items() if key[2] in blocks)
+    return compared and not (result.diverged or too_many_broke(result.runs))
+
+
 def _movement(result: Sensitivity, block: str) -> str:
     distance = result.blocks.loc[block, "distance"]
     if result.verdict == "fail":
         factor = result.common_factor(block)
         common = "" if factor is None else f", mostly by a factor of {factor:.2f} that all genes share"
         return f"{block} by {distance:.2f} posterior sd{common}"
-    if result.diverged or too_many_broke(result.runs) or not result.genes.xs(block, level="block")["compared"].all():
-        return f"{block} by an unknown amount, because some chains have not mixed, diverged or failed"
     return f"{block} by {distance:.2f} posterior sd, which these runs cannot tell from the margin of {result.margin:g}"
 
 

@@ -127,13 +127,13 @@ class Sensitivity(BlockCheck):
 
     @cached_property
     def calls(self) -> pd.DataFrame | None:
-        """A row for each gene and prior where a call from the draws changes; None if the model has no calls."""
+        """A row for each gene and prior where a call from the draws changes; None if no gene could be tested."""
         changes = []
         for topic, label, before, after in self._pairs():
             if len(before.calls) and len(after.calls):
                 both = pd.DataFrame({"baseline_call": before.calls, "call": after.calls}, self.counts.genes)
-                changed = ~both.isin([UNSTEADY, NOT_TESTED]).any(axis=1) & (before.calls != after.calls)
-                changes.append(both[changed].assign(question=topic, prior=label))
+                if len(both := both[~both.isin([UNSTEADY, NOT_TESTED]).any(axis=1)]):
+                    changes.append(both.query("baseline_call != call").assign(question=topic, prior=label))
         return pd.concat(changes).rename_axis("gene").sort_index(kind="stable") if changes else None
 
     @property

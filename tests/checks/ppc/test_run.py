@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special, stats
 
 import pyvalid
-from pyvalid.checks.ppc.misfit import _scores
+from pyvalid.checks.ppc.misfit import Misfit, _scores
 from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
@@ -120,6 +120,14 @@ def test_a_users_numpyro_model_is_compared_like_any_other():
     own = as_fit({"mu": fit.flat("mu")}, pyvalid.NumPyroModel(poisson_genes).resolve(fit.counts), fit.counts)
     genes = check(own, compare=fit, draws=24).comparison.genes
     np.testing.assert_allclose(genes["first"], genes["second"], rtol=1e-6)
+
+
+def test_among_a_few_spike_ins_one_mild_outlier_is_no_less_likely_than_chance_makes_it():
+    """These replicates happen to have no z beyond 2, so by them alone any excess would be impossible."""
+    roots = np.random.default_rng(0).uniform(0.9, 1.1, (101, 10))
+    roots[0, 0] = 1.18
+    misfit = Misfit.of("scatter", roots**3, 50)
+    assert 1 - (1 - 2 * stats.norm.sf(misfit.z[0])) ** 10 < misfit.p_value < 0.1
 
 
 def test_a_replicate_is_scored_without_itself():

@@ -102,6 +102,22 @@ def test_a_prior_that_the_engine_refuses_is_an_error(data):
         vary(data, GammaPoisson(shape=12), engine)
 
 
+def test_a_models_own_questions_are_the_default_and_one_that_the_engine_refuses_is_left_out(data):
+    class Suggesting(GammaPoisson):
+        def alternatives(self, counts):
+            changes = {"the shape": {"shape": 12}, "the rate": {"rate": 9}}
+            return {topic: {"own": self, "new": replace(self, **change)} for topic, change in changes.items()}
+
+    def engine(model, counts, settings):
+        if model.rate > 1:
+            raise InputError("Use another engine.")
+        return exact(model, counts, settings)
+
+    result = pyvalid.sensitivity(data, model=Suggesting(), engine=engine, draws=1000, **QUIET)
+    assert result.headline.startswith("Changing the shape (new) moves mu by")
+    assert "when the rate changes? [not run] Use another engine." in repr(result)
+
+
 def test_theta_follows_the_prior_on_s_and_the_genes_do_not():
     source = pyvalid.simulate(regression=False, priors={"b_s": 400, "mu_mu": 5})
     result = pyvalid.sensitivity(source, regression=False, vary=["s"], replicates=1, chains=1, draws=1000, **QUIET)
