@@ -99,7 +99,7 @@ def compare(ours: Fit, engine: Engine, settings: Settings, iterations: int | Non
     model, counts = cast(Basics, ours.model), ours.counts
     shared = Settings(seed=settings.seed + 1, jobs=settings.jobs, progress=settings.progress)
     second_engine = find_engine("gibbs" if ours.run.engine == "nuts" else "nuts")
-    nuts = crosscheck(ours, second_engine(model, counts, shared))
+    nuts = crosscheck(ours, second_engine(model, counts, replace(shared, chains=2, min_ess=1.5 * settings.min_ess)))
 
     control_model = replace(model, regression=False) if model.spikes and model.regression else None
     try:
