@@ -81,8 +81,8 @@ def test_a_fit_that_has_not_converged_does_not_pass(no_r):
 @pytest.mark.basics
 def test_a_known_fault_of_basics_does_not_turn_it_red(capsys):
     simulation = pyvalid.simulate(genes=60, cells=14, spikes=0, batches=2)
-    result = pyvalid.validate(simulation, regression=False, r_genes=25, r_iterations=40_000, checks=False)
-    assert (result.verdict, result.comparisons.stock.verdict) == ("pass", "fail")
+    result = pyvalid.validate(simulation, regression=False, r_genes=25, checks=False)
+    assert (result.verdict, result.comparisons.stock_verdict) == ("pass", "fail")
     assert f"25 of {len(result.fit.counts.genes)} genes" in result.sample
     messages = capsys.readouterr().err
     assert messages.index("The R side will take about") < messages.index("basics: ")
