@@ -2,52 +2,35 @@
 
     .venv/bin/python scripts/benchmark.py DATA [CASE ...] [--write]
 
-DATA holds grun2014/counts.h5ad, zeisel2015.h5ad and kang2018.h5ad. Run it on a quiet Linux machine.
+DATA holds grun2014/counts.h5ad, zeisel2015.h5ad and kang2018.h5ad. Run it on a quiet Linux machine. With no CASE it
+runs those of the table. The others are for tuning the engines, and are only printed.
 """
 
 import math
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
-from benchmark_commands import commands, others, refits
-from scipy import sparse
-from timing import CORES, Row, Timed, fit, timed
+from benchmark_commands import commands, refits, with_r
+from benchmark_scaling import awkward, droplets, nuts, paper_data, scaling, sweep
+from timing import CORES, Row, fit
 
 import bridge
 import pyvalid
 from pyvalid import Fit, Settings
-from pyvalid.data.filters import filter_as_paper
-from pyvalid.engines import gibbs
 from pyvalid.engines.r import stock as basics
 from pyvalid.models.simulation import Simulation
 
 PAGE = Path(__file__).parents[1] / "docs" / "methods" / "benchmarks.md"
-HEADER = "| Work | Reference | pyvalid | Ratio | Peak memory |\n|---|---|---|---|---|\n"
+HEADER = "| Work | Reference | pyvalid | Times faster | Peak memory |\n|---|---|---|---|---|\n"
 RECOMMENDED, KEPT = 20_000, 10_000
 # The ESS of a perfectly tuned one-dimensional random walk, which BASiCS's steps for mu and delta are. A short run's
 # tuning is unfinished, so its ESS scales up too low, and this is the least that we match where the run is short.
 BEST_WALK_ESS = 0.23 * KEPT
-
-PLAIN_NUMPYRO = """
-import sys, jax, numpy, numpyro, pyvalid
-numpyro.set_host_device_count(4)
-from numpyro.infer import MCMC, NUTS
-from pyvalid.models.basics.plain import plain_model
-from pyvalid.posterior.convergence import Convergence
-counts = pyvalid.read_counts(sys.argv[1])
-model = pyvalid.Basics.from_options(spikes=True, regression=False, preset="paper")
-run = MCMC(NUTS(lambda: plain_model(model, counts)), num_warmup=500, num_samples=1000, num_chains=4, progress_bar=False)
-run.run(jax.random.key(0))
-draws = run.get_samples(group_by_chain=True)
-print(Convergence.of({name: numpy.asarray(draws[name]) for name in model.parameters}, min_ess=400).least_ess)
-"""
 
 
 def median_ess(fit: Fit) -> np.ndarray:
@@ -70,174 +53,62 @@ def time_basics(ours: Fit, iterations: int, threads: int) -> tuple[float, Fit]:
 
 
 def time_to_match(
-    label: str, file: str, options: str, iterations: tuple[int, int], data: Path, scratch: Path
+    label: str, arguments: Sequence[object], iterations: int, scratch: Path, cores: Sequence[int] = CORES
 ) -> Iterator[Row]:
-    """``iterations`` are those of BASiCS's runs on one thread and on every core."""
-    arguments = [data / file, *options.split(";")]
-    default, ours = fit(scratch, *arguments)
-    yield (
-        f"{label}: default fit",
-        "",
-        f"{default.seconds:.1f} s, least ESS {ours.convergence.least_ess:.0f}",
-        "",
-        default.memory,
-    )
-
-    single, (threaded, theirs) = time_basics(ours, iterations[0], 1)[0], time_basics(ours, iterations[1], len(CORES))
-    scale = RECOMMENDED / iterations[1]
-    target, run = np.maximum(median_ess(theirs) * scale, BEST_WALK_ESS * (scale > 1)), default
+    """BASiCS runs for ``iterations``, with a thread for each of ``cores``."""
+    run, ours = fit(scratch, *arguments, cores=cores)
+    seconds, theirs = time_basics(ours, iterations, len(cores))
+    scale = RECOMMENDED / iterations
+    target = np.maximum(median_ess(theirs) * scale, BEST_WALK_ESS * (scale > 1))
     while (median_ess(ours) < target).any() or not ours.converged:
         shortfall = max(*(target / median_ess(ours)), 400 / ours.convergence.least_ess)
         draws = math.ceil(ours.draws.sizes["draw"] * shortfall * 1.02)
-        run, ours = fit(scratch, *arguments, "--draws", draws)
-    least = min(np.nanmin(ess) for ess in theirs.convergence.ess.values()) * scale
-    by_least = ours.convergence.least_ess / run.seconds / (least / min(single, threaded))
-    yield (
-        f"{label}: time to match ({len(ours.counts.genes):,} x {len(ours.counts.cells):,})",
-        f"BASiCS {threaded:,.0f} s on {len(CORES)} threads, {single:,.0f} s on its default of 1",
-        f"{run.seconds:.1f} s, median ESS {median_ess(ours).min():,.0f} for {target.max():,.0f}",
-        f"**{threaded / run.seconds:.0f}**, and {single / run.seconds:.0f} by default; {by_least:,.0f} by least ESS",
-        run.memory,
-    )
+        run, ours = fit(scratch, *arguments, "--draws", draws, cores=cores)
+    work = f"`fit`, {label} ({len(ours.counts.genes):,} genes x {len(ours.counts.cells):,} cells)"
+    yield work, f"BASiCS: {seconds:,.0f} s", f"{run.seconds:.1f} s", f"**{seconds / run.seconds:.0f}**", run.memory
 
 
-def paper_data(scratch: Path) -> list[object]:
-    simulation = pyvalid.simulate(preset="paper", regression=False)
-    path = replace(simulation, counts=filter_as_paper(simulation.counts).counts, truth={}).save(
-        scratch / "paper.h5ad", force=True
-    )
-    return [path, "--preset", "paper", "--no-regression", "--no-filter"]
+def real(label: str, file: str, options: str, iterations: int, data: Path, scratch: Path) -> Iterator[Row]:
+    return time_to_match(label, [data / file, *options.split(";")], iterations, scratch)
+
+
+def small_plate(data: Path, scratch: Path) -> Iterator[Row]:
+    """The first 40 serum cells of Grün et al., and 6,000 of their genes at random."""
+    counts = pyvalid.read_counts(data / "grun2014/counts.h5ad", where={"condition": "serum"})
+    counts = pyvalid.filter_counts(counts.select(cells=np.arange(40))).counts
+    counts = counts.select(genes=np.sort(np.random.default_rng(0).choice(len(counts.genes), 6_000, replace=False)))
+    path = Simulation(counts, {}, pyvalid.Basics()).save(scratch / "plate.h5ad")
+    return time_to_match("a small plate on one core", [path], 1000, scratch, CORES[:1])
 
 
 def paper(_: Path, scratch: Path) -> Iterator[Row]:
     arguments = paper_data(scratch)
     theirs = fit(scratch, *arguments, *"--engine basics --chains 1 --warmup 10000 --draws 1000 --thin 5".split())[0]
-    for cache in ("empty", "warm"):
-        run, ours = fit(scratch, *arguments, cache=scratch / "cache")
-        result = f"{run.seconds:.1f} s, least ESS {ours.convergence.least_ess:,.0f}"
-        reference = f"BASiCS {theirs.seconds:.1f} s for 15,000 iterations"
-        yield f"Paper size, {cache} cache", reference, result, f"{theirs.seconds / run.seconds:.1f}", run.memory
-
-
-def nuts(_: Path, scratch: Path) -> Iterator[Row]:
-    arguments = paper_data(scratch)
-    plain = timed(["-c", PLAIN_NUMPYRO, arguments[0]])
-    run, ours = fit(scratch, *arguments, *"--engine nuts --warmup 500 --draws 1000".split())
-    ratio, least = plain.seconds / run.seconds, ours.convergence.least_ess
-    yield (
-        "Paper size, `nuts`, 4 x (500 + 1,000)",
-        f"plain NumPyro {plain.seconds:.0f} s, least ESS {float(plain.output):,.0f}",
-        f"{run.seconds:.1f} s, least ESS {least:,.0f}",
-        f"**{ratio:.1f}**; {ratio * least / float(plain.output):,.0f} by least ESS",
-        run.memory,
-    )
-
-
-def droplets(scratch: Path, genes: int, cells: int) -> Path:
-    priors = {"mu_mu": -2.95, "s2_mu": 1.5, "a_s": 10, "b_s": 10, "s2_beta": 0.05}
-    simulation = pyvalid.simulate(genes=genes, cells=cells, spikes=0, batches=2, priors=priors)
-    return simulation.save(scratch / "droplets.h5ad", force=True)
+    cold, warm = (fit(scratch, *arguments, cache=scratch / "cache")[0] for _ in range(2))
+    times = f"BASiCS: {theirs.seconds:.1f} s", f"{cold.seconds:.1f} s, and {warm.seconds:.1f} s once compiled"
+    yield "`fit`, the paper's size (98 x 47)", *times, f"{theirs.seconds / cold.seconds:.1f}", cold.memory
 
 
 def large(_: Path, scratch: Path) -> Iterator[Row]:
-    arguments = droplets(scratch, 5_000, 15_000), "--batch", "batch", "--no-filter"
-    run, ours = fit(scratch, *arguments)
-    zeros = 1 - ours.counts.matrix.nnz / np.prod(ours.counts.matrix.shape)
-    result = (
-        f"{run.seconds:.0f} s, {'' if ours.converged else 'not '}converged, least ESS {ours.convergence.least_ess:.0f}"
-    )
-    yield f"Simulated 5,000 x 15,000, no spike-ins ({zeros:.0%} zeros)", "", result, "", run.memory
-    yield against_one_core("5,000 x 15,000", fit(scratch, *arguments, cores=CORES[:1])[0], run)
+    run, ours = fit(scratch, droplets(scratch, 5_000, 15_000), "--batch", "batch", "--no-filter")
+    result = f"{run.seconds:.0f} s, {'' if ours.converged else 'not '}converged"
+    yield "`fit`, simulated droplets (5,000 x 15,000)", "", result, "", run.memory
 
 
-def against_one_core(size: str, one: Timed, every: Timed) -> Row:
-    times = f"1 core: {one.seconds:.1f} s", f"{every.seconds:.1f} s"
-    return f"{len(CORES)} cores, {size}", *times, f"{one.seconds / every.seconds:.2f}", ""
+type Case = Callable[[Path, Path], Iterator[Row]]
 
-
-def awkward(_: Path, scratch: Path) -> Iterator[Row]:
-    """One size of data three times: as UMIs, as deep reads, and with some genes seen in only two cells."""
-
-    def run(simulation: Simulation) -> tuple[Timed, str]:
-        path = simulation.save(scratch / "awkward.h5ad", force=True)
-        run, ours = fit(scratch, path, "--no-filter")
-        return run, f"{run.seconds:.1f} s, {'' if ours.converged else 'not '}converged"
-
-    usual = pyvalid.simulate(genes=3_000, cells=300, spikes=40)
-    reads = pyvalid.simulate(genes=3_000, cells=300, spikes=40, priors={"mu_mu": 8, "s2_mu": 4})
-    matrix, rng = usual.counts.matrix.toarray(), np.random.default_rng(0)
-    matrix[:300] = rng.permuted(np.pad(rng.geometric(0.3, (300, 2)), ((0, 0), (0, 298))), axis=1)
-    rare = replace(usual, counts=replace(usual.counts, matrix=sparse.csr_array(matrix)), truth={})
-    base, top = run(usual)[0], np.quantile(reads.counts.matrix.toarray(), 0.99)
-    for label, simulation in {
-        f"Read counts (1% over {top:,.0f})": reads,
-        "A tenth of the genes in two cells": rare,
-    }.items():
-        other, result = run(simulation)
-        ratio = f"{other.seconds / base.seconds:.1f} times the time"
-        yield label, f"3,000 x 300 UMIs: {base.seconds:.1f} s", result, ratio, other.memory
-
-
-def scaling(_: Path, scratch: Path) -> Iterator[Row]:
-    def run(genes: int, cells: int, **how: Any) -> Timed:
-        return fit(
-            scratch, droplets(scratch, genes, cells), "--no-filter", "--draws", 500, cache=scratch / "cache", **how
-        )[0]
-
-    run(1_000, 1_000)
-    base = run(1_000, 1_000)
-    for label, size in {"genes": (10_000, 1_000), "cells": (1_000, 10_000)}.items():
-        run(*size)
-        more = run(*size)
-        reference, ratio = f"1,000 x 1,000: {base.seconds:.1f} s, {base.memory}", more.seconds / base.seconds
-        yield f"Ten times the {label}", reference, f"{more.seconds:.1f} s", f"{ratio:.1f} times the time", more.memory
-    run(1_000, 10_000, cores=CORES[:1])
-    yield against_one_core("1,000 x 10,000", run(1_000, 10_000, cores=CORES[:1]), more)
-
-
-def sweep(data: Path, _: Path) -> Iterator[Row]:
-    import jax
-
-    for label, (file, where) in {
-        "Grün 2i": ("grun2014/counts.h5ad", {"condition": "2i"}),
-        "Kang CD4 T": ("kang2018.h5ad", {"cell_type": "CD4 T cells"}),
-    }.items():
-        counts = pyvalid.filter_counts(pyvalid.read_counts(data / file, where=where)).counts
-        model, entries = pyvalid.Basics(counts.has_spikes).resolve(counts), np.prod(counts.matrix.shape)
-        sample = partial(gibbs.sample, model, counts)
-        sample(Settings(chains=1, warmup=60, draws=4))
-        short, long = (_cpu_seconds(partial(sample, Settings(chains=1, warmup=n, draws=4))) for n in (60, 360))
-        one_pass = jax.jit(lambda x, a, b: (x * jax.numpy.log1p(a[:, None] * b[None, :])).sum(axis=1))
-        arrays = jax.device_put((counts.matrix.toarray().astype(float), *map(np.ones, counts.matrix.shape)))
-        fused = min(_cpu_seconds(lambda: one_pass(*arrays).block_until_ready()) for _ in range(10)) / entries * 1e9  # noqa: B023
-        ours = (long - short) / 300 / entries * 1e9
-        yield f"{label}: a sweep, for each entry", f"one fused log pass: {fused:.2f} ns", f"{ours:.2f} ns", "", ""
-
-
-def _cpu_seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
-    work()
-    return time.process_time() - began
-
-
-CASES: dict[str, Callable[[Path, Path], Iterator[Row]]] = {
-    "grun": partial(
-        time_to_match, "Grün 2i", "grun2014/counts.h5ad", "--where;condition=2i;--batch;batch", (1000, RECOMMENDED)
-    ),
-    "zeisel": partial(time_to_match, "Zeisel CA1", "zeisel2015.h5ad", "--where;cell_type=pyramidal CA1", (800, 800)),
-    "kang": partial(
-        time_to_match, "Kang CD4 T", "kang2018.h5ad", "--where;cell_type=CD4 T cells;--batch;donor", (120, 120)
-    ),
-    "large": large,
+PUBLISHED: dict[str, Case] = {
+    "grun": partial(real, "Grün 2i", "grun2014/counts.h5ad", "--where;condition=2i;--batch;batch", 1000),
+    "zeisel": partial(real, "Zeisel CA1", "zeisel2015.h5ad", "--where;cell_type=pyramidal CA1", 800),
+    "kang": partial(real, "Kang CD4 T", "kang2018.h5ad", "--where;cell_type=CD4 T cells;--batch;donor", 120),
+    "plate": small_plate,
     "paper": paper,
-    "nuts": nuts,
-    "scaling": scaling,
-    "sweep": sweep,
-    "awkward": awkward,
+    "large": large,
     "commands": commands,
     "refits": refits,
-    "others": others,
+    "with-r": with_r,
 }
+CASES: dict[str, Case] = PUBLISHED | {"nuts": nuts, "scaling": scaling, "sweep": sweep, "awkward": awkward}
 
 
 def rewrite(rows: list[Row]) -> None:
@@ -254,11 +125,11 @@ def rewrite(rows: list[Row]) -> None:
 @click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--write", is_flag=True, help="Put the results in docs/methods/benchmarks.md.")
 def main(data: Path, cases: tuple[str, ...], write: bool) -> None:
-    for name in cases or CASES:
+    for name in cases or PUBLISHED:
         with tempfile.TemporaryDirectory() as scratch:
             for row in CASES[name](data, Path(scratch)):
                 click.echo(" | ".join(row))
-                if write:
+                if write and name in PUBLISHED:
                     rewrite([row])
 
 
