@@ -109,9 +109,8 @@ def main(folder: Path, cells: int, genes: int, jobs: int, peers: Path | None, ke
         if not atlas.exists():
             # A child's peak memory starts from its parent's, so the atlas is made in a process of its own.
             with ProcessPoolExecutor(1) as pool:
-                click.echo(
-                    f"Wrote {pool.submit(write_atlas, atlas, cells, genes).result() / cells:,.0f} counts above zero a cell."
-                )
+                entries = pool.submit(write_atlas, atlas, cells, genes).result()
+            click.echo(f"Wrote {entries / cells:,.0f} counts above zero a cell.")
         line = ["compare", atlas, "--condition=condition", "--subject=donor", "--by=type", f"--jobs={jobs}", "--force"]
         began = time.perf_counter()
         process = subprocess.Popen([sys.executable, "-m", "pyvalid", *map(str, line), f"--out={out}"])

@@ -4,7 +4,7 @@
 
 DATA holds kang_ctrl_8donors.h5ad and kang_ifnb_2donors.h5ad. PLANT_CHANGES.py defines plant(data, subject, seed,
 paired), which gives real cells a condition, A or B, and known changes in variability. PYTHON is an interpreter that
-has the peers. The method was tuned on seeds 0 to 2.
+has the peers. The method was tuned on seeds 0 to 2, and its margin once more after seeds 100 to 109.
 """
 
 import json
@@ -39,6 +39,8 @@ KINDS = ("CD4 T cells", "CD14+ Monocytes")
 QUIET: dict[str, Any] = {"jobs": 1, "progress": False}
 # memento takes about a minute a study with 1,000 bootstraps, and ten times that with its default.
 MEMENTO_SEEDS, MEMENTO_EVERY = 2, 10
+# Only the first part takes all the seeds.
+OTHER_SEEDS = 10
 
 type Rows = Iterator[dict[str, Any]]
 
@@ -148,7 +150,7 @@ def means(bench: Bench) -> pd.DataFrame:
 
     def rows() -> Rows:
         for cells in bench.cells.values():
-            for seed in bench.seeds:
+            for seed in bench.seeds[:OTHER_SEEDS]:
                 study = thinned_means(cells, seed)
                 result, truth = compared(study), study.var["truth"]
                 yield {"method": "compare, mean"} | score(result.called("mean")["call"], truth)
@@ -167,7 +169,7 @@ def unlike(bench: Bench) -> pd.DataFrame:
 
     def rows() -> Rows:
         for name, settings in SIMULATIONS.items():
-            for seed in bench.seeds:
+            for seed in bench.seeds[:OTHER_SEEDS]:
                 result = compared(study := simulated(seed, **settings))
                 for test in ("residual", "mean"):
                     yield {"study": name, "test": test} | score(result.called(test)["call"], study.var[test])
@@ -232,7 +234,7 @@ PARTS = {part.__name__: part for part in (planted, memento, nulls, means, unlike
 @click.argument("planter", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("parts", nargs=-1, type=click.Choice([*PARTS, "fits"]))
 @click.option("--peers", type=click.Path(exists=True, path_type=Path), help="A Python that has the peers.")
-@click.option("--seeds", nargs=2, type=int, default=(100, 110), help="The first seed, and one past the last.")
+@click.option("--seeds", nargs=2, type=int, default=(200, 220), help="The first seed, and one past the last.")
 def main(data: Path, planter: Path, parts: tuple[str, ...], peers: Path | None, seeds: tuple[int, int]) -> None:
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # Idle threads would count as CPU time.
     bench = Bench(data, planter, peers, range(*seeds))
@@ -243,7 +245,7 @@ def main(data: Path, planter: Path, parts: tuple[str, ...], peers: Path | None, 
     if "fits" in parts or not parts:  # `differential` and `variable`, with scanpy
         import measure_calls
 
-        measure_calls.measure(data.parent, peers, bench.seeds)
+        measure_calls.measure(data.parent, peers, bench.seeds[:OTHER_SEEDS])
 
 
 if __name__ == "__main__":

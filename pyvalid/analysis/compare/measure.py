@@ -23,10 +23,11 @@ from pyvalid.support.errors import InputError
 COLUMNS = ("first", "second", "change", "low", "high", "tail_prob", "prob")
 FEW_COUNTS = f"fewer than {LEAST_COUNTS} counts in all"
 LEAST_GENES = 10
-EVIDENCE_WEIGHT = 0.92
+EVIDENCE_WEIGHT = {"mean": 0.9, "dispersion": 0.94, "residual": 0.94}
 """The power to which a gene's likelihood of a change is raised before it is called.
 
 At 1 the false share of real lists averages just under the EFDR, so nearly half of them exceed it. This is the margin.
+It is wider for the mean, where it costs almost no power.
 """
 _QUANTILES = np.array([0.5, 0.025, 0.975])
 _RELABELLED_GENES = 500
@@ -160,9 +161,8 @@ def _test(tally: Tally, design: Design, priors: Priors, testing: Testing, chosen
                 obstacles.append((efdr.MEAN_DIFFERS, called[contrast, 0]))
             change, low, high = marginal.shifted(shift).quantiles(_QUANTILES).T
             usable = efdr.reasons(obstacles) == ""
-            tail, prob = _probabilities(
-                marginal.shifted(sure_shift), change, np.log(fold), usable, testing.change_prior
-            )
+            weight = EVIDENCE_WEIGHT[test] if testing.change_prior == "learned" else None
+            tail, prob = _probabilities(marginal.shifted(sure_shift), change, np.log(fold), usable, weight)
             reason = reasons[contrast, place] = efdr.reasons([(efdr.UNCHOSEN, ~chosen), *obstacles])
             sides = at_levels[place][:, contrast + 1], at_levels[place][:, 0]
             values[contrast, place] = *sides, change, low, high, tail, prob
@@ -193,14 +193,17 @@ def _contrasts(posterior: Posterior) -> dict[tuple[int, str], Contrast]:
 
 
 def _probabilities(
-    marginal: Marginals, change: NDArray, threshold: float, usable: NDArray, change_prior: str
+    marginal: Marginals, change: NDArray, threshold: float, usable: NDArray, weight: float | None
 ) -> tuple[NDArray, NDArray]:
-    """``tail_prob``, and ``prob``: that of a change beyond the threshold, in the direction estimated."""
+    """``tail_prob``, and ``prob``: that of a change beyond the threshold, in the direction estimated.
+
+    With the ``weight`` of the evidence, ``prob`` is under the prior learned from the ``usable`` genes.
+    """
     down, not_up = marginal.below(np.array([-threshold, threshold])).T
     tail = down + 1 - not_up if threshold else np.abs(1 - 2 * down)
     prob = np.where(change > 0, 1 - not_up, down)
-    if change_prior == "learned" and usable.any():
-        edges, weight = prior.interval_edges(threshold), EVIDENCE_WEIGHT
+    if weight and usable.any():
+        edges = prior.interval_edges(threshold)
         weighed = replace(marginal, log_density=weight * marginal.log_density, prior_sd=marginal.prior_sd / weight**0.5)
         posterior = prior.change_posterior(weighed.likelihood(edges)[usable], edges)
         prob[usable] = np.where(change[usable] > 0, *prior.beyond(posterior, edges, threshold))

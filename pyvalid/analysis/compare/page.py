@@ -61,7 +61,7 @@ def page(result: Comparison) -> Page:
         *(_test_section(result, test) for test in QUANTITIES),
         *gene_sections(groups, result.condition),
         Section(_NOISE, [noise_picture(groups, result.condition), *among("noise", "samples")]),
-        Section(_RELABELLED, [shuffling, *among("relabelled")]),
+        *[Section(_RELABELLED, [shuffling, *among("relabelled")])] * (len(result.relabelled) > len(groups)),
         Section("Stray counts", [strays, *among("strays")] if "strays" in tables else ["No count was capped."]),
     ]
     return Page(
@@ -172,7 +172,7 @@ def _relabelled_answer(groups: Named) -> Answer:
     question = "Do other labellings of the subjects give far fewer calls?"
     counts = [group.measures.relabelled.sum(axis=1) for _, group in groups if len(group.measures.relabelled) > 1]
     if not counts:
-        return Answer(question, None, "No other labelling was tried.", _RELABELLED)
+        return Answer(question, None, "No other labelling was tried.")
     real, most = sum(each[0] for each in counts), sum(each[1:].max() for each in counts)
     text = f"Among the genes tried, the real one gives {amount(real, 'call')}, and no other more than {most:,}."
     verdict = "inconclusive" if not real else "pass" if 4 * most < real else "fail"
