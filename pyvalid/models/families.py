@@ -42,4 +42,4 @@ def model_from(description: Mapping[str, Any]) -> Model | None:
     """The model that gave this description, or None if its family is not in the register."""
     name = description["family"]
     family = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else _registered.get(name)
-    return family and family.from_description(description)
+    return None if family is None else family.from_description(description)

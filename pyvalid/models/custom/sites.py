@@ -76,7 +76,7 @@ def _is_parameter(site: _Site) -> bool:
 
 def _wrapped(site: _Site) -> list[Any]:
     """A sample site's distribution, and those that it expands, masks or reshapes."""
-    layers = [site.get("fn")]
+    layers: list[Any] = [site.get("fn")]
     while hasattr(layers[-1], "base_dist"):
         layers.append(layers[-1].base_dist)
     return layers
