@@ -66,6 +66,8 @@ def check_annotatable(path: PathLike) -> Path:
     """Refuse a file that results cannot be added to. Call it before the work."""
     path = Path(path).expanduser()
     with _opened(path) as file:
+        if "mod" in file:
+            raise InputError(f"{path} is a MuData file. Save its RNA as an .h5ad file, and add the results to that.")
         if any(axis not in file or file[axis].attrs.get("encoding-version") != "0.2.0" for axis in _AXES):
             raise InputError(
                 f"{path} is not an .h5ad file of anndata 0.8 or later. If it is an older one, save a copy with "
@@ -81,7 +83,7 @@ def _opened(path: PathLike) -> Iterator["h5py.File"]:
     from pyvalid.data.stored import open_store
 
     if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises in a closed folder
-        raise InputError(f"There is no file {path}. Results are added to an .h5ad file that you already have.")
+        raise InputError(f"{path} is not a file. Results are added to an .h5ad file that you already have.")
     with open_store(Path(path), "an AnnData file") as file:
         yield file
 
@@ -110,7 +112,7 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
     def add(stream: Any) -> None:
         with h5py.File(stream, "r+") as file:
             for place, entries in additions.items():
-                if place not in file:
+                if entries and place not in file:
                     write_elem(file, place, {})
                 for name, value in entries.items():
                     write_elem(file[place], name, value)

@@ -19,7 +19,9 @@ type PathLike = str | os.PathLike[str]
 # Drafts are made in hidden folders of this name. A killed process leaves one behind, which must block nothing.
 _SCRATCH = ".pyvalid-"
 # The files of a Matrix Market folder that are read. Whatever else a user keeps there is not input.
-_MATRIX_PARTS = {".mtx", ".tsv"}
+_MATRIX_PARTS = {".mtx", ".tsv", ".txt"}
+# A folder that holds one of these is a Zarr store, all of which is input.
+ZARR_MARKS = ("zarr.json", ".zgroup")
 
 _inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
 
@@ -58,12 +60,10 @@ def _check(target: Path, force: bool, folder: bool) -> None:
 
 def _check_not_input(target: Path) -> None:
     for source in _inputs.get():
-        matrix_folder = source if source.is_dir() else source.parent if ".mtx" in source.suffixes else None
-        if (
-            (target.is_file() and target.samefile(source))
-            or (source.suffix == ".zarr" and target.resolve().is_relative_to(source.resolve()))
-            or (matrix_folder and _MATRIX_PARTS & {*target.suffixes} and target.parent.samefile(matrix_folder))
-        ):
+        folder = source.parent if ".mtx" in source.suffixes else source
+        is_store = any((folder / mark).exists() for mark in ZARR_MARKS)
+        is_part = (is_store or _MATRIX_PARTS & {*target.suffixes}) and target.resolve().is_relative_to(folder.resolve())
+        if is_part or (target.is_file() and target.samefile(source)):
             raise InputError(f"The output would replace {target}, which is an input. Choose another path.")
 
 

@@ -209,3 +209,10 @@ def test_genes_that_share_a_name_get_their_own_results(small):
     result = pyvalid.denoise(made_up_fit(replace(small, counts=pyvalid.read_counts(data, batch="batch")), 0, draws=20))
     result.annotate(data)
     np.testing.assert_allclose(data.layers["basics_rates"][:, :2].T, result.rates.loc[["twin_ID0", "twin_ID1"]], 1e-6)
+
+
+def test_a_mudata_file_is_refused(path, results):
+    with h5py.File(path, "r+") as file:
+        file.create_group("mod")
+    with pytest.raises(InputError, match="is a MuData file"):
+        results[0].annotate(path)

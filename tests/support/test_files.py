@@ -93,12 +93,14 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
         ("counts.csv", ".", True),  # whose draft holds a counts.csv
         ("tenx", "tenx/barcodes.tsv.gz", False),
         ("tenx/matrix.mtx", "tenx/barcodes.tsv.gz", False),
+        ("tenx", "tenx/alevin/quants_rows.txt", False),
         ("cells.zarr", "cells.zarr", True),
         ("cells.zarr", "cells.zarr/X/0", False),
     ],
 )
 def test_force_never_replaces_an_input(tmp_path, source, out, folder):
-    for name in ["counts.csv", "tenx/matrix.mtx", "tenx/barcodes.tsv.gz", "cells.zarr/X/0"]:
+    tenx = ["tenx/matrix.mtx", "tenx/barcodes.tsv.gz", "tenx/alevin/quants_rows.txt"]
+    for name in ["counts.csv", *tenx, "cells.zarr/X/0", "cells.zarr/zarr.json"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("input")
     (tmp_path / "link.csv").symlink_to("counts.csv")
