@@ -8,7 +8,7 @@ from pyvalid.cli.data_options import read_options
 from pyvalid.cli.options import given, option, pairs, prior_options
 from pyvalid.engines.convert import DRAWS
 from pyvalid.support.errors import InputError
-from pyvalid.support.files import check_target
+from pyvalid.support.files import check_target, protecting
 
 _FILE = click.Path(path_type=Path)
 
@@ -36,8 +36,9 @@ def command(source: Path, out: Path, refit: Path | None, force: bool, **options:
     """Turn a BASiCS_Chain (.rds, .rda) or an ArviZ file into a fit, or a fit into a chain (.rds)."""
     from pyvalid.posterior.excerpts import require_whole
 
-    if refit is not None and check_target(refit, force=force).resolve() in (source.resolve(), out.resolve()):
-        raise InputError("--refit needs a path of its own.")
+    with protecting([source, *(value for value in options.values() if isinstance(value, Path))]):
+        if refit is not None and check_target(refit, force=force).resolve() == out.resolve():
+            raise InputError("--refit needs a path of its own.")
     fit = pyvalid.convert(source, out, force=force, **given(options))
     click.echo(f"{fit}\nSaved: {out}")
     if refit is not None:

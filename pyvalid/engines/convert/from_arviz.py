@@ -45,7 +45,7 @@ def draws_as_fit(draws: ForeignDraws, counts: Counts, model: Model | None, optio
                 f'give `names={{"{name}": "exp({draws.names.get(name, name)})"}}`.'
             )
     if isinstance(model, Basics):
-        blocks |= _completed(model, blocks)
+        blocks |= _completed(model, blocks, draws.names.get("phi", "phi"))
     engine = str(draws.posterior.attrs.get("inference_library", "external"))
     details = {"imported": True, "divergences": draws.divergences}
     run = Run(engine=engine, seed=None, warmup=None, thin=None, seconds=None, notes=(*notes,), details=details)
@@ -77,13 +77,13 @@ def _basics(draws: ForeignDraws, counts: Counts, options: Mapping[str, Any]) -> 
     return model.with_priors({name: value for name, value in found.items() if name not in options.get("priors", {})})
 
 
-def _completed(model: Basics, blocks: Mapping[str, NDArray]) -> dict[str, NDArray]:
+def _completed(model: Basics, blocks: Mapping[str, NDArray], phi_formula: str) -> dict[str, NDArray]:
     """Refuse draws that break the model's constraint, and give epsilon if the sampler did not keep it."""
     log_mu = np.log(blocks["mu"])
     if model.spikes and np.abs((mean := blocks["phi"].mean(axis=-1)) - 1).max() > _ROUNDING:
         raise InputError(
             f"phi must average 1 over the cells in every draw, but its mean runs from {mean.min():.3g} to "
-            f'{mean.max():.3g}. If it is a simplex, give `names={{"phi": "{blocks["phi"].shape[-1]}*phi"}}`.'
+            f'{mean.max():.3g}. If it is a simplex, give `names={{"phi": "{blocks["phi"].shape[-1]}*{phi_formula}"}}`.'
         )
     if not model.spikes and np.ptp(log_mu[..., model.pinned(log_mu.shape[-1])].mean(axis=-1)) > _ROUNDING:
         raise InputError(

@@ -18,7 +18,7 @@ from pyvalid.models.model import Model
 from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.support.errors import InputError
-from pyvalid.support.files import PathLike, check_target
+from pyvalid.support.files import PathLike, check_target, protecting
 from pyvalid.support.options import public
 
 _R_FILES = (".rds", ".rda", ".rdata")
@@ -76,7 +76,8 @@ def convert(
     prior_options = _given(priors=priors, preset=preset, contamination=contamination)
     for_arviz, reading = _given(names=names, like=like, model=model), _given(counts=counts, **options)
     if out is not None:
-        check_target(out, force=force)
+        with protecting([source, counts, like, *options.values()]):
+            check_target(out, force=force)
     if out is not None and _ending(out) in _R_FILES:
         if _ending(out) != ".rds" or _ending(source) in _R_FILES:
             raise InputError("A fit is written for R as .rds, and a chain from R is written as a fit, such as FIT.nc.")

@@ -88,6 +88,7 @@ def test_a_users_chain_can_be_audited_from_the_command_line(counts, tmp_path):
     assert pyvalid.summary(fit).page().sections
     # pyvalid's own empirical-Bayes means are not BASiCS's, and that must not stop a comparison.
     own = replace(pyvalid.load_fit(exact), model=pyvalid.Basics().resolve(counts))
+    assert fit.model.priors.b_s == 1
     assert not np.allclose(own.model.priors.mu_mu, fit.model.priors.mu_mu)
     assert pyvalid.crosscheck(fit, own).blocks.equals(pyvalid.crosscheck(fit, exact).blocks)
 
@@ -111,7 +112,6 @@ def test_the_assumed_prior_is_the_one_that_basics_used(counts):
     np.testing.assert_allclose(pyvalid.convert(CHAIN, counts=counts).model.priors.mu_mu, theirs)
 
 
-@pytest.mark.rpy2
 def test_priors_override_the_defaults(counts):
     fit = pyvalid.convert(CHAIN, counts=counts, priors={"mu_mu": 0, "a_s": 3})
     assert (fit.model.priors.mu_mu, fit.model.priors.a_s, fit.model.priors.b_s) == (0, 3, 1)
@@ -119,13 +119,12 @@ def test_priors_override_the_defaults(counts):
     assert fit.draws["epsilon"].shape == (1, 100, len(counts.genes))
 
 
-@pytest.mark.rpy2
 def test_counts_that_are_not_the_chains_are_named(counts):
     def convert(other):
         return pyvalid.convert(CHAIN, counts=other, priors={"mu_mu": 0})
 
     for message, other in {
-        "lack 1 of the chain's .* genes: 'gene_1'": counts.select(genes=counts.genes != "gene_1"),
+        "lack 40 of the chain's 40 genes": replace(counts, genes=pd.Index([f"g{n}" for n in range(40)])),
         "lack 24 of the chain's 24 cells": replace(counts, cells=pd.Index([f"c{n}" for n in range(24)])),
         "the counts have none": counts.without_spikes(),
         "batches are not the chain's": replace(counts, batch=np.array(["1", "2"] * 12)),
@@ -148,8 +147,10 @@ def test_files_that_are_not_chains_are_refused(counts, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([CHAIN, "out.nc"], "--counts"),
-        (["a.nc", "b.nc"], "must end in .rds"),
+        ([CHAIN, "out.nc", "--layer", "raw"], "--layer says how to read --counts"),
+        ([CHAIN, "out.nc", "--name", "mu=m"], "--name is only for draws from ArviZ"),
+        ([CHAIN, "out.rds"], "written as a fit"),
+        ([RECORDED / "no_spikes.nc", "b.nc"], "must end in .rds"),
         ([RECORDED / "no_spikes.nc", CHAIN], "already exists"),
         ([RECORDED / "no_spikes.nc", "out.rds", "--prior", "a_s=2"], "only for reading"),
         ([RECORDED / "no_spikes.nc", "out.rds", "--draws", "2"], "at least 4"),
@@ -159,6 +160,14 @@ def test_bad_requests_exit_with_status_2(arguments, message):
     result = CliRunner().invoke(main, ["convert", *map(str, arguments)])
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_the_output_never_replaces_the_counts(tmp_path):
+    data = pyvalid.simulate(genes=40, cells=24, batches=2).save(tmp_path / "counts.h5ad")
+    before = data.read_bytes()
+    for outputs in ([data], [tmp_path / "out.nc", "--refit", data]):
+        result = CliRunner().invoke(main, ["convert", *map(str, [CHAIN, *outputs, "--counts", data, "--force"])])
+        assert (result.exit_code, data.read_bytes()) == (2, before)
 
 
 @pytest.mark.basics
