@@ -23,7 +23,8 @@ class MissingCounts(Counts):
     """The genes that do have counts, which may be none."""
 
     def __init__(self, genes: Sequence[str] | pd.Index, known: Counts) -> None:
-        vars(self).update(vars(known), genes=pd.Index(genes, name="gene", dtype=str), known=known)
+        names = pd.Index(genes, name="gene", dtype=str)
+        vars(self).update(vars(known), genes=names, gene_table=known.gene_table.reindex(names), known=known)
 
     @property
     def matrix(self) -> NoReturn:
