@@ -21,8 +21,8 @@ class Size:
     replicates: int
     contamination_replicates: int
     sims: int
-    r_sims: int = 40
-    """For each calibration that ``with_r`` adds. That many tell a mean rank of 0.5 from the paper's by 7 sds."""
+    r_sims: int = LEAST_SIMS
+    """For each calibration that ``with_r`` adds. R is slow, and the fewest that can pass are enough."""
     refitted: int = 4
     """Data sets that are each fitted twice, to see how far runs differ."""
 

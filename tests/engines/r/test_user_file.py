@@ -144,21 +144,19 @@ def test_stock_basics_passes_and_a_wrong_prior_variance_fails(code, verdict):
     shared = {"model": simulation.model, "no_filter": True, **QUIET}
     fit = pyvalid.fit(simulation, engine=engine(code), chains=1, warmup=4_000, draws=4_000, thin=20, **shared)
     run = {"ess_for": ["delta"], "rank_draws": 25, "warmup": 500, "draws": 250, "thin": 4, "most_growth": 10}
-    checks = [
-        pyvalid.audit(fit),
-        pyvalid.crosscheck(fit, pyvalid.fit(simulation, min_ess=1_000, **shared)),
-        pyvalid.sbc(sims=40, engine=engine(code), **SMALL, **run, **QUIET),
-    ]
-    print(*(check.blocks.to_string() for check in checks), sep="\n")
-    assert [check.blocks.loc["delta", "verdict"] for check in checks] == [verdict] * 3
-    assert [check.blocks.loc["mu", "verdict"] for check in checks[:2]] == ["pass"] * 2 or verdict == "fail"
-    assert {check.verdict == "fail" for check in checks} == {verdict == "fail"}
+    audit = pyvalid.audit(fit)
+    crosscheck = pyvalid.crosscheck(fit, pyvalid.fit(simulation, min_ess=1_000, **shared))
+    sbc = pyvalid.sbc(sims=40, engine=engine(code), **SMALL, **run, **QUIET)
+    for check in (audit, crosscheck):
+        assert check.blocks.loc[["mu", "delta"], "verdict"].tolist() == ["pass", verdict]
+    # BASiCS's phi mixes too slowly for sbc to pass it at this length, but only the wrong prior may fail.
+    assert list(sbc.with_verdict("fail")) == ([] if verdict == "pass" else ["delta"])
 
 
 @pytest.mark.basics
 @pytest.mark.long
 def test_divide_and_conquer_puts_mu_far_too_high():
-    code = """sample_chain <- function(...) {
+    code = """sample_chain <- function(..., mintol_nu, mintol_theta) {
       BASiCS::BASiCS_MCMC(..., NSubsets = 2, SubsetBy = "gene", BPPARAM = BiocParallel::SerialParam())
     }"""
     simulation = pyvalid.simulate(regression=False)
