@@ -45,7 +45,10 @@ def page(study: ReliabilityStudy) -> Page:
         f"{failed:,} of {failed + fitted:,} fits failed.",
     ]
     if any(each.engine.startswith("basics") for each in found.theta.values()):
-        facts.append("In R the ESS rule is applied to theta alone, and the truth is ranked among 25 draws, not 50.")
+        facts.append(
+            "In R the ESS rule is applied to theta alone, and the truth is ranked among 25 draws, not 50. The table "
+            "of theta gives each number of simulations."
+        )
     return Page(
         title="The reliability of BASiCS, reproduced",
         verdict=None,

@@ -48,8 +48,9 @@ def test_every_draw_is_kept_whatever_counts_are_lacking(stock, lacking, tmp_path
 
     pyvalid.summary(fit).save(tmp_path / "summary")
     variable = pyvalid.variable(fit, min_ess=10)
+    by_draws = pyvalid.variable(whole, rule="basics", min_ess=10)
     variable.save(tmp_path / "variable")
-    pd.testing.assert_series_equal(variable.genes["prob_high"], pyvalid.variable(whole, min_ess=10).genes["prob_high"])
+    pd.testing.assert_series_equal(variable.genes["prob_high"], by_draws.genes["prob_high"])
     exact = replace(stock, model=pyvalid.Basics().resolve(stock.counts))
     check = pyvalid.crosscheck(fit, exact)
     check.save(tmp_path / "crosscheck")
@@ -165,5 +166,6 @@ def test_all_tail_probabilities_on_the_shipped_chains_equal_those_of_basics(ship
         prob = result.tables[ours].loc[theirs[name]["gene"], "prob"]
         # The dispersion is tested only where the mean does not differ.
         assert prob.notna().sum() == 350 or (ours == "dispersion" and prob.notna().sum() > 100)
-        np.testing.assert_allclose(prob.dropna(), theirs[name]["prob"][prob.notna()], rtol=0, atol=1e-12)
+        # BASiCS rounds to 3 digits, which still tells apart every share of 75 draws.
+        np.testing.assert_allclose(prob.dropna().round(3), theirs[name]["prob"][prob.notna()], rtol=0, atol=1e-12)
     pyvalid.differential(*fits, min_ess=0).save(tmp_path / "report")
