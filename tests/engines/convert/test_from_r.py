@@ -84,6 +84,14 @@ def test_an_excerpt_is_recognised_and_a_whole_chain_is_not_taken_for_one(name, k
     assert excerpt_of(chain_as_fit(excerpt(fit, **kept), fit.counts if with_counts else None, NO_R)) == found
 
 
+def test_with_spike_ins_an_excerpt_of_the_genes_is_recognised_from_the_counts():
+    fit = pyvalid.load_fit(RECORDED / "paper_length.nc")
+    part = chain_as_fit(excerpt(fit, genes=slice(None, None, 5)), fit.counts, {})
+    assert (excerpt_of(part), has_counts(part)) == ("gene", True)
+    with pytest.raises(InputError, match="holds only 20 of the genes"):
+        pyvalid.audit(part)
+
+
 def test_a_sampler_that_is_merely_too_narrow_is_not_excused_as_an_excerpt(stock):
     chain = excerpt(stock)
     log_mu = np.log(chain.draws["mu"])
@@ -163,9 +171,8 @@ def test_all_tail_probabilities_on_the_shipped_chains_equal_those_of_basics(ship
     fits = [pyvalid.convert(shipped / f"{name}.rda") for name in ("ChainSCReg", "ChainRNAReg")]
     result = pyvalid.differential(*fits, offset="basics", change_prior="basics", min_ess=0)
     for ours, name in {"mean": "Mean", "dispersion": "Disp", "residual": "ResDisp"}.items():
-        prob = result.tables[ours].loc[theirs[name]["gene"], "prob"]
-        # The dispersion is tested only where the mean does not differ.
-        assert prob.notna().sum() == 350 or (ours == "dispersion" and prob.notna().sum() > 100)
+        prob = result.tables[ours].loc[theirs[name]["gene"], "tail_prob"]
+        assert prob.notna().sum() == 350
         # BASiCS rounds to 3 digits, which still tells apart every share of 75 draws.
-        np.testing.assert_allclose(prob.dropna().round(3), theirs[name]["prob"][prob.notna()], rtol=0, atol=1e-12)
+        np.testing.assert_allclose(prob.round(3), theirs[name]["prob"], rtol=0, atol=1e-12)
     pyvalid.differential(*fits, min_ess=0).save(tmp_path / "report")

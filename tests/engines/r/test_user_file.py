@@ -93,6 +93,14 @@ def test_faults_come_back_in_rs_own_words(data, code, status, message):
 
 
 @pytest.mark.basics
+def test_r_is_handed_the_prior_on_s_that_the_counts_resolve(data):
+    rate = pyvalid.Basics().resolve(data.counts).priors.b_s
+    assert rate != 1
+    with pytest.raises(EngineError, match=f"b.s is {rate:g}\\."):
+        pyvalid.fit(data, engine=engine('sample_chain <- function(PriorParam) stop("b.s is ", PriorParam$b.s, ".")'))
+
+
+@pytest.mark.basics
 def test_a_failure_on_empty_cells_is_a_refusal_and_any_other_is_not(data):
     matrix = data.counts.matrix.toarray()
     matrix[:, 2] = 0
