@@ -30,8 +30,8 @@ def left_out(chain: SavedChain, counts: Counts, s2_mu: float) -> tuple[str, str]
     kappa = draws["nu"] * draws["phi"] if spikes else draws["nu"]
     estimates = [np.median(each, axis=0) for each in (draws["mu"], draws["delta"], kappa)]
     genes = _evenly(np.flatnonzero(np.isfinite(estimates[1])))
-    information, score = _likelihood(*estimates, whole, genes, np.arange(len(chain.cells)), axis=1)
-    if ratio := _excess_precision(np.log(draws["mu"][:, genes]), information + 1 / s2_mu, score):
+    information, z = _likelihood(*estimates, whole, genes, np.arange(len(chain.cells)), axis=1)
+    if ratio := _excess_precision(np.log(draws["mu"][:, genes]), information + 1 / s2_mu, z):
         return "cell", f"its mu are {ratio:.2g} times as precise as those cells allow"
 
     if not spikes:
@@ -41,8 +41,8 @@ def left_out(chain: SavedChain, counts: Counts, s2_mu: float) -> tuple[str, str]
         return ("gene", "its log mu do not keep to one mean") if drift > _ROUNDING else None
     if whole is not None:
         genes, cells = np.flatnonzero(np.isfinite(estimates[1])), _evenly(np.arange(len(chain.cells)))
-        information, score = _likelihood(*estimates, whole, genes, cells, axis=0)
-        if ratio := _excess_precision(np.log(kappa[:, cells]), information + whole.spike_counts.sum(0)[cells], score):
+        information, z = _likelihood(*estimates, whole, genes, cells, axis=0)
+        if ratio := _excess_precision(np.log(kappa[:, cells]), information + whole.spike_counts.sum(0)[cells], z):
             return "gene", f"its cells' size factors are {ratio:.2g} times as precise as those genes allow"
     return None
 
@@ -59,21 +59,24 @@ def _evenly(positions: NDArray[np.intp]) -> NDArray[np.intp]:
 def _likelihood(
     mu: NDArray, delta: NDArray, kappa: NDArray, counts: Counts | None, genes: NDArray, cells: NDArray, axis: int
 ) -> tuple[NDArray, NDArray | None]:
-    """The Fisher information and the score of the log mean, summed along an axis of (gene, cell).
+    """The Fisher information about the log mean, and its score in sds, over an axis of (gene, cell).
 
-    For a negative binomial count x with mean m they are m / (1 + delta m) and (x - m) / (1 + delta m).
+    For a negative binomial count x with mean m the information is m / (1 + delta m), which is the variance of the
+    score (x - m) / (1 + delta m).
     """
     mean = np.outer(mu[genes], kappa[cells])
     weight = 1 / (1 + delta[genes, None] * mean)
+    information = (weight * mean).sum(axis)
     if counts is None:
-        return (weight * mean).sum(axis), None
-    return (weight * mean).sum(axis), (weight * (counts.matrix[genes][:, cells].toarray() - mean)).sum(axis)
+        return information, None
+    score = (weight * (counts.matrix[genes][:, cells].toarray() - mean)).sum(axis)
+    return information, score / np.sqrt(information)
 
 
-def _excess_precision(log_draws: NDArray, information: NDArray, score: NDArray | None) -> float | None:
+def _excess_precision(log_draws: NDArray, information: NDArray, z: NDArray | None) -> float | None:
     """The posterior precision over the information in the data, if it shows that there were more data.
 
-    A sampler that is merely too narrow is still centred on these data, so their score, if known, must be off too.
+    A sampler that is merely too narrow is still centred on these data, so their score ``z``, if known, must be off.
     """
     best = information >= np.median(information)  # The prior matters least to these.
     centred = log_draws - log_draws.mean(axis=0)
@@ -83,7 +86,7 @@ def _excess_precision(log_draws: NDArray, information: NDArray, score: NDArray |
         return None
     if np.median((centred[1:] * centred[:-1]).mean(axis=0) / variance) > _MOST_AUTOCORRELATION:
         return None
-    if score is not None and np.median((score**2 / information)[best]) < _OFF_CENTRE:
+    if z is not None and np.median(z[best] ** 2) < _OFF_CENTRE:
         return None
     # Taking out the mean of n columns leaves (n - 1) / n of their variance.
     ratio = float(np.median((1 - 1 / log_draws.shape[1]) / (variance * information[best])))
