@@ -90,7 +90,7 @@ def checked(data: Path, out: Path) -> None:
     """Both rules on the monocytes of eight donors. Only the fit's counts are used, so it is short."""
     options: dict[str, Any] = {"jobs": 1, "progress": False}
     where = {"cell_type": "CD14+ Monocytes"}
-    fit = pyvalid.fit(data / "kang_ctrl_8donors.h5ad", where=where, batch="donor", warmup=20, draws=20, **options)
+    fit = pyvalid.fit(data / "kang_ctrl_8donors.h5ad", where=where, batch="donor", warmup=100, draws=20, **options)
     for prior, sims in {"learned": 8, "basics": 2}.items():
         result = pyvalid.check_calls(fit, change_prior=prior, sims=sims, seed=100, **options)
         print(f"--change-prior {prior} --sims {sims}", flush=True)

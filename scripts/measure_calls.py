@@ -26,7 +26,7 @@ from pyvalid.cli.reporting import print_table
 
 SEEDS = range(100, 110)
 # The default calls rest on the counts, so the draws need be no more than a token.
-SHORT_FIT = {"chains": 1, "warmup": 20, "draws": 20, "jobs": 1, "progress": False}
+SHORT_FIT = {"chains": 1, "warmup": 100, "draws": 20, "jobs": 1, "progress": False}
 SCANPY = """
 import json, sys, scanpy
 tops = []

@@ -69,8 +69,12 @@ class FromCounts:
         return np.round(self.residuals.beyond(high, low), 6)  # the rest is rounding error
 
     def rank(self, genes: pd.DataFrame) -> list[NDArray]:
-        """By the end of epsilon's interval that is nearer to 0, which repeats better than the estimate does."""
-        return [genes["epsilon"].to_numpy(), np.clip(0, genes["epsilon_low"], genes["epsilon_high"]).to_numpy()]
+        """Genes above the trend by the low end of epsilon's interval, then the others by its high end.
+
+        That order repeats between halves of the cells better than the order of the estimates does.
+        """
+        above = genes["epsilon"].to_numpy() > 0
+        return [np.where(above, genes["epsilon_low"], genes["epsilon_high"]), above.astype(int)]
 
     @property
     def remarks(self) -> dict[str, NDArray]:

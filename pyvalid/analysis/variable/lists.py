@@ -89,5 +89,5 @@ def call_genes(
     kinds = [reason != "", found[HIGH].called, found[LOW].called]
     genes = evidence.estimates.assign(prob_high=above, prob_low=below, **evidence.remarks)
     genes = genes.assign(call=np.select(kinds, [NOT_TESTED, HIGH, LOW], NO_CALL), reason=reason)
-    order = np.lexsort([*(-key for key in evidence.rank(genes)), np.select(kinds, [3, 0, 2], 1)])
+    order = np.lexsort([*(-key for key in evidence.rank(genes)), reason != ""])
     return genes.iloc[order], cuts, found
