@@ -83,7 +83,9 @@ def _opened(path: PathLike) -> Iterator["h5py.File"]:
     from pyvalid.data.stored import open_store
 
     if not os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises in a closed folder
-        raise InputError(f"{path} is not a file. Results are added to an .h5ad file that you already have.")
+        raise InputError(
+            f"There is no file {path}. Results are added to an .h5ad file that you already have, not to a folder."
+        )
     with open_store(Path(path), "an AnnData file") as file:
         yield file
 
