@@ -14,6 +14,10 @@ from pyvalid.report.verdict import worst
 from pyvalid.support.errors import some
 
 _TITLE = "Sensitivity to the priors"
+_GENES = (
+    "Genes, ranked by how far a prior moves them (shift, in posterior sds). Where pareto_k is above 0.7, reweighting "
+    "cannot be trusted for that gene: --refit gives its shift."
+)
 _CALLS = (
     "Genes whose call by pyvalid variable --rule basics changes under another prior. The default rule works from the "
     "counts, so no prior changes its calls. A gene is left out if runs under one prior already disagree about it."
@@ -100,8 +104,8 @@ def advice(result: Sensitivity) -> str:
         "pass": f"The genes' estimates hold under these priors{but}.",
         "fail": "The counts leave room for the prior, so state your priors with any estimate from the top of the table "
         "of genes.",
-        "inconclusive": "Longer chains, or more --replicates, would settle it. The table of genes shows any gene that "
-        "was not compared.",
+        "inconclusive": "To settle it, give --refit with longer chains or more --replicates. The table of genes shows "
+        "any gene that was not compared.",
     }
     failed = [name for name in result.with_verdict("fail") if name in result.main_blocks]
     if failed and all(map(result.common_factor, failed)):
@@ -146,7 +150,7 @@ def section(result: Sensitivity, title: str) -> Section:
         Table("blocks", method, result.blocks),
         *([] if result.calls is None else [Table("calls", _CALLS, result.calls)]),
         *(part for number, question in enumerate(result.questions, 1) for part in _parts(result, number, question)),
-        Table("genes", "Genes, ranked by how far a prior moves them (shift, in posterior sds).", result.genes),
+        Table("genes", _GENES, result.genes),
         Table("comparisons", "Every prior against its baseline.", result.comparisons),
         *failure_parts(result.runs),
     ]

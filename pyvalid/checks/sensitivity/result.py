@@ -15,6 +15,7 @@ from pyvalid.checks.sensitivity.shifts import judge_shifts, shift_table
 from pyvalid.checks.verdicts import SMALL_BLOCK, BlockCheck, main_blocks
 from pyvalid.data.counts import Counts
 from pyvalid.models.model import Model, Values
+from pyvalid.posterior.importance import K_HAT_LIMIT
 from pyvalid.replicates.runner import Replicates
 from pyvalid.report.verdict import Verdict, worst
 from pyvalid.support.errors import InputError
@@ -66,6 +67,7 @@ class Sensitivity(BlockCheck):
         tables = {}
         for key, (before, after, k_hat) in pairs.items():
             table = shift_table(before, after, self.margin, level).assign(pareto_k=np.nan if k_hat is None else k_hat)
+            table["moved"] &= ~(table["pareto_k"] > K_HAT_LIMIT)
             # A derived block may have constant entries, such as a reference level, which are no stuck chains.
             derived = self.questions[0].baseline.parameters[key[2]].derived
             if len(table := table[before.varying(after)] if derived else table):
@@ -157,7 +159,9 @@ class Sensitivity(BlockCheck):
         """The genes' parameters under each question, ranked by the furthest that any of its priors moves them."""
         shifts = {key: table for key, table in self.shifts.items() if key[2] in self.main_blocks}
         every = pd.concat(shifts, names=["question", "prior", "block", "name"]).reset_index()
-        every = every.iloc[np.lexsort((-every["shift"].abs().fillna(0), ~every["compared"]))]
+        # One extreme draw with a large weight can give a gene a large shift, and an error to match. Those come last.
+        unsure = ~every["compared"] | (every["error"] > self.margin)
+        every = every.iloc[np.lexsort((-every["shift"].abs().fillna(0), unsure))]
         return every.drop_duplicates(["question", "block", "name"]).set_index(["name", "block"])
 
     def intervals(self, question: Question, genes: Sequence[str] = ()) -> pd.DataFrame:
