@@ -1,6 +1,7 @@
 """The figures of Bitsakis et al. that no check draws."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pyvalid.checks.vi.figures import identity_line, moments
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, marker_size, panels
+from pyvalid.report.style import BLUE, ORANGE, engine_colour, legend, literal, marker_size, named, panels
 from pyvalid.studies.vi_vs_mcmc.experiments import ARRIVED
 
 
@@ -35,7 +36,8 @@ def against(tables: Mapping[str, pd.DataFrame], what: str) -> Figure:
     figure, axes = panels(len(tables), size=(3.6 + 1.6 / len(tables), 3.3))
     for axis, (title, table) in zip(axes, tables.items(), strict=True):
         for kind, rows in table.groupby("kind", sort=False):
-            axis.scatter(*moments(rows, what).T, s=marker_size(len(table)), alpha=0.8, linewidths=0, label=kind)
+            style: dict[str, Any] = {"s": marker_size(len(table)), "alpha": 0.8, "linewidths": 0, "label": kind}
+            named(axis.scatter(*moments(rows, what).T, **style), rows.index)
         identity_line(axis, moments(table, what), log=what == "variance")
         axis.set(xlabel=f"{what} by NUTS", ylabel=f"{what} by VI")
         axis.set_title(title, fontsize=10)
