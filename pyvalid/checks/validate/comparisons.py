@@ -121,7 +121,7 @@ def _plan_r(models: list[Basics], counts: Counts, shared: Settings, iterations: 
     iterations = iterations or int(np.clip(_R_WORK / np.prod(counts.matrix.shape), *R_ITERATIONS))
     warmup = min(iterations // 2, max(10_000, iterations // 10))
     thin = max(2, (iterations - warmup) // _R_DRAWS)
-    settings = replace(shared, warmup=warmup, thin=thin, draws=(iterations - warmup) // thin)
+    settings = replace(shared, warmup=warmup // thin * thin, thin=thin, draws=(iterations - warmup) // thin)
     module = patched if models[0].contamination else stock
     seconds = sum(module.estimate_seconds(model, counts, settings) for model in models)
     time = f"{seconds:.0f} seconds" if seconds < 90 else f"{seconds / 60:,.0f} minutes"

@@ -91,7 +91,8 @@ def _finding(result: Validation) -> tuple[str, str]:
         finding = "An exact sampler finds another posterior than this fit's engine does. Do not use the fit."
     ours = result.fit.run.engine in ("gibbs", "nuts")
     step = "Please report it, with this folder." if ours else "Fit with --engine gibbs, which is exact."
-    return finding, " ".join(["This points to a sampler, not to your data.", step, *result.audit.known_causes])
+    cause = "This points to a sampler, not to your data. The other answers rest on its draws, so they may be wrong too."
+    return finding, " ".join([cause, step, *result.audit.known_causes])
 
 
 def _our_text(result: Validation, where: str) -> str:

@@ -16,7 +16,6 @@ def answers(source=None, **options):
     """Each question's word, once it is seen to be that of the section that it points to."""
     result = pyvalid.validate(source, progress=False, **options)
     page = result.page()
-    print(result)
     sections = {section.title: section.verdict for section in page.sections}
     assert all(sections[answer.section] == answer.verdict for answer in page.answers if answer.section)
     return {key: answer.word for key, answer in zip(page.summary["questions"], page.answers, strict=True)}
