@@ -13,7 +13,8 @@ from pyvalid.data.delimited import MISSING, is_number, without_zero_decimals
 from pyvalid.data.stream import CountStream
 from pyvalid.support.errors import InputError, some
 
-_NO_LABEL = MISSING - {"None"}  # 'None' is a usual name for no treatment.
+# 'None' is a usual name for no treatment, and 'Na' is sodium.
+_NO_LABEL = (MISSING - {"None"}) | {"na", "NAN", "Null", "N.A.", "n.a.", "NaT", "#NA", "#VALUE!", "#REF!", "#DIV/0!"}
 
 
 def columns_of(counts: Counts | CountStream) -> pd.DataFrame:
@@ -61,7 +62,7 @@ def spelt(table: pd.DataFrame, name: str) -> pd.Index:
 def labels(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
     """A column as text, for grouping cells. Every cell needs a value, and NA is none."""
     text = spelt(table, name)
-    if (is_missing := text.isin(_NO_LABEL)).any():
+    if (is_missing := text.str.strip().isin(_NO_LABEL)).any():
         written = text[is_missing].unique().drop("", errors="ignore")
         raise InputError(
             f"Column {name!r} has no value for {amount(is_missing.sum(), 'cell')}: {some(table.index[is_missing])}. "
@@ -74,11 +75,12 @@ def labels(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
 def doubts(table: pd.DataFrame, name: str) -> list[str]:
     """Warnings about a column that is in use.
 
-    Labels may differ only in case, outer spaces, a full stop or accent coding. And one odd entry makes labels of what
-    was meant as numbers, which changes the model of a covariate.
+    Labels may differ only in case, outer spaces, leading zeros, a full stop or accent coding. And one odd entry makes
+    labels of what was meant as numbers, which changes the model of a covariate.
     """
     spellings, found = spelt(table, name).unique(), []
     folded = spellings.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+    folded = folded.str.replace(r"(?<![\d.,])0+(?=\d)", "", regex=True)
     if len(alike := spellings[folded.duplicated(keep=False)]):
         found.append(f"Warning: Column {name!r} has labels that look alike but count as different: {some(alike)}.")
     present = spellings[~spellings.isin(MISSING)]

@@ -41,7 +41,7 @@ def empty_droplets(totals: ArrayLike) -> str | None:
         f"This looks like a raw droplet matrix: {amount(len(empty), 'barcode')} have a median of "
         f"{np.median(empty):,.0f} counts, as empty droplets do, and {len(cells):,} have a median of "
         f"{np.median(cells):,.0f}. Give the filtered matrix, or keep those {len(cells):,} cells with "
-        f"`min_cell_counts={threshold}`."
+        f"`min_cell_counts={threshold}`. If they are all cells, give `min_cell_counts=1`."
     )
 
 

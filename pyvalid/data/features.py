@@ -14,7 +14,7 @@ from pyvalid.support.errors import InputError, some
 _KIND_COLUMNS = r"(?i).*(?:types?|kind|class|modality|assay)(?:-\w+)?|V3"
 _RNA = r"(?i)gene[ _.-]?expression|GEX"
 _NOT_RNA = (
-    r"(?i).*(?:antibod|antigen|crispr|multiplexing|hashtag).*"
+    r"(?i)(?:\w+[ _.-])?(?:antibod|antigen|crispr|multiplexing|hashtag).*"
     r"|ADT|HTO|CMO|AB|AbSeq|CITE(?:.?seq)?|prot|protein(?:.expression)?|peaks?|ATAC|guides?|s?gRNA"
 )
 _SPIKE_IN = r"(?i)spike[ _.-]?ins?|ERCC|SIRV"

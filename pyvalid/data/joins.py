@@ -9,7 +9,7 @@ from pyvalid.data.assay import as_text, check_names, positions
 from pyvalid.data.delimited import typed
 from pyvalid.support.errors import InputError
 
-CELL_HEADING = re.compile(r"(?i)(cell|barcode)s?[ _.]?(id|name|barcode|index)?s?")
+CELL_HEADING = re.compile(r"(?i)(cell|barcode)s?[ _.-]?(id|name|label|barcode|index)?s?")
 
 
 def cells_named(table: pd.DataFrame, cells: pd.Index) -> list[int]:

@@ -15,7 +15,9 @@ from pyvalid.support.errors import InputError, some
 type Layers = Mapping[str, Callable[[], Assay]]
 """For each matrix's name, the function that reads it."""
 
-_SAYS_RAW = re.compile(r"(?i)(raw[ _.]?)?(umi[ _.]?)?(counts?|umis?)([ _.]?raw)?|raw(/X)?")
+# A name made of these words alone, with one of the first kind: `counts`, `raw/X`, `original_counts`.
+_RAW, _NEUTRAL = "raw|counts?|umis?|orig|original|uncorrected|unnormali[sz]ed", "X|data|matrix|rna|gex|gene|reads?"
+_SAYS_RAW = re.compile(rf"(?i)(?:(?:{_NEUTRAL})[\W_]?)*(?:{_RAW})(?:[\W_]?(?:{_RAW}|{_NEUTRAL}))*")
 
 
 def choose_layer(layer: str | None, layers: Layers, default: str) -> Assay:

@@ -1,5 +1,7 @@
 """Which axis holds the cells?"""
 
+import re
+
 import pandas as pd
 
 from pyvalid.data.assay import Assay, Tell
@@ -8,6 +10,9 @@ from pyvalid.data.names import BARCODE, is_ercc
 from pyvalid.support.errors import InputError
 
 _GENE = r"(?i)ENS[A-Z]*G\d{11}.*|FBgn\d{7}|WBGene\d{8}|AT[1-5]G\d{5}|actb|gapdh|malat1|mt-(?:co|nd)\d|rp[ls]\d{1,2}"
+_NUMBERED_CELL = r"(?i)^(?:cell[-_. ]?|[SED]R[RX]|GSM)\d"
+# Corners that may head a column of cells, but often stand over genes too.
+_WEAK_HEADING = re.compile(r"(?i)(?:sample|well|obs|CB)s?[ _.-]?(?:id|name)?s?")
 # More names than there are genes. The first so many tell as much as a million cells' would.
 _MOST_NAMES = 100_000
 
@@ -49,21 +54,30 @@ def _sign_of_cells_in_rows(
         (not_in_cell_table, "the cell table's cells were where genes should be"),
         (lambda names: not mostly(BARCODE, names), "cell barcodes were where genes should be"),
         (lambda names: names.str.fullmatch(_GENE).sum() >= 3, "gene names were where cells should be"),
-        (lambda names: not mostly(r"(?i)^cell[-_. ]?\d", names), "numbered cells were where genes should be"),
+        (lambda names: not mostly(_NUMBERED_CELL, names), "numbered cells were where genes should be"),
         (lambda names: mostly(r"(?i)^gene[-_. ]?\d", names), "numbered genes were where cells should be"),
     ]:
         for_rows, for_columns = evidence(rows), evidence(columns)
         if for_rows != for_columns:
             return reason if for_columns > for_rows else None
-    if not CELL_HEADING.fullmatch(corner):
+    return _sign_in_corner(rows, columns, corner)
+
+
+def _sign_in_corner(rows: pd.Index, columns: pd.Index, corner: str) -> str | None:
+    """A corner such as ``cell`` heads the first column in some files, and the first row in others."""
+    is_strong = CELL_HEADING.fullmatch(corner)
+    if not (is_strong or _WEAK_HEADING.fullmatch(corner)):
         return None
-    # Such a corner heads the first column in some files, and the first row in others.
-    if _sameness(rows) == _sameness(columns):
-        raise InputError(
-            f"The table starts with {corner!r}, and its names do not show which way round it is. "
-            "Give `transpose=True` if each row is a cell, or `transpose=False` if each row is a gene."
-        )
-    return f"the rows are numbered under the heading {corner!r}" if _sameness(rows) > _sameness(columns) else None
+    of_rows, of_columns = _sameness(rows), _sameness(columns)
+    if of_rows < of_columns or not (is_strong or (of_rows and not of_columns)):
+        return None
+    # Where the columns are numbered too, bare numbers may be genes' Entrez IDs.
+    if is_strong and of_rows > of_columns and (not of_columns or corner.lower().endswith("index")):
+        return f"the rows are numbered under the heading {corner!r}"
+    raise InputError(
+        f"The table starts with {corner!r}, and its names do not show which way round it is. "
+        "Give `transpose=True` if each row is a cell, or `transpose=False` if each row is a gene."
+    )
 
 
 def _sameness(names: pd.Index) -> int:

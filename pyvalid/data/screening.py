@@ -23,7 +23,7 @@ from scipy import sparse, special
 _PROOF, _DOUBT = 1e-6, 0.01
 # The lines at each end, where tables keep their annotations, and the largest and fullest lines, are examined.
 EDGE = 12
-_LEAST_FILLED = 0.3
+_LEAST_FILLED, _CONTROLS = 0.3, 5
 # A line's median over a large cell's mean, or over the mean total of the smaller genes.
 _LARGE, _IMPOSSIBLE = 20, {"cell": 5000, "gene": 1000}
 _LEAST_CORRELATION, _POSITIONS_TO_CORRELATE = 0.3, 20
@@ -68,10 +68,9 @@ def screen(
     left, lines = np.arange(lines.shape[0]), sparse.csr_array(lines, dtype=float)
     while len(left) >= 3:
         table = _Table(lines[left], kind, is_odd[left], unseen)
-        examined = table.suspects()
-        found = {int(left[at]): finding for at in examined if (finding := table.judge(at))}
-        if len(found) > len(left) / 2 or len(found) > 2 * EDGE:  # There are no ordinary lines to stand out from.
-            break
+        found = {int(left[at]): finding for at in table.suspects() if (finding := table.judge(at))}
+        if len(found) > len(left) / 2 or (len(found) > EDGE and table.is_strange_throughout()):
+            break  # There are no ordinary lines to stand out from.
         gone = {at: finding for at, finding in found.items() if finding.verdict is Verdict.LEAVE_OUT}
         if not gone:
             return findings | found
@@ -94,14 +93,20 @@ class _Table:
             self.lines.data[~np.isfinite(self.lines.data)] = 0
         self.margin = Margin.of(self.lines)
         self.means = self.lines.sum(axis=1) / self.lines.shape[1]
+        in_use = self.margin.detected >= 2
+        self.filled = self.lines.sign() @ in_use / max(in_use.sum(), 1)
 
     def suspects(self) -> NDArray[np.intp]:
-        in_use = self.margin.detected >= 2
-        filled = self.lines.sign() @ in_use / max(in_use.sum(), 1)
-        every = np.arange(len(filled))
+        filled, every = self.filled, np.arange(len(self.filled))
         chosen = [every[:EDGE], every[-EDGE:], np.argsort(self.means)[-EDGE:], np.argsort(filled)[-EDGE:]]
         suspects = np.unique(np.concat([*chosen, every[self.is_odd]]))
         return suspects[filled[suspects] >= _LEAST_FILLED]
+
+    def is_strange_throughout(self) -> bool:
+        """Whether most of a few lines spread through the table are faulted too, as in a made-up matrix."""
+        filled = np.flatnonzero(self.filled >= _LEAST_FILLED)
+        spread = filled[np.linspace(0, len(filled), _CONTROLS + 2)[1:-1].astype(int)]
+        return len(filled) > len(self.filled) / 2 and sum(bool(self.judge(at)) for at in spread) > _CONTROLS / 2
 
     def judge(self, at: int) -> Finding | None:
         values, is_odd = self.lines[[at]].toarray()[0], self.is_odd[at]
@@ -111,7 +116,7 @@ class _Table:
                 return Finding(Verdict.LEAVE_OUT, f"are the sum or mean of the other {self.kind}s")
             if _is_tally(values, self.margin.detected - (values > 0) + more.detected):
                 return Finding(Verdict.LEAVE_OUT, f"count the other {self.kind}s that are above zero")
-        if len(values) >= 8 and max(np.mean(np.diff(values) == step) for step in (1, -1)) >= 0.9:
+        if _is_numbering(values):
             return Finding(if_named_oddly, "are running numbers")
         if is_odd and self._is_fractional[at] and self._is_fractional.mean() < 0.25:
             return Finding(Verdict.LEAVE_OUT, "are not whole numbers, while those of the others are")
@@ -131,8 +136,15 @@ class _Table:
             smaller = means[means < means[at] / 10]
             scale = smaller.sum() if len(smaller) >= max(5, len(means) - EDGE) else np.inf
         size = np.median(values) / scale if scale else 0
-        if follows is False and (values > 0).mean() >= 0.9 and (is_odd or size >= _LARGE):
-            return Finding(Verdict.LEAVE_OUT if is_odd else Verdict.REFUSE, "are unrelated to the genes' counts")
+        if follows is False:
+            # A damaged cell or one of a rare type follows poorly too, so that alone is only a reason to ask.
+            unrelated, is_full = "are unrelated to the genes' counts", (values > 0).mean() >= 0.9
+            is_fullest = self.filled[at] > self.filled[~self.is_odd].max(initial=0)
+            if is_full and (size >= _LARGE or (is_odd and is_fullest)):
+                return Finding(Verdict.LEAVE_OUT if is_odd else Verdict.REFUSE, unrelated)
+            peers = self._correlations[~self.is_odd & (self.filled >= _LEAST_FILLED)]
+            if is_odd and self._correlations[at] < peers.min(initial=1):
+                return Finding(Verdict.REFUSE, unrelated)
         if size >= (_LARGE if is_odd and not follows else _IMPOSSIBLE[self.kind]):
             return Finding(Verdict.REFUSE, f"are out of scale with those of the other {self.kind}s")
         if len(means) >= 10 and means[at] > means.sum() / 2:
@@ -185,6 +197,12 @@ def _is_sum(values: NDArray[np.float64], others: NDArray[np.float64], *, any_sha
     squares = np.maximum((values[large] - expected) ** 2, 1 / 12)  # Whole numbers cannot be closer than by rounding.
     chance = special.chdtr(large.sum() - 1, (squares / expected / (1 + share)).sum())
     return bool(large.sum() >= 4 and chance < 10 * _PROOF)
+
+
+def _is_numbering(values: NDArray[np.float64]) -> bool:
+    """Whether the values go up or down in steps of one. A few counts may do so once sorted, but not twenty."""
+    orders = [values, values[::-1], *([np.sort(values)] if len(values) >= 20 else [])]
+    return len(values) >= 8 and any(np.mean(np.diff(order) == 1) >= 0.9 for order in orders)
 
 
 def _is_tally(values: NDArray[np.float64], detected: NDArray[np.float64]) -> bool:

@@ -50,6 +50,10 @@ class Axis:
         last_annotation = np.flatnonzero(self.is_annotation[: min(EDGE, len(self.names) // 2)]).max(initial=-1)
         for at in positions[is_odd & (positions < last_annotation)].tolist():
             findings.setdefault(at, Finding(Verdict.REFUSE, "stand among the annotations at the start of the table"))
+        odd = positions[is_odd]
+        for at in odd[by_name.mentions_summary(self.names[odd])].tolist():  # No number shows a sum of only some.
+            if at not in findings or findings[at].verdict is Verdict.WARN:
+                findings[at] = Finding(Verdict.REFUSE, "may sum up some of the others, as its name suggests")
         for at, (verdict, reason) in findings.items():
             if verdict is Verdict.REFUSE and not self.is_vouched[at]:
                 self.doubts[self.names[at]] = reason

@@ -127,11 +127,17 @@ def test_a_padded_decimal_is_a_label_of_its_own_only_in_a_numbering(labelled):
         labelled(["0.5", "0.50", "1", "1"], batch="run")
 
 
-@pytest.mark.parametrize("missing", ["NA", "nan", "#N/A", "<NA>", "NULL"])
+@pytest.mark.parametrize("missing", ["NA", "nan", "#N/A", "<NA>", "NULL", "n.a.", "NA ", " ", "#VALUE!"])
 def test_a_missing_label_is_not_a_batch(missing, labelled):
     with pytest.raises(InputError, match="no value for 1 cell: 'c2'"):
         labelled(["a", missing, "b", "b"], batch="run")
     assert len(labelled(["a", missing, "b", "b"], batch="run", where={"run": "a,b"}).cells) == 3
+
+
+def test_labels_that_differ_in_leading_zeros_get_a_warning(labelled):
+    said = []
+    labelled(["p01", "p1", "p10", "p100"], batch="run", tell=said.append)
+    assert said == ["Warning: Column 'run' has labels that look alike but count as different: 'p01', 'p1'."]
 
 
 def test_one_odd_entry_among_numbers_gets_a_warning(labelled):

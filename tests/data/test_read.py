@@ -156,3 +156,47 @@ def test_estimated_counts_are_rounded_on_request(saved):
 def test_rounding_does_not_make_counts_of_normalised_values(scale, frame):
     with pytest.raises(InputError, match="look (normalised|scaled)"):
         read_counts(scale(frame[:3] / frame[:3].sum() * 1e4), round=True)
+
+
+@pytest.mark.parametrize(
+    ("corner", "rows", "columns"),
+    [("cell_id", ["7157", "672", "1956"], ["c1", "c2"]), ("well", ["A1", "A2", "B1"], ["Cd3e", "Sell"])],
+)
+def test_numbered_rows_that_could_be_genes_or_cells_need_a_choice(corner, rows, columns):
+    with pytest.raises(InputError, match="which way round"):
+        read_counts(pd.DataFrame([[1, 2], [4, 5], [0, 3]], pd.Index(rows, name=corner), columns))
+
+
+def test_accessions_are_cells():
+    frame = pd.DataFrame([[1, 2], [4, 5]], ["SRR1001", "SRR1002"], ["Cd3e", "Sell"])
+    assert list(read_counts(frame).genes) == ["Cd3e", "Sell"]
+
+
+@pytest.mark.parametrize("first", ["GeneA", "gene_b", "IDS"])
+def test_a_gene_named_like_a_heading_does_not_make_a_header(first, saved):
+    with pytest.raises(InputError, match="no header"):
+        read_counts(saved(f"{first},3,50,7\nActb,4,9,0\n"))
+    assert list(read_counts(saved("ORF,3,50,7\nYAL001C,4,9,0\n")).cells) == ["3", "50", "7"]
+
+
+def test_the_first_cell_of_a_frame_without_names_is_not_taken_for_the_names():
+    assert read_counts(pd.DataFrame({"sample_A": [3, 5], "sample_B": [1, 0]})).matrix.shape == (2, 2)
+
+
+def test_a_sorted_frame_keeps_its_column_of_names():
+    frame = pd.DataFrame({"c1": [9, 2, 5], "c2": [1, 0, 4], "symbol": ["Actb", "Sox2", "Klf4"]})
+    assert list(read_counts(frame.sort_values("c1")).genes) == ["Sox2", "Klf4", "Actb"]
+
+
+def test_spike_ins_from_zumis_are_matched(frame, molecules):
+    counts = read_counts(frame.rename(index=lambda name: name.replace("ERCC-", "gERCC-")), spike_ins=molecules)
+    assert counts.molecules.tolist() == [*molecules.values()]
+
+
+@pytest.mark.parametrize("name", ["original_counts", "counts_RNA", "raw_data", "uncorrected"])
+def test_a_layer_that_says_raw_in_other_words_rivals_x(name, annotated):
+    annotated.layers["spliced_counts"] = annotated.X + 1
+    assert len(read_counts(annotated).genes) == 3
+    annotated.layers[name] = annotated.X + 1
+    with pytest.raises(InputError, match="could both be the counts"):
+        read_counts(annotated)

@@ -35,6 +35,7 @@ ROWS = {
     "complexity": (CLEAN > 0).sum(),
     "chip": 1 + np.arange(CELLS) // 10,
     "weight": NOISE.integers(100, 104, CELLS),
+    "visited": np.random.default_rng(2).permutation(CELLS),
     "order": np.arange(CELLS),
     "UMAP_1": NOISE.normal(size=CELLS),
 }
@@ -77,6 +78,8 @@ def test_a_sum_in_the_middle_of_more_cells_than_are_sampled():
     [
         (CLEAN.assign(P1_99=COLUMNS["locus"]), "P1_99", "unrelated to the genes' counts"),
         (CLEAN.assign(P1_99=COLUMNS["module"] + 1), "P1_99", "repeat like labels"),
+        (CLEAN.assign(program=NOISE.integers(0, 5, GENES)), "program", "unrelated to the genes' counts"),
+        (CLEAN.assign(SumTreated=CLEAN.iloc[:, :15].sum(axis=1)), "SumTreated", "sum up some of the others"),
         (with_row("Gn99", ROWS["order"]), "Gn99", "running numbers"),
         (with_row("Gn99", NOISE.integers(10**6, 10**7, CELLS)), "Gn99", "out of scale"),
         (with_row("misc", CLEAN.iloc[0], with_row("Batch", ROWS["chip"])), "misc", "among the annotations"),
@@ -101,6 +104,7 @@ def test_a_misspelt_name_to_keep_is_refused():
         *["nCount_RNA", "percent.mt", "Total UMIs", "seurat_clusters", "Sample ID", "library_size", "AGE"],
         *["X__no_feature", "--ambiguous", "N.unmapped", "Unassigned_NoFeatures"],
         *["CD3_TotalSeqC", "CD19-ADT", "Hashtag_1", "CD4|CD4|AHS0032|pAbO", "chr1:1000-2000"],
+        *["leiden", "RNA_snn_res.0.8", "is_doublet", "adt_CD3", "anti-CD3", "CMO301", "IgG1_control"],
     ],
 )
 def test_rows_that_are_left_out_by_name(name):
@@ -130,11 +134,27 @@ def test_features_that_are_left_out_by_their_type(column, gene, other):
 
 def test_real_symbols_that_look_like_words_are_genes():
     symbols = ["IDS", "MAX", "Gc", "run", "Id2", "SET", "CITED2", "ADT1", "Y_RNA", "egfp", "a", "7SK", "Sept2", "dec-1"]
-    said = []
-    assert (
-        list(read_counts(CLEAN[:40].set_axis([*symbols, *CLEAN.index[14:40]]), tell=said.append).genes[:14]) == symbols
-    )
+    said, names = [], [*symbols, "ids", "adt-1", "H2-Ab", *CLEAN.index[17:40]]
+    assert list(read_counts(CLEAN[:40].set_axis(names), tell=said.append).genes) == names
     assert said == []
+
+
+def test_a_class_of_proteins_is_not_a_type_of_feature():
+    data = anndata.AnnData(CLEAN.T)
+    data.var["protein_class"] = ["Blood group antigen proteins"] + ["Enzymes"] * (GENES - 1)
+    assert_clean(data)
+
+
+def test_a_cell_of_a_rare_type_is_kept_whatever_its_name():
+    frame = simulated(6, 30)
+    frame.iloc[:, -4:] = simulated(7, 30).iloc[:, -4:]
+    typical = frame.iloc[:, -4:].apply(lambda cell: np.log1p(cell).corr(np.log1p(frame).sum(axis=1))).idxmax()
+    assert len(read_counts(frame.rename(columns={typical: "control"})).cells) == CELLS
+
+
+@pytest.mark.parametrize("matrix", [np.arange(5000).reshape(100, 50), np.ones((100, 50), int)], ids=["steps", "ones"])
+def test_no_line_stands_out_in_a_matrix_that_is_made_up_throughout(matrix):
+    assert read_counts(pd.DataFrame(matrix)).matrix.shape == (100, 50)
 
 
 @pytest.mark.parametrize(

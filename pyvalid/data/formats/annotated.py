@@ -1,6 +1,5 @@
 """AnnData and MuData, in HDF5 or Zarr. ``anndata.io`` decodes the tables, and the matrix stays where it is."""
 
-import re
 import warnings
 from functools import partial
 from pathlib import Path
@@ -12,11 +11,11 @@ from anndata.io import read_elem, read_h5ad, sparse_dataset
 from pyvalid.data.assay import Assay
 from pyvalid.data.formats.memory import by_short_name, cells_by_genes, from_anndata, with_marks
 from pyvalid.data.layers import choose_layer
+from pyvalid.data.names import RNA
 from pyvalid.data.stored import StoredMatrix, open_store, require_numbers
 from pyvalid.support.errors import InputError, some
 
 _WHAT = "an AnnData file"
-_RNA = re.compile(r"(?i)rna|gex|gene[ _.-]?expression|scrna(-?seq)?")
 
 
 def read(path: Path, layer: str | None) -> Assay:
@@ -68,7 +67,7 @@ def _modality(modalities: list[str], layer: str | None, path: Path) -> tuple[str
     first, _, rest = (layer or "").partition("/")
     if first in modalities:
         return first, rest or None
-    found = [*filter(_RNA.fullmatch, modalities)] or modalities
+    found = [*filter(RNA.fullmatch, modalities)] or modalities
     if len(found) != 1:
         raise InputError(f"Cannot tell which modality of {path} is the RNA. Choose one of {some(found)} with `layer`.")
     return found[0], layer

@@ -34,7 +34,8 @@ def from_frame(frame: pd.DataFrame, layer: str | None) -> Assay:
     frame = frame.infer_objects().set_axis(as_text(frame.columns), axis=1)
     is_text = np.array([dtype.kind not in "iuf" for dtype in frame.dtypes], dtype=bool)
     if frame.size and pd.api.types.is_integer_dtype(frame.index):
-        is_numbering = frame.index.name is None and (np.diff(frame.index) == 1).all() and frame.index[0] <= 1
+        numbers = np.sort(frame.index)  # Sorting a table takes its row numbers along.
+        is_numbering = frame.index.name is None and (np.diff(numbers) == 1).all() and numbers[0] <= 1
         first = str(frame.columns[0])
         has_ids = is_heading(first) and first not in ("X", "V1") and (frame.dtypes.iloc[0].kind in "iu")
         if is_text[0] or (is_numbering and (is_text.any() or has_ids)):

@@ -12,11 +12,12 @@ from pyvalid.data.formats.r_matrices import SAVE_ADVICE, named_or_numbered, read
 from pyvalid.data.formats.r_values import RValue
 from pyvalid.data.layers import choose_layer
 from pyvalid.data.molecules import spelt_alike
-from pyvalid.data.names import is_spike_in
+from pyvalid.data.names import RNA, is_spike_in
 from pyvalid.support.errors import InputError, some
 
 SPIKE_INS = re.compile("spike|ercc|sirv", re.IGNORECASE)
 _OTHER_ASSAY = re.compile("adt|hto|antibod|protein|cite|crispr|guide|atac", re.IGNORECASE)
+_NOT_AMOUNTS = re.compile("length|width|mean|detected|^gc", re.IGNORECASE)
 
 
 def is_experiment(value: RValue) -> bool:
@@ -37,6 +38,12 @@ def read(experiment: RValue, layer: str | None) -> Assay:
         about = listed.frame() if "data.frame" in listed.classes and spikes.features.columns.empty else spikes.features
         molecules = _molecules(about, spikes.features.index, name)
         assay = assay.with_spikes(replace(spikes, features=molecules.to_frame("molecules"), cells=assay.cells))
+    main = "".join(filter(None, experiment.at("int_metadata", "mainExpName").text()))
+    if _OTHER_ASSAY.search(main) and (genes := next(filter(RNA.fullmatch, unused), None)):
+        raise InputError(
+            f"The main experiment is {main!r}, and the genes are in the alternative experiment {genes!r}. "
+            f"In R, apply swapAltExp(sce, {genes!r}) and save it again."
+        )
     if unused:
         notes.append(f"Left out the alternative experiments that are not spike-ins: {some(unused)}.")
     return replace(assay, notes=tuple(notes))
@@ -44,9 +51,14 @@ def read(experiment: RValue, layer: str | None) -> Assay:
 
 def _holds_spikes(rows: pd.DataFrame, genes: pd.Index) -> bool:
     """Whether the rows are named as spike-ins, or have molecules as BASiCS lays them out. None may be a gene."""
-    has_layout = rows.shape[1] == 2 and rows.dtypes.iloc[1].kind in "iuf" and rows.index.isin(rows.iloc[:, 0]).all()
+    has_layout = _ends_in_amounts(rows) and rows.index.isin(rows.iloc[:, 0]).all()
     has_molecules = has_layout or "molecules" in as_text(rows.columns).str.lower()
     return len(rows) > 0 and not rows.index.isin(genes).any() and bool(has_molecules or is_spike_in(rows.index).all())
+
+
+def _ends_in_amounts(table: pd.DataFrame) -> bool:
+    """BASiCS takes a table of names and molecules whatever its two columns are called, but a mean is no amount."""
+    return table.shape[1] == 2 and table.dtypes.iloc[1].kind in "iuf" and not _NOT_AMOUNTS.search(str(table.columns[1]))
 
 
 def _molecules(about: pd.DataFrame, spikes: pd.Index, experiment: str) -> pd.Series:
@@ -56,8 +68,7 @@ def _molecules(about: pd.DataFrame, spikes: pd.Index, experiment: str) -> pd.Ser
     names = max(listed, key=lambda names: wanted.isin(names).sum(), default=wanted[:0])
     is_named = wanted.isin(names).any()
     columns = [column for name, column in about.items() if str(name).lower() == "molecules"]
-    # BASiCS takes a table of names and molecules, whatever its two columns are called.
-    if not columns and is_named and about.shape[1] == 2 and about.dtypes.iloc[1].kind in "iuf":
+    if not columns and is_named and _ends_in_amounts(about):
         columns = [about.iloc[:, 1]]
     if not columns or not (is_named or about.index.equals(spikes)):
         return pd.Series(np.nan, index=spikes)

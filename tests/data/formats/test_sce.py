@@ -54,6 +54,8 @@ def test_named_factors_and_run_lengths_are_columns():
         ("delayed.rds", None, "class DelayedMatrix"),
         ("repeated.rds", None, "Duplicate cell names.*'c1'"),
         ("spikes_misnamed.rds", None, "'RNA_3'. are not those of its rows"),
+        ("spikes_with_means.rds", None, "2 spike-ins .* of unknown amounts"),
+        ("antibodies_first.rds", None, "swapAltExp.sce, 'RNA'"),
         ("two.rds", None, "holds 2 objects"),
     ],
 )

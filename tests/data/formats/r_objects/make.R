@@ -77,3 +77,7 @@ with_protein <- SingleCellExperiment(
 )
 saveRDS(with_protein, "with_protein.rds")
 saveRDS(list(abundance = counts / 3, counts = counts, countsFromAbundance = "no"), "tximport.rds")
+
+saveRDS(with_spikes("spike-ins", DataFrame(id = rownames(spikes), mean = rowMeans(spikes))), "spikes_with_means.rds")
+genes <- list(RNA = SummarizedExperiment(list(counts = counts)))
+saveRDS(SingleCellExperiment(list(counts = spikes), altExps = genes, mainExpName = "ADT"), "antibodies_first.rds")
