@@ -23,7 +23,7 @@ from scipy import sparse, special
 _PROOF, _DOUBT = 1e-6, 0.01
 # The lines at each end, where tables keep their annotations, and the largest and fullest lines, are examined.
 EDGE = 12
-_LEAST_FILLED, _CONTROLS = 0.3, 5
+_LEAST_FILLED, _CONTROLS = 0.3, 15
 # A line's median over a large cell's mean, or over the mean total of the smaller genes.
 _LARGE, _IMPOSSIBLE = 20, {"cell": 5000, "gene": 1000}
 _LEAST_CORRELATION, _POSITIONS_TO_CORRELATE = 0.3, 20
@@ -103,10 +103,10 @@ class _Table:
         return suspects[filled[suspects] >= _LEAST_FILLED]
 
     def is_strange_throughout(self) -> bool:
-        """Whether most of a few lines spread through the table are faulted too, as in a made-up matrix."""
-        filled = np.flatnonzero(self.filled >= _LEAST_FILLED)
-        spread = filled[np.linspace(0, len(filled), _CONTROLS + 2)[1:-1].astype(int)]
-        return len(filled) > len(self.filled) / 2 and sum(bool(self.judge(at)) for at in spread) > _CONTROLS / 2
+        """Whether lines that nothing marks out are faulted too, as in a made-up matrix. A few are tried."""
+        rest = np.setdiff1d(np.flatnonzero(self.filled >= _LEAST_FILLED), self.suspects())
+        tried = rest[:: len(rest) // _CONTROLS + 1]
+        return len(rest) > EDGE and sum(bool(self.judge(at)) for at in tried) > len(tried) / 3
 
     def judge(self, at: int) -> Finding | None:
         values, is_odd = self.lines[[at]].toarray()[0], self.is_odd[at]

@@ -148,6 +148,7 @@ def test_a_class_of_proteins_is_not_a_type_of_feature():
 def test_a_cell_of_a_rare_type_is_kept_whatever_its_name():
     frame = simulated(6, 30)
     frame.iloc[:, -4:] = simulated(7, 30).iloc[:, -4:]
+    # The other three of its type follow the genes' means even less.
     typical = frame.iloc[:, -4:].apply(lambda cell: np.log1p(cell).corr(np.log1p(frame).sum(axis=1))).idxmax()
     assert len(read_counts(frame.rename(columns={typical: "control"})).cells) == CELLS
 

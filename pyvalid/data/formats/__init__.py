@@ -14,6 +14,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.data.delimited import existing
 from pyvalid.data.formats import memory
 from pyvalid.support.errors import InputError
+from pyvalid.support.files import ZARR_MARKS
 
 # Each module has a function `read(path, layer)`. Any other ending is taken for a table.
 _READERS = {
@@ -21,7 +22,6 @@ _READERS = {
     "tenx": [".h5", ".hdf5", ".mtx"],
     "r_objects": [".rds", ".rda", ".rdata", ".robj"],
 }
-_ZARR_MARKS = ("zarr.json", ".zgroup")
 _EXPORT_FIRST = {
     **dict.fromkeys([".xls", ".xlsb", ".ods"], "a spreadsheet in a format that is not read. Save it as .xlsx"),
     ".loom": "a loom file. Convert it to .h5ad with anndata",
@@ -68,5 +68,5 @@ def _reader(path: Path) -> str:
     if name.endswith((".h5ad.gz", ".h5mu.gz", ".h5.gz", ".xlsx.gz")):
         raise InputError(f"{path} is compressed. Unpack it first, with gunzip.")
     if path.is_dir():
-        return "annotated" if ending == ".zarr" or any((path / mark).exists() for mark in _ZARR_MARKS) else "tenx"
+        return "annotated" if ending == ".zarr" or any((path / mark).exists() for mark in ZARR_MARKS) else "tenx"
     return next((name for name in _READERS if ending in _READERS[name]), "text")
