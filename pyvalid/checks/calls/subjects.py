@@ -14,6 +14,7 @@ from pyvalid.support.errors import InputError
 GROUPS = ("A", "B")
 # With fewer samples, a relabelling would leave a group without a replicate.
 _FEWEST_SAMPLES, _FEWEST_CELLS = 4, 4
+_TRIES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,9 @@ class Subjects:
 
     @property
     def relabelled(self) -> bool:
-        """Whether whole samples go to the groups. If they are too few for that, each one's cells are halved."""
-        return len(self.subject) >= _FEWEST_SAMPLES
+        """Whether whole samples go to the groups. If too few are left by the covariates, their cells are halved."""
+        terms = np.linalg.matrix_rank(np.c_[np.ones(len(self.subject)), self.covariates])
+        return len(self.subject) >= max(_FEWEST_SAMPLES, terms + 2)
 
     def divide(self, sample: NDArray[np.intp], rng: np.random.Generator) -> pd.DataFrame:
         """Each cell's ``group``, ``subject`` and covariates, given its sample.
@@ -62,7 +64,14 @@ class Subjects:
             turn = np.lexsort([rng.random(len(sample)), sample]).argsort()
             return pd.DataFrame({"group": np.take(GROUPS, turn % 2), "subject": sample})
         conditions = pd.Series(self.condition).groupby(self.subject)
-        turn = np.lexsort([rng.random(conditions.ngroups), conditions.mean(), conditions.size()]).argsort()
-        turn = turn[self.subject] + conditions.rank(method="first").to_numpy(int) + rng.integers(2)
+        rank = conditions.rank(method="first").to_numpy(int) - 1
+        # A subject can have one sample in each group, so further ones stand as the pairs of further subjects.
+        subject = self.subject + rank // 2 * conditions.ngroups
         table = pd.DataFrame(self.covariates).add_prefix("covariate_")
-        return table.assign(group=np.take(GROUPS, turn % 2), subject=self.subject).iloc[sample].reset_index(drop=True)
+        terms = np.c_[np.ones(len(rank)), self.covariates]
+        for _ in range(_TRIES):
+            turn = np.lexsort([rng.random(conditions.ngroups), conditions.mean(), conditions.size()]).argsort()
+            side = (turn[self.subject] + rank + 1 + rng.integers(2)) % 2
+            if np.linalg.matrix_rank(np.c_[terms, side]) > np.linalg.matrix_rank(terms):  # not confounded
+                break
+        return table.assign(group=np.take(GROUPS, side), subject=subject).iloc[sample].reset_index(drop=True)

@@ -7,9 +7,10 @@ from pyvalid.models.samples.study import Study
 from tests.subjects import study
 
 
-def divisions(conditions, subjects=None):
-    counts = study(genes=2, cells=4, conditions=list(conditions), subjects=subjects and list(subjects))
-    samples, counts = Subjects.of_study(counts, Study.of(counts.cell_table, subject="donor", condition="condition"), 1)
+def divisions(conditions, subjects=None, **covariates):
+    counts = study(genes=2, cells=4, conditions=list(conditions), subjects=subjects and list(subjects), **covariates)
+    real = Study.of(counts.cell_table, subject="donor", condition="condition", adjust=" + ".join(covariates))
+    samples, counts = Subjects.of_study(counts, real, 1)
     tables = (samples.divide(counts.batch_codes, np.random.default_rng(seed)) for seed in range(20))
     return [table.set_axis(counts.cells).join(counts.cell_table) for table in tables]
 
@@ -25,6 +26,16 @@ def test_whole_samples_are_relabelled_evenly_within_each_condition(subjects):
     assert len({tuple(table["group"]) for table in tables}) > 4
 
 
-def test_too_few_samples_have_their_cells_halved():
-    for table in divisions("xxy"):
+@pytest.mark.parametrize("real", [("xyzxyzxyz", "aaabbbccc", {}), ("xxxyyy", None, {"sex": [*"fmfmfm"]})])
+def test_every_relabelling_is_a_design_that_can_be_tested(real):
+    for table in divisions(*real[:2], **real[2]):
+        adjust = " + ".join(table.filter(like="covariate_"))
+        design = Study.of(table, subject="subject", condition="group", adjust=adjust).arrange().design
+        assert len(design.subjects) == len(real[0])
+        assert design.freedom[0] > 0
+
+
+@pytest.mark.parametrize(("conditions", "covariates"), [("xxy", {}), ("xxyy", {"sex": [*"fmfm"]})])
+def test_too_few_samples_have_their_cells_halved(conditions, covariates):
+    for table in divisions(conditions, **covariates):
         assert (pd.crosstab(table["donor"], table["group"]) == 2).all(axis=None)
