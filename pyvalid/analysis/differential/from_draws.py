@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.calls import efdr
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome
 from pyvalid.analysis.calls.symbols import with_symbols
+from pyvalid.analysis.differential.groups import symbols_of
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.analysis.differential.options import Criteria
 from pyvalid.analysis.draws import holds_its_counts, in_pieces, medians, pairing, rarely_seen, rows, unmixed
@@ -48,8 +49,7 @@ class AlignedFits:
 
     @cached_property
     def symbols(self) -> pd.Series | None:
-        known = [fit.counts.symbols for fit in self.fits if fit.counts.symbols is not None]
-        return pd.concat(known).groupby(level=0).first() if known else None
+        return symbols_of(self.fits)
 
     def unlisted(self, absent: NDArray[np.bool_]) -> efdr.Obstacles:
         """The obstacles that come before any rule's own. ``absent`` is (fit, gene): whose data lack the gene."""

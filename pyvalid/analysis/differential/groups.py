@@ -15,14 +15,22 @@ from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
 
 
-def chosen_genes(known: pd.Index, genes: Iterable[str] | PathLike | None) -> pd.Index:
-    """The names that were given, or those in a file. By default, all."""
+def symbols_of(fits: Pair[Fit]) -> pd.Series | None:
+    known = [fit.counts.symbols for fit in fits if fit.counts.symbols is not None]
+    return pd.concat(known).groupby(level=0).first() if known else None
+
+
+def chosen_genes(known: pd.Index, symbols: pd.Series | None, genes: Iterable[str] | PathLike | None) -> pd.Index:
+    """The names that were given, or those in a file, with each symbol replaced by its genes. By default, all."""
     if genes is None:
         return known
     if isinstance(genes, str | os.PathLike):
         with open_text(existing(genes)) as lines:
             genes = [line.strip() for line in lines if line.strip()]
     names = as_text(list(genes)).unique().rename("gene")
+    if symbols is not None:
+        unmatched = names[names.isin(known) | ~names.isin(symbols)]
+        names = unmatched.union(symbols.index[symbols.isin(names)], sort=False).rename("gene")
     if not names.isin(known).any():
         raise InputError(f"None of the chosen genes ({some(names, 3)}) is in a fit. They have {some(known, 3)}.")
     return names

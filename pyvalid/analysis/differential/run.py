@@ -7,7 +7,7 @@ import numpy as np
 
 from pyvalid.analysis.differential.from_counts import sample_outcomes
 from pyvalid.analysis.differential.from_draws import AlignedFits, basics_outcomes
-from pyvalid.analysis.differential.groups import chosen_genes, group_labels
+from pyvalid.analysis.differential.groups import chosen_genes, group_labels, symbols_of
 from pyvalid.analysis.differential.offset import median_of_ratios, ratio_of_medians
 from pyvalid.analysis.differential.options import Criteria, CriteriaOptions
 from pyvalid.analysis.differential.result import Differential
@@ -39,7 +39,7 @@ def differential(
     labels
         The groups' names. By default they come from the cell table, or else from the files' names.
     genes
-        Test only these: their names, or a file with a name on each line. The offset still comes from all.
+        Test only these: their names or symbols, or a file with one on each line. The offset still comes from all.
     jobs
         How many threads to use: by default, one for each core.
 
@@ -54,7 +54,7 @@ def differential(
     if not ours.isin(theirs).any():
         raise InputError(f"The fits have no gene in common ({some(ours, 3)}; {some(theirs, 3)}). Name them alike.")
     known = ours.union(theirs, sort=False)
-    chosen, names = chosen_genes(known, genes), group_labels(labels, fits, (first, second))
+    chosen, names = chosen_genes(known, symbols_of(fits), genes), group_labels(labels, fits, (first, second))
     aligned = AlignedFits(fits, names, criteria, known.union(chosen, sort=False), chosen)
 
     mu = aligned.mu

@@ -13,7 +13,9 @@ from pyvalid.cli.options import jobs_option
 @click.argument("second", type=click.Path(path_type=Path), metavar="FIT")
 @click.option("--labels", nargs=2, metavar="NAME NAME", help="The groups.  [default: from the cell table or the files]")
 @test_options
-@click.option("--genes", type=click.Path(path_type=Path), metavar="FILE", help="Test only these, one name a line.")
+@click.option(
+    "--genes", type=click.Path(path_type=Path), metavar="FILE", help="Test only these, one name or symbol a line."
+)
 @jobs_option
 @analysis_output
 def command(**options: Any) -> None:

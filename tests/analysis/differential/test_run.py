@@ -220,3 +220,12 @@ def test_fits_that_cannot_be_compared_are_refused(small, made_up):
 def test_bad_options_are_refused(made_up, options):
     with pytest.raises(InputError, match=next(iter(options))):
         pyvalid.differential(made_up, made_up, **options)
+
+
+def test_genes_may_be_chosen_by_symbol():
+    counts = study(genes=20, cells=20)
+    table = pd.DataFrame({"symbol": [f"S{number // 2}" for number in range(20)]}, counts.genes)
+    result = pyvalid.differential(*fits_of(replace(counts, gene_table=table)), genes=["S1", "gene_9", "Nanog"])
+    reasons = result["mean"]["reason"]
+    assert reasons.index[reasons == ""].tolist() == ["gene_3", "gene_4", "gene_9"]
+    assert reasons.index[reasons == "in neither fit"].tolist() == ["Nanog"]
