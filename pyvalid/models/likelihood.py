@@ -143,7 +143,7 @@ def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
             layout.by_cell(matrix.sum(axis=0)),
             layout.by_gene(np.ones(matrix.shape[0])),
             layout.by_cell(np.ones(matrix.shape[1])),
-        )  # type: ignore[arg-type]
+        )
     )
 
 

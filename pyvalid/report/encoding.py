@@ -64,7 +64,8 @@ def _points(figure: "Figure") -> str:
         for dots in axis.collections:
             if (names := getattr(dots, "names", None)) is not None:
                 places = axis.transData.transform(np.ma.filled(np.ma.asarray(dots.get_offsets(), float), np.nan))
-                seen = ((places >= axis.bbox.min - 1) & (places <= axis.bbox.max + 1)).all(axis=1)
+                low, high = axis.bbox.padded(1).get_points()
+                seen = ((places >= low) & (places <= high)).all(axis=1)
                 x, y = np.rint([places[seen, 0], figure.bbox.height - places[seen, 1]]).astype(int)
                 for column, values in zip(points.values(), [x, y, *names[:, seen]], strict=True):
                     column.extend(values.tolist())

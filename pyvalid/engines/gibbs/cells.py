@@ -24,7 +24,7 @@ class CellNoise(NamedTuple):
     @classmethod
     def draw(cls, rng: np.random.Generator, repeats: tuple[int, ...], concentration: float, tuning: Tuning) -> Self:
         steps = (proposal.noise(rng, repeats) for proposal in (tuning.cells, tuning.theta))
-        return cls(*steps, rng.random((*repeats, 2)), rng.standard_gamma(concentration, repeats))  # type: ignore[call-arg,arg-type]
+        return cls(*steps, rng.random((*repeats, 2)), rng.standard_gamma(concentration, repeats))  # type: ignore[call-arg]
 
 
 class _Carry(NamedTuple):

@@ -25,7 +25,7 @@ class GeneNoise(NamedTuple):
     @classmethod
     def draw(cls, rng: np.random.Generator, repeats: tuple[int, ...], tuning: Tuning) -> Self:
         step = tuning.genes.noise(rng, repeats)
-        return cls(step, rng.standard_normal((*repeats, 2)), rng.random((*repeats, 2)))  # type: ignore[arg-type]
+        return cls(step, rng.standard_normal((*repeats, 2)), rng.random((*repeats, 2)))
 
 
 def update_genes(

@@ -30,7 +30,7 @@ class RegressionNoise(NamedTuple):
     def draw(cls, rng: np.random.Generator, sweeps: tuple[int, ...], priors: Priors, genes: int, slots: int) -> Self:
         weight = rng.standard_gamma((priors.eta + 1) / 2, (*sweeps, slots))
         sigma2 = rng.standard_gamma(priors.a_sigma2 + (genes + priors.k) / 2, sweeps)
-        return cls(weight, sigma2, rng.standard_normal((*sweeps, priors.k)))  # type: ignore[arg-type]
+        return cls(weight, sigma2, rng.standard_normal((*sweeps, priors.k)))
 
 
 def update_regression(state: State, density: Density, noise: RegressionNoise) -> State:

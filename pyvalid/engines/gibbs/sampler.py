@@ -97,7 +97,7 @@ class Sampler:
         concentration = np.full(len(self.counts.cells), priors.p_phi).sum()
         return Noise(
             CellNoise.draw(rng, (plan.rounds, plan.cell_steps), concentration, tuning),
-            tuning.level.noise(rng, (plan.rounds,)),  # type: ignore[arg-type]
+            tuning.level.noise(rng, (plan.rounds,)),
             SweepNoise(
                 GeneNoise.draw(rng, (*sweeps, plan.gene_steps), tuning),
                 DragNoise.draw(rng, sweeps, tuning) if regression else None,

@@ -52,7 +52,7 @@ class Tuning(NamedTuple):
             [np.array([(guess.nu_sd**-2).sum() ** -0.5])],
         )
         blocks = zip(_BLOCKS, tuning._coordinates(state, model.spikes), sds, strict=True)
-        return tuning._replace(**{name: Proposal.diagonal(centre, sd) for name, centre, sd in blocks})  # type: ignore[arg-type]
+        return tuning._replace(**{name: Proposal.diagonal(centre, sd) for name, centre, sd in blocks})
 
     def refit(self, history: State, model: Basics) -> Self:
         """Fit to states stacked along a first axis."""
