@@ -28,7 +28,7 @@ def left_out(chain: SavedChain, counts: Counts, s2_mu: float) -> tuple[str, str]
 
     whole = None if isinstance(counts, MissingCounts) else counts
     kappa = draws["nu"] * draws["phi"] if spikes else draws["nu"]
-    estimates = [np.median(each, axis=0) for each in (draws["mu"], draws["delta"], kappa)]
+    estimates = np.median(draws["mu"], axis=0), np.median(draws["delta"], axis=0), np.median(kappa, axis=0)
     genes = _evenly(np.flatnonzero(np.isfinite(estimates[1])))
     information, z = _likelihood(*estimates, whole, genes, np.arange(len(chain.cells)), axis=1)
     if ratio := _excess_precision(np.log(draws["mu"][:, genes]), information + 1 / s2_mu, z):

@@ -11,10 +11,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from pyvalid.data.delimited import existing
+from pyvalid.engines.convert.axes import SAMPLE_DIMS, aligned, is_numbered
 from pyvalid.engines.convert.formulas import evaluate
 from pyvalid.support.errors import InputError, some
 
-_SAMPLE_DIMS = ("chain", "draw")
+# What ArviZ, BlackJAX and Stan itself call them.
+_DIVERGENCES = ("diverging", "is_divergent", "divergent__")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +32,14 @@ class ForeignDraws:
         """From an ArviZ file or object, a Dataset, or a mapping of arrays that are each (chain, draw, ...)."""
         if isinstance(source, str | os.PathLike):
             source = _open(source)
-        diverging = getattr(getattr(source, "sample_stats", None), "diverging", 0)
+        stats = getattr(source, "sample_stats", {})
+        diverging = next((stats[name] for name in _DIVERGENCES if name in stats), 0)
         posterior = getattr(source, "posterior", source)
         if isinstance(posterior, xr.DataTree):
             posterior = posterior.to_dataset()
         elif not isinstance(posterior, xr.Dataset):
             posterior = _labelled(posterior)
-        for ours in _SAMPLE_DIMS:
+        for ours in SAMPLE_DIMS:
             if (theirs := names.get(ours, ours)) in posterior.dims:
                 posterior = posterior.rename({theirs: ours} if theirs != ours else {})
             elif ours in names or ours == "draw":
@@ -46,8 +49,14 @@ class ForeignDraws:
                 posterior = posterior.expand_dims("chain")
         if posterior.sizes["draw"] < 4:
             raise InputError(f"There are {posterior.sizes['draw']} draws in a chain, and a fit needs at least 4.")
-        blocks = {name: formula for name, formula in names.items() if name not in _SAMPLE_DIMS}
+        blocks = {name: formula for name, formula in names.items() if name not in SAMPLE_DIMS}
         return cls(posterior, blocks, int(np.sum(diverging)))
+
+    @property
+    def indexes(self) -> list[pd.Index]:
+        """The labels along each axis that has any, as text."""
+        own = [index for dim, index in self.posterior.indexes.items() if dim not in SAMPLE_DIMS]
+        return [index.astype(str) for index in own if not is_numbered(index)]
 
     def __contains__(self, block: str) -> bool:
         return block in self.names or block in self.posterior
@@ -62,7 +71,7 @@ class ForeignDraws:
                     f"The draws have no variable {key!r}, only {some(self.posterior.data_vars, 30)}. Say which gives "
                     f'{name}, as in `names={{"{name}": "exp(log_{name})"}}`.'
                 )
-            return _aligned(self.posterior[key], labels)
+            return aligned(self.posterior[key], labels, self.indexes)
 
         values = variable(formula) if formula in self.posterior else evaluate(formula, variable)
         sizes = [values.shape[at] if each is None else len(each) for at, each in enumerate(labels.values(), 2)]
@@ -92,31 +101,4 @@ def _labelled(arrays: Any) -> xr.Dataset:
             "Give a file, an ArviZ object, or a dict of arrays that all start with the axes (chain, draw)."
         )
     dims = {name: [f"{name}_dim_{axis}" for axis in range(np.ndim(array) - 2)] for name, array in arrays.items()}
-    return xr.Dataset({name: ((*_SAMPLE_DIMS, *dims[name]), np.asarray(array)) for name, array in arrays.items()})
-
-
-def _aligned(variable: xr.DataArray, labels: Mapping[str, pd.Index | None]) -> NDArray[np.floating]:
-    """A variable's values with an axis for each of our dims. Named axes are matched by name, others by position."""
-    if not set(_SAMPLE_DIMS) <= set(variable.dims):
-        raise InputError(f"The variable {variable.name!r} has the axes {some(variable.dims)}, so it is not draws.")
-    variable = variable.transpose(*_SAMPLE_DIMS, *(dim for dim in labels if dim in variable.dims), ...)
-    own = [dim for dim in variable.dims[2:] if variable.sizes[dim] > 1]
-    if not own:  # One number a draw, which a formula may combine with others.
-        return variable.values.reshape(*variable.shape[:2], *[1] * len(labels)).astype(float)
-    wanted = {dim: names for dim, names in labels.items() if names is None or len(names) > 1}
-    if len(own) != len(wanted):
-        shape = " and ".join(f"{variable.sizes[dim]:,} along {dim}" for dim in own)
-        raise InputError(f"{variable.name!r} has {shape}, but it should run over {' and '.join(labels) or 'nothing'}.")
-    for theirs, (dim, names) in zip(own, wanted.items(), strict=True):
-        if names is None:
-            continue
-        index, names = variable.get_index(theirs), names.astype(str)
-        if len(index) == len(names) and set(index.astype(str)) == set(names):
-            variable = variable.isel({theirs: index.astype(str).get_indexer(names)})
-        elif len(index) != len(names) or index.dtype.kind not in "iu":
-            raise InputError(
-                f"{variable.name!r} has {len(index):,} values along {theirs} ({some(index, 3)}), but the {dim} labels "
-                f"are {len(names):,} ({some(names, 3)}). Give exactly the counts and batches that the sampler saw."
-            )
-    sizes = iter(variable.sizes[dim] for dim in own)
-    return variable.values.reshape(*variable.shape[:2], *(next(sizes) if dim in wanted else 1 for dim in labels))
+    return xr.Dataset({name: ((*SAMPLE_DIMS, *dims[name]), np.asarray(array)) for name, array in arrays.items()})

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.convert.foreign_draws import ForeignDraws
-from pyvalid.engines.convert.matching import positions
+from pyvalid.engines.convert.matching import misfits, positions
 from pyvalid.models.basics.model import Basics
 from pyvalid.models.basics.trend import design_matrix
-from pyvalid.models.model import Model, with_defaults
+from pyvalid.models.model import Model, derived_blocks, with_defaults
 from pyvalid.posterior.fit import Fit, Run
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import nearest
@@ -24,7 +24,7 @@ def draws_as_fit(draws: ForeignDraws, counts: Counts, model: Model | None, optio
     """Without a ``model``, it is the variant of BASiCS that has these blocks, with the priors of ``options``."""
     notes = []
     if model is None:
-        counts = _fitted_counts(draws, counts)
+        counts = counts if "phi" in draws else counts.without_spikes()
         model = _basics(draws, counts, options)
         given = f" apart from {', '.join(options['priors'])}" if options.get("priors") else ""
         notes.append(f"The priors are assumed to be those of pyvalid fit{given}; --prior or --like gives others.")
@@ -32,11 +32,11 @@ def draws_as_fit(draws: ForeignDraws, counts: Counts, model: Model | None, optio
     for name in draws.names.keys() - model.parameters.keys():
         raise InputError(f"`names` maps {name!r}, which {model} does not have. {nearest(name, model.parameters)}")
     labels = model.labels(counts)
-    derived = {"epsilon"} if isinstance(model, Basics) and "epsilon" not in draws else set()
+    derived = ["epsilon"] if isinstance(model, Basics) else derived_blocks(model)
     blocks = {
         name: draws.block(name, {dim: labels.get(dim) for dim in parameter.dims})
         for name, parameter in model.parameters.items()
-        if name not in derived
+        if name in draws or name not in derived
     }
     for name, values in blocks.items():
         if (bad := ~np.isfinite(values) | (model.parameters[name].positive & (values <= 0))).any():
@@ -46,22 +46,20 @@ def draws_as_fit(draws: ForeignDraws, counts: Counts, model: Model | None, optio
             )
     if isinstance(model, Basics):
         blocks |= _completed(model, blocks, draws.names.get("phi", "phi"))
+        notes += misfits(counts, {name: block[0] for name, block in blocks.items()})
     engine = str(draws.posterior.attrs.get("inference_library", "external"))
     details = {"imported": True, "divergences": draws.divergences}
     run = Run(engine=engine, seed=None, warmup=None, thin=None, seconds=None, notes=(*notes,), details=details)
     return Fit.from_arrays(blocks, model, counts, run)
 
 
-def _fitted_counts(draws: ForeignDraws, counts: Counts) -> Counts:
+def fitted_counts(draws: ForeignDraws, counts: Counts) -> Counts:
     """The counts of the genes and cells that the draws name, if they name any."""
     chosen = {}
     for dim, known in {"gene": counts.genes, "cell": counts.cells}.items():
-        for index in draws.posterior.indexes.values():
-            if index.dtype.kind not in "iuf" and index.astype(str).isin(known).mean() > 0.5:
-                chosen[f"{dim}s"] = np.sort(positions(dim, list(index.astype(str)), known))
-                break
-    counts = counts.select(**chosen)
-    return counts if "phi" in draws else counts.without_spikes()
+        if naming := [index for index in draws.indexes if index.isin(known).mean() > 0.5]:
+            chosen[f"{dim}s"] = np.sort(positions(dim, list(max(naming, key=len)), known))
+    return counts.select(**chosen)
 
 
 def _basics(draws: ForeignDraws, counts: Counts, options: Mapping[str, Any]) -> Basics:

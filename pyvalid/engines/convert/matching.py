@@ -13,6 +13,7 @@ from pyvalid.posterior.missing_counts import covering, known_counts
 from pyvalid.support.errors import InputError, some
 
 _SAME_COUNTS = "Give the counts that the draws were fitted to."
+_PLENTY = 100
 
 
 def counts_of(chain: SavedChain, counts: Counts) -> Counts:
@@ -55,11 +56,21 @@ def misfits(counts: Counts, draws: Mapping[str, NDArray]) -> list[str]:
         return []
     mu, nu = (np.median(draws[name], axis=0) for name in ("mu", "nu"))
     kappa = np.median(draws["nu"] * draws["phi"], axis=0) if "phi" in draws else nu
-    ratios = {"genes": known.matrix.sum() / (mu[counts.genes.isin(known.genes)].sum() * kappa.sum())}
+    seen, expected = known.matrix.sum(axis=1), mu[counts.genes.isin(known.genes)] * kappa.sum()
+    ratios = {"genes": seen.sum() / expected.sum()}
     if "phi" in draws:
         ratios["spike-ins"] = known.spike_counts.sum() / (known.molecules.sum() * nu.sum())
-    return [
+    notes = [
         f"The {what} have {ratio:.2g} times the total count that the chain predicts. {_SAME_COUNTS}"
         for what, ratio in ratios.items()
         if ratio < 0.5 or ratio > 2
     ]
+    # A total of 100 has a Poisson error of 10%, so few such genes are off by a factor of 2 from their own estimate.
+    plenty = np.maximum(seen, expected) >= _PLENTY
+    off = plenty & ((seen > 2 * expected) | (expected > 2 * seen))
+    if not notes and off.sum() > plenty.sum() / 4:
+        notes.append(
+            f"{off.sum():,} of the {plenty.sum():,} abundant genes have under half or over twice the count that the "
+            f"draws predict. {_SAME_COUNTS} If the draws do not name the genes, those must be in the sampler's order."
+        )
+    return notes

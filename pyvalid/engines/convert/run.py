@@ -10,7 +10,7 @@ from pyvalid.data.options import ReadOptions
 from pyvalid.data.read import read_counts
 from pyvalid.engines.convert import DRAWS
 from pyvalid.engines.convert.foreign_draws import ForeignDraws
-from pyvalid.engines.convert.from_arviz import draws_as_fit
+from pyvalid.engines.convert.from_arviz import draws_as_fit, fitted_counts
 from pyvalid.engines.convert.from_r import chain_as_fit
 from pyvalid.engines.convert.saved_chain import SavedChain
 from pyvalid.engines.convert.to_r import write_chain
@@ -107,7 +107,7 @@ def convert(
         else:
             _refuse({} if model is None else prior_options, "cannot go with `model`, which has its own priors.")
             read = read_counts(counts, need_molecules="phi" in foreign, **options)
-            fit = draws_as_fit(foreign, read, model, prior_options)
+            fit = draws_as_fit(foreign, fitted_counts(foreign, read), model, prior_options)
     if out is not None:
         fit.save(out, force=force)
     return fit

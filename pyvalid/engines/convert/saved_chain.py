@@ -77,7 +77,7 @@ def _chain_in(path: Path, name: str | None) -> RValue:
 def _column_names(matrix: RValue, kind: str) -> list[str]:
     """A matrix's column names. Without any, its columns are numbered as BASiCS numbers them."""
     names = [str(name) for _, names in matrix.at("dimnames").items()[1:] for name in names.text()]
-    return names or [f"{kind}{number + 1}" for number in range(np.shape(matrix.numbers())[1])]  # type: ignore[arg-type]
+    return names or [f"{kind}{number + 1}" for number in range(np.shape(matrix.numbers())[1])]
 
 
 def _split_labels(labels: list[str], batches: list[str]) -> tuple[list[str], NDArray[np.intp]]:

@@ -1,8 +1,11 @@
 """Draws under other programs' names, scales and axes. They come from a recorded chain of the exact posterior."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 import xarray as xr
 from click.testing import CliRunner
@@ -120,3 +123,40 @@ def test_what_is_missing_or_unused_is_refused(exact, tmp_path):
     }.items():
         with pytest.raises(InputError, match=message):
             pyvalid.convert(source, **options)
+
+
+def test_axes_without_labels_follow_the_one_that_has_them(exact):
+    """The sampler had the genes in another order, and only mu was given dims."""
+    order = np.random.default_rng(0).permutation(40)
+    theirs = as_stan(exact).isel(log_mu_dim_0=order, size_dim_0=order).assign_coords(size_dim_0=np.arange(40))
+    named = theirs.assign_coords(log_mu_dim_0=np.array(exact.counts.genes[order]))
+    fit = pyvalid.convert(named, like=exact, names=STAN_NAMES)
+    assert_same_draws(fit, exact)
+    assert not fit.run.notes
+    numbered = pyvalid.convert(theirs.assign_coords(log_mu_dim_0=np.arange(40)), like=exact, names=STAN_NAMES)
+    assert "in the sampler's order" in numbered.run.notes[0]
+    with pytest.raises(InputError, match="but the gene labels are 40"):  # Other genes, with numbers for names.
+        pyvalid.convert(theirs.assign_coords(log_mu_dim_0=7000 + order), like=exact, names=STAN_NAMES)
+
+
+def test_arvizs_own_numbers_are_not_the_names_of_cells(exact):
+    """AnnData calls its cells 0, 1, 2 and so on, and keeps those names when they are sorted."""
+    cells = exact.counts.cells.str.slice(0, 0) + np.arange(24)[::-1].astype(str)
+    counts = replace(exact.counts, cells=cells, cell_table=exact.counts.cell_table.set_axis(cells))
+    fit = pyvalid.convert(as_stan(exact), counts=counts, model=exact.model, names=STAN_NAMES)
+    np.testing.assert_array_equal(fit.draws["nu"], exact.draws["nu"])
+
+
+def test_draws_of_a_numpyro_model_may_be_transposed_and_lack_its_deterministic_sites():
+    def program(data):
+        with numpyro.plate("gene", len(data["counts"]), dim=-2), numpyro.plate("cell", 5, dim=-1):
+            rate = numpyro.deterministic("rate", 2 * numpyro.sample("half", dist.LogNormal()))
+        numpyro.sample("counts", dist.Poisson(rate), obs=data["counts"])
+
+    counts, half = pyvalid.Counts.from_arrays(np.ones((4, 5))), np.random.default_rng(0).lognormal(size=(1, 6, 3, 5))
+    posterior = xr.Dataset({"half": (("chain", "draw", "var", "obs"), half)}, {"var": np.array(counts.genes[1:])})
+    stats = xr.Dataset({"is_divergent": (("chain", "draw"), np.arange(6)[None] < 2)})
+    tree = xr.DataTree.from_dict({"posterior": posterior.transpose(..., "obs", "var"), "sample_stats": stats})
+    fit = pyvalid.convert(tree, counts=counts, model=pyvalid.NumPyroModel(program))
+    np.testing.assert_allclose(fit.draws["rate"], 2 * half)
+    assert fit.counts.genes.equals(counts.genes[1:]) and fit.convergence.divergences == 2
