@@ -61,9 +61,14 @@ def prior_design(
         return Design(model, like, drop_empty_cells)
     design = Design(model, like, simulator=find_simulator(simulator, like))
     try:
-        given = design.draw(np.random.default_rng(0)).truth
+        given, again = (design.draw(np.random.default_rng(seed)).truth for seed in (0, 1))
     except EngineError as error:
         raise InputError(str(error)) from error
+    if all(np.array_equal(given[name], again.get(name)) for name in given):
+        raise InputError(
+            "The simulator gave the same true values twice. It must draw them from the prior, with the `rng` that it "
+            "is given, and must not set a seed of its own."
+        )
     omitted = tuple(name for name in model.parameters if name not in given)
     return replace(design, drop_empty_cells=drop_empty_cells, omitted=omitted)
 

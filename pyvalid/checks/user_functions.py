@@ -51,7 +51,7 @@ def simulate_with(simulator: Simulator, model: Model, like: Counts, rng: np.rand
     if unusable := [name for name, value in truth.items() if not np.isfinite(value).all()]:
         raise EngineError(f"The simulator gave values of {some(unusable)} that are not finite.")
     counts = replace(like, matrix=sparse.csr_array(_counts(found, "counts", like.matrix.shape)))
-    if "spike_counts" in found or model.needs_spikes:
+    if "spike_counts" in found or (model.needs_spikes and like.has_spikes):
         counts = replace(counts, spike_counts=_counts(found, "spike_counts", like.spike_counts.shape))
     return Simulation(counts, truth, model)
 

@@ -55,9 +55,8 @@ class ChainCheckpoint:
         home = Path(settings.checkpoint).expanduser().absolute()
         self._began = _first_use(home)
         options = asdict(replace(settings, jobs=None, progress=False, checkpoint=None))
-        code = [code_digest(function) for function in model.user_functions]
         identity = json.dumps(
-            [engine, model.describe(), code, counts.digest(), options, library_versions()], default=str
+            [engine, model.describe(), code_digest(model), counts.digest(), options, library_versions()], default=str
         )
         self._folder = home / hashlib.sha256(identity.encode()).hexdigest()[:16]
         say(f"Resuming from {settings.checkpoint}.", show=settings.progress and self._folder.is_dir())

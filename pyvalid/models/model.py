@@ -67,11 +67,6 @@ class Model(Protocol):
         """Whether ``predict`` gives the distribution of the genes' counts."""
         return type(self).predict is not Model.predict
 
-    @property
-    def user_functions(self) -> tuple[Callable[..., Any], ...]:
-        """The user's own functions within it. Once one is edited, saved work on the model is not reused."""
-        return ()
-
     def labels(self, counts: Counts) -> Mapping[str, pd.Index]:
         """The labels along each dim of its parameters. A dim that is left out is numbered."""
         return counts.coords

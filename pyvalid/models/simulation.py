@@ -12,7 +12,7 @@ from scipy import sparse
 from pyvalid.data.counts import Counts
 from pyvalid.models import SIZES
 from pyvalid.models.basics.model import TAME_REGRESSION, Basics, ModelOptions
-from pyvalid.models.model import Model, Values
+from pyvalid.models.model import Model, Values, derived_blocks
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
 from pyvalid.support.hdf5_output import write_anndata
@@ -40,7 +40,18 @@ class Simulation:
     def draw(cls, model: Model, like: Counts, rng: np.random.Generator) -> "Simulation":
         """One draw from the joint distribution of a resolved model."""
         truth = model.draw_prior(like, rng)
-        return cls(model.draw_counts(truth, like, rng), truth, model)
+        return cls.of(model.draw_counts(truth, like, rng), truth, model)
+
+    @classmethod
+    def of(cls, counts: Counts, truth: Values, model: Model) -> "Simulation":
+        """Derived blocks are worked out again, since they may depend on these counts."""
+        if derived := derived_blocks(model):
+            sampled = {name: np.asarray(truth[name])[None, None] for name in truth if name not in derived}
+            truth = {
+                **truth,
+                **{name: np.asarray(each)[0, 0] for name, each in model.completed(sampled, counts).items()},
+            }
+        return cls(counts, truth, model)
 
     def to_anndata(self) -> "AnnData":
         """Cells by genes and spike-ins, with each true value as ``true_<name>`` in ``var``, ``obs`` or ``uns``."""

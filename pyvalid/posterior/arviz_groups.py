@@ -15,6 +15,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.models import jax_setup  # noqa: F401
 from pyvalid.models.model import Model
 from pyvalid.models.tracing import exclusive
+from pyvalid.posterior.netcdf import without_slashes
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
 
@@ -52,7 +53,7 @@ def arviz_tree(
         groups[name] = xr.Dataset({"counts": (("chain", "draw", "gene", "cell"), values)}, coords)
     if log_prior:
         groups["log_prior"] = _log_prior(draws, model, counts).isel(gene=genes, missing_dims="ignore")
-    return xr.DataTree.from_dict(groups)
+    return xr.DataTree.from_dict({name: without_slashes(group) for name, group in groups.items()})
 
 
 def _by_count(

@@ -84,4 +84,5 @@ def _cut(fit: Fit, genes: pd.Index, cells: pd.Index, batches_of: Fit | None) -> 
         draws = draws.assign(phi=draws["phi"] / draws["phi"].mean("cell"))
     if batches_of is not None and (known.batch_codes == batches_of.counts.batch_codes).all():
         known = replace(known, batch=batches_of.counts.batch)
-    return Fit.from_arrays(draws, fit.model, MissingCounts(genes, known), fit.run, min_ess=fit.convergence.min_ess)
+    arrays = {name: block.values for name, block in draws.items()}
+    return Fit.from_arrays(arrays, fit.model, MissingCounts(genes, known), fit.run, min_ess=fit.convergence.min_ess)

@@ -67,14 +67,22 @@ class Fit:
         min_ess: float = MIN_ESS,
         convergence: Convergence | None = None,
     ) -> Self:
-        """Label an engine's draws, each (chain, draw, ...), and diagnose them unless the engine has."""
+        """Label an engine's draws, each (chain, draw, ...), and diagnose them unless the engine has.
+
+        Draws that xarray has labelled are put in order by their labels.
+        """
         model = with_defaults(model)
-        draws = model.completed(draws, counts)
+        known = model.labels(counts)
+        given = {
+            name: _ordered(name, draws[name], block.dims, known)
+            for name, block in model.parameters.items()
+            if name in draws
+        }
+        draws = model.completed(given, counts)
         if absent := [name for name in model.parameters if name not in draws]:
             raise InputError(f"The engine {run.engine} gave no draws of {some(absent)}, which {model} has.")
         blocks = {name: np.asarray(draws[name]) for name in model.parameters}
         dataset = xr.Dataset({name: (("chain", "draw", *model.parameters[name].dims), blocks[name]) for name in blocks})
-        known = model.labels(counts)
         labels = {dim: known.get(str(dim), range(size)) for dim, size in dataset.sizes.items()}
         dataset = dataset.assign_coords({dim: np.asarray(values) for dim, values in labels.items()})
         convergence = convergence or Convergence.of(blocks, min_ess=min_ess, derived=derived_blocks(model))
@@ -233,6 +241,24 @@ def load_fit(source: Fit | PathLike, *, model: Model | None = None) -> Fit:
     """
     fit = source if isinstance(source, Fit) else _read(source)
     return fit if model is None else _with_code(fit, with_defaults(model).resolve(fit.counts))
+
+
+def _ordered(name: str, block: Any, dims: tuple[str, ...], labels: Mapping[str, Any]) -> NDArray:
+    """A block as (chain, draw, *dims), in the order of the ``labels``."""
+    axes = ("chain", "draw", *dims)
+    if isinstance(block, xr.DataArray):
+        block = block.transpose(*axes) if set(block.dims) == set(axes) else block
+        for dim in block.indexes.keys() & labels.keys():
+            theirs, ours = list(map(str, block.indexes[dim])), list(map(str, labels[dim]))
+            if theirs != ours and sorted(theirs) == sorted(ours) and block.indexes[dim].dtype.kind not in "iu":
+                block = block.assign_coords({dim: theirs}).sel({dim: ours})
+    shape = np.shape(block)
+    if len(shape) != len(axes) or any(
+        size != len(labels[dim]) for dim, size in zip(dims, shape[2:], strict=True) if dim in labels
+    ):
+        wanted = ", ".join(f"{len(labels[dim])} of {dim}" if dim in labels else dim for dim in axes)
+        raise InputError(f"The draws of {name} have the shape {shape}, but they must be ({wanted}).")
+    return np.asarray(block)
 
 
 def _read(path: PathLike) -> Fit:

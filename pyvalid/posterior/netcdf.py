@@ -26,6 +26,7 @@ from pyvalid.support.hdf5_output import write_hdf5
 FORMAT_VERSION = 2
 # Values under one checksum.
 _CHUNK = 2**17
+_SLASH = "\N{DIVISION SLASH}"
 
 
 class Stored(NamedTuple):
@@ -58,8 +59,8 @@ def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
     }
     groups = {
         "": xr.Dataset(attrs=attrs),
-        "posterior": fit.draws,
-        "diagnostics": xr.Dataset(diagnostics, coords={"diagnostic": ["ess_bulk", "rhat"], **labels}),
+        "posterior": without_slashes(fit.draws),
+        "diagnostics": without_slashes(xr.Dataset(diagnostics, coords={"diagnostic": ["ess_bulk", "rhat"], **labels})),
         "counts": to_group(known_counts(fit.counts)),
     }
     if (others := fit.counts.filtered_out) is not None and len(others.genes):
@@ -75,6 +76,17 @@ def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
     with writing(path, force=force) as draft:
         write_hdf5(draft, write)
     return Path(path).expanduser()
+
+
+def without_slashes(group: xr.Dataset) -> xr.Dataset:
+    """NumPyro's scopes put a slash in names, which in netCDF and in a DataTree would be a path."""
+    return _respelt(group, "/", _SLASH)
+
+
+def _respelt(group: xr.Dataset, old: str, new: str) -> xr.Dataset:
+    return group.rename(
+        {name: str(name).replace(old, new) for name in (*group.variables, *group.dims) if old in str(name)}
+    )
 
 
 def _checksums(group: xr.Dataset) -> dict[Any, dict[str, Any]]:
@@ -113,10 +125,10 @@ def reading_fit(path: PathLike) -> Iterator[Stored]:
 
 
 def _stored(tree: xr.DataTree) -> Stored:
-    draws, description = tree["posterior"].to_dataset(), json.loads(tree.attrs["model"])
+    draws, diagnosed = (_respelt(tree[name].to_dataset(), _SLASH, "/") for name in ("posterior", "diagnostics"))
+    description = json.loads(tree.attrs["model"])
     model = model_from(description) or _without_code(description, draws, tree.attrs)
-    diagnostics = tree["diagnostics"].variables
-    ess, rhat = ({name: diagnostics[name].values[row, ...] for name in model.parameters} for row in (0, 1))
+    ess, rhat = ({name: diagnosed.variables[name].values[row, ...] for name in model.parameters} for row in (0, 1))
     convergence = Convergence(ess, rhat, draws.sizes["chain"], float(tree.attrs["min_ess"]))
     counts = from_group(tree["counts"].to_dataset())
     if "filtered_out" in tree:

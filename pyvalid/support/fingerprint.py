@@ -24,7 +24,7 @@ import numpy as np
 import bridge
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), _PACKAGE)
+_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(_PACKAGE))
 _SOURCE_ENDINGS = r"\.(?:[Rr]|stan|cpp|hpp|c|h)"
 # A whole string that is a file's name, or such a name within code or within a command.
 _FILE_NAMES = [

@@ -134,7 +134,11 @@ def test_a_test_quantity_catches_what_ranks_of_parameters_miss():
         ({"quantities": lambda values, counts: values["nu"]}, EngineError, "KeyError: 'nu'"),
         ({"quantities": "missing.py"}, InputError, "existing .py or .R file"),
         ({"simulator": __file__}, InputError, "must define a function called simulate"),
-        ({"simulator": lambda *given: gamma_poisson(*given) | {"mu": 1}}, EngineError, r"true mu has the shape \(\)"),
+        (
+            {"simulator": lambda _, rng: gamma_poisson(_, rng) | {"mu": rng.random()}},
+            EngineError,
+            "true mu has the shape",
+        ),
     ],
 )
 def test_bad_functions_are_explained(options, error, message):
@@ -187,3 +191,8 @@ def test_the_command_takes_files_of_python(tmp_path, monkeypatch):
     assert CliRunner().invoke(main, line.split(), catch_exceptions=False).exit_code == 3
     blocks = json.loads((tmp_path / "out/summary.json").read_text())["parameters"]
     assert (blocks["delta"]["verdict"], blocks["cv2"]["verdict"]) == ("fail", "fail")
+
+
+def test_a_simulator_with_a_seed_of_its_own_is_refused():
+    with pytest.raises(InputError, match="same true values twice"):
+        calibrate(simulator=lambda like, rng: gamma_poisson(like, np.random.default_rng(1)))

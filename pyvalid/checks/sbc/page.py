@@ -39,14 +39,18 @@ def _finding(result: Calibration) -> str:
         return f"{result.engine} is calibrated for {tested}, over {over}."
     if result.verdict == "fail":
         return f"{result.engine} is not calibrated over {over}. Its draws are {result.readings('fail')}."
+    if result.truths_are_wrong:
+        return f"The {over} cannot vouch for {result.engine}, since their truths come from a wrong fit."
     return f"The {over} show no fault in {result.engine}, but cannot rule one out: {result.readings('inconclusive')}."
 
 
 def advice(result: Calibration) -> str:
     if result.verdict == "pass" and result.near_data:
-        return "Run audit on the fit too: a wrong prior that the fit and the engine share would not show here."
+        return "A wrong prior that the fit and the engine share would not show in the ranks. Only audit can see that."
     if result.verdict == "pass":
         return "The engine samples this model correctly. Whether the model suits your data is a question for ppc."
+    if result.truths_are_wrong and not result.scarce:
+        return "The fit is wrong, and so is the engine if it made the fit. To test another engine, give a right fit."
     if result.verdict == "inconclusive":
         if too_many_diverged(result.runs):
             return DIVERGENCE_ADVICE

@@ -45,6 +45,12 @@ class PosteriorDesign(Design):
     """The blocks of which that fit has too few independent draws. They cannot be judged."""
     divergences: int
     """Of that fit."""
+    faults: str = ""
+    """What ``audit`` finds wrong with that fit.
+
+    The ranks test only that the engine's posterior given y and y' is the fit's updated by y'. An error that the two
+    share can keep that true, so nothing may pass on truths that are known to be wrong.
+    """
 
     @classmethod
     def from_fit(cls, fit: Fit, sims: int, ess_for: tuple[str, ...]) -> Self:
@@ -71,6 +77,7 @@ class PosteriorDesign(Design):
         of_fit: dict[str, Any] = {"source": source, "scarce": scarce, "divergences": fit.convergence.divergences}
         design = cls(model, like, observed=fit.counts, dim=dim, truths=truths, **of_fit)
         design._check_shapes()
+        design._check_independence(fit)
         return design
 
     def draw(self, rng: np.random.Generator, index: int = 0) -> Simulation:
@@ -82,7 +89,7 @@ class PosteriorDesign(Design):
             drawn = self.model.draw_prior_given(shared, self.like, rng)
             for name, axis in axes.items():
                 truth[name] = np.concatenate([truth[name], np.split(drawn[name], 2, axis)[1]], axis)
-        return Simulation(self._with_observed(self.model.draw_counts(truth, self.like, rng)), truth, self.model)
+        return Simulation.of(self._with_observed(self.model.draw_counts(truth, self.like, rng)), truth, self.model)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"posterior": self.source}
@@ -94,7 +101,8 @@ class PosteriorDesign(Design):
         ]
 
     def caveat(self) -> str:
-        return f" The fit that gave the truths had {self.divergences:,} divergences." * bool(self.divergences)
+        diverged = f" The fit that gave the truths had {self.divergences:,} divergences." * bool(self.divergences)
+        return diverged + f" audit finds that the fit's own draws are wrong: {self.faults}." * bool(self.faults)
 
     def _with_observed(self, simulated: Counts) -> Counts:
         """Put the observed counts in place of the first half of the simulated ones."""
@@ -116,6 +124,22 @@ class PosteriorDesign(Design):
                     f"Posterior SBC adds {self.dim}s, which must be independent given the other parameters. But {name} "
                     f'grows with them, and is not in a plate called "{self.dim}".'
                 )
+
+    def _check_independence(self, fit: Fit) -> None:
+        """The new parameters must leave the observed counts' likelihood as it was, which centring on them does not."""
+        whole, (genes, cells) = self.draw(np.random.default_rng(0)), self.observed.matrix.shape
+        values = {name: block[0].astype(float) for name, block in self.truths.items()}
+        try:
+            before = fit.model.pointwise_log_likelihood(values, self.observed)
+        except InputError:  # The model gives only the total.
+            return
+        after = self.model.pointwise_log_likelihood(whole.truth, whole.counts)[:genes, :cells]
+        if not np.allclose(before, after, rtol=1e-4, atol=1e-4):
+            raise InputError(
+                f"Posterior SBC adds {self.dim}s, which must be independent given the other parameters. But in "
+                f"{self.model} new {self.dim}s change the likelihood of the observed ones, as centring or scaling over "
+                f"the {self.dim}s does. Use sbc without `posterior`, and audit."
+            )
 
 
 def _twice(counts: Counts, dim: str) -> Counts:

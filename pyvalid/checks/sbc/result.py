@@ -54,6 +54,11 @@ class Calibration(BlockCheck):
         """In posterior SBC, the blocks of which the fit has too few independent draws to give the truths."""
         return self.design.scarce if isinstance(self.design, PosteriorDesign) else ()
 
+    @property
+    def truths_are_wrong(self) -> bool:
+        """In posterior SBC, whether the fit that gave the truths fails ``audit``."""
+        return isinstance(self.design, PosteriorDesign) and bool(self.design.faults)
+
     @cached_property
     def contractions(self) -> dict[str, Contraction]:
         """For each block of parameters that was ranked, its z-scores and how far its posterior contracts."""
@@ -125,6 +130,7 @@ class Calibration(BlockCheck):
         if single["miscalibrated"].any():
             return row | {"verdict": "fail", "reading": f"wrong at {some(single.index[single['miscalibrated']], 3)}"}
         doubts = {
+            "truths from a fit that fails audit": self.truths_are_wrong,
             slow: short.mean() > _MOST_SHORT,
             f"{100 * missing:.3g}% of values missing": missing > 0,
             "too many fits failed": too_many_broke(self.runs),

@@ -1,10 +1,13 @@
 """``sbc``: simulation-based calibration (Talts et al. 2018) of an engine, over every parameter."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
+from pyvalid.checks.audit.run import audit
 from pyvalid.checks.design import Design
 from pyvalid.checks.experiment import DesignOptions, ExperimentOptions, prior_design
 from pyvalid.checks.repeats import Fitter
@@ -48,6 +51,7 @@ def sbc(
     posterior
         A fit, for posterior SBC. Each truth is then one of its draws, and the engine fits its counts together with as
         many simulated ones. That tests the engine near those data, and not over the whole prior.
+        The fit is audited too, and nothing passes if it fails.
     quantities
         More things to rank: a function ``quantities(values, counts)`` that gives numbers or arrays by name, or a
         ``.py`` or ``.R`` file that defines one.
@@ -74,7 +78,10 @@ def sbc(
     min_ess = options["min_ess"] = rank_draws if options["min_ess"] is None else options["min_ess"]
     if min_ess < rank_draws:
         raise InputError(f"Ranking {rank_draws} draws needs a `min_ess` of at least that, not {min_ess:g}.")
-    design = prior_design(**options) if posterior is None else _posterior_design(posterior, sims, ess_for, options)
+    if posterior is None:
+        design = prior_design(**options)
+    else:
+        design = _posterior_design(posterior, sims, ess_for, false_alarm, options)
     fitter, placement = Fitter.from_options(engine or design.model.default_engine, dict(options))
     own = None if quantities is None else find_quantities(quantities)
     trial = Trial(design, fitter, own, int(rank_draws), _blocks(ess_for, design.model), most_growth)
@@ -92,10 +99,15 @@ def _blocks(ess_for: Sequence[str], model: Model) -> tuple[str, ...]:
     return blocks
 
 
-def _posterior_design(source: Fit | PathLike, sims: int, ess_for: Sequence[str], options: Mapping[str, Any]) -> Design:
+def _posterior_design(
+    source: Fit | PathLike, sims: int, ess_for: Sequence[str], false_alarm: float, options: Mapping[str, Any]
+) -> Design:
     given = take(options, DesignOptions) | {"drop_empty_cells": options.get("drop_empty_cells") or None}
     model = given.pop("model", None)
     if unused := [name for name, value in given.items() if value is not None]:
         raise InputError(f"`posterior` takes the data and the model from the fit, so leave out `{unused[0]}`.")
     fit = load_fit(source, model=model)
-    return PosteriorDesign.from_fit(fit, sims, _blocks(ess_for, fit.model))
+    design = PosteriorDesign.from_fit(fit, sims, _blocks(ess_for, fit.model))
+    with suppress(InputError):  # A model with no NumPyro program cannot be audited.
+        return replace(design, faults=audit(fit, false_alarm=false_alarm, jobs=options.get("jobs")).readings("fail"))
+    return design

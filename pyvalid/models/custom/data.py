@@ -73,6 +73,15 @@ def require_levels(counts: Counts, columns: Columns) -> None:
             )
 
 
+def require_one_meaning_of_batch(counts: Counts) -> None:
+    """``data["batch"]`` hides a column of that name, which is harmless only if both group the cells alike."""
+    if "batch" in counts.cell_table and (pd.factorize(counts.cell_table["batch"])[0] != counts.batch_codes).any():
+        raise InputError(
+            'The model reads data["batch"], which the option `batch` sets, but the cell table has a column "batch" '
+            'that groups the cells in another way. Give `batch="batch"`, or rename the column.'
+        )
+
+
 def _levels(column: pd.Series) -> pd.Index | None:
     if pd.api.types.is_bool_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype):
         return pd.Index(["False", "True"])

@@ -1,10 +1,9 @@
 """A user's own NumPyro model, dressed as a Model so that the engines and checks can take it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,11 +11,13 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.models.custom import sites
-from pyvalid.models.custom.data import Columns, columns_of, data_for, require_levels
+from pyvalid.models.custom.data import Columns, columns_of, data_for, require_levels, require_one_meaning_of_batch
 from pyvalid.models.model import Model, Parameter, Values
 from pyvalid.models.program import Program
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.fingerprint import code_digest, function_name
+
+_SIMULATOR = "recovery, and sbc without `posterior`, take a `simulator` in its place."
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class NumPyroModel(Model):
         name may observe), and the columns of the cell table. A categorical, text or boolean column holds the positions
         of its levels, and ``data["n_levels"]`` says how many it has. The parameters are the other sample sites and the
         deterministic ones. Plates called ``gene``, ``cell`` or ``batch``, or after a column, give them their labels.
-        The priors must not depend on the counts.
+        ``sbc`` and ``recovery`` cannot simulate a model whose distributions depend on the counts.
     """
 
     function: sites.Function
@@ -49,14 +50,14 @@ class NumPyroModel(Model):
         return self._outline.parameters if self._outline else {}
 
     @property
-    def user_functions(self) -> tuple[Callable[..., Any], ...]:
-        return (self.function,)
+    def needs_spikes(self) -> bool:
+        return self._outline is not None and "spike_counts" in self._outline.drawable
 
     def __str__(self) -> str:
         return f"the NumPyro model {function_name(self.function)}"
 
     def describe(self) -> dict[str, Any]:
-        return {"family": str(self), "code": code_digest(self.function)}
+        return {"family": str(self), "code": self._outline.code.digest if self._outline else code_digest(self.function)}
 
     def labels(self, counts: Counts) -> Mapping[str, pd.Index]:
         levels = {name: each for name, each in self._columns.items() if each is not None}
@@ -68,13 +69,16 @@ class NumPyroModel(Model):
         return counts.cell_table.rename(columns=str)[[name for name in self._columns if name in self.outline.read]]
 
     def resolve(self, counts: Counts) -> Self:
-        model = self if self._outline else self._traced(counts)
+        code = sites.Code(self.function, code_digest(self.function))
+        model = self if self._outline and self._outline.code == code else self._traced(code, counts)
+        if "batch" in model.outline.read | model.outline.levels_read:
+            require_one_meaning_of_batch(counts)
         require_levels(counts, {name: levels for name, levels in model._columns.items() if name in model.outline.read})
         return model
 
-    def _traced(self, counts: Counts) -> Self:
+    def _traced(self, code: sites.Code, counts: Counts) -> Self:
         columns, sizes = columns_of(counts), {dim: len(labels) for dim, labels in counts.coords.items()}
-        found = sites.outline(self.function, data_for(counts, columns), sizes)
+        found = sites.outline(code, data_for(counts, columns), sizes)
         if not (found.drawable or found.factors):
             raise InputError(f'In {self}, add a site numpyro.sample("counts", ..., obs=data["counts"]).')
         if all(block.derived for block in found.parameters.values()):
@@ -86,12 +90,8 @@ class NumPyroModel(Model):
         sampled = [name for name, block in self.parameters.items() if not block.derived]
         if all(name in draws for name in self.parameters) or any(name not in draws for name in sampled):
             return draws
-        data, given = self._data(counts), {name: np.asarray(draws[name], dtype=float) for name in sampled}
-
-        def chain(values: Values) -> Any:
-            return jax.lax.map(lambda draw: sites.parameters_given(self.function, data, draw), values)
-
-        return {**jax.lax.map(chain, given), **draws}
+        given = {name: np.asarray(draws[name], dtype=float) for name in sampled}
+        return {**sites.parameters_of_draws(self.outline.code, self._data(counts), given), **draws}
 
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         return self.draw_prior_given({}, like, rng)
@@ -100,37 +100,42 @@ class NumPyroModel(Model):
         if obstacles := self.outline.factors + self.outline.improper:
             raise InputError(
                 f"The prior of {self} cannot be simulated, since {some(obstacles)} is a factor, an improper prior or "
-                "an observed site other than the counts. Give a `simulator`."
+                f"an observed site other than the counts. {_SIMULATOR}"
             )
-        drawn = sites.parameters_given(self.function, self._data(like), dict(given), rng.integers(2**31))
+        if self.outline.circular:
+            raise InputError(
+                f"Data cannot be simulated from {self}, since its distributions depend on the very counts that they "
+                "would draw, as library sizes worked out from the counts do. Give those as a column of the cell table."
+            )
+        drawn = sites.parameters_given(self.outline.code, self._data(like), dict(given), rng.integers(2**31))
         return {name: np.asarray(drawn[name]) for name in self.parameters}
 
     def draw_counts(self, values: Values, like: Counts, rng: np.random.Generator) -> Counts:
         if "counts" not in (names := self.outline.drawable):
             raise InputError(
                 f'Counts cannot be simulated from {self}, which has no site numpyro.sample("counts", ..., '
-                'obs=data["counts"]). sbc and recovery take a `simulator` in its place.'
+                f'obs=data["counts"]). {_SIMULATOR}'
             )
-        drawn = sites.counts_given(self.function, names, self._data(like), dict(values), rng.integers(2**31))
+        drawn = sites.counts_given(self.outline.code, names, self._data(like), dict(values), rng.integers(2**31))
         matrix = sparse.csr_array(np.asarray(drawn["counts"], dtype=np.int64))
         spike_counts = np.asarray(drawn.get("spike_counts", like.spike_counts))
         return replace(like, matrix=matrix, spike_counts=spike_counts, filtered_out=None)
 
     def pointwise_log_likelihood(self, values: Values, counts: Counts) -> NDArray[np.floating]:
-        masses = np.asarray(sites.log_masses(self.function, self._data(counts), dict(values)).get("counts", ()))
+        masses = np.asarray(sites.log_masses(self.outline.code, self._data(counts), dict(values)).get("counts", ()))
         if masses.shape != counts.matrix.shape:
             raise InputError(f'This needs a log mass for each gene in each cell from the site "counts" of {self}.')
         return masses
 
     def log_likelihood(self, values: Values, counts: Counts) -> float:
         """Without a site called ``"counts"``, every factor is taken for a part of the likelihood."""
-        masses = sites.log_masses(self.function, self._data(counts), dict(values))
+        masses = sites.log_masses(self.outline.code, self._data(counts), dict(values))
         return float(
             sum(np.sum(masses[name]) for name in masses if name in sites.COUNT_SITES or "counts" not in masses)
         )
 
     def program(self, counts: Counts) -> Program:
-        return Program(self.function, (self._data(counts),))
+        return Program(self.outline.code, (self._data(counts),))
 
     def _data(self, counts: Counts) -> dict[str, Any]:
         return data_for(counts, self._columns)

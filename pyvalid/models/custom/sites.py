@@ -1,6 +1,7 @@
 """Running a user's NumPyro function: finding its sites, drawing from it and scoring it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
+from jax.interpreters.partial_eval import dce_jaxpr
 from numpyro import handlers
 from numpyro.infer import init_to_feasible
 
@@ -23,9 +25,25 @@ type _Site = Mapping[str, Any]
 COUNT_SITES = ("counts", "spike_counts")
 
 
+@dataclass(frozen=True)
+class Code:
+    """The function, with a digest of all that it reaches.
+
+    Compiled programs are cached by their function. A notebook keeps the same function when a helper or a value that it
+    reads is changed, so without the digest a fit would be of the model as it was before.
+    """
+
+    function: Function
+    digest: str
+
+    def __call__(self, data: Data) -> None:
+        self.function(data)
+
+
 class Outline(NamedTuple):
     """What one pass through the function shows."""
 
+    code: Code
     parameters: dict[str, Parameter]
     plates: dict[str, int]
     read: set[str]
@@ -36,17 +54,21 @@ class Outline(NamedTuple):
     factors: tuple[str, ...]
     """The other observed sites, which add to the log density but cannot be simulated."""
     improper: tuple[str, ...]
+    circular: bool = False
+    """Whether a prior, or a distribution of the counts, depends on the counts."""
 
 
 @exclusive
-def outline(function: Function, data: Data, sizes: Mapping[str, int]) -> Outline:
+def outline(code: Code, data: Data, sizes: Mapping[str, int]) -> Outline:
     """Trace the function without computing anything. ``sizes`` are those of the dims gene, cell and batch."""
     found = []
 
-    def look(data: Data) -> None:
+    def look(observations: Data, rest: Data) -> list[Array]:
+        """Gives the arguments of every distribution that a simulation would draw from."""
+        data = {**observations, **rest}
         levels = Watched(data["n_levels"], 'data["n_levels"]')
         watched = Watched({**data, "n_levels": levels}, "data")
-        at_origin = handlers.substitute(handlers.seed(function, 0), substitute_fn=_feasible)
+        at_origin = handlers.substitute(handlers.seed(code, 0), substitute_fn=_feasible)
         trace = handlers.trace(at_origin).get_trace(watched)
         plates = {name: site["args"][0] for name, site in trace.items() if site["type"] == "plate"}
         for name in plates.keys() & sizes.keys():
@@ -58,10 +80,21 @@ def outline(function: Function, data: Data, sizes: Mapping[str, int]) -> Outline
         drawable = tuple(name for name in COUNT_SITES if name in observed and _draws(observed[name], data[name]))
         factors = tuple(name for name in observed if name not in drawable)
         improper = tuple(name for name in parameters if _is_improper(trace[name]))
-        found.append(Outline(parameters, plates, watched.read, levels.read, drawable, factors, improper))
+        found.append(Outline(code, parameters, plates, watched.read, levels.read, drawable, factors, improper))
+        drawn = [trace[name].get("fn") for name in (*parameters, *drawable)]
+        return [leaf for leaf in jax.tree.leaves(drawn) if isinstance(leaf, Array)]
 
-    jax.eval_shape(look, data)
-    return found[0]
+    observations = {name: data[name] for name in COUNT_SITES}
+    try:
+        jaxpr = jax.make_jaxpr(look)(observations, {name: data[name] for name in data.keys() - observations}).jaxpr
+    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError) as error:
+        raise InputError(
+            "The model takes a NumPy array or a Python number from `data`, whose entries JAX traces. Use jax.numpy, "
+            'and take sizes from .shape or from data["n_levels"].'
+        ) from error
+    # Removing the code that those arguments do not need shows which inputs they depend on.
+    needed = dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1]
+    return found[0]._replace(circular=any(needed[: len(observations)]))
 
 
 def _feasible(site: _Site) -> Any:
@@ -125,6 +158,12 @@ def parameters_given(function: Function, data: Data, values: Values, seed: int =
     """Every parameter. The sample sites that ``values`` lacks are drawn from their prior."""
     sites = _trace(function, data, values, seed)
     return {name: jnp.asarray(site["value"], float) for name, site in sites.items() if _is_parameter(site)}
+
+
+@partial(jax.jit, static_argnums=0)
+def parameters_of_draws(function: Function, data: Data, draws: Values) -> dict[str, Array]:
+    """Every parameter, from draws of the sample sites that are each (chain, draw, ...)."""
+    return jax.lax.map(partial(jax.lax.map, partial(parameters_given, function, data)), draws)
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -1,6 +1,6 @@
 """The perturbation model: its simulator, its likelihood and its NumPyro programs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self, TypedDict
 
@@ -45,10 +45,6 @@ class Perturbation(PerturbationSpec):
     @property
     def terms(self) -> Mapping[str, str]:
         return {name: _TERMS[name] for name in self.parameters if name in _TERMS}
-
-    @property
-    def user_functions(self) -> tuple[Callable[..., Any], ...]:
-        return (self.curve.shape,)
 
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         priors, size = self.priors, len(like.genes)

@@ -68,7 +68,7 @@ def reproduce(
 
     def step(name: str) -> dict[str, Any]:
         say(f"{name[0].upper()}{name[1:]}.", show=placement.progress)
-        return options | {"checkpoint": placement.within(name.replace(",", "").replace(" ", "-")).checkpoint}
+        return {**options, "checkpoint": placement.within(name.replace(",", "").replace(" ", "-")).checkpoint}
 
     def calibrate(name: str, variant: str, data: str) -> Calibration:
         chosen = (_SBC_IN_R if name in _R_ENGINES else {}) | step(f"calibration of {name}, {variant}, {data}")
@@ -84,7 +84,7 @@ def reproduce(
     calibrations = {variant: shared.get(variant) or calibrate(engine, variant, dropped) for variant in VARIANTS}
     recoveries = {}
     for variant, regression in VARIANTS.items():
-        chosen = {"preset": "paper", "regression": regression, "drop_empty_cells": True} | run
+        chosen: dict[str, Any] = {"preset": "paper", "regression": regression, "drop_empty_cells": True} | run
         chosen |= step(f"recovery, {variant}")
         recoveries[variant] = recovery(sims=size.data_sets, replicates=size.replicates, engine=engine, **chosen)
     contamination = sensitivity(

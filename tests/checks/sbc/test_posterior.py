@@ -124,6 +124,36 @@ def test_a_numpyro_models_new_cells_follow_the_shared_parameters():
         design_with("sample")
 
 
+def test_cells_that_are_centred_on_each_other_cannot_be_added():
+    def centred(data):
+        with numpyro.plate("cell", data["counts"].shape[1]):
+            z = numpyro.sample("z", dist.LogNormal())
+        numpyro.sample("counts", dist.Poisson((z / z.mean())[None]), obs=data["counts"])
+
+    with pytest.raises(InputError, match="change the likelihood of the observed ones"):
+        PosteriorDesign.from_fit(prior_draws_as_fit(pyvalid.NumPyroModel(centred).resolve(RARE), RARE), 2, ())
+
+
+def test_an_error_that_the_fit_and_the_engine_share_does_not_pass():
+    """An exact engine for another prior updates its own fit rightly, so the ranks are uniform."""
+
+    def program(data):
+        with numpyro.plate("gene", len(data["counts"])):
+            mu = numpyro.sample("mu", dist.Gamma(WIDE.shape, WIDE.rate))
+        numpyro.sample("counts", dist.Poisson(mu[:, None]), obs=data["counts"])
+
+    def engine(model, counts, settings, shape):
+        return as_fit(exact(replace(WIDE, shape=shape), counts, settings).draws, model, counts)
+
+    model, settings = pyvalid.NumPyroModel(program).resolve(RARE), pyvalid.Settings(draws=1000)
+    right, wrong = (
+        calibrate(posterior=engine(model, RARE, settings, shape), engine=partial(engine, shape=shape), sims=50)
+        for shape in (WIDE.shape, 3.0)
+    )
+    assert (right.verdict, wrong.verdict) == ("pass", "inconclusive")
+    assert "the fit's own draws are wrong: too high for mu" in wrong.headline
+
+
 @pytest.mark.long
 def test_false_alarms_of_an_exact_engine_with_the_fewest_draws_allowed():
     """Each run has a fit of its own, whose autocorrelation leaves little more than the ESS that is asked for."""
@@ -142,18 +172,22 @@ def one_byte(model, counts, settings):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("spikes", "fitted_by"), [(10, one_byte), (0, gibbs.sample)], ids=["spikes", "no-spikes"])
-def test_a_fault_in_gibbs_that_only_abundant_genes_meet(spikes, fitted_by):
+@pytest.mark.parametrize(
+    ("spikes", "fitted_by", "caught"),
+    [(10, one_byte, "fail"), (0, gibbs.sample, "fail"), (0, one_byte, "inconclusive")],
+    ids=["spikes", "no-spikes", "shared-fault"],
+)
+def test_a_fault_in_gibbs_that_only_abundant_genes_meet(spikes, fitted_by, caught):
     """Under the prior about one gene in 150 has a mean over 255. Three of the observed 30 have a mean of 600.
 
-    Without spike-ins, 50 simulations miss the fault if the fit shares it.
+    Without spike-ins, the ranks of 50 simulations miss the fault if the fit shares it, and only the audit finds it.
     """
     data = pyvalid.simulate(genes=30, cells=20, spikes=spikes, regression=False)
     truth = data.truth | {"mu": np.r_[np.full(3, 600.0), data.truth["mu"][3:]]}
     observed = data.model.draw_counts(truth, data.counts, np.random.default_rng(1))
     run = partial(calibrate, sims=50, rank_draws=50, false_alarm=0.01, warmup=400)
     assert run(engine=one_byte, model=data.model, like=observed).verdict == "pass"
-    for engine, first, verdict in [(gibbs.sample, gibbs.sample, "pass"), (one_byte, fitted_by, "fail")]:
+    for engine, first, verdict in [(gibbs.sample, gibbs.sample, "pass"), (one_byte, fitted_by, caught)]:
         fit = first(data.model, observed, pyvalid.Settings(jobs=1))
         found = run(posterior=replace(fit, counts=observed), engine=engine)
         print(found.headline)

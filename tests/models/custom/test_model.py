@@ -60,6 +60,8 @@ def test_closures_with_other_numbers_are_other_models():
         (lambda data: (poisson(data), numpyro.sample("on", dist.Bernoulli(0.5))), "discrete"),
         (lambda data: data["libary"], "Did you mean library"),
         (lambda data: data["n_levels"]["library"], "n_levels.*not there"),
+        (lambda data: np.log(data["library"]), "Use jax.numpy"),
+        (lambda data: int(data["batch"].max()), "take sizes from"),
     ],
 )
 def test_a_model_that_cannot_be_fitted_is_refused(function, message):
@@ -177,3 +179,69 @@ def test_fits_in_several_threads_at_once_are_those_of_one_thread(engine):
     with ThreadPoolExecutor(2) as pool:
         found = list(pool.map(lambda genes: run(genes, together.wait), [2, 3]))
     assert all(draws.identical(run(genes)) for genes, draws in zip([2, 3], found, strict=True))
+
+
+def test_a_value_that_is_changed_between_two_fits_makes_another_model():
+    """As in a notebook, the function is the same object both times."""
+    prior = {"centre": 0.0}
+
+    def tight(data):
+        mu = numpyro.sample("mu", dist.LogNormal(prior["centre"], 1e-3))
+        numpyro.sample("counts", dist.Poisson(mu), obs=data["counts"])
+
+    first = pyvalid.NumPyroModel(tight).resolve(LIKE)
+    described = first.describe()
+    assert first.draw_prior(LIKE, np.random.default_rng(0))["mu"] == pytest.approx(1, rel=0.01)
+    prior["centre"] = 2.0
+    second = first.resolve(LIKE)
+    assert second.draw_prior(LIKE, np.random.default_rng(0))["mu"] == pytest.approx(np.exp(2), rel=0.01)
+    assert second.program(LIKE).model != first.program(LIKE).model == replace(first).program(LIKE).model
+    assert first.describe() == described != second.describe()
+
+
+def test_library_sizes_taken_from_the_counts_cannot_be_simulated():
+    """The design's counts are all 0, so every data set would be too, and any engine that gave the prior would pass."""
+
+    def by_total(data):
+        share = numpyro.sample("share", dist.LogNormal().expand([len(data["counts"])]))
+        numpyro.sample("counts", dist.Poisson(jnp.outer(share, data["counts"].sum(0))), obs=data["counts"])
+
+    with pytest.raises(InputError, match="depend on the very counts"):
+        pyvalid.sbc(model=pyvalid.NumPyroModel(by_total), sims=2, **QUIET)
+
+
+def test_the_truth_of_a_deterministic_site_is_of_the_simulated_counts():
+    def with_total(data):
+        poisson(data)
+        numpyro.deterministic("total", data["counts"].sum())
+
+    made = Simulation.draw(pyvalid.NumPyroModel(with_total).resolve(LIKE), LIKE, np.random.default_rng(0))
+    assert made.truth["total"] == made.counts.matrix.sum() > 0
+
+
+def test_a_column_called_batch_is_not_hidden_in_silence():
+    model = pyvalid.NumPyroModel(lambda data: (poisson(data), data["batch"]))
+    counts = replace(LIKE, cell_table=LIKE.cell_table.assign(batch=list("ba") * 4))
+    with pytest.raises(InputError, match='`batch="batch"`'):
+        model.resolve(counts)
+    assert "mu" in model.resolve(replace(counts, batch=np.array(list("ba") * 4))).parameters
+
+
+def test_sites_within_a_scope_are_saved_and_given_to_arviz(tmp_path):
+    def scoped(data):
+        with numpyro.handlers.scope(prefix="prior"):
+            mu = numpyro.sample("mu", dist.Gamma(4.0).expand([3]))
+        numpyro.sample("counts", dist.Poisson(mu[:, None]), obs=data["counts"])
+
+    model = pyvalid.NumPyroModel(scoped).resolve(LIKE)
+    fit = as_fit({"prior/mu": np.random.default_rng(0).gamma(4, size=(1, 20, 3))}, model, LIKE)
+    assert pyvalid.load_fit(fit.save(tmp_path / "fit.nc"), model=model).draws.identical(fit.draws)
+    assert len(fit.to_arviz(draws=2)["log_prior"].data_vars) == 1
+
+
+def test_an_engines_labelled_draws_go_by_their_labels_and_a_wrong_shape_is_explained(fit):
+    turned = fit.draws.isel(gene=[2, 0, 3, 1], donor=[1, 2, 0]).transpose()
+    assert as_fit(turned, fit.model, fit.counts).draws.identical(fit.draws)
+    for wrong in (fit.draws["log_mu"].values[0], fit.draws["log_mu"].values[..., :3]):
+        with pytest.raises(InputError, match=r"log_mu have the shape .* must be \(chain, draw, 4 of gene\)"):
+            as_fit({**fit.draws, "log_mu": wrong}, fit.model, fit.counts)
