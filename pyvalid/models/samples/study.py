@@ -138,11 +138,16 @@ def formula_columns(adjust: str | None) -> list[str]:
         return []
     from formulaic import Formula, SimpleFormula  # It takes a third of a second to import.
     from formulaic.errors import FormulaicError
+    from formulaic.utils.variables import Variable, get_required_variables
 
     try:
         formula = Formula(adjust)
         if isinstance(formula, SimpleFormula):
-            return sorted(map(str, formula.required_variables))
+            # Its own `required_variables` would cut "orig.ident" at the dot, and take "center" for a function.
+            factors = [(factor.eval_method.value, factor.expr) for term in formula for factor in term.factors]
+            used = [name for kind, code in factors if kind == "python" for name in get_required_variables(code)]
+            inside = {str(name) for name in used if Variable.Role.VALUE in name.roles}
+            return sorted(inside | {name for kind, name in factors if kind == "lookup"})
         problem = "it has more than one part"
     except (FormulaicError, SyntaxError) as error:
         problem = str(error).splitlines()[0].rstrip(".")
