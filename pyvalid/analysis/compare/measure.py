@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import MIN_ESS, efdr, prior
 from pyvalid.analysis.calls.changes import QUANTITIES, Thresholds
-from pyvalid.analysis.compare.noise import overall_changes
+from pyvalid.analysis.compare.noise import depth_allowance, overall_changes
+from pyvalid.analysis.compare.responses import Widening, has_own_slopes
 from pyvalid.engines.quadrature.estimates import Estimates, estimate
 from pyvalid.engines.quadrature.marginals import Contrast, Marginals
 from pyvalid.models.samples.design import Design
@@ -137,6 +138,11 @@ def _test(tally: Tally, design: Design, priors: Priors, testing: Testing, chosen
     errors = (1 / (found.dispersion.own_sd**2 + found.dispersion.scales[:, :1] ** 2)).sum(axis=0) ** -0.5
     # The change that all genes share, for the average gene and along the levels of expression.
     shared = np.array([overall_changes(design, shifts, errors, _QUANTILES) for shifts in priors.shifts])
+    if has_own_slopes(design):
+        found = _widened(found, design, priors, level)
+        growth = Widening.of(design, priors.shifts[:1], errors[None] ** 2).of_interval()
+        shared[0] += (growth - 1) * (shared[0] - shared[0, :, :1])
+    shared[0, :, 1:] += depth_allowance(design, tally.exposure / tally.cells)
     estimated, sure = (priors.position(level)[:, :2] @ each for each in (shared[..., 0], np.clip(0, *shared.T[1:].mT)))
     log_mu = level[:, None] + found.mean.coefficients @ profiles.T
     log_delta = _log_delta(priors, level, log_mu, found.dispersion.coefficients, profiles)
@@ -157,7 +163,11 @@ def _test(tally: Tally, design: Design, priors: Priors, testing: Testing, chosen
             obstacles = [unmixed] if test == "mean" else [rare, unmixed]
             if test == "dispersion":
                 # An error in the shared change would be common to all genes, so calls count only its sure part.
-                shift, sure_shift = estimated[:, contrast], sure[:, contrast]
+                shift, sure_shift = estimated[:, contrast], sure[:, contrast].copy()
+                # Nor do they count what a change in mean brings, further than that change is sure.
+                brought = marginal.centre - found.marginals[contrast + 1, "residual"].centre
+                doubtful = brought * _doubtful_share(*values[contrast, 0, 2:5])
+                sure_shift -= doubtful.clip(np.minimum(marginal.centre, 0), np.maximum(marginal.centre, 0))
                 obstacles.append((efdr.MEAN_DIFFERS, called[contrast, 0]))
             change, low, high = marginal.shifted(shift).quantiles(_QUANTILES).T
             usable = efdr.reasons(obstacles) == ""
@@ -170,6 +180,23 @@ def _test(tally: Tally, design: Design, priors: Priors, testing: Testing, chosen
                 values[contrast, place][:, rare[1]] = np.nan
             called[contrast, place] = rule.call(np.where(reason == "", prob, np.nan)).called
     return _Tested(values, reasons, called, shared[0], errors, found)
+
+
+def _widened(found: Estimates, design: Design, priors: Priors, level: NDArray) -> Estimates:
+    """With each test of a quantity allowing for subjects that respond to it in their own ways."""
+    mean, marginals = found.mean, {}
+    log_delta = found.dispersion.own - priors.shift(level)
+    tested = {"mean": mean.own, "dispersion": log_delta, "residual": log_delta - priors.expected(level, mean.own)}
+    for test, own in tested.items():
+        layer = mean if test == "mean" else found.dispersion
+        widening = Widening.of(design, own, layer.own_sd**2 + layer.scales[:, :1] ** 2)
+        marginals[1, test] = found.marginals[1, test].widened(*widening)
+    return replace(found, marginals=marginals)
+
+
+def _doubtful_share(change: NDArray, low: NDArray, high: NDArray) -> NDArray[np.float64]:
+    """The share of a change that lies beyond the end of its interval nearer 0. It is 1 if the interval holds 0."""
+    return 1 - np.divide(np.clip(0, low, high), change, out=np.zeros_like(change), where=change != 0)
 
 
 def _log_delta(priors: Priors, level: NDArray, log_mu: NDArray, coefficients: NDArray, rows: NDArray) -> NDArray:

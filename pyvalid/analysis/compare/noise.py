@@ -12,6 +12,8 @@ from pyvalid.models.samples.mixed import Conditional, Regression, Sites
 # The shifts' scales have a prior that is even in the log, which makes this nearly a t test.
 _LOG_SCALES = np.log(np.geomspace(0.01, 3, 25))
 _CHANGE_SD = 10.0
+# Fewer counts alone make cells seem noisier: thinning real cells to a share p raises delta by about p to minus this.
+_DEPTH_POWER = 0.15
 
 
 def overall_changes(design: Design, shifts: NDArray, errors: NDArray, probabilities: NDArray) -> NDArray[np.float64]:
@@ -39,3 +41,9 @@ def overall_changes(design: Design, shifts: NDArray, errors: NDArray, probabilit
         below = np.tensordot(weights, special.ndtr((found - mean) / sd), 1)
         found += np.where(below < probabilities, step, -step) / 2**halvings
     return found
+
+
+def depth_allowance(design: Design, depths: NDArray) -> NDArray[np.float64]:
+    """(contrast, 2): what to add to the ends of each interval, so that a change in the samples' depth is no call."""
+    change = np.linalg.lstsq(design.matrix, np.log(depths))[0][1 : len(design.levels)]
+    return _DEPTH_POWER * np.column_stack([np.minimum(change, 0), np.maximum(change, 0)])

@@ -55,6 +55,17 @@ class Marginals:
     def shifted(self, by: NDArray | float) -> Self:
         return replace(self, centre=self.centre + by, prior_mean=self.prior_mean + by)
 
+    def widened(self, factors: NDArray, weights: NDArray) -> Self:
+        """A mixture of copies that are stretched about ``centre`` by (gene, copy) factors. The prior stretches too."""
+        typical: NDArray = np.sqrt(np.vecdot(weights, factors**2))
+        log_density = np.empty_like(self.log_density)
+        for gene, log in enumerate(self.log_density):
+            places: NDArray = np.outer(typical[gene] / factors[gene], _POINTS)
+            copies: NDArray = np.exp(np.interp(places, _POINTS, log - log.max(), -np.inf, -np.inf))
+            log_density[gene] = np.log((weights[gene] / factors[gene]) @ copies + 1e-80)
+        prior_mean: NDArray = self.centre + typical * (self.prior_mean - self.centre)
+        return type(self)(self.centre, typical * self.sd, log_density, prior_mean, typical * self.prior_sd)
+
     def below(self, values: NDArray) -> NDArray[np.float64]:
         """The probability below each of the values, which are (value,) or (gene, value)."""
         return self._cumulative(self.log_density.astype(float), values)

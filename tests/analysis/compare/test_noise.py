@@ -1,8 +1,10 @@
+import anndata
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
-from pyvalid.analysis.compare.noise import overall_changes
+import pyvalid
+from pyvalid.analysis.compare.noise import depth_allowance, overall_changes
 from pyvalid.models.samples.design import Design
 
 SHIFTS, ENDS = np.array([0.1, -1.3, 1.4, -0.1, 0.5, -1.0, 1.9, 0.1]), np.array([0.025, 0.975])
@@ -18,3 +20,18 @@ def test_with_exact_shifts_it_is_nearly_a_t_test(subjects, test):
 def test_with_one_sample_a_side_only_the_errors_count():
     found = overall_changes(Design.of([*"ab"], [*"xy"]), SHIFTS[:2], np.full(2, 0.1), ENDS)[0]
     assert found == pytest.approx(stats.norm.ppf(ENDS, SHIFTS[1] - SHIFTS[0], 0.02**0.5), abs=0.005)
+
+
+def test_the_interval_widens_only_against_calling_the_shallower_level_noisier():
+    design = Design.of([*"abcdef"], [*"xxyyzz"])
+    found = depth_allowance(design, np.array([1, 1, 0.2, 0.2, 5, 5]))
+    assert found == pytest.approx(0.15 * np.log(5) * np.array([[-1, 0], [0, 1]]))
+
+
+def test_real_cells_are_no_noisier_for_being_sequenced_less(shared_data):
+    data, rng = anndata.read_h5ad(shared_data / "kang_ctrl_8donors.h5ad"), np.random.default_rng(0)
+    data = data[(data.obs["cell_type"] == "CD4 T cells") & data.obs["donor"].isin(["1015", "1244", "1488"])].copy()
+    data.obs["thinned"] = thinned = rng.random(len(data)) < 0.5
+    data.X = sparse.csr_matrix(rng.binomial(data.X.toarray().astype(int), np.where(thinned, 0.25, 1)[:, None]))
+    result = pyvalid.compare(data, condition="thinned", subject="donor", relabellings=0, progress=False, jobs=1)
+    assert result.noise["call"].tolist() == ["no call"]

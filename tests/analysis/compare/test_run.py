@@ -264,3 +264,12 @@ def test_the_command_writes_a_report_and_annotates_without_jax(tmp_path):
 def test_interferon_genes_that_are_off_without_it_are_called(shared_data):
     result = compare(shared_data / "kang_ifnb_2donors.h5ad", where={"cell_type": "CD14+ Monocytes"})
     assert set(result["mean"].loc[["CCL8", "IFIT1", "CXCL11"], "call"]) == {"higher in stim"}
+
+
+def test_one_subject_with_cells_of_another_type_makes_no_call():
+    """Those cells' markers rise in mean and in over-dispersion together, but in that subject alone."""
+    markers, rng = np.arange(30), np.random.default_rng(0)
+    counts = study(conditions=[*"AABB"], cells=[600, 600, 100, 600], mean_change=change(120, markers, np.ones(4), -3))
+    dense = counts.matrix.toarray()
+    dense[markers, -60:] += rng.poisson(30 * dense[markers].mean(axis=1, keepdims=True), (30, 60))
+    assert compare(replace(counts, matrix=sparse.csr_array(dense))).tests["called"].tolist() == [0, 0, 0]
