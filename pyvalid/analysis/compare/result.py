@@ -95,7 +95,7 @@ class Comparison(Analysis):
         return self._by_group(lambda group: group.relabelled)
 
     @cached_property
-    def tables(self) -> dict[str, pd.DataFrame]:  # type: ignore[override]
+    def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"tests": self.tests}
         for test in QUANTITIES:
             tables[test] = self._by_contrast(lambda group, level, test=test: group.contrasts[level][test].ranked)  # type: ignore[misc]

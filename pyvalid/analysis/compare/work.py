@@ -69,7 +69,7 @@ class Work:
 
         def chunks() -> Iterator[sparse.csr_array]:
             nonlocal done
-            totals = [] if self.check_droplets and not done else None
+            totals: list[NDArray] | None = [] if self.check_droplets and not done else None
             for chunk in held or _joined(stream, entries):
                 yield chunk
                 advance(done := done + chunk.shape[0], passes * len(used))

@@ -52,7 +52,8 @@ class Study:
     ) -> Self:
         """A condition is numeric if it holds more than two numbers, is not categorical and has no ``reference``."""
         subjects = np.full(len(table), "all") if subject is None else labels(table, subject)
-        values, levels = np.full(len(table), ""), [""]
+        values = np.full(len(table), "")
+        levels: list[str] | None = [""]
         if condition is not None:
             values, given = labels(table, condition), column(table, condition)
             levels = None if reference is None and _is_numeric(given) else _levels(given, reference)
