@@ -18,9 +18,9 @@ import pyvalid
 
 def compare(path: str) -> pd.DataFrame:
     fit, results = pyvalid.load_fit(path), {}
-    for name, options in {"reweighted": {}, "refitted": {"replicates": 1}}.items():
+    for name, replicates in {"reweighted": None, "refitted": 1}.items():
         start = time.process_time()
-        results[name] = result = pyvalid.sensitivity(fit, jobs=1, progress=False, **options)
+        results[name] = result = pyvalid.sensitivity(fit, replicates=replicates, jobs=1, progress=False)
         print(f"{name} in {time.process_time() - start:.1f} CPU s. {result.verdict}: {result.headline}")
     quick, slow = results.values()
     rows = {}

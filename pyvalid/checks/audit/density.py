@@ -56,7 +56,7 @@ def gradients(
         places = {name: _place(dict(axes).get(name), chosen[name]) for name in sites if name in chosen}
 
         @jax.jit  # so that it is traced once
-        def log_densities(steps: Sites) -> tuple[Array, Array]:
+        def log_densities(steps: Sites) -> tuple[Array | float, Array | float]:
             jacobians = []
 
             def move(site: Message, _: Array) -> Array:

@@ -1,7 +1,8 @@
 """The words and the figure of ``audit``."""
 
 from pyvalid.checks.audit.figures import statistics
-from pyvalid.checks.audit.result import Audit
+from pyvalid.checks.audit.result import DIVERGED, Audit
+from pyvalid.checks.repeats import DIVERGENCE_ADVICE
 from pyvalid.checks.verdicts import SMALL_BLOCK
 from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.support.errors import some
@@ -29,6 +30,8 @@ def headline(check: Audit) -> str:
 def advice(check: Audit) -> str:
     if check.verdict == "pass":
         text = "The sampler did its job, unless it missed a mode. To see whether the model suits the counts, run ppc."
+    elif check.verdict == "inconclusive" and (check.blocks["reading"] == DIVERGED).any():
+        text = DIVERGENCE_ADVICE
     elif check.verdict == "inconclusive":
         text = "Fit again with more --draws."
         if check.sizes["draws"] < check.fit.draws.sizes["chain"] * check.fit.draws.sizes["draw"]:

@@ -17,6 +17,7 @@ from pyvalid.posterior.fit import Fit
 from pyvalid.support.threads import map_threads
 
 AVERAGES, LOG_LIKELIHOOD = "block averages", "log likelihood"
+DIVERGED = "from trajectories that diverged"
 STATISTICS = ("location", "width", "dependence")
 # The words for each statistic where it is mostly above 0, mostly below, and either.
 _READINGS = [("too high", "too low", "misplaced"), ("too wide", "too narrow", "of the wrong width")]
@@ -92,7 +93,7 @@ def _probes(fit: Fit, scores: Scores) -> dict[str, tuple[identities.Probe, pd.Se
         probes[name] = identities.of_block(block, siblings), mixed
         # The identities hold given the other parameters, so those that have not mixed can be left out of the sums.
         if mixed.mean() >= USABLE_SHARE and (summed := mixed & np.isfinite(block.posterior).all(axis=(0, 1))).any():
-            mixing[name] = BlockScores(*(each[..., summed] for each in block[:-1]), positions=None)
+            mixing[name] = BlockScores._make([*(each[..., summed] for each in block[:-1]), None])
     # A constraint fixes its block's average.
     if free := {name: block for name, block in mixing.items() if (block.slope == 1).all()}:
         probes[AVERAGES] = identities.of_averages(free), pd.Series(True, list(free))
@@ -155,6 +156,8 @@ def _with_gaps(
         row |= {"verdict": "inconclusive", "reading": "missing"}
     elif row["verdict"] == "pass" and slow:
         row |= {"verdict": "inconclusive", "reading": "too poorly mixed to judge"}
+    elif row["verdict"] == "pass" and np.any(fit.convergence.diverged.get(name, False)):
+        row |= {"verdict": "inconclusive", "reading": DIVERGED}
     table = table.reindex(table.index.union(broken, sort=False))
     off = table["off"].eq(True) | table.index.isin(broken)
     return table.assign(judged=table["judged"].eq(True), off=off, gap=every.reindex(table.index)), row

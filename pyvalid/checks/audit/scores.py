@@ -142,14 +142,14 @@ def _score(
         arrays = np.concatenate([np.broadcast_arrays(*found[name]) for name in own], axis=3)
         places = np.concatenate([positions[name] for name in own])
         if len(places) == arrays.shape[3]:
-            blocks[block] = BlockScores(*arrays[..., places.argsort()], positions=np.sort(places))
+            blocks[block] = BlockScores._make([*arrays[..., places.argsort()], np.sort(places)])
         else:
-            blocks[block] = BlockScores(*arrays, positions=None)
+            blocks[block] = BlockScores._make([*arrays, None])
     return blocks, np.squeeze(log_likelihood, 2) if whole else np.zeros(shape)
 
 
 def _gaps(fit: Fit, program: PlainProgram) -> dict[str, NDArray]:
-    """Root-mean-square gaps over a few draws: NaN for a missing parameter, and infinite outside its support."""
+    """Root-mean-square gaps over a few draws: NaN if any draw of all is missing, and infinite outside the support."""
     shape = fit.draws.sizes["chain"], fit.draws.sizes["draw"]
     at = np.unravel_index(np.linspace(0, shape[0] * shape[1] - 1, _CHUNK).astype(int), shape)
     names = tuple(fit.model.parameters)
@@ -163,5 +163,7 @@ def _gaps(fit: Fit, program: PlainProgram) -> dict[str, NDArray]:
             least = np.finfo(float).tiny if fit.model.parameters[name].positive else 0.1
             scale = values.std(axis=0) + 1e-4 * (np.abs(values).mean(axis=0) + least)
             gap = np.sqrt((((np.asarray(made[name]).reshape(values.shape) - values) / scale) ** 2).mean(axis=0))
-        gaps[name] = np.where(np.isnan(gap) & complete, np.inf, gap)
+        least_drawn = fit.flat(name).min(axis=(0, 1))
+        impossible = (np.isnan(gap) & complete) | (fit.model.parameters[name].positive & (least_drawn < 0))
+        gaps[name] = np.select([impossible, np.isnan(least_drawn)], [np.inf, np.nan], gap)
     return gaps

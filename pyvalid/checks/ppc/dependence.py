@@ -5,7 +5,8 @@ model explains (cell sizes, doses) is gone. The leading pattern is the first pri
 standardised residuals, and the statistic is its share of their variance.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from pyvalid.checks.ppc.power import TRIALS, with_cell_types
 from pyvalid.data.counts import Counts
 
 _GENES, _BEST_SEEN, _CELLS = 200, 1000, 2500
@@ -38,19 +40,29 @@ class Dependence:
     scores: pd.Series
     """Where each sampled cell lies along the observed leading pattern, in sds."""
     genes: int
+    typical: NDArray
+    cell_sd: NDArray
+    """What a data set's logs are centred on, and scaled by."""
+    kept: NDArray
+    """The logs of a few replicated data sets."""
 
     @classmethod
     def of(cls, logs: NDArray, cells: pd.Index) -> Self:
         """``logs`` is log(1 + count) as (data set, gene, cell)."""
-        typical, shares = logs.mean(axis=0), []
+        typical = logs.mean(axis=0)
         # Large cells have larger residuals, and would crowd out the rest. Every data set is scaled alike.
         cell_sd = np.sqrt(sum((_standardised(each - typical) ** 2).mean(axis=0) for each in logs) + 1e-12)
-        for each in logs:
-            residuals = _standardised((each - typical) / cell_sd)
-            shares.append(np.linalg.eigvalsh(residuals @ residuals.T)[::-1][:_PATTERNS_SHOWN] / len(residuals))
+        shares = np.array([_shares((each - typical) / cell_sd) for each in logs], dtype=float)
         leading = np.linalg.svd(_standardised((logs[0] - typical) / cell_sd), full_matrices=False).Vh[0]
-        scores = leading * np.sqrt(len(cells))
-        return cls(np.array(shares, dtype=float), pd.Series(scores, cells, float, "pattern"), logs.shape[1])
+        scores = pd.Series(leading * np.sqrt(len(cells)), cells, float, "pattern")
+        return cls(shares, scores, logs.shape[1], typical, cell_sd, logs[1 : 1 + TRIALS].copy())
+
+    def trials(self) -> Iterator[Self]:
+        """What would have been found, had each of some replicates been observed with two cell types planted in it."""
+        rng = np.random.default_rng(0)
+        for each in self.kept:
+            planted = _shares((with_cell_types(each, rng) - self.typical) / self.cell_sd)
+            yield replace(self, shares=np.vstack([planted, self.shares[1:]]))
 
     @property
     def observed(self) -> float:
@@ -89,6 +101,11 @@ class Dependence:
                 explained[str(name)] = 1 - (within**2).sum() / (size - levels) / self.scores.var()
         best = max(explained.items(), key=lambda pair: pair[1], default=None)
         return best if best and best[1] > _EXPLAINS else None
+
+
+def _shares(residuals: NDArray) -> NDArray:
+    rows = _standardised(residuals)
+    return np.linalg.eigvalsh(rows @ rows.T)[::-1][:_PATTERNS_SHOWN] / len(rows)
 
 
 def _standardised(residuals: NDArray) -> NDArray:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pyvalid.checks.ppc.result import DEPENDENCE, PredictiveCheck
+from pyvalid.checks.ppc.power import FAULTS
+from pyvalid.checks.ppc.result import DEPENDENCE, TOO_FEW, PredictiveCheck
 from pyvalid.report.page import Answer
 from pyvalid.report.verdict import worst
 from pyvalid.support.errors import some
@@ -36,10 +37,16 @@ def findings(result: PredictiveCheck) -> Iterator[Finding]:
     ]:
         if len(rows := blocks[blocks.index.isin(names)]):
             if (verdict := worst(rows["verdict"])) != "fail":
-                yield Finding(Answer(question, verdict, ""))
+                yield Finding(Answer(question, verdict, unseen(rows)))
             else:
                 brief, detail, remedy = words(result, rows[rows["verdict"] == "fail"])
                 yield Finding(Answer(question, verdict, detail), brief, remedy)
+
+
+def unseen(rows: pd.DataFrame) -> str:
+    """A sentence about the faults that these rows had too few counts to show, if there are any."""
+    faults = [FAULTS[name] for name in rows.index[rows["reading"] == TOO_FEW]]
+    return f"These counts are too few or too noisy to show {', or '.join(faults)}." * bool(faults)
 
 
 def _dependence(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from pyvalid.checks.ppc import figures
-from pyvalid.checks.ppc.findings import findings
+from pyvalid.checks.ppc.findings import findings, unseen
 from pyvalid.checks.ppc.misfit import FALSE_DISCOVERY
 from pyvalid.checks.ppc.result import PredictiveCheck
 from pyvalid.report.page import Page, Picture, Section, Table
@@ -23,18 +23,24 @@ def headline(result: PredictiveCheck) -> str:
         checked += ["the dependence between genes"] * (result.predictions.dependence is not None)
         return f"The counts are as the model predicts, in all that was checked: {', '.join(checked)}."
     if result.verdict == "inconclusive":
+        if limit := unseen(result.blocks):
+            return f"No misfit was found, but that says little. {limit}"
         return "Some parameters have not mixed, diverged or have no draws, so the fit cannot be judged."
     faults = f"The model misses part of the data: {'; '.join(each.brief for each in findings(result) if each.brief)}."
     if result.calls is None or result.calls.empty:
         return faults
     touched, made = result.calls["touched"].sum(), len(result.calls)
-    return f"{faults} This touches {f'{touched:,}' if touched else 'none'} of the {made:,} variable-gene calls."
+    calls = f"Genes that misfit make up {f'{touched:,}' if touched else 'none'} of the {made:,} variable-gene calls."
+    cells = any(name.startswith("cell") for name in result.with_verdict("fail"))
+    return f"{faults} {calls}" + " Cells that misfit can affect any call." * cells
 
 
 def advice(result: PredictiveCheck) -> str:
     if result.verdict == "pass":
         return "Nothing here speaks against the model, so go on to use the fit."
     if result.verdict == "inconclusive":
+        if unseen(result.blocks):
+            return "Longer chains will not settle it. If the cells may be of several kinds, fit each kind by itself."
         return "Fit again with longer chains, or with another engine."
     calls = ""
     if result.calls is not None and result.calls["touched"].any():

@@ -1,6 +1,6 @@
 """What ``ppc`` found: its tables and its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,9 @@ import pandas as pd
 
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
 from pyvalid.analysis.variable.run import variable
+from pyvalid.checks.ppc.dependence import Dependence
 from pyvalid.checks.ppc.misfit import Misfit
+from pyvalid.checks.ppc.power import MOST_MISSED, TRIALS, with_batch_effects
 from pyvalid.checks.ppc.predictive import STATISTICS, Predictions
 from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.checks.verdicts import USABLE_SHARE, BlockCheck
@@ -18,6 +20,7 @@ from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError
 
 DEPENDENCE = "gene_dependence"
+TOO_FEW = "too few counts to show a fault"
 # Predictions mix faster than the parameters behind them, so they need less than full convergence.
 _USABLE_RHAT = 1.1
 
@@ -78,11 +81,11 @@ class PredictiveCheck(BlockCheck):
         rows = {}
         for (unit, name), each in self.judged.items():
             high, low = (int((each.listed & side).sum()) for side in (each.z > 0, each.z < 0))
-            row = self._judge(each.p_value, each.most_extreme, f"{each.direction} than predicted")
+            row = self._judge(each, f"{each.direction} than predicted", self._batch_trials() if name == "batch" else ())
             sizes = {"size": len(each.z), "too_high": high, "too_low": low, "p_value": each.p_value, "fold": each.fold}
             rows[f"{unit}_{name}"] = row | sizes
         if found := self.predictions.dependence:
-            row = self._judge(found.p_value, found.most_extreme, "higher than predicted")
+            row = self._judge(found, "higher than predicted", found.trials())
             fails = row["verdict"] == "fail"
             sizes = {
                 "size": len(self.fit.counts.genes),
@@ -93,19 +96,32 @@ class PredictiveCheck(BlockCheck):
             rows[DEPENDENCE] = row | sizes | {"p_value": found.p_value, "fold": fold}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("statistic")
 
-    def _judge(self, p_value: float, most_extreme: bool, fault: str) -> dict[str, Any]:
-        """A statistic fails if no replicate is as extreme, and its p-value is past its share of the false alarms."""
+    def _batch_trials(self) -> Iterator[Misfit]:
+        """What would have been found, had each of some replicates been observed with effects of the batches added."""
+        replicated, counts = self.predictions.statistics["gene", "batch"][1:], self.fit.counts
+        rng = np.random.default_rng(0)
+        for each in with_batch_effects(replicated[:TRIALS], np.bincount(counts.batch_codes), rng):
+            yield Misfit.of("batch", np.vstack([each, replicated]), len(counts.cells))
+
+    def _stands_out(self, found: Misfit | Dependence) -> bool:
+        """No replicate is as extreme, and the p-value is past its share of the false alarms."""
         tests = len(self.judged) + (self.predictions.dependence is not None)
+        return found.most_extreme and found.p_value < self.false_alarm / tests
+
+    def _judge(self, found: Misfit | Dependence, fault: str, trials: Iterable[Misfit | Dependence]) -> dict[str, Any]:
+        """``trials`` are data sets with a planted fault, most of which must stand out for a pass."""
         rhats = self.fit.convergence.rhat.values()
         mixed = 1.0 if self.fit.converged else min((rhat <= _USABLE_RHAT).mean() for rhat in rhats)
         if mixed < USABLE_SHARE:
             return {"verdict": "inconclusive", "reading": "chains that have not mixed"}
-        if most_extreme and p_value < self.false_alarm / tests:
+        if self._stands_out(found):
             return {"verdict": "fail", "reading": fault}
         if self.fit.convergence.divergences:
             return {"verdict": "inconclusive", "reading": "chains that diverged"}
         if mixed < 1:
             return {"verdict": "inconclusive", "reading": "a few parameters that have not mixed, or have no draws"}
+        if sum(not self._stands_out(each) for each in trials) > MOST_MISSED:
+            return {"verdict": "inconclusive", "reading": TOO_FEW}
         return {"verdict": "pass", "reading": "as predicted"}
 
     @cached_property

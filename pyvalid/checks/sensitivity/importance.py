@@ -20,6 +20,9 @@ _DRAWS = 1000
 _EVEN_ENOUGH = 0.5
 # k-hat is noisy, so among thousands of genes a few always pass its limit.
 _MOST_UNRELIABLE = 0.01
+# Weights that fall on a few draws cap a gene's shift at about 3 sds. One of 10 sds in this share of the genes would
+# alone reach the margin.
+_MOST_COLLAPSED = 0.001
 
 
 def reweighted(fit: Fit, own: Posterior, models: Mapping[str, Model]) -> Iterator[tuple[str, Posterior | None]]:
@@ -48,7 +51,7 @@ def _resampled(fit: Fit, model: Model, weigh: Reweighting, plain: Posterior) -> 
     size, n_genes = fit.draws.sizes["draw"], len(fit.counts.genes)
     draws = {name: np.empty_like(fit.draws[name].values) for name in plain.blocks}
     variances = {name: np.empty(n_genes) for name in plain.blocks}
-    k_hat, unreliable = np.full(n_genes, np.nan), np.zeros(n_genes, bool)
+    k_hat, collapsed = np.full(n_genes, np.nan), np.zeros(n_genes, bool)
 
     def resample(genes: slice) -> None:
         log_weights, moved = weigh(genes)
@@ -56,7 +59,7 @@ def _resampled(fit: Fit, model: Model, weigh: Reweighting, plain: Posterior) -> 
         kept = 1 / (weights**2).sum(axis=0)
         uneven = ~(kept > _EVEN_ENOUGH * size)
         k_hat[genes][uneven] = pareto_k(log_weights[:, uneven].T)
-        unreliable[genes] = uneven & ~((k_hat[genes] <= K_HAT_LIMIT) & (kept >= USABLE_ESS))
+        collapsed[genes] = uneven & ~(kept >= USABLE_ESS)
         copies = _copies(np.where(np.isfinite(kept), weights, 1 / size))
         for name, values in moved.items():
             draws[name][0, :, genes] = np.repeat(values.T.ravel(), copies.T.ravel()).reshape(-1, size).T
@@ -66,7 +69,7 @@ def _resampled(fit: Fit, model: Model, weigh: Reweighting, plain: Posterior) -> 
             variances[name][genes] = influence.var(axis=0)
 
     list(map_threads(resample, slices(n_genes, size, values=2**16)))
-    if unreliable.mean() > _MOST_UNRELIABLE:
+    if collapsed.mean() > _MOST_COLLAPSED or (k_hat > K_HAT_LIMIT).mean() > _MOST_UNRELIABLE:
         return None
     resampled = fit.draws.assign({name: (fit.draws[name].dims, values) for name, values in draws.items()})
     found = Posterior.of([reduce_fit(replace(fit, draws=resampled), plain.blocks)])

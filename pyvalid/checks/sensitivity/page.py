@@ -56,6 +56,8 @@ def headline(result: Sensitivity) -> str:
         finding = f"No prior tried moves {', '.join(main.index)} by over {result.margin:g} posterior sd on average"
         if len(moved := result.genes[result.genes["moved"]].index.unique("name")):
             finding += f", but one or more moves {some(moved, 3)} by more"
+        if len(doubtful := result.doubtful.difference(moved)):
+            finding += f". Only --refit can tell how far {some(doubtful, 3)} may move"
     elif result.verdict == "inconclusive" and not _all_compared(result, main.index):
         finding = f"some chains have not mixed, diverged or failed, so {', '.join(main.index)} cannot be judged"
     else:

@@ -114,7 +114,7 @@ class Sensitivity(BlockCheck):
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("block")
 
     def common_factor(self, block: str) -> float | None:
-        """The factor by which a failed block moves as a whole, if no prior would fail it but for such a factor."""
+        """The factor by which a failed block moves as a whole, if that is most of each shift and the rest holds."""
         failed = self.comparisons.xs(block, level="block").query("verdict == 'fail'").sort_values("distance")
         if failed.empty or not self.questions[0].baseline.parameters[block].positive:
             return None
@@ -123,7 +123,8 @@ class Sensitivity(BlockCheck):
             own = self.pooled(self.questions[0].baseline, block)
             sd = own.sd[own.labels.get_indexer(shifts.index)]
             common = np.average(shifts["shift"] * sd, weights=sd**-2)
-            if len(shifts) < SMALL_BLOCK or np.sqrt(np.mean((shifts["shift"] - common / sd) ** 2)) > self.margin:
+            rest = np.mean((shifts["shift"] - common / sd) ** 2)
+            if len(shifts) < SMALL_BLOCK or rest > min(self.margin**2, np.mean(shifts["shift"] ** 2) / 2):
                 return None
         return float(np.exp(common))
 
@@ -137,6 +138,12 @@ class Sensitivity(BlockCheck):
                 if len(both := both[~both.isin([UNSTEADY, NOT_TESTED]).any(axis=1)]):
                     changes.append(both.query("baseline_call != call").assign(question=topic, prior=label))
         return pd.concat(changes).rename_axis("gene").sort_index(kind="stable") if changes else None
+
+    @property
+    def doubtful(self) -> pd.Index:
+        """The genes that a prior seems to move past the margin, by weights that cannot be trusted to say how far."""
+        every = pd.concat(self.shifts.values())
+        return every.index[(every["pareto_k"] > K_HAT_LIMIT) & (every["shift"].abs() > self.margin)].unique()
 
     @property
     def called(self) -> pd.Index:
@@ -167,7 +174,7 @@ class Sensitivity(BlockCheck):
     def intervals(self, question: Question, genes: Sequence[str] = ()) -> pd.DataFrame:
         """Medians and 89% intervals under each prior: of the genes that move most, and of every lone parameter."""
         ranked = self.genes[self.genes["question"] == question.topic].index.unique("name")
-        genes, rows = list(genes or ranked[:_GENES_SHOWN]), {}
+        genes, rows = list(genes or ranked[:_GENES_SHOWN]), dict[tuple[str, str, str], list[float]]()
         for name in self.comparisons.xs(question.topic).index.unique("block"):
             labels, under = self.pooled(question.baseline, name).labels, self._under(question, name)
             lone = question.baseline.parameters[name].dims in ((), ("batch",))

@@ -14,7 +14,7 @@ from pyvalid.checks.sensitivity.posteriors import Posterior, reduce_fit
 from pyvalid.checks.sensitivity.questions import Question, Vary, ask, distinct_models, model_key
 from pyvalid.checks.sensitivity.refits import refitted
 from pyvalid.checks.sensitivity.result import Sensitivity
-from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
+from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm, check_margin
 from pyvalid.data.counts import Counts
 from pyvalid.data.options import DataOptions
 from pyvalid.engines.fitting import prepare
@@ -88,8 +88,9 @@ def sensitivity(
     replicates = (1 if reweight else REPLICATES) if replicates is None else replicates
     check_count(replicates, "`replicates`")
     check_false_alarm(false_alarm)
-    if not (margin > 0 and (genes is None or genes >= 2)):
-        raise InputError("`margin` must be above 0, and `genes` at least 2.")
+    check_margin(margin)
+    if genes is not None and genes < 2:
+        raise InputError(f"`genes` must be at least 2, not {genes}.")
     vary = dict(vary) if isinstance(vary, Mapping) else dict.fromkeys([vary] if isinstance(vary, str) else vary, ())
     if isinstance(source, str | os.PathLike) and Path(source).suffix == ".nc":
         source = load_fit(source)
@@ -109,7 +110,7 @@ def sensitivity(
     runs, to_fit = Replicates({}, {}), {key: each for key, each in models.items() if key not in found}
     if to_fit:
         # Against a baseline by another engine, that engine's own faults would be taken for the prior's doing.
-        if fit is source and source.run.engine != fitter.name:
+        if fit is not None and fit is source and fit.run.engine != fitter.name:
             to_fit = {model_key(model): model} | to_fit
         refits, runs = refitted(to_fit, counts, replicates, fitter, placement)
         found |= refits

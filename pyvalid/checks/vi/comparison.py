@@ -21,6 +21,7 @@ QUANTITIES = ("estimate", "uncertainty")
 MOST_EXCEPTIONS = 0.05
 _CALL = 0.95
 _UNJUDGED = "not judged (MCMC has not converged, or draws are missing or constant)"
+DIVERGED = "not shown to be safe (MCMC diverged)"
 STATES = ("safe", "unclear", "unsafe")
 
 
@@ -46,8 +47,11 @@ class ViComparison:
             usable = np.ravel(mcmc.convergence.ess[name] >= USABLE_ESS) & np.isfinite(differences.error[:2]).all(axis=0)
             usable &= usable.mean() >= USABLE_SHARE or mcmc.model.parameters[name].dims == ("gene",)
             table = _parameter_table(differences, usable, 2 * margin, single_level)
+            # Chains that diverged may have missed the very tail that VI misses, so agreement with them shows nothing.
+            diverged = np.ravel(mcmc.convergence.diverged.get(name, np.zeros_like(usable)))
+            table.loc[diverged, list(QUANTITIES)] = table.loc[diverged, list(QUANTITIES)].replace("safe", "unclear")
             parameters[name] = table.set_axis(pd.Index(mcmc.labels(name), name="name"))
-            blocks[name] = _judge(table, differences, usable, margin, share / len(names))
+            blocks[name] = _judge(table, differences, usable, diverged.any(), margin, share / len(names))
         correlations = compare_correlations(mcmc, vi, false_alarm / 3)
         main = main_blocks(mcmc.model.parameters)
         own = correlations["first"].isin(main) & ((correlations["name"] != AVERAGES) | (main == names))
@@ -114,7 +118,7 @@ def _parameter_table(differences: Differences, usable: NDArray, margin: float, l
 
 
 def _judge(
-    table: pd.DataFrame, differences: Differences, usable: NDArray, margin: float, level: float
+    table: pd.DataFrame, differences: Differences, usable: NDArray, diverged: bool, margin: float, level: float
 ) -> dict[str, Any]:
     verdicts: dict[str, Verdict] = dict.fromkeys(QUANTITIES, "inconclusive")
     figures = {"size": len(table), "unsafe": int((table[list(QUANTITIES)] == "unsafe").any(axis=1).sum())}
@@ -126,7 +130,7 @@ def _judge(
     for at, quantity in enumerate(QUANTITIES):
         if distance.low[at] > margin or (table[quantity] == "unsafe").mean() > MOST_EXCEPTIONS:
             verdicts[quantity] = "fail"
-        elif distance.high[at] < margin and usable.all():
+        elif distance.high[at] < margin and usable.all() and not diverged:
             verdicts[quantity] = "pass"
     ratios = table["sd_ratio"][usable]
     width = "narrow" if np.log(ratios).mean() < 0 else "wide"
@@ -136,6 +140,8 @@ def _judge(
         reading = f"too {width}" + (", with safe estimates," if verdicts["estimate"] == "pass" else "")
     elif not usable.all():
         reading = f"partly {_UNJUDGED}"
+    elif diverged:
+        reading = DIVERGED
     else:
         reading = "safe" if worst(verdicts.values()) == "pass" else "too near the margin to judge"
     measured = {"shift": distance.estimate[0], "sd_ratio": ratios.median(), "least_sd_ratio": ratios.min()}

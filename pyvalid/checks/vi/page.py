@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.checks.crosscheck.figures import marginals
+from pyvalid.checks.repeats import DIVERGENCE_ADVICE
 from pyvalid.checks.vi import correlations, figures
-from pyvalid.checks.vi.comparison import MOST_EXCEPTIONS, ViComparison
+from pyvalid.checks.vi.comparison import DIVERGED, MOST_EXCEPTIONS, ViComparison
 from pyvalid.checks.vi.result import ViCheck
 from pyvalid.posterior.importance import K_HAT_LIMIT
 from pyvalid.report.page import Page, Picture, Section, Table
@@ -45,6 +46,8 @@ def advice(check: ViCheck) -> str:
     if check.verdict == "pass":
         others = f" Use MCMC for {', '.join(failed)}." if (failed := check.with_verdict("fail")) else ""
         return f"VI can stand in for MCMC for the genes, but for any that the table of genes marks unsafe.{others}"
+    if check.verdict == "inconclusive" and (check.blocks["reading"] == DIVERGED).any():
+        return DIVERGENCE_ADVICE
     if check.verdict == "inconclusive":
         return "No fault was found, but the fits are too short to rule one out. Run again with more --draws."
     text = "Use VI only for what is safe, and MCMC for the rest. The table of genes says which."

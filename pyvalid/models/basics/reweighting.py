@@ -38,6 +38,10 @@ class Response(NamedTuple):
     log_sigma2: float
     beta: NDArray
 
+    @classmethod
+    def of(cls, flat: NDArray) -> "Response":
+        return cls(flat[0], flat[1], flat[2], flat[3:])
+
 
 @dataclass(frozen=True, eq=False)
 class _Genes:
@@ -100,7 +104,7 @@ class _PriorChange:
         rows = np.unique(np.linspace(0, size - 1, max(_LEAST_DRAWS, _VALUES_FOR_RESPONSE // n_genes)).astype(int))
         equations = self._equations(rows)
         found = optimize.root(equations, np.zeros(3 + self.new_beta.shape[1]), options={"xtol": 1e-4, "factor": 0.5})
-        return Response(*found.x[:3], found.x[3:]) if np.abs(found.fun).max() < 1e-4 else None
+        return Response.of(found.x) if np.abs(found.fun).max() < 1e-4 else None
 
     def _equations(self, rows: NDArray) -> Callable[[NDArray], NDArray]:
         """The change in each mean score, for each gene, as a function of the response."""
@@ -113,7 +117,7 @@ class _PriorChange:
             before = np.r_[before[:3], np.zeros(len(design))]
 
         def equations(flat: NDArray) -> NDArray:
-            response = Response(flat[0], flat[1], flat[2], flat[3:])
+            response = Response.of(flat)
             moved = _moved(genes, response, rebased + np.tensordot(response.beta, design, 1), beta + response.beta)
             weights = special.softmax(self._log_prior(moved, response) - old, axis=0)
             change = self._scores(self.other, self.new_centre, moved, design, weights) - before

@@ -84,6 +84,19 @@ def test_a_block_without_usable_draws_is_not_passed(exact, fault, tmp_path):
     assert result.save(tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(("name", "value", "verdict"), [("mu", -1, "fail"), ("epsilon", np.nan, "inconclusive")])
+def test_one_impossible_draw_counts_though_it_is_not_scored(exact, name, value, verdict):
+    draws = exact.draws[name].values.copy()
+    draws[0, 3, 2] = value
+    assert audit(with_draws(exact, **{name: draws})).blocks.at[name, "verdict"] == verdict
+
+
+def test_divergences_withhold_a_pass(exact):
+    result = audit(with_draws(replace(exact, run=replace(exact.run, details={"divergences": 95}))))
+    assert result.verdict == "inconclusive"
+    assert "diverges" in result.advice
+
+
 def test_a_short_run_is_inconclusive(exact):
     short = audit(with_draws(exact, **{name: block.values[:, :6] for name, block in exact.draws.items()}))
     assert short.verdict == "inconclusive"

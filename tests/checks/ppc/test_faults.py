@@ -43,7 +43,7 @@ FAULTS = {"gene_dependence": cell_types, "gene_batch": batch_means, "spike_scatt
 
 
 def checked(fault=None, seed=0, *, regression=True, **design):
-    """The flat trend puts delta near 1. With the simulator's own, it can be 7, and 50 cells then show no fault."""
+    """The flat trend puts delta near 1. With the simulator's own, it can be 4, and 50 cells then show no fault."""
     design = {"batches": 2, "priors": {"s2_beta": 0.001} if regression else {}} | design
     simulation = pyvalid.simulate(seed=seed, regression=regression, **design)
     counts = fault(simulation, np.random.default_rng(seed)) if fault else simulation.counts
@@ -95,6 +95,21 @@ def test_noisy_spike_ins_fail_and_leave_the_genes_alone():
     assert row["fold"] > 3
     assert result.blocks.loc["gene_dependence", "verdict"] == "pass"
     assert "--no-spikes" in result.advice
+
+
+def test_counts_too_noisy_to_show_their_cell_types_do_not_pass():
+    """delta is about 4."""
+    result = checked(cell_types, seed=4, priors={})
+    assert result.verdict == result.blocks.loc["gene_dependence", "verdict"] == "inconclusive"
+    assert "two cell types with 30% of the genes 4-fold apart" in result.headline
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("statistic", ["gene_dependence", "gene_batch"])
+def test_a_fault_seldom_passes_whatever_the_dispersion(statistic):
+    found = [checked(FAULTS[statistic], seed, priors={}).blocks.loc[statistic, "verdict"] for seed in range(21, 41)]
+    print(statistic, Counter(found))
+    assert found.count("pass") <= 4
 
 
 @pytest.mark.long

@@ -97,8 +97,8 @@ def test_spike_ins_that_the_model_ignores_are_not_judged():
 @pytest.mark.parametrize("shape", [(1, 5), (2, 2), (3, 3)])
 def test_tiny_data_with_no_counts_to_speak_of_are_checked(shape):
     result = check(exact(GammaPoisson(0.5, 50.0), design(*shape), Settings(chains=2, draws=200)))
-    assert result.verdict == "pass"
-    assert "as the model predicts" in repr(result)
+    assert set(result.blocks["verdict"].drop("gene_dependence", errors="ignore")) == {"pass"}
+    assert ("too few or too noisy" if min(shape) > 2 else "as the model predicts") in repr(result)
 
 
 @pytest.mark.parametrize("command", [pyvalid.ppc, pyvalid.sensitivity])

@@ -85,6 +85,15 @@ def test_the_default_priors_can_fail_and_the_headline_names_only_the_one_that_di
     assert (result.calls["baseline_call"] != result.calls["call"]).all()
 
 
+def test_one_gene_that_its_prior_takes_beyond_its_draws_is_refitted(plate):
+    """Weights could move it no further than its largest draw, and the other 99 genes would then hide it."""
+    centres = np.array(plate.model.priors.mu_mu)
+    centres[centres.argmin()] += 12
+    other = {"other": plate.model.with_priors({"mu_mu": centres})}
+    result = pyvalid.sensitivity(plate, alternatives=other, reweight=True, **QUIET)
+    assert (set(result.methods.values()), result.verdict) == ({"refitted"}, "fail")
+
+
 def test_informative_counts_pass_with_no_refit(droplets):
     result = pyvalid.sensitivity(droplets, vary={"s2_mu": [2], "eta": [10]}, reweight=True, **QUIET)
     assert (result.verdict, len(result.runs.records)) == ("pass", 0)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,15 @@ def test_a_fault_outside_the_genes_is_reported_but_not_in_the_verdict():
     assert (result.verdict, result.with_verdict("fail")) == ("pass", ["theta"])
     assert "Outside the verdict" in result.headline
     assert "Use MCMC for theta" in result.advice
+
+
+def test_a_gene_whose_chains_diverged_is_not_safe():
+    mcmc = made_up_fit(SIMULATION, 0)
+    run = replace(mcmc.run, details={"gene_divergences": [9] + [0] * 39})
+    mcmc = pyvalid.Fit.from_arrays(mcmc.draws, mcmc.model, mcmc.counts, run)
+    result = pyvalid.vi_check(mcmc, vi=made_up_fit(SIMULATION, 1, engine="vi"))
+    assert (result.verdict, result.genes["vi"].tolist()) == ("inconclusive", ["unclear"] + ["safe"] * 39)
+    assert "diverges" in result.advice
 
 
 def test_one_bad_gene_is_named_without_condemning_its_block():
