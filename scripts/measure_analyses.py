@@ -30,7 +30,8 @@ def run(*arguments: object) -> None:
 
 
 def compare_rules(first: Fit, second: Fit) -> None:
-    for options in ({}, {"change_prior": "basics", "offset": "basics"}):
+    rules: list[dict[str, Any]] = [{}, {"change_prior": "basics", "offset": "basics"}]
+    for options in rules:
         result = pyvalid.differential(first, second, **options)
         print(options or "default", f"offset {result.offset:.3f};", result.tests["called"].to_dict(), result.noise)
     print(f"BASiCS's offset rests on {result.offset_genes} of {len(result.genes)} genes.\n")
