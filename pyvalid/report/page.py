@@ -1,6 +1,7 @@
 """What a result has to say, and the folder that it is written to."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,11 @@ from pyvalid.support.files import write_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+def _stem(name: str) -> str:
+    """A parameter of a user's model may give its name to a file, and a scoped one is called, say, "prior/mu"."""
+    return re.sub(r'[\\/:*?"<>|]', "_", name)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,10 @@ class Table:
     """An index with a name is shown as the first column."""
     headers: Mapping[str, str] = field(default_factory=dict)
     """What the page calls some columns, such as a group's name for ``first``. The CSV file keeps the frame's names."""
+
+    @property
+    def file(self) -> str:
+        return f"{_stem(self.name)}.csv"
 
     @property
     def shown(self) -> pd.DataFrame:
@@ -99,9 +109,9 @@ class Page:
         """Fill an existing folder with report.html, summary.json, the tables and the figures."""
         images = {picture.name: Image.of(picture.draw()) for picture in self.parts(Picture)}
         for name, image in images.items():
-            (folder / f"{name}.png").write_bytes(image.png)
+            (folder / f"{_stem(name)}.png").write_bytes(image.png)
         for table in self.parts(Table):
-            write_csv(table.frame, folder / f"{table.name}.csv")
+            write_csv(table.frame, folder / table.file)
         summary = ({"verdict": self.verdict} if self.verdict else {}) | {"headline": self.headline, **self.summary}
         (folder / "summary.json").write_text(json.dumps(plain(summary), indent=2) + "\n", encoding="utf-8")
         (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import pyvalid
+from pyvalid.report.page import Page, Section, Table
 from tests.fits import made_up_fit
 
 NAMES = ["</script><script>document.title='owned'</script>", "=1+1", "NA", "1e5", "a$b$", "$\\bad{$", "'); q('", "基因"]
@@ -40,3 +41,10 @@ def test_names_stay_text_in_figures(name, tmp_path):
     summary.save(tmp_path)
     title = summary.plot().axes[0].title
     assert title._preprocess_math(title.get_text()) == (name, False)
+
+
+def test_a_table_named_like_a_path_stays_in_its_folder(tmp_path):
+    section = Section("Blocks", [Table("../prior/mu", "A scoped site.", pd.DataFrame({"x": [1]}))])
+    Page(title="", verdict=None, headline="", advice="", sections=[section]).write(tmp_path)
+    assert (tmp_path / ".._prior_mu.csv").exists()
+    assert 'href=".._prior_mu.csv"' in (tmp_path / "report.html").read_text()
