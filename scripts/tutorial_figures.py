@@ -34,7 +34,7 @@ def main(folder: Path) -> None:
         page.screenshot(path=folder / "screen.png")
     for name, source in SOURCES.items():
         with Image.open(folder / source) as image:  # Few colours keep the repository small.
-            image.convert("RGB").quantize(64, Image.Quantize.FASTOCTREE).save(DOCS / "figures" / name, optimize=True)
+            image.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(DOCS / "figures" / name, optimize=True)
 
 
 if __name__ == "__main__":

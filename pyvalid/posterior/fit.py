@@ -83,6 +83,8 @@ class Fit:
             raise InputError(f"The engine {run.engine} gave no draws of {some(absent)}, which {model} has.")
         blocks = {name: np.asarray(draws[name]) for name in model.parameters}
         dataset = xr.Dataset({name: (("chain", "draw", *model.parameters[name].dims), blocks[name]) for name in blocks})
+        if (length := dataset.sizes["draw"]) < 4:
+            raise InputError(f"A fit needs at least 4 draws in each chain, but the engine {run.engine} gave {length}.")
         labels = {dim: known.get(str(dim), range(size)) for dim, size in dataset.sizes.items()}
         dataset = dataset.assign_coords({dim: np.asarray(values) for dim, values in labels.items()})
         convergence = convergence or Convergence.of(blocks, min_ess=min_ess, derived=derived_blocks(model))

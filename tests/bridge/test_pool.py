@@ -43,7 +43,7 @@ def ended(process):
 
 
 def test_importing_starts_no_r():
-    code = """import sys, psutil, pyvalid.engines.basics, pyvalid.engines.conversion
+    code = """import sys, psutil, pyvalid.engines.r.stock, pyvalid.engines.convert.run
 sys.exit('rpy2' in sys.modules or bool(psutil.Process().children()))"""
     assert start_python(code).wait() == 0
 

@@ -9,7 +9,7 @@ import pyvalid
 from pyvalid import InputError, Settings
 from pyvalid.engines import vi
 from pyvalid.engines.vi.guides import Guide
-from pyvalid.models.model import Parameter
+from pyvalid.models.model import Model, Parameter
 from pyvalid.models.program import Program
 from pyvalid.posterior.importance import gene_k_hat, pareto_k
 from tests.doses import SIMULATION, fitted, model
@@ -22,10 +22,13 @@ def normal_pair(centre):
     numpyro.sample("second", dist.Normal(CORRELATION * (first - centre), np.sqrt(1 - CORRELATION**2)))
 
 
-class Pairs:
+class Pairs(Model):
     """Each gene has two standard Normal parameters with a known correlation."""
 
     parameters = dict.fromkeys(["first", "second"], Parameter(("gene",), False))
+
+    def draw_prior(self, like, rng):
+        raise NotImplementedError
 
     def program(self, counts):
         return Program(normal_pair, (), {}, independent=(np.linspace(-3, 3, len(counts.genes)),))
