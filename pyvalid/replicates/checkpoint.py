@@ -33,8 +33,10 @@ class SavedReplicates:
             theirs = dict(json.loads(file.read_bytes()))
         except (OSError, ValueError, TypeError):
             raise self._refusal(f"their {_SETTINGS} cannot be read") from None
-        if (key := next((key for key in ours | theirs if ours.get(key) != theirs.get(key)), None)) is None:
+        if not (changed := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]):
             return
+        # Another prior changes the digest of the model's code too, but says more by its own name.
+        key = min(changed, key=lambda key: key.endswith("_code"))
         if key.endswith("_code"):
             raise self._refusal(f"{key} has changed: a function, a file or a value that it uses was edited")
         raise self._refusal(f"{key} was {theirs.get(key)!s:.60} and is now {ours.get(key)!s:.60}")

@@ -76,7 +76,7 @@ def test_nuts_on_a_worker_of_three_threads_gives_the_ranks_of_a_local_run(addres
 
 def test_a_fit_too_large_for_a_worker_is_refused_with_the_estimate(address, nuts):
     with pytest.raises(
-        InputError, match=r"need about \d\.\d GB of memory, and each .* 3 threads is limited to 1\.0 GB"
+        InputError, match=r"need about \d\.\d GB of memory, and each .* 3 threads is limited to 1\.6 GB"
     ):
         pyvalid.sbc(scheduler=address, draws=60_000_000, **nuts)
 
