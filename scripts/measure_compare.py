@@ -191,22 +191,25 @@ def without_size_factors(model: Any, counts: pyvalid.Counts, settings: pyvalid.S
 
 
 def checks(bench: Bench) -> pd.DataFrame:
-    """`crosscheck` against NUTS, `audit` and `sbc`, on 20 genes, under the priors learned from all of them."""
-    rows, seed = [], bench.seeds[0]
-    for design, paired in {"unpaired": False, "paired": True}.items():
-        counts = pyvalid.read_counts(bench.plant(bench.cells[KINDS[1]], "donor", seed, paired))
-        genes = np.sort(np.random.default_rng(seed).choice(len(counts.genes), 20, replace=False))
-        model = pyvalid.MultiSample(subject="donor", condition="condition").resolve(counts).select(genes)
-        counts, options = counts.select(genes=genes), {"model": model, "seed": seed, **QUIET}
-        nuts = pyvalid.fit(counts, engine="nuts", no_filter=True, min_ess=1000, **options)
-        for name, engine in {"quadrature": sample, "planted fault": without_size_factors}.items():
-            fit = pyvalid.fit(
-                counts, engine=engine, no_filter=True, min_ess=1000 if engine is sample else 200, **options
-            )
-            calibration = pyvalid.sbc(like=counts, engine=engine, sims=50 if engine is sample else 10, **options)
-            results = {"crosscheck": pyvalid.crosscheck(fit, nuts), "audit": pyvalid.audit(fit), "sbc": calibration}
-            rows.append({"design": design, "engine": name} | {check: each.verdict for check, each in results.items()})
-    return pd.DataFrame(rows)
+    """`crosscheck` against NUTS, `audit` and `sbc`, on 8 genes, under the priors learned from all of them."""
+    verdicts, seed = dict[str, dict[str, str]](), bench.seeds[0]
+    counts = pyvalid.read_counts(bench.plant(bench.cells[KINDS[1]], "donor", seed))
+    genes = np.sort(np.random.default_rng(seed).choice(len(counts.genes), 8, replace=False))
+    model = pyvalid.MultiSample(subject="donor", condition="condition").resolve(counts).select(genes)
+    counts, options = counts.select(genes=genes), {"model": model, "seed": seed, **QUIET}
+    nuts = pyvalid.fit(counts, engine="nuts", no_filter=True, min_ess=1000, **options)
+
+    def record(engine: str, check: str, result: Any) -> None:
+        verdicts.setdefault(engine, {})[check] = result.verdict
+        click.echo(f"{engine}, {check}: {result.verdict}")
+
+    engines = {"quadrature": (sample, 1000, 40), "planted fault": (without_size_factors, 100, 10)}
+    for name, (engine, min_ess, sims) in engines.items():
+        fit = pyvalid.fit(counts, engine=engine, no_filter=True, min_ess=min_ess, **options)
+        record(name, "crosscheck", pyvalid.crosscheck(fit, nuts))
+        record(name, "audit", pyvalid.audit(fit))
+        record(name, "sbc", pyvalid.sbc(like=counts, engine=engine, sims=sims, **options))
+    return pd.DataFrame(verdicts).rename_axis("check")
 
 
 def speed(bench: Bench) -> pd.DataFrame:

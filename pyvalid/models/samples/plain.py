@@ -64,7 +64,8 @@ def sample_priors(name: str, prior: LayerPrior) -> tuple[Array, Array]:
     centre = jnp.zeros((len(prior.centre), len(prior.covariance)))
     coefficients = numpyro.sample(f"{name}_coefficient", dist.MultivariateNormal(centre, prior.covariance[None]))
     scores = numpyro.sample(f"{name}_score", dist.Normal(jnp.zeros_like(prior.centre)))
-    return coefficients, jnp.exp(log_scale(scores, prior.centre, prior.spread[None, :]))
+    scales = jnp.exp(log_scale(scores, prior.centre, prior.spread[None, :]))
+    return coefficients, numpyro.deterministic(f"{name}_scale", scales)
 
 
 def plain_model(known: Constants, sample: Array, factors: Array, genes: Array, counts: Array) -> None:
@@ -80,7 +81,8 @@ def plain_model(known: Constants, sample: Array, factors: Array, genes: Array, c
     log_mu = layer("mean", "log_mu", known.level[:, None])
     slope = numpyro.sample("slope", dist.Normal(jnp.zeros(len(known.level)), known.slope_sd))
     log_delta = layer("dispersion", "log_delta", known.expected_log_delta(log_mu, slope))
-    mean, size = jnp.exp(log_mu[genes][:, sample]) * factors[None, :], jnp.exp(-log_delta[genes][:, sample])
+    mu, delta = numpyro.deterministic("mu", jnp.exp(log_mu)), numpyro.deterministic("delta", jnp.exp(log_delta))
+    mean, size = mu[genes][:, sample] * factors[None, :], 1 / delta[genes][:, sample]
     numpyro.sample("counts", dist.NegativeBinomial2(mean, size), obs=counts)
 
 

@@ -51,7 +51,6 @@ def program(fixed: Resolved, counts: Counts) -> Program:
 def _model(known: Constants, tally: _Statistics, sites: dict[str, Sites]) -> None:
     def layer(name: str, offset: Array) -> Array:
         coefficients, scales = sample_priors(name, getattr(known, name))
-        numpyro.deterministic(f"{name}_scale", scales)
         expected, sd = offset + coefficients @ known.matrix.T, scales[:, :1]
         if known.membership is not None:
             subjects = dist.Normal(jnp.zeros((len(scales), known.membership.shape[1])))

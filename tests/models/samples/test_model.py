@@ -47,11 +47,14 @@ def test_the_simulator_draws_from_the_plain_program(model):
     many = model.select(np.arange(1500) % 12)
     like, rng = COUNTS.select(genes=np.arange(1500) % 12), np.random.default_rng(0)
     values, plain = many.draw_prior(like, rng), many.plain_program(like, genes=np.arange(3))
-    sites = values | {name: site.read(values[site.block]) for name, site in plain.sites.items()}
+    sites = {name: values[name] for name in ("mean_coefficient", "dispersion_coefficient", "slope")}
+    sites |= {name: site.read(values[site.block]) for name, site in plain.sites.items()}
     trace = log_density(plain.model, plain.args, {}, sites)[1]
+    for name in many.parameters:  # audit rebuilds every block from the program's sites
+        assert np.asarray(trace[name]["value"]) == pytest.approx(values[name])
     likelihood = many.pointwise_log_likelihood(values, like)[:3]
     assert np.asarray(trace["counts"]["fn"].log_prob(trace["counts"]["value"])) == pytest.approx(likelihood, rel=1e-6)
-    for name in trace.keys() - {"counts"}:
+    for name in sites:
         prior = trace[name]["fn"]
         centred = np.asarray(sites[name] - prior.mean)
         white = (
