@@ -203,7 +203,7 @@ def checks(bench: Bench) -> pd.DataFrame:
         verdicts.setdefault(engine, {})[check] = result.verdict
         click.echo(f"{engine}, {check}: {result.verdict}")
 
-    engines = {"quadrature": (sample, 1000, 40), "planted fault": (without_size_factors, 100, 10)}
+    engines = {"quadrature": (sample, 1000, 100), "planted fault": (without_size_factors, 100, 10)}
     for name, (engine, min_ess, sims) in engines.items():
         fit = pyvalid.fit(counts, engine=engine, no_filter=True, min_ess=min_ess, **options)
         record(name, "crosscheck", pyvalid.crosscheck(fit, nuts))
