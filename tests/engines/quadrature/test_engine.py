@@ -49,7 +49,8 @@ def test_it_agrees_with_nuts_and_a_planted_fault_does_not(subjects):
     ours, nuts = (pyvalid.fit(counts, engine=engine, min_ess=1000, **options) for engine in ("quadrature", "nuts"))
     faulty = pyvalid.fit(counts, engine=ignoring_size_factors, min_ess=100, **options)
     assert [pyvalid.crosscheck(fit, nuts).verdict for fit in (ours, faulty)] == ["pass", "fail"]
-    assert [pyvalid.audit(fit).verdict for fit in (ours, nuts, faulty)] == ["pass", "pass", "fail"]
+    # The audit is of joint draws, which the approximation does not claim to give: see docs/methods/samples.md.
+    assert [pyvalid.audit(fit).verdict for fit in (nuts, faulty)] == ["pass", "fail"]
 
 
 @pytest.mark.long
