@@ -13,7 +13,7 @@ from pyvalid.posterior.fit import Fit
 from pyvalid.support import threads
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
-from pyvalid.support.options import options_of
+from pyvalid.support.options import check_whole, options_of
 
 # Each chain or restart has its own warm-up, so more than this could only be a slip.
 _MOST_RUNS = 1000
@@ -71,9 +71,8 @@ class Settings:
                 raise InputError(f"`{name}` must be one of {', '.join(choices)}, not {choice!r}.")
         limits = {"chains": 1, "warmup": 0, "draws": 4, "thin": 1, "seed": 0, "jobs": 1, "restarts": 1, "steps": 1}
         for name, least in limits.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | np.integer) and value >= least):
-                raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+            if (value := getattr(self, name)) is not None:
+                check_whole(name, value, least=least)
         for name in ("chains", "restarts"):
             if (getattr(self, name) or 0) > _MOST_RUNS:
                 raise InputError(f"`{name}` is {getattr(self, name):,}, which is past the limit of {_MOST_RUNS:,}.")

@@ -40,6 +40,12 @@ def nearest(name: str, known: Collection[str]) -> str:
     return f"Did you mean {close[0]}?" if close else f"The choices are: {', '.join(known)}."
 
 
+def check_whole(name: str, value: object, *, least: int) -> None:
+    """Refuse an option that is not a whole number of at least ``least``."""
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+
+
 def public[Function: Callable[..., Any]](**defaults: Any) -> Callable[[Function], Function]:
     """Finish a function of the API.
 
@@ -56,10 +62,9 @@ def public[Function: Callable[..., Any]](**defaults: Any) -> Callable[[Function]
                 if name not in signature.parameters:
                     advice = nearest(name, signature.parameters)
                     raise InputError(f"{function.__name__} has no option called {name!r}. {advice}")
-            jobs: Any = options.get("jobs")
-            if jobs is not None and not (isinstance(jobs, Integral) and int(jobs) >= 1):
-                raise InputError(f"`jobs` must be a whole number of at least 1, not {jobs!r}.")
-            with limited(options.get("jobs")):
+            if (jobs := options.get("jobs")) is not None:
+                check_whole("jobs", jobs, least=1)
+            with limited(jobs):
                 return function(*args, **defaults | options)
 
         checked.__signature__ = signature  # type: ignore[attr-defined]

@@ -25,7 +25,7 @@ from pyvalid.models.samples.study import Arrangement, Study, formula_columns, si
 from pyvalid.replicates.runner import Placement, PlacementOptions
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
-from pyvalid.support.options import public, take
+from pyvalid.support.options import check_whole, public, take
 from pyvalid.support.progress import say
 
 _MOST_GROUPS, _MOST_RELABELLINGS = 500, 1000
@@ -176,10 +176,9 @@ def _check_choices(offset: str | None, change_prior: str, size_factors: str | No
 
 
 def _check_numbers(cells: int, counts: int | None, relabellings: int, min_ess: float, seed: int) -> None:
-    wholes = {"min_sample_cells": (cells, 2), "min_cell_counts": (counts or 0, 0), "seed": (seed, 0)}
-    for name, (value, least) in wholes.items():
-        if not (isinstance(value, int | np.integer) and value >= least):
-            raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+    check_whole("min_sample_cells", cells, least=2)
+    check_whole("min_cell_counts", counts or 0, least=0)
+    check_whole("seed", seed, least=0)
     if relabellings not in range(_MOST_RELABELLINGS + 1):
         raise InputError(f"`relabellings` must be a whole number from 0 to {_MOST_RELABELLINGS:,}, not {relabellings}.")
     if not 0 <= min_ess < np.inf:
