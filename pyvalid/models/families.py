@@ -32,7 +32,10 @@ def register_family[Family: type[Model]](family: Family) -> Family:
         The same class.
     """
     name = getattr(family, "family", Model.family)
-    if name in (*_BUILT_IN, Model.family):
+    holder = _registered.get(name, family)
+    # A class may replace its own earlier definition, as when a notebook's cell is run again.
+    redefined = (holder.__module__, holder.__qualname__) == (family.__module__, family.__qualname__)
+    if name in (*_BUILT_IN, Model.family) or not redefined:
         raise InputError(f"The name {name!r} is taken. Give {family.__name__} a class attribute `family` of its own.")
     _registered[name] = family
     return family

@@ -8,6 +8,7 @@ import numpyro.distributions as dist
 import pytest
 
 import pyvalid
+from pyvalid.models.families import model_from
 
 DISPERSION = 0.2
 
@@ -22,7 +23,7 @@ def program(counts, centre, sd):
 class Flat(pyvalid.Model):
     """Every cell has the same mean of a gene."""
 
-    family = "flat"
+    family = "even"
     parameters = {"mu": pyvalid.Parameter(("gene",), positive=True)}  # noqa: RUF012
     centre: float = 1.0
     sd: float = 1.0
@@ -65,7 +66,13 @@ def test_sensitivity_varies_its_priors_by_name(fit, sd, verdict):
     assert pyvalid.sensitivity(fit, vary={"sd": [sd]}, replicates=1, min_ess=2000, **QUICK).verdict == verdict
 
 
-@pytest.mark.parametrize("name", ["basics", "custom"])
+@pytest.mark.parametrize("name", ["basics", "custom", "even"])
 def test_a_family_needs_a_name_of_its_own(name):
     with pytest.raises(pyvalid.InputError, match="is taken"):
         pyvalid.register_family(type("Other", (Flat,), {"family": name}))
+
+
+def test_a_class_that_is_defined_again_replaces_itself():
+    for _ in range(2):
+        latest = pyvalid.register_family(type("Edited", (Flat,), {"family": "edited"}))
+    assert type(model_from(latest().describe())) is latest
