@@ -76,19 +76,41 @@ def _diagnose(draws: NDArray) -> NDArray:
 def _normal_scores(rows: NDArray) -> tuple[NDArray, NDArray]:
     """Replace each row's values by the normal quantiles of their average ranks; also give the sorted rows."""
     size, table = rows.shape[1], _score_table(rows.shape[1])
-    order = rows.argsort(axis=1) + np.arange(0, rows.size, size)[:, None]  # positions in the flattened array
-    ordered = rows.ravel()[order]
-    scores = np.empty(rows.size, dtype=np.float32)
-    scores[order] = table[::2]
+    order, ordered = _sorted(rows)
+    in_order = np.tile(table[::2], len(rows))
 
     # Ties are few, so they are mended afterwards. Each of these places has the same value as the next.
-    tied = np.flatnonzero(ordered.ravel()[:-1] == ordered.ravel()[1:])
-    tied = tied[tied % size != size - 1]
+    same = ordered.ravel()[:-1] == ordered.ravel()[1:]
+    same[size - 1 :: size] = False
+    tied = np.flatnonzero(same)
     firsts = np.flatnonzero(np.diff(tied, prepend=-2) > 1)
     lengths = np.diff(firsts, append=len(tied))
-    shared = np.repeat(table[2 * (tied[firsts] % size) + lengths], lengths)
-    scores[order.ravel()[tied]] = scores[order.ravel()[tied + 1]] = shared
+    in_order[tied] = in_order[tied + 1] = np.repeat(table[2 * (tied[firsts] % size) + lengths], lengths)
+
+    scores = np.empty_like(in_order)
+    scores[order.ravel()] = in_order
     return scores.reshape(rows.shape), ordered
+
+
+def _sorted(rows: NDArray) -> tuple[NDArray, NDArray]:
+    """The positions in the flattened array that sort each row, and the sorted rows.
+
+    Sorting doubles that carry their position in their last bits takes under half the time of ``argsort``.
+    """
+    size = rows.shape[1]
+    last_bits, starts = (1 << size.bit_length()) - 1, np.arange(0, rows.size, size)[:, None]
+    keys = rows.astype(float)
+    order = keys.view(np.int64)
+    order &= ~last_bits
+    order |= np.arange(size)
+    keys.sort()
+    order &= last_bits
+    order += starts
+    ordered = rows.take(order, mode="wrap")
+    # Values that differ only in those bits may be left out of order.
+    for row in np.flatnonzero((ordered[:, :-1] > ordered[:, 1:]).any(axis=1)):
+        order[row], ordered[row] = rows[row].argsort() + starts[row], np.sort(rows[row])
+    return order, ordered
 
 
 @lru_cache(maxsize=8)

@@ -27,6 +27,12 @@ def test_doubles_that_use_every_bit_and_repeat_as_the_cells_do_agree_with_arviz(
     np.testing.assert_allclose(rhat, arviz_stats.rhat(draws, chain_axis=0, draw_axis=1), rtol=1e-3)
 
 
+def test_values_that_differ_only_in_their_last_bits_keep_their_ranks():
+    steps = lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=(4, 300, 5)), axis=1)
+    whole = np.round(100 * steps)
+    np.testing.assert_allclose(bulk_ess_and_rhat(1.5 + whole * 2.0**-52)[0], bulk_ess_and_rhat(whole)[0])
+
+
 def test_intervals_equal_arviz():
     draws = np.random.default_rng(0).gamma(2, size=(5, 333))
     np.testing.assert_array_equal(
