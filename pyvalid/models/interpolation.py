@@ -25,8 +25,30 @@ def basis(points: AnyArray, size: int) -> AnyArray:
     return terms / terms.sum(axis=0, keepdims=True)
 
 
+def polynomials(size: int) -> NDArray[np.floating]:
+    """(degree, node): the Chebyshev polynomials at the nodes."""
+    return np.polynomial.chebyshev.chebvander(nodes(size), size - 1).T
+
+
+def to_coefficients(size: int) -> NDArray[np.floating]:
+    """(degree, node): the matrix that turns values at the nodes into Chebyshev coefficients."""
+    return polynomials(size) * np.where(np.arange(size), 2, 1)[:, None] / size
+
+
+def series(coefficients: AnyArray, points: AnyArray) -> AnyArray:
+    """A Chebyshev series with (degree, point) coefficients from degree 1 on, by Clenshaw's recurrence."""
+    last, before = 0.0, 0.0
+    for degree in range(len(coefficients) - 1, -1, -1):
+        last, before = coefficients[degree] + 2 * points * last - before, last
+    return points * last - before
+
+
+def coefficient_size(width: float, degrees: NDArray) -> NDArray[np.floating]:
+    """How large the function's Chebyshev coefficients are over an interval of this width."""
+    return 4 / degrees * np.exp(-np.arcsinh(2 * np.pi / max(width, 1e-3)) * degrees)
+
+
 def nodes_needed(width: float, mass: float) -> int:
     """How many nodes keep the error within TOLERANCE over an interval of this width, summed over ``mass`` counts."""
-    decay = np.arcsinh(2 * np.pi / max(width, 1e-3))
     sizes = np.arange(2, 2000)
-    return int(sizes[np.argmax(mass * 4 / sizes * np.exp(-decay * sizes) < TOLERANCE)])
+    return int(sizes[np.argmax(mass * coefficient_size(width, sizes) < TOLERANCE)])

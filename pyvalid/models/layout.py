@@ -1,13 +1,13 @@
 """Where each gene and cell sits in the JAX engines' padded arrays."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from pyvalid.models.interpolation import nodes_needed
+from pyvalid.models.interpolation import coefficient_size, nodes_needed
 
 # A cell joins the interpolation grid if its log kappa has a smaller sd than this. The grid extends this many sds
 # past every such cell; even the least informed of them would go that far less than once in a million steps.
@@ -17,10 +17,15 @@ _REACH_IN_SDS = 10
 _SPARE_WIDTH = 0.3
 # Below this many entries a direct pass is as quick as building the grid.
 SMALL_MATRIX = 20_000
-# From this many entries the two matrix products are most of a sweep, and single precision halves them. Its rounding
-# grows with the totals: at these limits it changes a log acceptance ratio by about 0.002 at most.
-_LARGE_MATRIX = 2_000_000
-_SINGLE_CELL_TOTAL, _SINGLE_GENE_TOTAL = 3e4, 1e7
+# From this many entries and cells the two matrix products are much of a sweep, and it pays to take them in bytes.
+_LARGE_MATRIX, _MANY_CELLS = 500_000, 200
+DIGITS = 4
+"""The most digits in base 256 that a factor of those products keeps."""
+# The sd of the rounding that any one dropped digit may leave in a gene's or a cell's log-likelihood.
+_ROUNDING = 1e-4
+_LARGEST_BYTE = 127
+# A sum of bytes times digits must fit in 32 bits.
+_LARGEST_TOTAL = 2**24 - 1
 # Up to this many genes spare nodes cost little, and they let data sets that differ a little share a compiled program.
 FEW_GENES = 2000
 
@@ -37,28 +42,55 @@ class Layout:
     slot: NDArray[np.intp]
     """Each cell's slot."""
     reach: NDArray[np.floating]
-    single: bool = False
-    """Whether the two matrix products are taken in single precision."""
+    width: float
+    """Of the interval in log kappa that the nodes serve."""
+    digits: tuple[int, ...] = ()
+    """If the matrix products are taken in bytes: for each digit in turn, how many Chebyshev coefficients keep it."""
+    double_genes: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
+    """The genes whose counts are too large for that."""
 
     @classmethod
     def choose(cls, matrix: sparse.csr_array, log_kappa: NDArray, sd: NDArray) -> Self:
         """Lay out (gene, cell) counts, given each cell's estimated log kappa and its posterior sd."""
         n_genes, n_cells = matrix.shape
         reach, gridded = _REACH_IN_SDS * sd, (sd < _GRIDDED_SD) & (n_genes * n_cells > SMALL_MATRIX)
-        nodes = _nodes(matrix, log_kappa[gridded], reach[gridded], _SPARE_WIDTH) if gridded.any() else 0
+        width = _width(log_kappa[gridded], reach[gridded]) + _SPARE_WIDTH if gridded.any() else 0
+        nodes = _nodes(matrix, width) if width else 0
         if n_genes <= FEW_GENES:
             nodes = _round_up(nodes, 4)
         if gridded.sum() <= nodes:
             gridded, nodes = np.zeros(n_cells, dtype=bool), 0
         direct = _round_up(int((~gridded).sum()), 16)
         slot = np.where(gridded, direct + gridded.cumsum(), (~gridded).cumsum()) - 1
-        return cls(_round_up(n_genes, 32), direct + _round_up(int(gridded.sum()), 16), direct, nodes, slot, reach)
+        cells = direct + _round_up(int(gridded.sum()), 16)
+        return cls(_round_up(n_genes, 32), cells, direct, nodes, slot, reach, width)
 
     def quickened(self, matrix: sparse.csr_array) -> Self:
-        """In single precision if that pays and is safe, for a sampler that decides on one gene or cell at a time."""
-        pays = (self.cells - self.direct) * self.genes > _LARGE_MATRIX
-        safe = matrix.sum(axis=0).max() <= _SINGLE_CELL_TOTAL and matrix.sum(axis=1).max() <= _SINGLE_GENE_TOTAL
-        return replace(self, single=bool(pays and safe))
+        """With the products in bytes if that pays, for a sampler that needs no gradients."""
+        cells = self.cells - self.direct
+        if cells < _MANY_CELLS or cells * self.genes < _LARGE_MATRIX:
+            return self
+        small = (matrix.max(axis=1).toarray() <= _LARGEST_BYTE) & (matrix.sum(axis=1) <= _LARGEST_TOTAL)
+        if small.mean() < 0.5 or (small @ matrix).max() > _LARGEST_TOTAL:
+            return self
+        # Rounding errors are independent, so their sum over a gene or a cell grows as the root of its sum of squares.
+        squares = sparse.csr_array(
+            (np.square(matrix.data, dtype=np.float32), matrix.indices, matrix.indptr), matrix.shape
+        )
+        norm = np.sqrt(max(squares.sum(axis=1)[small].max(), (small @ squares).max()))
+        sizes = coefficient_size(self.width, np.arange(1, self.nodes))
+        # The sd that is left if a coefficient stops before each digit. Every coefficient keeps its first.
+        left = norm * sizes * 2 / np.sqrt(12) / 256.0 ** np.arange(1, DIGITS)[:, None]
+        # The product costs as much for a few digits as for the next multiple of 16, so that many are kept.
+        spare = _round_up(len(sizes) + int((left > _ROUNDING).sum()), 16) - len(sizes)
+        kept = (left >= np.sort(left, axis=None)[-min(spare, left.size)]).sum(axis=1) if spare else []
+        digits = (len(sizes), *(int(count) for count in kept if count))
+        return replace(self, digits=digits, double_genes=np.flatnonzero(~small))
+
+    @property
+    def double_slots(self) -> int:
+        """How many genes of the interpolated cells are held in double precision."""
+        return _round_up(len(self.double_genes) + 1, 16) if self.digits else self.genes
 
     def suits(self, matrix: sparse.csr_array, log_kappa: NDArray, sd: NDArray) -> bool:
         """Whether the grid is still accurate and long enough, now that the cells are better known."""
@@ -66,7 +98,7 @@ class Layout:
         if not gridded.any():
             return True
         long_enough = (self.reach > 0.6 * _REACH_IN_SDS * sd)[gridded].all()
-        return bool(long_enough) and _nodes(matrix, log_kappa[gridded], self.reach[gridded], 0) <= self.nodes
+        return bool(long_enough) and _nodes(matrix, _width(log_kappa[gridded], self.reach[gridded])) <= self.nodes
 
     def by_gene(self, values: ArrayLike, fill: float = 0.0) -> NDArray[np.floating]:
         """Pad the last axis from genes to slots."""
@@ -81,9 +113,18 @@ class Layout:
         padded[..., self.slot] = values
         return padded
 
+    def dense(self, matrix: sparse.csr_array, columns: int, kind: type) -> NDArray:
+        """(cell slot, gene) from (gene, cell) counts, padded to this many columns."""
+        dense = np.zeros((self.cells, columns), kind)
+        dense[self.slot[matrix.indices], np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))] = matrix.data
+        return dense
 
-def _nodes(matrix: sparse.csr_array, log_kappa: NDArray, reach: NDArray, spare: float) -> int:
-    width = (log_kappa + reach).max() - (log_kappa - reach).min() + spare
+
+def _width(log_kappa: NDArray, reach: NDArray) -> float:
+    return (log_kappa + reach).max() - (log_kappa - reach).min()
+
+
+def _nodes(matrix: sparse.csr_array, width: float) -> int:
     # The interpolated term weighs each entry by its count and, about as much again, by its mean.
     return nodes_needed(width, 2 * max(matrix.sum(axis=0).max(), matrix.sum(axis=1).max()))
 

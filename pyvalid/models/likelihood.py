@@ -20,6 +20,8 @@ from scipy import sparse, special
 
 from pyvalid.models import interpolation, jax_setup  # noqa: F401
 from pyvalid.models.layout import FEW_GENES, Layout
+from pyvalid.models.logarithms import column_sums, log1p
+from pyvalid.models.products import Gridded
 
 # Past this, exp overflows or 1 / delta does, and the likelihood has long reached its limit.
 _LOG_DELTA_LIMIT = 200.0
@@ -32,8 +34,8 @@ class Likelihood(NamedTuple):
 
     direct: Array
     """(cell, gene) counts of the cells that are evaluated directly, which come first."""
-    gridded: Array
-    """(cell, gene) counts of the others."""
+    gridded: Gridded
+    """Those of the others."""
     grid: Array
     """The nodes on [-1, 1] for those cells."""
     reach: Array
@@ -55,20 +57,20 @@ class Likelihood(NamedTuple):
         if len(self.gridded):
             centre, radius = self._window(log_kappa[split:])
             shares = self._shares(log_kappa[split:], centre, radius)
-            parts.append((jnp.exp(centre + radius * self.grid), shares.sum(axis=1), self._counts_at_nodes(shares)))
+            counts = self.gridded.over_cells(shares, self.gene_total - self.direct.sum(axis=0))
+            parts.append((jnp.exp(centre + radius * self.grid), shares.sum(axis=1), counts))
 
         def log_likelihood(log_mu: Array, log_delta: Array) -> Array:
             delta, size, scaled = self._exponentials(log_mu, log_delta)
-            total = (self.rising_weight * jnp.log1p(self.rising_at[:, None] * delta[None, :])).sum(axis=0)
+            total = column_sums((self.rising_weight, None, None), self.rising_at, delta)
             for kappa, cells, counts in parts:
-                weight = counts + cells[:, None] * size[None, :]
-                total -= (weight * jnp.log1p(kappa[:, None] * scaled[None, :])).sum(axis=0)
+                total -= column_sums((counts, cells, size), kappa, scaled)
             return total + self.gene_total * log_mu
 
         return log_likelihood
 
     def of_cells(self, log_mu: Array, log_delta: Array, near: Array) -> Callable[[Array], Array]:
-        """Fix the genes, and give each cell's log-likelihood as a function of log kappa.
+        """Fix the genes, and give each cell's log-likelihood as a function of log kappa, up to a constant.
 
         It is minus infinity for a gridded cell that has gone further from ``near`` than any cell's reach.
         """
@@ -76,22 +78,19 @@ class Likelihood(NamedTuple):
         _, size, scaled = self._exponentials(log_mu, log_delta)
         if len(self.gridded):
             centre, radius = self._window(near[split:])
-            logs = jnp.log1p(jnp.exp(centre + radius * self.grid)[:, None] * scaled[None, :])
-            # Only differences between nodes matter. Those of neighbours are small, which saves digits in float32.
-            rises = jnp.diff(logs, axis=0, prepend=logs[:1]).astype(self.gridded.dtype)
-            # The barriers stop XLA from turning this into a product with the transposed counts, which is slower.
-            product = jnp.matmul(self.gridded, lax.optimization_barrier(rises.T), precision="highest")
-            at_nodes = np.tri(len(logs)) @ lax.optimization_barrier(product).T.astype(float) + (logs @ size)[:, None]
+            logs = log1p(jnp.exp(centre + radius * self.grid)[:, None] * scaled[None, :])
+            of_sizes = interpolation.to_coefficients(len(logs))[1:] @ (logs @ size)
+            coefficients = self.gridded.over_genes(logs) + of_sizes[:, None]
 
         def log_likelihood(log_kappa: Array) -> Array:
             parts = []
             if split:
-                logs = jnp.log1p(jnp.exp(log_kappa[:split])[:, None] * scaled[None, :])
-                parts.append(((self.direct + size[None, :]) * logs).sum(axis=1))
+                terms = (self.direct + size[None, :]) * log1p(jnp.exp(log_kappa[:split])[:, None] * scaled[None, :])
+                parts.append(lax.optimization_barrier(terms).sum(axis=1))  # XLA is slower if it joins the two
             if len(self.gridded):
-                inside = jnp.abs(log_kappa[split:] - centre) <= radius
-                value = (self._shares(log_kappa[split:], centre, radius) * at_nodes).sum(axis=0)
-                parts.append(jnp.where(inside, value, jnp.inf))
+                points = (log_kappa[split:] - centre) / radius
+                value = jnp.where(jnp.abs(points) <= 1, interpolation.series(coefficients, points), jnp.inf)
+                parts.append(value)
             return self.cell_total * log_kappa - jnp.concatenate(parts)
 
         return log_likelihood
@@ -99,15 +98,6 @@ class Likelihood(NamedTuple):
     def total(self, log_mu: Array, log_delta: Array, log_kappa: Array) -> Array:
         """The log-likelihood of the whole matrix, less the sum of log x!."""
         return self.of_genes(log_kappa)(log_mu, log_delta).sum() + self.cell_total @ log_kappa
-
-    def _counts_at_nodes(self, shares: Array) -> Array:
-        """(node, gene): each gene's counts, shared out among the nodes."""
-        weights = jnp.matmul(shares.astype(self.gridded.dtype), self.gridded, precision="highest").astype(float)
-        if self.gridded.dtype == weights.dtype:
-            return weights
-        # What matters of the rounding is nearly all in the total, which is known.
-        missing = self.gene_total - self.direct.sum(axis=0) - weights.sum(axis=0)
-        return weights + shares.sum(axis=1)[:, None] * (missing / shares.sum())[None, :]
 
     def _exponentials(self, log_mu: Array, log_delta: Array) -> tuple[Array, Array, Array]:
         log_delta = jnp.clip(log_delta, -_LOG_DELTA_LIMIT, _LOG_DELTA_LIMIT)
@@ -127,14 +117,12 @@ class Likelihood(NamedTuple):
 
 def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     """Build the tables from (gene, cell) counts."""
-    kind = np.dtype(np.float32 if layout.single else float)
-    dense = np.zeros((layout.cells, layout.genes), kind)
-    dense[layout.slot[matrix.indices], np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))] = matrix.data
+    direct = np.flatnonzero(layout.slot < layout.direct)
     rising_at, rising_weight = rising_table(matrix)
     return Likelihood(
         *(
-            dense[: layout.direct].astype(float),
-            dense[layout.direct :],
+            np.pad(layout.by_gene(matrix[:, direct].T.toarray()), [(0, layout.direct - len(direct)), (0, 0)]),
+            Gridded.of(matrix, layout),
             interpolation.nodes(layout.nodes),
             layout.by_cell(layout.reach)[layout.direct :],
             rising_at,

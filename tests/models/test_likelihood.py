@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import jax
 import mpmath
 import numpy as np
@@ -12,6 +10,7 @@ from pyvalid.models import interpolation, negative_binomial
 from pyvalid.models.basics.trend import design_matrix, trend
 from pyvalid.models.layout import Layout
 from pyvalid.models.likelihood import arrange
+from pyvalid.models.logarithms import log1p
 
 
 def exact(count, log_mean, log_delta):
@@ -40,13 +39,17 @@ def test_likelihoods_match_high_precision_from_the_poisson_limit_to_huge_counts(
     np.testing.assert_allclose(plain.sum(axis=1), expected, rtol=1e-9, atol=1e-6)
 
 
-@pytest.mark.parametrize(("depth", "single", "tolerance"), [(1, False, 1e-4), (3000, False, 1e-4), (3, True, 2e-3)])
-def test_interpolated_steps_match_direct_evaluation(depth, single, tolerance):
+@pytest.mark.parametrize(
+    ("depth", "in_bytes", "tolerance"), [(1, False, 1e-4), (3000, False, 1e-4), (0.2, True, 5e-4), (3, True, 5e-4)]
+)
+def test_interpolated_steps_match_direct_evaluation(depth, in_bytes, tolerance, monkeypatch):
+    monkeypatch.setattr("pyvalid.models.layout._LARGE_MATRIX", 0 if in_bytes else np.inf)
     rng = np.random.default_rng(0)
     log_mu, log_delta, log_kappa = rng.normal(np.log(depth), 1.5, 300), rng.normal(-1, 2, 300), rng.normal(0, 0.7, 400)
     counts = negative_binomial.draw(np.exp(log_mu[:, None] + log_kappa), np.exp(log_delta)[:, None], rng)
     matrix, sd = sparse.csr_array(counts), np.where(np.arange(400) % 40 == 0, 1.0, 0.05)
-    layout = replace(Layout.choose(matrix, log_kappa, sd), single=single)
+    layout = Layout.choose(matrix, log_kappa, sd).quickened(matrix)
+    assert (bool(layout.digits), len(layout.double_genes) > 0) == (in_bytes, in_bytes)
     assert 0 < layout.direct < layout.cells
 
     def direct(mu, delta, kappa):
@@ -79,14 +82,26 @@ def test_a_grid_no_longer_suits_cells_that_turn_out_wider():
     assert not layout.suits(matrix, log_kappa, 3 * sd)
 
 
-def test_single_precision_is_only_for_large_shallow_data():
-    def single(shape, count):
-        matrix = sparse.csr_array(np.full(shape, count))
-        return Layout.choose(matrix, np.zeros(shape[1]), np.full(shape[1], 0.05)).quickened(matrix).single
+def test_bytes_are_only_for_large_data_whose_counts_and_sums_fit():
+    def quickened(counts):
+        matrix, cells = sparse.csr_array(counts), counts.shape[1]
+        return Layout.choose(matrix, np.zeros(cells), np.full(cells, 0.05)).quickened(matrix)
 
-    assert single((1500, 1500), 2)
-    assert not single((1500, 1500), 200)
-    assert not single((200, 200), 2)
+    counts = np.full((800, 800), 127)
+    counts[5, 7] = 128
+    assert quickened(counts).double_genes.tolist() == [5]
+    assert not quickened(counts + 1).digits
+    assert not quickened(counts[:200, :200]).digits
+    long = np.zeros((8, 140_000), np.int8)
+    long[2] = 127
+    assert quickened(long.astype(int)).double_genes.tolist() == [2]
+
+
+def test_the_quick_logarithm_is_as_accurate_as_numpys():
+    edges = np.sqrt(2) * 2.0 ** np.arange(60) - 1
+    x = np.concatenate([[0], np.logspace(-300, 300, 20_001), edges, np.nextafter(edges, 0), np.nextafter(edges, 1e99)])
+    np.testing.assert_allclose(jax.jit(log1p)(x), np.log1p(x), rtol=2e-15, atol=0)
+    assert np.isnan(jax.jit(log1p)(np.array([np.nan, np.inf]))).all()
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)

@@ -17,9 +17,10 @@ from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.basics.density import Density
 
+# For each sweep of a round.
 _MOST_STEPS = 8
 # A direction is slow if the counts hold less than this share of the information that Gibbs steps assume.
-_SLOW = 0.3
+_SLOW = 0.22
 
 
 class DragNoise(NamedTuple):
@@ -28,12 +29,12 @@ class DragNoise(NamedTuple):
     uniform: NDArray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sweeps: tuple[int, ...], tuning: Tuning) -> Self:
+    def draw(cls, rng: np.random.Generator, rounds: int, sweeps: int, tuning: Tuning) -> Self:
         need = np.maximum(1 - tuning.beta_share / _SLOW, 0)
-        shape = (*sweeps, _MOST_STEPS)
+        shape = (rounds, sweeps * _MOST_STEPS)
         direction = rng.choice(len(need), shape, p=need / need.sum()) if need.any() else np.zeros(shape, int)
         length = rng.standard_normal(shape) * np.exp(rng.uniform(np.log(0.5), np.log(3), shape))
-        steps = np.full(sweeps, min(round(4 * need.sum()), _MOST_STEPS))
+        steps = np.full(rounds, round(sweeps * min(4 * need.sum(), _MOST_STEPS)))
         return cls(steps, tuning.beta_directions[direction] * length[..., None], rng.random(shape))
 
 

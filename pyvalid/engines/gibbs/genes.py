@@ -1,14 +1,12 @@
 """Updates of the genes, given the cells."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pyvalid.engines.gibbs.dragging import DragNoise, drag_beta
 from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
 from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.regression import relax_sigma2
@@ -35,9 +33,8 @@ def update_genes(
     density: Density,
     tuning: Tuning,
     noise: GeneNoise,
-    drag: DragNoise | None,
 ) -> tuple[State, Array]:
-    """Step every gene's (mu, delta) a few times, and sigma2 after each. Then let beta drag the genes.
+    """Step every gene's (mu, delta) a few times, and sigma2 after each.
 
     ``likelihood`` is each gene's, of log mu times the average kappa and of log delta. ``current`` is its value at
     ``state``, and the new state comes with its own.
@@ -104,9 +101,4 @@ def update_genes(
             state = relax_sigma2(state, density, tuning.log_sigma2, noise.normal[1], noise.uniform[1])
         return (state, current), None
 
-    (state, current), _ = lax.scan(repeat, (state, current), noise)
-    if drag is None:
-        return state, current
-    return drag_beta(
-        state, current, partial(likelihood, state.log_mu + tuning.average_log_kappa(state)), density, tuning, drag
-    )
+    return lax.scan(repeat, (state, current), noise)[0]

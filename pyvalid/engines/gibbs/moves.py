@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from pyvalid.engines.gibbs.state import State
 from pyvalid.models.basics.density import Density
@@ -10,6 +10,8 @@ from pyvalid.models.basics.density import Density
 
 def choose[Tree](accept: Array, proposed: Tree, current: Tree) -> Tree:
     """Take ``proposed`` where ``accept`` holds."""
+    if accept.ndim:
+        accept = lax.optimization_barrier(accept)  # or XLA works it out again for each array
     return jax.tree.map(lambda new, old: old if new is old else jnp.where(accept, new, old), proposed, current)
 
 

@@ -22,6 +22,8 @@ _SHORTEST_WALK, _LONGEST_WALK = 0.1, 2.5
 _FIRST_WALK_SHARE, _LEAST_WALK_SHARE = 0.3, 0.05
 # A refit counts the previous covariance as this many draws, which keeps a unit that did not move from freezing.
 _PRIOR_DRAWS = 4
+# Fences stand this many interquartile ranges outside the quartiles, which are found from about this many draws.
+_FENCE, _QUARTILE_DRAWS = 3.0, 48
 
 
 class Proposal(NamedTuple):
@@ -40,7 +42,7 @@ class Proposal(NamedTuple):
 
         The scatter is about the old centre, which widens the proposal along the way that a unit is still travelling.
         """
-        gaps = [values - old for values, old in zip(draws, self.centre, strict=True)]
+        gaps = [_fenced(values) - old for values, old in zip(draws, self.centre, strict=True)]
         centre = self.centre + [gap.mean(axis=0) for gap in gaps]
         scatter = np.array([[np.einsum("du,du->u", one, other) for one in gaps] for other in gaps]).T
         previous = np.einsum("acu,bcu->uab", self.factor, self.factor)
@@ -56,36 +58,55 @@ class Proposal(NamedTuple):
         return rng.bit_generator.random_raw((size + 1) // 2).view(np.uint32)[:size].reshape(shape)
 
 
+def _fenced(draws: NDArray) -> NDArray:
+    """Pull in the outliers of (draw, unit) values. One trip far into a tail would make a proposal far too wide."""
+    ordered = np.sort(draws[:: max(1, len(draws) // _QUARTILE_DRAWS)].T.copy())
+    low, high = ordered[:, len(ordered.T) // 4], ordered[:, -1 - len(ordered.T) // 4]
+    return np.clip(draws, low - _FENCE * (high - low), high + _FENCE * (high - low))
+
+
 def propose(current: Sequence[Array], proposal: Proposal, noise: Array) -> tuple[list[Array], Array]:
     """New coordinates x', and each unit's log acceptance threshold, log u + log q(x') - log q(x) with u uniform.
 
     A unit's move is accepted if log p(x') - log p(x) exceeds its threshold. q is the density of the independent draws.
     A random walk is symmetric, so its threshold is log u.
     """
-    kind, accept, *uniform = ((noise[row].astype(float) + 0.5) / 2**32 for row in range(len(noise)))
-    walk = kind < proposal.walk_share
-    scale = _SHORTEST_WALK + (_LONGEST_WALK - _SHORTEST_WALK) * (kind / proposal.walk_share) ** 3
-    place, edge = (kind - proposal.walk_share) / (1 - proposal.walk_share), 0.0
-    for width, share in _WIDTHS.items():
-        scale, edge = jnp.where(place >= edge, width, scale), edge + share
-    new_scores = [scale * jnp.log(value / (1 - value)) for value in uniform]
+    # Scores and densities are of order 1, so single precision puts the threshold within about 1e-6.
+    kind, accept = (_uniform(noise[row]) for row in (0, 1))
+    share = jnp.asarray(proposal.walk_share, jnp.float32)
+    walk = kind < share
+    scale = _SHORTEST_WALK + (_LONGEST_WALK - _SHORTEST_WALK) * (kind / share) ** 3
+    edge = share
+    for width, part in _WIDTHS.items():
+        scale, edge = jnp.where(kind >= edge, width, scale), edge + part * (1 - share)
+    new_scores = [scale * jnp.log(_uniform(noise[row]) / _uniform(~noise[row])) for row in range(2, len(noise))]
 
     proposed: list[Array] = []
     old_scores: list[Array] = []
     for row, value in enumerate(current):
         factor = [proposal.factor[row, column] * _LOGISTIC for column in range(row + 1)]
         explained = sum(factor[column] * old_scores[column] for column in range(row))
-        old_scores.append((value - proposal.centre[row] - explained) / factor[row])
+        old_scores.append(((value - proposal.centre[row] - explained) / factor[row]).astype(jnp.float32))
         step = sum(factor[column] * new_scores[column] for column in range(row + 1))
         proposed.append(jnp.where(walk, value, proposal.centre[row]) + step)
-    return proposed, jnp.log(accept * jnp.where(walk, 1.0, _density(new_scores) / _density(old_scores)))
+    (new_tail, new_rest), (old_tail, old_rest) = _density(new_scores), _density(old_scores)
+    threshold = jnp.log(accept * jnp.where(walk, 1, new_rest / old_rest)) + jnp.where(walk, 0, new_tail - old_tail)
+    return proposed, threshold.astype(float)
 
 
-def _density(scores: Sequence[Array]) -> Array:
-    """That of the independent draws."""
-    tails = [jnp.exp(-jnp.abs(score) / max(_WIDTHS)) for score in scores]
-    total = jnp.zeros(())
+def _uniform(bits: Array) -> Array:
+    return (bits.astype(jnp.float32) + 0.5) / 2.0**32
+
+
+def _density(scores: Sequence[Array]) -> tuple[Array, Array]:
+    """That of the independent draws, as exp(a) b. Its widest tail is in a, so b never underflows.
+
+    A logistic of scale w has the density t / (w (1 + t)^2) at z, where t = exp(-|z| / w).
+    """
+    logs = [-jnp.abs(score) / max(_WIDTHS) for score in scores]
+    tails = [jnp.exp(log) for log in logs]
+    rest, relative = jnp.zeros((), jnp.float32), 1
     for width, share in _WIDTHS.items():
-        total += share / width ** len(scores) * math.prod(tails) / math.prod([1 + tail for tail in tails]) ** 2
-        tails = [tail**3 for tail in tails]
-    return total
+        rest += share / width ** len(scores) * relative / math.prod([1 + tail for tail in tails]) ** 2
+        relative, tails = relative * math.prod(tails) ** 2, [tail**3 for tail in tails]
+    return jnp.asarray(sum(logs)), rest

@@ -16,8 +16,9 @@ from pyvalid.models.basics.density import Density
 from pyvalid.models.basics.priors import Priors
 from pyvalid.models.basics.trend import AnyArray, design_matrix
 
-_RELAXATION = -0.7
-_FRESH = float(np.sqrt(1 - _RELAXATION**2))
+# The correlation of a new value with the old, given the rest. sigma2 can go nearer to -1, because its Gibbs step in
+# each round renews its distance from the mean.
+_BETA_ALPHA, _SIGMA2_ALPHA = -0.7, -0.9
 
 
 class RegressionNoise(NamedTuple):
@@ -27,10 +28,10 @@ class RegressionNoise(NamedTuple):
     beta: Array
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sweeps: tuple[int, ...], priors: Priors, genes: int, slots: int) -> Self:
-        weight = rng.standard_gamma((priors.eta + 1) / 2, (*sweeps, slots))
-        sigma2 = rng.standard_gamma(priors.a_sigma2 + (genes + priors.k) / 2, sweeps)
-        return cls(weight, sigma2, rng.standard_normal((*sweeps, priors.k)))
+    def draw(cls, rng: np.random.Generator, rounds: int, priors: Priors, genes: int, slots: int) -> Self:
+        weight = rng.standard_gamma((priors.eta + 1) / 2, (rounds, slots))
+        sigma2 = rng.standard_gamma(priors.a_sigma2 + (genes + priors.k) / 2, rounds)
+        return cls(weight, sigma2, rng.standard_normal((rounds, priors.k)))
 
 
 def update_regression(state: State, density: Density, noise: RegressionNoise) -> State:
@@ -55,7 +56,7 @@ def update_regression(state: State, density: Density, noise: RegressionNoise) ->
     factor = lax.linalg.cholesky(precision, symmetrize_input=False)
     solve = partial(lax.linalg.triangular_solve, factor, left_side=True, lower=True)
     to_mean = solve(weighted @ epsilon - state.beta / prior["s2_beta"])
-    scores = (1 - _RELAXATION) * to_mean + _FRESH * jnp.sqrt(sigma2) * noise.beta
+    scores = (1 - _BETA_ALPHA) * to_mean + jnp.sqrt((1 - _BETA_ALPHA**2) * sigma2) * noise.beta
     beta = state.beta + solve(scores, transpose_a=True)
     return state._replace(beta=beta, log_sigma2=jnp.log(sigma2), trend=beta @ design)
 
@@ -75,7 +76,9 @@ def relax_sigma2(state: State, density: Density, reference: AnyArray, normal: Ar
     information = mask.sum() * eta / (2 * (eta + 3)) + pull
     mode = reference + score / information
 
-    proposed = mode + _RELAXATION * (state.log_sigma2 - mode) + _FRESH * normal / jnp.sqrt(information)
+    proposed = (
+        mode + _SIGMA2_ALPHA * (state.log_sigma2 - mode) + normal * jnp.sqrt((1 - _SIGMA2_ALPHA**2) / information)
+    )
     after, before = (
         density.regression_prior(state.beta, value) + information * (value - mode) ** 2 / 2
         for value in (proposed, state.log_sigma2)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,7 +13,7 @@ from jax import Array, lax
 from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import Chain
 from pyvalid.engines.gibbs.cells import CellNoise, update_cells
-from pyvalid.engines.gibbs.dragging import DragNoise
+from pyvalid.engines.gibbs.dragging import DragNoise, drag_beta
 from pyvalid.engines.gibbs.genes import GeneNoise, update_genes
 from pyvalid.engines.gibbs.regression import RegressionNoise, update_regression
 from pyvalid.engines.gibbs.schedule import Schedule
@@ -27,24 +27,21 @@ from pyvalid.models.layout import Layout
 from pyvalid.models.model import Values
 
 
-class SweepNoise(NamedTuple):
-    genes: GeneNoise
-    drag: DragNoise | None
-    regression: RegressionNoise | None
-
-
 class Noise(NamedTuple):
     """Every random number of some rounds."""
 
     cells: CellNoise
     level: Array
-    sweeps: SweepNoise
+    regression: RegressionNoise | None
+    drag: DragNoise | None
+    genes: GeneNoise
 
 
 def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tuple[State, State]:
     """Run as many rounds as there is noise for. Give the last state, and that after each sweep, its genes in float32.
 
-    A round updates the cells, which takes both passes over the matrix, and then sweeps the genes one or more times.
+    A round updates the cells, which takes both passes over the matrix, and then the regression. Then it sweeps the
+    genes one or more times.
     """
 
     def one_round(state: State, noise: Noise) -> tuple[State, State]:
@@ -52,17 +49,18 @@ def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tupl
         cell_level = tuning.average_log_kappa(state)
         # Against the cells' average, the likelihood stays valid when the common scale moves.
         likelihood = density.likelihood.of_genes(state.log_kappa - cell_level)
+        current = likelihood(state.log_mu + cell_level, state.log_delta)
+        if noise.regression is not None and noise.drag is not None:
+            state = update_regression(state, density, noise.regression)
+            of_delta = partial(likelihood, state.log_mu + cell_level)
+            state, current = drag_beta(state, current, of_delta, density, tuning, noise.drag)
 
-        def sweep(carry: tuple[State, Array], noise: SweepNoise) -> tuple[tuple[State, Array], State]:
-            state, current = update_genes(*carry, likelihood, density, tuning, noise.genes, noise.drag)
-            if noise.regression is not None:
-                state = update_regression(state, density, noise.regression)
+        def sweep(carry: tuple[State, Array], noise: GeneNoise) -> tuple[tuple[State, Array], State]:
+            state, current = update_genes(*carry, likelihood, density, tuning, noise)
             narrow = {name: getattr(state, name).astype(jnp.float32) for name in ("log_mu", "log_delta", "trend")}
             return (state, current), state._replace(**narrow)
 
-        (state, _), history = lax.scan(
-            sweep, (state, likelihood(state.log_mu + cell_level, state.log_delta)), noise.sweeps
-        )
+        (state, _), history = lax.scan(sweep, (state, current), noise.genes)
         return state, history
 
     state, history = lax.scan(one_round, state, noise)
@@ -93,16 +91,14 @@ class Sampler:
 
     def noise(self, rng: np.random.Generator) -> Noise:
         priors, tuning, plan, regression = self.model.priors, self.tuning, self.schedule, self.model.regression
-        sweeps, sizes = (plan.rounds, plan.sweeps), (len(self.counts.genes), self.layout.genes)
+        sizes = len(self.counts.genes), self.layout.genes
         concentration = np.full(len(self.counts.cells), priors.p_phi).sum()
         return Noise(
             CellNoise.draw(rng, (plan.rounds, plan.cell_steps), concentration, tuning),
             tuning.level.noise(rng, (plan.rounds,)),
-            SweepNoise(
-                GeneNoise.draw(rng, (*sweeps, plan.gene_steps), tuning),
-                DragNoise.draw(rng, sweeps, tuning) if regression else None,
-                RegressionNoise.draw(rng, sweeps, priors, *sizes) if regression else None,
-            ),
+            RegressionNoise.draw(rng, plan.rounds, priors, *sizes) if regression else None,
+            DragNoise.draw(rng, plan.rounds, plan.sweeps, tuning) if regression else None,
+            GeneNoise.draw(rng, (plan.rounds, plan.sweeps, plan.gene_steps), tuning),
         )
 
     def compile(self, state: State) -> None:

@@ -6,6 +6,8 @@ from pyvalid.models.layout import Layout
 
 # Below this many genes and cells together, the cost of a call matters and that of the matrix does not.
 _SMALL = 1000
+# With no more cells than this, sigma2 is the slowest parameter, and it moves only as often as the genes do.
+_FEW_CELLS = 48
 
 
 class Schedule(NamedTuple):
@@ -28,7 +30,8 @@ class Schedule(NamedTuple):
         if genes + cells < _SMALL:
             return cls(rounds=20, sweeps=1, gene_steps=3, cell_steps=3, warmup=960, draws_per_ess=8)
         # The steps of whichever there are fewer of cost little, so more are taken.
-        gene_steps, cell_steps = 2 if genes > cells else 3, min(max(5, genes // cells), 9)
+        gene_steps = 2 if genes > cells > _FEW_CELLS else 3
+        cell_steps = 6 if genes > cells else 5
         return cls(rounds=4, sweeps=3, gene_steps=gene_steps, cell_steps=cell_steps, warmup=576, draws_per_ess=6)
 
     @property

@@ -137,9 +137,10 @@ class Basics(BasicsSpec):
 
         guess = Guess.of(self, counts)
         layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
-        single = not gradients and layout.quickened(counts.matrix).single
+        layout = layout if gradients else layout.quickened(counts.matrix)
+        held = layout.cells * (2 * layout.genes * bool(layout.digits) + 8 * layout.double_slots)
         # NumPy and JAX each hold the counts, and only the cells that are not interpolated need room to work in.
-        return layout.genes * (2 * (4 if single else 8) * layout.cells + 8 * (2 + 3 * gradients) * layout.direct)
+        return 2 * held + 8 * (2 + 3 * gradients + 2 * bool(layout.digits)) * layout.direct * layout.genes
 
     def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
         from pyvalid.models.basics.plain import plain_program

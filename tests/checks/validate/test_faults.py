@@ -1,13 +1,13 @@
 """A fault in any term of the fast density, which gibbs and nuts share, must turn ``validate`` red without R."""
 
 import jax
-import jax.numpy as jnp
 import pytest
 
 import pyvalid
 from pyvalid.models import layout
 from pyvalid.models.basics.density import Density
 from pyvalid.models.likelihood import Likelihood
+from pyvalid.models.products import Gridded
 
 # Each takes the right method, then that method's arguments. Padding is masked, as in the right ones.
 FAULTS = {
@@ -46,14 +46,14 @@ def test_a_fault_in_one_term_turns_it_red(plant, term):
 
 
 @pytest.mark.long
-def test_a_fault_in_the_float32_path_turns_it_red(plant, monkeypatch):
+def test_a_fault_in_the_products_in_bytes_turns_it_red(plant, monkeypatch):
     """The comparisons' sample is too small to take that path, so only the audit of the saved fit can see it."""
 
-    def off_by_two_percent(right, self, shares):
-        return right(self, shares) * (1.02 if self.gridded.dtype == jnp.float32 else 1)
+    def off_by_two_percent(right, *arguments):
+        return right(*arguments) * 1.02
 
     monkeypatch.setattr(layout, "_LARGE_MATRIX", 20_000)
     simulation = pyvalid.simulate(genes=200, cells=200, spikes=0, regression=False)
-    plant(Likelihood, "_counts_at_nodes", off_by_two_percent)
+    plant(Gridded, "_times_bytes", off_by_two_percent)
     result = pyvalid.validate(simulation, regression=False, r_genes=30, r_cells=16, checks=False, progress=False)
     assert (result.verdict, result.audit.verdict, result.comparisons.nuts.verdict) == ("fail", "fail", "pass")

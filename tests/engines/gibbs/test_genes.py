@@ -1,3 +1,6 @@
+from functools import partial
+from operator import itemgetter
+
 import jax
 import numpy as np
 import pytest
@@ -28,10 +31,11 @@ def test_the_likelihood_that_a_sweep_hands_on_is_that_of_its_state(variant, monk
 
     def sweep(noise):
         likelihood = density.likelihood.of_genes(start.log_kappa - tuning.average_log_kappa(start))
-        state, carried = update_genes(start, afresh(start), likelihood, density, tuning, noise.genes, noise.drag)
+        of_delta = partial(likelihood, start.log_mu + tuning.average_log_kappa(start))
+        dragged = dragging.drag_beta(start, afresh(start), of_delta, density, tuning, noise.drag)
+        state, carried = update_genes(*dragged, likelihood, density, tuning, jax.tree.map(itemgetter(0), noise.genes))
         return state.beta, carried, afresh(state)
 
-    noise = jax.tree.map(lambda values: values[:, 0], sampler.noise(rng).sweeps)
-    beta, carried, true = jax.lax.map(sweep, noise)
+    beta, carried, true = jax.lax.map(sweep, sampler.noise(rng))
     assert (np.asarray(beta) != start.beta).any()
     np.testing.assert_allclose(carried, true, rtol=1e-9, atol=1e-9)

@@ -57,7 +57,7 @@ def joint_test(model, *, sims, sampled=None, large=False):
         layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
         schedule = Schedule.of(layout)
         if large:  # half of the cells go on a grid, which is generous enough for poorly known ones
-            layout = Layout(32, 32, 16, 80, np.array([0, 16, 1, 17, 2, 18]), np.full(CELLS, 12.0))
+            layout = Layout(32, 32, 16, 80, np.array([0, 16, 1, 17, 2, 18]), np.full(CELLS, 12.0), 30.0)
             schedule = Schedule.of(replace(layout, genes=9000))._replace(rounds=10)
         density, tuning = Density.build(sampled, counts, layout), Tuning.first(guess, sampled, layout)
         start = State.at(guess.moved_to(simulation.truth, sampled, counts), sampled, layout)
