@@ -60,10 +60,10 @@ class Layout:
             nodes = _round_up(nodes, 4)
         if gridded.sum() <= nodes:
             gridded, nodes = np.zeros(n_cells, dtype=bool), 0
-        direct = _round_up(int((~gridded).sum()), 16)
+        direct = _round_up(int((~gridded).sum()), 8)
         slot = np.where(gridded, direct + gridded.cumsum(), (~gridded).cumsum()) - 1
         cells = direct + _round_up(int(gridded.sum()), 16)
-        return cls(_round_up(n_genes, 32), cells, direct, nodes, slot, reach, width)
+        return cls(_round_up(n_genes, 16), cells, direct, nodes, slot, reach, width)
 
     def quickened(self, matrix: sparse.csr_array) -> Self:
         """With the products in bytes if that pays, for a sampler that needs no gradients."""

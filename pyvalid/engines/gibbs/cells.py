@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
+from pyvalid.engines.gibbs.moves import choose, move_mu, positive, shift_scale
 from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning, cell_coordinates
@@ -76,7 +76,7 @@ def update_cells(state: State, density: Density, tuning: Tuning, noise: CellNois
         margin = proposed.likelihood - carry.likelihood + proposed.capture - carry.capture - threshold
         margin = jnp.where(mask > 0, margin, -jnp.inf)
         if not density.spikes:
-            return choose(margin > 0, proposed, carry)
+            return choose(positive(margin), proposed, carry)
 
         accept, excess = _accept_in_turn(state, moved, margin, density, noise)
         proposed = choose(accept, proposed, carry)

@@ -20,7 +20,7 @@ from pyvalid.models.basics.density import Density
 # For each sweep of a round.
 _MOST_STEPS = 8
 # A direction is slow if the counts hold less than this share of the information that Gibbs steps assume.
-_SLOW = 0.22
+_SLOW = 0.15
 
 
 class DragNoise(NamedTuple):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pyvalid.engines.gibbs.moves import choose, move_mu, shift_scale
+from pyvalid.engines.gibbs.moves import choose, move_mu, positive, shift_scale
 from pyvalid.engines.gibbs.proposals import propose
 from pyvalid.engines.gibbs.regression import relax_sigma2
 from pyvalid.engines.gibbs.state import State
@@ -56,7 +56,8 @@ def update_genes(
         proposed = proposed._replace(log_delta=own_part + tuning.following * proposed.trend)
         fresh = likelihood(product, proposed.log_delta)
         log_ratio = fresh - current + prior(proposed) - prior(state) + tilt * (proposed.log_mu - state.log_mu)
-        return choose((log_ratio > threshold) & (density.likelihood.gene_mask > 0), (proposed, fresh), (state, current))
+        accept = positive((log_ratio - threshold) * density.likelihood.gene_mask)
+        return choose(accept, (proposed, fresh), (state, current))
 
     def step_pinned(state: State, current: Array, noise: GeneNoise) -> tuple[State, Array]:
         """A step of every gene that keeps the mean of log mu pinned, as the model without spike-ins requires.

@@ -10,9 +10,12 @@ from pyvalid.models.basics.density import Density
 
 def choose[Tree](accept: Array, proposed: Tree, current: Tree) -> Tree:
     """Take ``proposed`` where ``accept`` holds."""
-    if accept.ndim:
-        accept = lax.optimization_barrier(accept)  # or XLA works it out again for each array
     return jax.tree.map(lambda new, old: old if new is old else jnp.where(accept, new, old), proposed, current)
+
+
+def positive(margin: Array) -> Array:
+    """``margin > 0``, worked out once. XLA would otherwise work the margin out again for each array that it decides."""
+    return lax.optimization_barrier(margin) > 0
 
 
 def move_mu(state: State, log_mu: Array, density: Density) -> State:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.typing import NDArray
 
 # The share of independent draws of each width. Each is three times the next.
@@ -91,7 +91,8 @@ def propose(current: Sequence[Array], proposal: Proposal, noise: Array) -> tuple
         proposed.append(jnp.where(walk, value, proposal.centre[row]) + step)
     (new_tail, new_rest), (old_tail, old_rest) = _density(new_scores), _density(old_scores)
     threshold = jnp.log(accept * jnp.where(walk, 1, new_rest / old_rest)) + jnp.where(walk, 0, new_tail - old_tail)
-    return proposed, threshold.astype(float)
+    # Joined to the target's arithmetic, this would make one loop too large for XLA to vectorise.
+    return lax.optimization_barrier((proposed, threshold.astype(float)))
 
 
 def _uniform(bits: Array) -> Array:

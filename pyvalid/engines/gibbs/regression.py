@@ -10,8 +10,10 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import NDArray
 
 from pyvalid.engines.gibbs.state import State
+from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.basics.density import Density
 from pyvalid.models.basics.priors import Priors
 from pyvalid.models.basics.trend import AnyArray, design_matrix
@@ -19,19 +21,27 @@ from pyvalid.models.basics.trend import AnyArray, design_matrix
 # The correlation of a new value with the old, given the rest. sigma2 can go nearer to -1, because its Gibbs step in
 # each round renews its distance from the mean.
 _BETA_ALPHA, _SIGMA2_ALPHA = -0.7, -0.9
+# Where the counts hold less than this share of the information about beta, it is slower than the cells.
+_SLOW = 0.28
 
 
 class RegressionNoise(NamedTuple):
-    weight: Array
+    due: NDArray
+    """Whether the sweep has this step."""
+    weight: NDArray
     """Gamma variates for lambda."""
-    sigma2: Array
-    beta: Array
+    sigma2: NDArray
+    beta: NDArray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, rounds: int, priors: Priors, genes: int, slots: int) -> Self:
-        weight = rng.standard_gamma((priors.eta + 1) / 2, (rounds, slots))
-        sigma2 = rng.standard_gamma(priors.a_sigma2 + (genes + priors.k) / 2, rounds)
-        return cls(weight, sigma2, rng.standard_normal((rounds, priors.k)))
+    def draw(cls, rng: np.random.Generator, sweeps: tuple[int, int], priors: Priors, tuning: Tuning) -> Self:
+        """For (round, sweep). The step is taken once a round, or in every sweep if beta has a slow direction."""
+        due = np.broadcast_to((np.arange(sweeps[1]) == 0) | (tuning.beta_share.min() < _SLOW), sweeps)
+        weight = np.zeros((*sweeps, len(tuning.gene_weight)))
+        weight[due] = rng.standard_gamma((priors.eta + 1) / 2, (due.sum(), len(tuning.gene_weight)))
+        genes = np.count_nonzero(tuning.gene_weight)
+        sigma2 = rng.standard_gamma(priors.a_sigma2 + (genes + priors.k) / 2, sweeps)
+        return cls(due, weight, sigma2, rng.standard_normal((*sweeps, priors.k)))
 
 
 def update_regression(state: State, density: Density, noise: RegressionNoise) -> State:

@@ -27,21 +27,24 @@ from pyvalid.models.layout import Layout
 from pyvalid.models.model import Values
 
 
+class SweepNoise(NamedTuple):
+    regression: RegressionNoise | None
+    genes: GeneNoise
+
+
 class Noise(NamedTuple):
     """Every random number of some rounds."""
 
     cells: CellNoise
     level: Array
-    regression: RegressionNoise | None
     drag: DragNoise | None
-    genes: GeneNoise
+    sweeps: SweepNoise
 
 
 def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tuple[State, State]:
     """Run as many rounds as there is noise for. Give the last state, and that after each sweep, its genes in float32.
 
-    A round updates the cells, which takes both passes over the matrix, and then the regression. Then it sweeps the
-    genes one or more times.
+    A round updates the cells, which takes both passes over the matrix, and then sweeps the genes one or more times.
     """
 
     def one_round(state: State, noise: Noise) -> tuple[State, State]:
@@ -50,17 +53,21 @@ def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tupl
         # Against the cells' average, the likelihood stays valid when the common scale moves.
         likelihood = density.likelihood.of_genes(state.log_kappa - cell_level)
         current = likelihood(state.log_mu + cell_level, state.log_delta)
-        if noise.regression is not None and noise.drag is not None:
-            state = update_regression(state, density, noise.regression)
+        if noise.drag is not None:
             of_delta = partial(likelihood, state.log_mu + cell_level)
             state, current = drag_beta(state, current, of_delta, density, tuning, noise.drag)
 
-        def sweep(carry: tuple[State, Array], noise: GeneNoise) -> tuple[tuple[State, Array], State]:
-            state, current = update_genes(*carry, likelihood, density, tuning, noise)
+        def sweep(carry: tuple[State, Array], noise: SweepNoise) -> tuple[tuple[State, Array], State]:
+            state, current = carry
+            if (variates := noise.regression) is not None:
+                state = lax.cond(
+                    variates.due, lambda old: update_regression(old, density, variates), lambda old: old, state
+                )
+            state, current = update_genes(state, current, likelihood, density, tuning, noise.genes)
             narrow = {name: getattr(state, name).astype(jnp.float32) for name in ("log_mu", "log_delta", "trend")}
             return (state, current), state._replace(**narrow)
 
-        (state, _), history = lax.scan(sweep, (state, current), noise.genes)
+        (state, _), history = lax.scan(sweep, (state, current), noise.sweeps)
         return state, history
 
     state, history = lax.scan(one_round, state, noise)
@@ -91,14 +98,16 @@ class Sampler:
 
     def noise(self, rng: np.random.Generator) -> Noise:
         priors, tuning, plan, regression = self.model.priors, self.tuning, self.schedule, self.model.regression
-        sizes = len(self.counts.genes), self.layout.genes
+        sweeps = plan.rounds, plan.sweeps
         concentration = np.full(len(self.counts.cells), priors.p_phi).sum()
         return Noise(
             CellNoise.draw(rng, (plan.rounds, plan.cell_steps), concentration, tuning),
             tuning.level.noise(rng, (plan.rounds,)),
-            RegressionNoise.draw(rng, plan.rounds, priors, *sizes) if regression else None,
-            DragNoise.draw(rng, plan.rounds, plan.sweeps, tuning) if regression else None,
-            GeneNoise.draw(rng, (plan.rounds, plan.sweeps, plan.gene_steps), tuning),
+            DragNoise.draw(rng, *sweeps, tuning) if regression else None,
+            SweepNoise(
+                RegressionNoise.draw(rng, sweeps, priors, tuning) if regression else None,
+                GeneNoise.draw(rng, (*sweeps, plan.gene_steps), tuning),
+            ),
         )
 
     def compile(self, state: State) -> None:

@@ -117,7 +117,7 @@ class Density:
         shape = jnp.exp(-log_theta)
         # For a large shape Stirling's series avoids the cancellation.
         height = jnp.where(shape > 1e3, -(log_theta + np.log(2 * np.pi)) / 2 - 1 / (12 * shape), _height(shape))
-        total = height @ self.membership + (shape @ self.membership) * (gap - jnp.expm1(gap))
+        total = height @ self.membership + (shape @ self.membership) * _bend(gap)
         total += log_gamma_density(log_s, self.prior["a_s"], self.prior["b_s"]) + jnp.log(sd)
         if self.spikes:
             total += log_gamma_density(log_nu, self.spike_total, self.molecules)
@@ -139,6 +139,12 @@ def s_laplace(log_nu: AnyArray, log_theta: AnyArray, a_s: AnyArray, b_s: AnyArra
     log_larger = xp.log((root + xp.abs(linear)) / 2)
     gap = xp.where(linear > 0, log_larger, log_constant - log_larger)
     return log_nu - gap, 1 / xp.sqrt(root / theta + _LEAST_CURVATURE)
+
+
+def _bend(x: Array) -> Array:
+    """x + 1 - exp(x). Near 0 its series avoids the cancellation."""
+    series = -(x**2) * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120)))
+    return jnp.where(jnp.abs(x) < 3e-3, series, x + 1 - jnp.exp(x))
 
 
 def _height(shape: Array) -> Array:

@@ -33,7 +33,9 @@ def test_the_likelihood_that_a_sweep_hands_on_is_that_of_its_state(variant, monk
         likelihood = density.likelihood.of_genes(start.log_kappa - tuning.average_log_kappa(start))
         of_delta = partial(likelihood, start.log_mu + tuning.average_log_kappa(start))
         dragged = dragging.drag_beta(start, afresh(start), of_delta, density, tuning, noise.drag)
-        state, carried = update_genes(*dragged, likelihood, density, tuning, jax.tree.map(itemgetter(0), noise.genes))
+        state, carried = update_genes(
+            *dragged, likelihood, density, tuning, jax.tree.map(itemgetter(0), noise.sweeps.genes)
+        )
         return state.beta, carried, afresh(state)
 
     beta, carried, true = jax.lax.map(sweep, sampler.noise(rng))
