@@ -15,7 +15,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from benchmark_commands import commands, refits, with_r
+from benchmark_commands import against_a_fit, commands, refits, with_r
 from benchmark_scaling import awkward, droplets, nuts, paper_data, scaling, sweep
 from timing import CORES, Row, fit
 
@@ -106,6 +106,7 @@ PUBLISHED: dict[str, Case] = {
     "large": large,
     "commands": commands,
     "refits": refits,
+    "checks": against_a_fit,
     "with-r": with_r,
 }
 CASES: dict[str, Case] = PUBLISHED | {"nuts": nuts, "scaling": scaling, "sweep": sweep, "awkward": awkward}

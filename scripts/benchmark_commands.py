@@ -1,5 +1,6 @@
 """The benchmark's rows for each command, through the command line and the API, on a small and a large input."""
 
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 from timing import Row, Timed, timed
 
@@ -45,6 +47,7 @@ REFITTING: dict[str, Work] = {
     "sensitivity": lambda on: ([on.counts], on.options),
     "check-calls": lambda on: ([on.fit], {}),
 }
+_WITH_A_FIT = {"sensitivity": "`sensitivity`", "validate": "`validate` without R"}
 
 
 @cache
@@ -76,6 +79,27 @@ def commands(data: Path, scratch: Path) -> Iterator[Row]:
 def refits(data: Path, scratch: Path) -> Iterator[Row]:
     """The commands that may fit or compare many times."""
     return _rows(REFITTING, data, scratch)
+
+
+def against_a_fit(data: Path, scratch: Path) -> Iterator[Row]:
+    """The checks that include a fit, beside a fit alone. R is hidden from ``validate``."""
+    inputs: dict[str, tuple[str, Options]] = {
+        "Grün 2i": ("grun2014/counts.h5ad", {"where": {"condition": "2i"}, "batch": "batch"}),
+        "Kang CD4 T": ("kang2018.h5ad", {"where": {"cell_type": "CD4 T cells"}, "batch": "donor"}),
+    }
+    for label, (file, options) in inputs.items():
+        with patch.dict(os.environ, R_HOME=str(scratch)):
+            runs = {name: _command(name, [data / file], options, scratch / "out") for name in ("fit", *_WITH_A_FIT)}
+        alone = runs["fit"].seconds
+        for name, work in _WITH_A_FIT.items():
+            run, reference = runs[name], f"`fit`: {alone:.1f} s"
+            yield (
+                f"{work}, {label}",
+                reference,
+                f"{run.seconds:.1f} s, or {run.seconds / alone:.1f} fits",
+                "",
+                run.memory,
+            )
 
 
 def with_r(_: Path, scratch: Path) -> Iterator[Row]:

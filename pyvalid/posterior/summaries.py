@@ -1,6 +1,6 @@
 """Per-parameter summaries of a Fit, computed a slice at a time so that large fits need little memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,16 @@ def unconstrained(fit: Fit, name: str, which: slice | NDArray = slice(None)) -> 
     return logged(draws, out=draws) if fit.model.parameters[name].positive else draws
 
 
-def sorted_draws(fit: Fit, name: str, count: int | None = None) -> Iterator[tuple[slice, NDArray[np.float64]]]:
-    """Ranges of a block's parameters, with a sorted row for each of its first ``count`` draws, or of all."""
+def sorted_draws(fit: Fit, name: str, which: slice, count: int | None = None) -> NDArray[np.float64]:
+    """For each of these parameters of a block, a sorted row of its first ``count`` draws, or of all."""
     draws = fit.flat(name).reshape(-1, fit.flat(name).shape[2])[:count]
-    for which in slices(fit, name=name):
-        yield which, np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
+    return np.sort(np.ascontiguousarray(draws[:, which].T), axis=1).astype(float)
+
+
+def summarise_sorted(fit: Fit, name: str, summarise: Callable[[NDArray], Sequence[NDArray]]) -> NDArray[np.float64]:
+    """(summary, parameter) of a block. ``summarise`` takes the ``sorted_draws`` of some parameters at a time."""
+    parts = threads.map_threads(lambda which: summarise(sorted_draws(fit, name, which)), slices(fit, name=name))
+    return np.concatenate(list(parts), axis=1)
 
 
 def logged(values: NDArray, out: NDArray | None = None) -> NDArray:
@@ -48,11 +53,21 @@ def median(values: NDArray[np.floating]) -> NDArray[np.float64]:
     return np.where(np.isnan(parted[..., size // 2 :].max(axis=-1)), np.nan, middle)
 
 
-def highest_density(draws: NDArray, prob: float) -> tuple[NDArray, NDArray]:
-    """The ends of the shortest interval that holds ``prob`` of each row's draws."""
+def middle(ordered: NDArray) -> NDArray[np.float64]:
+    """The median of each sorted row, or NaN where a value is."""
+    size = ordered.shape[1]
+    return np.where(np.isnan(ordered[:, -1]), np.nan, (ordered[:, (size - 1) // 2] + ordered[:, size // 2]) / 2)
+
+
+def highest_density(ordered: NDArray, prob: float) -> tuple[NDArray, NDArray]:
+    """The ends of the shortest interval that holds ``prob`` of each sorted row's draws."""
     from arviz_stats.base import array_stats  # It takes 0.4 s to import.
 
-    low, high = array_stats.hdi(draws, prob).T
+    # An interval runs from the k-th of the lowest draws to the k-th of as many of the highest, so the rest can go.
+    size = ordered.shape[1]
+    if 2 * (ends := size - int(prob * size)) < size:
+        ordered, prob = np.hstack([ordered[:, :ends], ordered[:, -ends:]]), 0.5
+    low, high = array_stats.hdi(ordered, prob).T
     return low, high
 
 
@@ -60,11 +75,12 @@ def block_table(fit: Fit, name: str, prob: float = PROB) -> pd.DataFrame:
     """Median, mean, sd, highest-density interval and diagnostics of each parameter of a block, on its natural scale."""
     if not 0 < prob < 1:
         raise InputError(f"An interval's probability must lie between 0 and 1, not at {prob}.")
-    parts = []
-    for _, ordered in sorted_draws(fit, name):
-        moments = ordered.mean(axis=1), ordered.std(axis=1, ddof=1)
-        parts.append([median(ordered), *moments, *highest_density(ordered, prob)])
-    columns = dict(zip(["median", "mean", "sd", "hdi_low", "hdi_high"], np.concatenate(parts, axis=1), strict=True))
+
+    def summarise(ordered: NDArray) -> list[NDArray]:
+        return [middle(ordered), ordered.mean(axis=1), ordered.std(axis=1, ddof=1), *highest_density(ordered, prob)]
+
+    names = ["median", "mean", "sd", "hdi_low", "hdi_high"]
+    columns = dict(zip(names, summarise_sorted(fit, name, summarise), strict=True))
     convergence = fit.convergence
     diagnostics = {"ess_bulk": convergence.ess[name], "rhat": convergence.rhat[name]}
     diagnostics["converged"] = ~convergence.unconverged(name)

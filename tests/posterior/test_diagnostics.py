@@ -33,10 +33,12 @@ def test_values_that_differ_only_in_their_last_bits_keep_their_ranks():
     np.testing.assert_allclose(bulk_ess_and_rhat(1.5 + whole * 2.0**-52)[0], bulk_ess_and_rhat(whole)[0])
 
 
-def test_intervals_equal_arviz():
-    draws = np.random.default_rng(0).gamma(2, size=(5, 333))
+@pytest.mark.parametrize("prob", [0.1, 0.5, 0.51, 0.89, 0.999])
+@pytest.mark.parametrize("size", [4, 100, 333])
+def test_intervals_equal_arviz(size, prob):
+    draws = np.random.default_rng(0).gamma(2, size=(50, size))
     np.testing.assert_array_equal(
-        np.transpose(highest_density(np.sort(draws), 0.89)), arviz_stats.hdi(draws, prob=0.89)
+        np.transpose(highest_density(np.sort(draws), prob)), arviz_stats.hdi(draws, prob=prob)
     )
 
 

@@ -18,7 +18,7 @@ from pyvalid.checks.calls.rules import OnCounts
 from pyvalid.checks.calls.subjects import GROUPS
 from pyvalid.checks.calls.trials import Trials, record_of
 from pyvalid.data.counts import Counts
-from pyvalid.models import negative_binomial
+from pyvalid.models.negative_binomial import draw
 from pyvalid.models.simulation import check_size
 from pyvalid.replicates.runner import check_count
 from pyvalid.support.errors import InputError
@@ -77,7 +77,7 @@ class Plans:
         like = rng.integers(len(real.cells), size=len(sample))
         factors = self.trials.planter.size_factors[like]
         blocks = [
-            sparse.csr_array(negative_binomial.draw(np.outer(mu, factors[sample == at]), delta[:, None], rng))
+            sparse.csr_array(draw(np.outer(mu, factors[sample == at]), delta[:, None], rng, invert=True), dtype=int)
             for at, (mu, delta) in enumerate(zip(np.exp(log_mu.T), np.exp(log_delta.T), strict=True))
         ]
         counts = Counts.from_arrays(

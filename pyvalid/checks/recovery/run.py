@@ -19,7 +19,7 @@ from pyvalid.engines.settings import Engine
 from pyvalid.models.simulation import Simulation
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.ranks import rank_block
-from pyvalid.posterior.summaries import highest_density, logged, median, sorted_draws
+from pyvalid.posterior.summaries import highest_density, logged, middle, slices, sorted_draws, summarise_sorted
 from pyvalid.replicates.job import generator
 from pyvalid.replicates.runner import check_count, replicate
 from pyvalid.support.files import PathLike
@@ -52,8 +52,9 @@ def _summarise(fit: Fit, name: str, values: NDArray) -> tuple[dict[str, NDArray]
     interval is as new to them as it is to the truth. Otherwise its Monte Carlo error would count against the engine.
     """
     positive, parts, inside = fit.model.parameters[name].positive, [], []
-    halves = sorted_draws(fit, name, fit.draws.sizes["chain"] * fit.draws.sizes["draw"] // 2)
-    for (which, ordered), (_, early) in zip(sorted_draws(fit, name), halves, strict=True):
+    half = fit.draws.sizes["chain"] * fit.draws.sizes["draw"] // 2
+    for which in slices(fit, name=name):
+        ordered, early = sorted_draws(fit, name, which), sorted_draws(fit, name, which, half)
         part = {"truth": values[0, which], **point_estimates(ordered, positive=positive)}
         part["sd"] = (logged(ordered) if positive else ordered).std(axis=1)
         for level in LEVELS:
@@ -69,8 +70,8 @@ def _summarise(fit: Fit, name: str, values: NDArray) -> tuple[dict[str, NDArray]
 def _refit(design: Design, fitter: Fitter, data: Simulation, index: int, rng: np.random.Generator) -> dict[str, Any]:
     """Fit the same data set from another seed, and keep its medians."""
     fit = fitter.fit(data.model, data.counts, rng)
-    medians = {name: [median(ordered) for _, ordered in sorted_draws(fit, name)] for name in design.parameters}
-    record = {name: design.spread(name, np.concatenate(parts), fit, np.nan) for name, parts in medians.items()}
+    medians = {name: summarise_sorted(fit, name, lambda ordered: [middle(ordered)])[0] for name in design.parameters}
+    record = {name: design.spread(name, values, fit, np.nan) for name, values in medians.items()}
     return record | {"divergences": fit.convergence.divergences}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.variable.run import variable
 from pyvalid.checks.verdicts import USABLE_ESS
 from pyvalid.posterior.fit import Fit
-from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density, logged, median, sorted_draws
+from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density, logged, middle, summarise_sorted
 from pyvalid.replicates.checkpoint import Record
 from pyvalid.support.errors import InputError
 
@@ -23,16 +24,17 @@ def reduce_fit(fit: Fit, blocks: Iterable[str] | None = None) -> dict[str, NDArr
     """Summaries of these blocks, or of all, and the genes' calls."""
     record = {"calls": _calls(fit), "divergences": np.array(fit.convergence.divergences)}
     for name in blocks or fit.model.parameters:
-        parts = []
-        for _, ordered in sorted_draws(fit, name):
-            scaled = logged(ordered) if fit.model.parameters[name].positive else ordered
-            curve = ordered[:, (CURVE_LEVELS * ordered.shape[1]).astype(int)].T
-            interval = median(ordered), *highest_density(ordered, 0.89)
-            parts.append([scaled.mean(axis=1), scaled.std(axis=1), *interval, *curve])
-        moments, record[f"interval.{name}"], record[f"curve.{name}"] = np.split(np.concatenate(parts, axis=1), [2, 5])
+        summaries = summarise_sorted(fit, name, partial(_summarise, positive=fit.model.parameters[name].positive))
+        moments, record[f"interval.{name}"], record[f"curve.{name}"] = np.split(summaries, [2, 5])
         record[f"moments.{name}"] = np.array([*moments, np.ravel(fit.convergence.ess[name])])
         record[f"labels.{name}"] = np.array(fit.labels(name))
     return record
+
+
+def _summarise(ordered: NDArray, positive: bool) -> list[NDArray]:
+    scaled = logged(ordered) if positive else ordered
+    curve = ordered[:, (CURVE_LEVELS * ordered.shape[1]).astype(int)].T
+    return [scaled.mean(axis=1), scaled.std(axis=1), middle(ordered), *highest_density(ordered, 0.89), *curve]
 
 
 def _calls(fit: Fit) -> NDArray[np.str_]:

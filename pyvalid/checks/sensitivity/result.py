@@ -45,12 +45,22 @@ class Sensitivity(BlockCheck):
         """One block's posterior under one of the questions' models."""
         return self.posteriors[model_key(model)].blocks[name]
 
+    @cached_property
+    def _by_label(self) -> dict[str, dict[str, Posterior]]:
+        """For each question's topic, the posterior under each of its priors. The baseline's comes first."""
+        return {
+            topic: {label: self.posteriors[model_key(model)] for label, model in models.items()}
+            for topic, models in self.questions
+        }
+
+    def _baseline(self, question: Question) -> Posterior:
+        return next(iter(self._by_label[question.topic].values()))
+
     def _pairs(self) -> Iterator[tuple[str, str, Posterior, Posterior]]:
         """Each question's topic and each of its other priors, with the posteriors before and after the change."""
         for question in self.questions:
-            for label, model in list(question.models.items())[1:]:
-                after = self.posteriors[model_key(model)]
-                yield question.topic, label, after.unweighted or self.posteriors[model_key(question.baseline)], after
+            for label, after in list(self._by_label[question.topic].items())[1:]:
+                yield question.topic, label, after.unweighted or self._baseline(question), after
 
     @cached_property
     def shifts(self) -> dict[tuple[str, str, str], pd.DataFrame]:
@@ -120,7 +130,7 @@ class Sensitivity(BlockCheck):
             return None
         for topic, label in failed.index:
             shifts = self.shifts[topic, label, block].query("compared")
-            own = self.pooled(self.questions[0].baseline, block)
+            own = self._baseline(self.questions[0]).blocks[block]
             sd = own.sd[own.labels.get_indexer(shifts.index)]
             common = np.average(shifts["shift"] * sd, weights=sd**-2)
             rest = np.mean((shifts["shift"] - common / sd) ** 2)
@@ -148,7 +158,7 @@ class Sensitivity(BlockCheck):
     @property
     def called(self) -> pd.Index:
         """The genes that ``variable`` calls from the draws under the baseline."""
-        calls = self.posteriors[model_key(self.questions[0].baseline)].calls
+        calls = self._baseline(self.questions[0]).calls
         return self.counts.genes[np.flatnonzero(~np.isin(calls, [UNSTEADY, NOT_TESTED, NO_CALL]))]
 
     @property
@@ -176,7 +186,7 @@ class Sensitivity(BlockCheck):
         ranked = self.genes[self.genes["question"] == question.topic].index.unique("name")
         genes, rows = list(genes or ranked[:_GENES_SHOWN]), dict[tuple[str, str, str], list[float]]()
         for name in self.comparisons.xs(question.topic).index.unique("block"):
-            labels, under = self.pooled(question.baseline, name).labels, self._under(question, name)
+            labels, under = self._baseline(question).blocks[name].labels, self._under(question, name)
             lone = question.baseline.parameters[name].dims in ((), ("batch",))
             for label in labels if lone else [gene for gene in genes if name in self.main_blocks and gene in labels]:
                 at = labels.get_loc(label)
@@ -188,14 +198,14 @@ class Sensitivity(BlockCheck):
     def _under(self, question: Question, block: str) -> dict[str, Pooled]:
         """A block under the baseline, and under each of the question's priors with which it was compared."""
         return {
-            prior: self.pooled(model, block)
+            prior: self._by_label[question.topic][prior].blocks[block]
             for prior, model in question.models.items()
             if model is question.baseline or (question.topic, prior, block) in self.shifts
         }
 
     def curves(self, question: Question, block: str, name: str) -> Curves:
         """One parameter's posterior in every replicate of every prior."""
-        labels, parameter = self.pooled(question.baseline, block).labels, question.baseline.parameters[block]
+        labels, parameter = self._baseline(question).blocks[block].labels, question.baseline.parameters[block]
         at, title = labels.get_loc(name), f"{block} of {'batch ' * (parameter.dims == ('batch',))}{name}"
         return Curves(
             block if len(labels) == 1 else title,

@@ -7,6 +7,7 @@ which leaves a small system for theta. Arrays may have leading axes before the g
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,11 @@ class Regression:
     spread: NDArray[np.float64]
     """(effect,)."""
 
+    @cached_property
+    def precision(self) -> NDArray[np.float64]:
+        """The inverse of V."""
+        return np.linalg.inv(self.covariance)
+
     def scales(self, scores: NDArray) -> NDArray[np.float64]:
         """(..., gene, effect) values of tau."""
         return np.exp(log_scale(scores, self.centre, self.spread).clip(-12, 4))
@@ -86,25 +92,39 @@ class Conditional:
             self._rows = matrix - (variance[..., None] * (members.T @ weighted))[..., subject, :]
             self._base, self._shared = (variance * pull)[..., subject], variance[..., subject]
 
-        information = weighted.mT @ self._rows + np.linalg.inv(regression.covariance)
+        information = weighted.mT @ self._rows + regression.precision
         pull = np.vecmat(shift, self._rows)
         self.covariance = np.linalg.inv(information)
         self.coefficients = np.matvec(self.covariance, pull)
         self.log_evidence = (twice + np.vecdot(pull, self.coefficients) - np.linalg.slogdet(information)[1]) / 2
         """Up to a term that depends on V alone."""
-        self.mean = self._shrunk(np.matvec(self._rows, self.coefficients))
-        self.cross = self._kept[..., None] * (self._rows @ self.covariance)
+
+    @cached_property
+    def mean(self) -> NDArray[np.float64]:
+        """(..., gene, sample) means of z."""
+        return self._shrunk(np.matvec(self._rows, self.coefficients))
+
+    @cached_property
+    def cross(self) -> NDArray[np.float64]:
         """(..., gene, sample, coefficient) covariances of z and theta."""
+        return self._kept[..., None] * (self._rows @ self.covariance)
+
+    @cached_property
+    def variance(self) -> NDArray[np.float64]:
+        """(..., gene, sample) variances of z."""
         explained = np.einsum("...p,...p->...", self.cross, self._rows)
-        self.variance = self._kept * (explained + self._kept * self._shared + self._own)
+        return self._kept * (explained + self._kept * self._shared + self._own)
+
+    @cached_property
+    def _factor(self) -> NDArray[np.float64]:
+        return np.linalg.cholesky((self.covariance + self.covariance.mT) / 2)
 
     def _shrunk(self, predicted: NDArray) -> NDArray[np.float64]:
         return self.regression.offset + self._kept * (predicted + self._base + self._own * self._shift)
 
     def draw(self, noise: Noise) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """theta and z."""
-        symmetric = (self.covariance + self.covariance.mT) / 2
-        coefficients = self.coefficients + np.matvec(np.linalg.cholesky(symmetric), noise.coefficients)
+        coefficients = self.coefficients + np.matvec(self._factor, noise.coefficients)
         predicted = np.matvec(self._rows, coefficients)
         if (members := self.regression.membership) is not None:
             predicted += np.sqrt(self._shared) * (noise.subjects @ members.T)

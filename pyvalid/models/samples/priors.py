@@ -16,9 +16,10 @@ _LEAST_MEAN_SCALE, _LEAST_DISPERSION_SCALE = 0.02, 0.07
 def trend_basis(log_mu: Any, knots: Any) -> Any:
     """(..., knot) Gaussian weights that sum to 1, so that a trend is level beyond its knots. For NumPy and JAX."""
     xp = log_mu.__array_namespace__()
-    distance = (log_mu[..., None] - xp.reshape(knots, (1,) * log_mu.ndim + (-1,))) / (0.7 * (knots[1] - knots[0]))
-    weights = xp.exp((xp.min(distance**2, axis=-1, keepdims=True) - distance**2) / 2)
-    return weights / xp.sum(weights, axis=-1, keepdims=True)
+    # The knots come first while they are summed over, which NumPy does far faster than along a short last axis.
+    squares = ((log_mu[None] - xp.reshape(knots, (-1,) + (1,) * log_mu.ndim)) / (0.7 * (knots[1] - knots[0]))) ** 2
+    weights = xp.exp((xp.min(squares, axis=0, keepdims=True) - squares) / 2)
+    return xp.moveaxis(weights / xp.sum(weights, axis=0, keepdims=True), 0, -1)
 
 
 def departure(distance: Any) -> Any:
@@ -73,7 +74,7 @@ class Priors:
         return np.stack([np.ones_like(standard), standard, (standard**2 - 1) / 3], axis=-1)
 
     def trend_at(self, log_mu: NDArray) -> NDArray[np.float64]:
-        return trend_basis(log_mu, self.knots) @ self.trend
+        return np.einsum("...k,k", trend_basis(log_mu, self.knots), self.trend)
 
     def expected(self, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
         """The trend's part of log delta, at (..., gene, sample) values of log mu."""
