@@ -16,6 +16,7 @@ from scipy import stats
 
 from pyvalid.checks.ppc.power import TRIALS, with_cell_types
 from pyvalid.data.counts import Counts
+from pyvalid.support.threads import map_threads
 
 _GENES, _BEST_SEEN, _CELLS = 200, 1000, 2500
 _PATTERNS_SHOWN = 10
@@ -52,7 +53,7 @@ class Dependence:
         typical = logs.mean(axis=0)
         # Large cells have larger residuals, and would crowd out the rest. Every data set is scaled alike.
         cell_sd = np.sqrt(sum((_standardised(each - typical) ** 2).mean(axis=0) for each in logs) + 1e-12)
-        shares = np.array([_shares((each - typical) / cell_sd) for each in logs], dtype=float)
+        shares = np.array([*map_threads(lambda each: _shares((each - typical) / cell_sd), logs)], dtype=float)
         leading = np.linalg.svd(_standardised((logs[0] - typical) / cell_sd), full_matrices=False).Vh[0]
         scores = pd.Series(leading * np.sqrt(len(cells)), cells, float, "pattern")
         return cls(shares, scores, logs.shape[1], typical, cell_sd, logs[1 : 1 + TRIALS].copy())

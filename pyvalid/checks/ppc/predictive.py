@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from pyvalid.checks.ppc.dependence import Dependence
 from pyvalid.checks.ppc.gene_groups import GeneGroup, divisible, over_groups
@@ -41,6 +42,7 @@ class Predictions:
     """None if there are too few genes or cells for a pattern."""
 
     @classmethod
+    @threadpool_limits.wrap(limits=1)  # idle BLAS threads spin, on the cores that the groups need
     def draw(cls, fit: Fit, draws: int, entries: Sequence[tuple[int, int]], settings: Settings) -> Self:
         tallies = over_groups(fit, partial(_tally, np.array(entries)), draws, settings)
         first, cells, totals = next(tallies)

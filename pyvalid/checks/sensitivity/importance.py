@@ -33,8 +33,8 @@ def reweighted(fit: Fit, own: Posterior, models: Mapping[str, Model]) -> Iterato
     blocks = {name: replace(block, error=np.zeros_like(block.error)) for name, block in plain.blocks.items()}
     plain = replace(plain, blocks=blocks, calls=agreed([plain.calls, own.calls]))
     draws = {name: fit.draws[name].values[0] for name in fit.model.parameters}
-    for key, model in models.items():
-        weigh = fit.model.reweighting(model, draws, fit.counts)
+    ways = list(map_threads(lambda model: fit.model.reweighting(model, draws, fit.counts), models.values()))
+    for (key, model), weigh in zip(models.items(), ways, strict=True):
         yield key, None if weigh is None else _resampled(fit, model, weigh, plain)
 
 
@@ -43,7 +43,8 @@ def _thinned(fit: Fit) -> Fit:
     length = fit.draws.sizes["draw"]
     size = fit.draws.sizes["chain"] * length
     at = np.divmod(np.linspace(0, size - 1, min(size, _DRAWS)).astype(int), length)
-    draws = {name: fit.draws[name].values[at][None] for name in fit.model.parameters}
+    # All that follows works along a parameter's draws, so those are put side by side in memory.
+    draws = {name: np.asfortranarray(fit.draws[name].values[at])[None] for name in fit.model.parameters}
     return Fit.from_arrays(draws, fit.model, fit.counts, fit.run, convergence=fit.convergence)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pyvalid.checks.repeats import Fitter, RepeatOptions
 from pyvalid.checks.sensitivity import MARGIN, REPLICATES
@@ -148,6 +149,7 @@ def _sample(model: Model, counts: Counts, genes: np.ndarray) -> tuple[Model, Cou
     return smaller.resolve(counts), counts
 
 
+@threadpool_limits.wrap(limits=1)  # idle BLAS threads spin, on the cores that the genes need
 def _without_refits(fit: Fit, models: Mapping[str, Model], *, show: bool) -> dict[str, Posterior]:
     """The fit's own posterior, and those of the models that it can be reweighted to."""
     own = Posterior.of([reduce_fit(fit)])

@@ -1,6 +1,7 @@
 """The result of ``validate``: separate answers to separate questions."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -64,5 +65,7 @@ class Validation(Result):
         return self.summary.tables | {f"{key}-{name}": each for key in made for name, each in made[key].tables.items()}
 
     def write(self, folder: Path) -> None:
-        super().write(folder)
-        self.fit.save(folder / "fit.nc")
+        with ThreadPoolExecutor(1) as pool:  # One waits for the disk while the other draws the figures.
+            saved = pool.submit(self.fit.save, folder / "fit.nc")
+            super().write(folder)
+            saved.result()

@@ -45,7 +45,10 @@ class Response(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Genes:
-    """Draws of some genes, as (draw, gene), and of the regression, as (draw, 1) and (draw, coefficient)."""
+    """Draws of some genes, as (draw, gene), and of the regression, as (draw, 1) and (draw, coefficient).
+
+    With the regression only ``epsilon`` is needed, and without it only ``log_delta``.
+    """
 
     which: slice
     log_mu: NDArray
@@ -109,7 +112,8 @@ class _PriorChange:
     def _equations(self, rows: NDArray) -> Callable[[NDArray], NDArray]:
         """The change in each mean score, for each gene, as a function of the response."""
         genes = self._genes(rows, slice(None))
-        old_design, design = (_design(each, genes.log_mu) for each in (self.model, self.other))
+        old_design = _design(self.model, genes.log_mu)
+        design = old_design if self.same_bases else _design(self.other, genes.log_mu)
         beta, old = self.new_beta[rows], _log_prior(self.model, self.old_centre, genes)
         rebased = np.einsum("dk,kdg->dg", beta, design) - np.einsum("dk,kdg->dg", genes.beta, old_design)
         before = self._scores(self.model, self.old_centre, genes, old_design, np.full(old.shape, 1 / len(rows)))
@@ -147,10 +151,12 @@ class _PriorChange:
 
     def _genes(self, rows: slice | NDArray, which: slice) -> _Genes:
         """A value that the engine left out, as BASiCS does for a rare gene's delta, counts as 0 here."""
-        log_mu, log_delta = (np.log(self.draws[name][rows, which], dtype=float) for name in ("mu", "delta"))
-        epsilon, sigma2 = np.zeros(1), np.ones(1)
+        log_mu = np.log(self.draws["mu"][rows, which], dtype=float)
+        log_delta, epsilon, sigma2 = np.zeros(1), np.zeros(1), np.ones(1)
         if self.model.regression:
             epsilon, sigma2 = self.draws["epsilon"][rows, which].astype(float), self.draws["sigma2"][rows, None]
+        else:
+            log_delta = np.log(self.draws["delta"][rows, which], dtype=float)
         log_mu, log_delta, epsilon = (np.where(np.isnan(each), 0, each) for each in (log_mu, log_delta, epsilon))
         return _Genes(which, log_mu, log_delta, epsilon, sigma2.astype(float), self.beta[rows])
 

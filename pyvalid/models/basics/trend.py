@@ -28,7 +28,8 @@ def trend(log_mu: AnyArray, beta: AnyArray, locations: AnyArray, width: AnyArray
     ratio = xp.exp(spacing * (inward - spacing * (size - 1.5)))
     for step in range(size - 1, -1, -1):
         # ``ratio`` is basis number ``step`` over the one before it.
-        total = total + xp.where(upper, beta[size + 1 - step], beta[2 + step])
+        total += xp.where(upper, beta[size + 1 - step], beta[2 + step])
         if step:
-            total, ratio = total * ratio, ratio * xp.exp(spacing**2)
+            total *= ratio
+            ratio *= xp.exp(spacing**2)
     return beta[0] + beta[1] * log_mu + total * xp.exp(-0.5 * inward**2)
