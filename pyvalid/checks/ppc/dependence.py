@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special
 
 from pyvalid.checks.ppc.power import TRIALS, with_cell_types
 from pyvalid.data.counts import Counts
@@ -82,7 +82,8 @@ class Dependence:
         """From a Gumbel law with the replicates' moments. Its tail is heavier than a largest eigenvalue's."""
         replicated = self.shares[1:, 0]
         scale = max(replicated.std(ddof=1), 1e-6) * np.sqrt(6) / np.pi
-        return float(stats.gumbel_r.sf(self.observed, replicated.mean() - np.euler_gamma * scale, scale))
+        z = (self.observed - replicated.mean()) / scale + np.euler_gamma
+        return float(-np.expm1(-np.exp(min(-z, 700))))
 
     def followers(self, counts: Counts) -> NDArray[np.bool_]:
         """Which genes, of all, follow the pattern once their counts are divided by the cells' totals."""
@@ -91,7 +92,7 @@ class Dependence:
         matrix.data = np.log1p(matrix.data * totals.mean() / totals[matrix.indices])
         variance = matrix.power(2).mean(axis=1) - matrix.mean(axis=1) ** 2
         squared = (matrix @ self.scores.to_numpy() / size) ** 2
-        return squared > np.maximum(variance, 1e-12) * max(_FOLLOWS, stats.chi2.isf(_CHANCE, 1) / size)
+        return squared > np.maximum(variance, 1e-12) * max(_FOLLOWS, special.chdtri(1, _CHANCE) / size)
 
     def explanation(self, counts: Counts) -> tuple[str, float] | None:
         """The column that splits the cells into groups along the pattern, with the share of it that it explains."""
