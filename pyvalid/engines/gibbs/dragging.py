@@ -13,6 +13,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 
 from pyvalid.engines.gibbs.moves import choose
+from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.basics.density import Density
@@ -20,7 +21,7 @@ from pyvalid.models.basics.density import Density
 # For each sweep of a round.
 _MOST_STEPS = 8
 # A direction is slow if the counts hold less than this share of the information that Gibbs steps assume.
-_SLOW = 0.15
+_SLOW = 0.3
 
 
 class DragNoise(NamedTuple):
@@ -29,8 +30,9 @@ class DragNoise(NamedTuple):
     uniform: NDArray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, rounds: int, sweeps: int, tuning: Tuning) -> Self:
-        need = np.maximum(1 - tuning.beta_share / _SLOW, 0)
+    def draw(cls, rng: np.random.Generator, schedule: Schedule, tuning: Tuning) -> Self:
+        rounds, sweeps = schedule.rounds, schedule.sweeps
+        need = np.maximum(1 - tuning.beta_share / (_SLOW / 2 if schedule.sparing else _SLOW), 0)
         shape = (rounds, sweeps * _MOST_STEPS)
         direction = rng.choice(len(need), shape, p=need / need.sum()) if need.any() else np.zeros(shape, int)
         length = rng.standard_normal(shape) * np.exp(rng.uniform(np.log(0.5), np.log(3), shape))

@@ -60,7 +60,9 @@ class Proposal(NamedTuple):
 
 def _fenced(draws: NDArray) -> NDArray:
     """Pull in the outliers of (draw, unit) values. One trip far into a tail would make a proposal far too wide."""
-    ordered = np.sort(draws[:: max(1, len(draws) // _QUARTILE_DRAWS)].T.copy())
+    if len(draws) < 2 * _QUARTILE_DRAWS:  # Early in warm-up the far draws are the way to the posterior.
+        return draws
+    ordered = np.sort(draws[:: len(draws) // _QUARTILE_DRAWS].T.copy())
     low, high = ordered[:, len(ordered.T) // 4], ordered[:, -1 - len(ordered.T) // 4]
     return np.clip(draws, low - _FENCE * (high - low), high + _FENCE * (high - low))
 
@@ -71,7 +73,7 @@ def propose(current: Sequence[Array], proposal: Proposal, noise: Array) -> tuple
     A unit's move is accepted if log p(x') - log p(x) exceeds its threshold. q is the density of the independent draws.
     A random walk is symmetric, so its threshold is log u.
     """
-    # Scores and densities are of order 1, so single precision puts the threshold within about 1e-6.
+    # Single precision puts the threshold within 1e-5 for a unit that is within 30 sds of its centre.
     kind, accept = (_uniform(noise[row]) for row in (0, 1))
     share = jnp.asarray(proposal.walk_share, jnp.float32)
     walk = kind < share

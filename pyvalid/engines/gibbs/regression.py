@@ -1,7 +1,7 @@
 """Updates of the regression's beta and sigma2, given the genes.
 
 Weakly measured genes follow the regression and it follows them, so plain Gibbs steps between the two are short.
-Overrelaxation (Adler 1981) doubles their length.
+Overrelaxation (Adler 1981) nearly doubles their length.
 """
 
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
+from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.basics.density import Density
@@ -34,9 +35,10 @@ class RegressionNoise(NamedTuple):
     beta: NDArray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, sweeps: tuple[int, int], priors: Priors, tuning: Tuning) -> Self:
-        """For (round, sweep). The step is taken once a round, or in every sweep if beta has a slow direction."""
-        due = np.broadcast_to((np.arange(sweeps[1]) == 0) | (tuning.beta_share.min() < _SLOW), sweeps)
+    def draw(cls, rng: np.random.Generator, schedule: Schedule, priors: Priors, tuning: Tuning) -> Self:
+        """For (round, sweep). A sparing schedule takes the step once a round, unless beta has a slow direction."""
+        sweeps, always = (schedule.rounds, schedule.sweeps), not schedule.sparing or tuning.beta_share.min() < _SLOW
+        due = np.broadcast_to((np.arange(schedule.sweeps) == 0) | always, sweeps)
         weight = np.zeros((*sweeps, len(tuning.gene_weight)))
         weight[due] = rng.standard_gamma((priors.eta + 1) / 2, (due.sum(), len(tuning.gene_weight)))
         genes = np.count_nonzero(tuning.gene_weight)

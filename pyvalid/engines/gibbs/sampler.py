@@ -98,15 +98,14 @@ class Sampler:
 
     def noise(self, rng: np.random.Generator) -> Noise:
         priors, tuning, plan, regression = self.model.priors, self.tuning, self.schedule, self.model.regression
-        sweeps = plan.rounds, plan.sweeps
         concentration = np.full(len(self.counts.cells), priors.p_phi).sum()
         return Noise(
             CellNoise.draw(rng, (plan.rounds, plan.cell_steps), concentration, tuning),
             tuning.level.noise(rng, (plan.rounds,)),
-            DragNoise.draw(rng, *sweeps, tuning) if regression else None,
+            DragNoise.draw(rng, plan, tuning) if regression else None,
             SweepNoise(
-                RegressionNoise.draw(rng, sweeps, priors, tuning) if regression else None,
-                GeneNoise.draw(rng, (*sweeps, plan.gene_steps), tuning),
+                RegressionNoise.draw(rng, plan, priors, tuning) if regression else None,
+                GeneNoise.draw(rng, (plan.rounds, plan.sweeps, plan.gene_steps), tuning),
             ),
         )
 

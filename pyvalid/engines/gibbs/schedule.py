@@ -8,6 +8,7 @@ from pyvalid.models.layout import Layout
 _SMALL = 1000
 # With no more cells than this, sigma2 is the slowest parameter, and it moves only as often as the genes do.
 _FEW_CELLS = 48
+_MANY_GENES = 4000
 
 
 class Schedule(NamedTuple):
@@ -23,6 +24,8 @@ class Schedule(NamedTuple):
     """Sweeps over all chains."""
     draws_per_ess: float
     """How many draws the slowest parameter usually needs for an effective one."""
+    sparing: bool = False
+    """Whether there are so many genes that the steps of beta and of the cells, which pass over all, are costly."""
 
     @classmethod
     def of(cls, layout: Layout) -> Self:
@@ -31,8 +34,9 @@ class Schedule(NamedTuple):
             return cls(rounds=20, sweeps=1, gene_steps=3, cell_steps=3, warmup=960, draws_per_ess=8)
         # The steps of whichever there are fewer of cost little, so more are taken.
         gene_steps = 2 if genes > cells > _FEW_CELLS else 3
-        cell_steps = 6 if genes > cells else 5
-        return cls(rounds=4, sweeps=3, gene_steps=gene_steps, cell_steps=cell_steps, warmup=576, draws_per_ess=6)
+        sparing = genes > _MANY_GENES
+        cell_steps = min(max(5, genes // cells), 6 if sparing else 9)
+        return cls(4, 3, gene_steps, cell_steps, warmup=576, draws_per_ess=6, sparing=sparing)
 
     @property
     def stride(self) -> int:

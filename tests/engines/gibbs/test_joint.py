@@ -28,7 +28,7 @@ GENES, CELLS = 6, 6
 @pytest.fixture(autouse=True)
 def always_drag(monkeypatch):
     """Data this small have no slow direction of beta, and the step for those must be tested too."""
-    monkeypatch.setattr(dragging, "_SLOW", 1.0)
+    monkeypatch.setattr(dragging, "_SLOW", 2.0)
 
 
 def statistics(values, model, counts):

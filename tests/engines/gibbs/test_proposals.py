@@ -31,3 +31,10 @@ def test_a_refit_is_wide_along_the_way_that_a_unit_has_travelled():
     moved = Proposal.diagonal([np.zeros(1)] * 2, [np.ones(1)] * 2).refit(list(draws))
     np.testing.assert_allclose(np.sqrt((moved.factor**2).sum(axis=1)).ravel(), [10, 1], rtol=0.15)
     np.testing.assert_allclose(moved.refit(list(draws)).factor[0, 0], 1.3, rtol=0.15)
+
+
+def test_one_trip_far_into_a_tail_does_not_widen_the_proposal():
+    draws = np.random.default_rng(0).normal(size=(240, 50))
+    draws[100:112] = -100
+    fitted = Proposal.diagonal([np.zeros(50)], [np.ones(50)]).refit([draws])
+    assert fitted.factor.max() < 2
