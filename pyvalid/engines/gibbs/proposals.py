@@ -108,7 +108,7 @@ def _density(scores: Sequence[Array]) -> tuple[Array, Array]:
     """
     logs = [-jnp.abs(score) / max(_WIDTHS) for score in scores]
     tails = [jnp.exp(log) for log in logs]
-    rest, relative = jnp.zeros((), jnp.float32), 1
+    rest, relative = jnp.zeros((), jnp.float32), jnp.ones((), jnp.float32)
     for width, share in _WIDTHS.items():
         rest += share / width ** len(scores) * relative / math.prod([1 + tail for tail in tails]) ** 2
         relative, tails = relative * math.prod(tails) ** 2, [tail**3 for tail in tails]
