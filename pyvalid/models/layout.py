@@ -26,7 +26,7 @@ _ROUNDING = 1e-4
 _LARGEST_BYTE = 127
 # A sum of bytes times digits must fit in 32 bits.
 _LARGEST_TOTAL = 2**24 - 1
-# Up to this many genes spare nodes cost little, and they let data sets that differ a little share a compiled program.
+# Up to this many genes, spare nodes and cells cost little, and let data sets of similar size share a compiled program.
 FEW_GENES = 2000
 
 
@@ -60,7 +60,7 @@ class Layout:
             nodes = _round_up(nodes, 4)
         if gridded.sum() <= nodes:
             gridded, nodes = np.zeros(n_cells, dtype=bool), 0
-        direct = _round_up(int((~gridded).sum()), 8)
+        direct = _round_up(int((~gridded).sum()), 16 if n_genes <= FEW_GENES else 8)
         slot = np.where(gridded, direct + gridded.cumsum(), (~gridded).cumsum()) - 1
         cells = direct + _round_up(int(gridded.sum()), 16)
         return cls(_round_up(n_genes, 16), cells, direct, nodes, slot, reach, width)
