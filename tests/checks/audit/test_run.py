@@ -58,9 +58,12 @@ def test_the_statistics_have_the_size_and_sign_of_the_fault(exact):
 
 
 def test_draws_under_another_prior_fail(exact):
-    """Only theta's prior differs. Given s, that barely moves theta, but it does move theta's own posterior."""
+    """Only theta's prior differs. Given s, that barely moves theta, but it does move theta's own posterior.
+
+    The fault is only half as large again as the margin, so it takes every draw to show it reliably.
+    """
     stated = exact.model.with_priors({"a_theta": exact.model.priors.a_theta + 1})
-    result = audit(replace(exact, model=stated))
+    result = audit(replace(exact, model=stated), draws=0)
     assert result.blocks.loc["theta", ["verdict", "reading"]].tolist() == ["fail", "too low"]
 
 
