@@ -31,6 +31,8 @@ class Program:
     """Sites with a Uniform(0, 1) prior whose posterior may have several modes."""
     natural: "Program | None" = None
     """If the sites are not the model's own parameters, the same posterior in those: what a mean-field guide splits."""
+    acceptance: float = 0.85
+    """The mean acceptance probability that NUTS tunes its steps to. A higher one gives shorter steps."""
 
 
 class Site(NamedTuple):

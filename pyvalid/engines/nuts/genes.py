@@ -23,7 +23,6 @@ _DRAWS_PER_ESS = 4
 # A gene that has not converged is drawn again, this many times at most. If it was slow, its draws are further apart
 # each time. If it diverged, its steps are shorter.
 _RERUNS, _FURTHER, _SHORTER = 3, 3, 0.4
-_TUNING = Tuning(step_size=0.3, dense_mass=True, max_tree_depth=6, target_accept_prob=0.85)
 
 
 def sample(model: Model, counts: Counts, settings: Settings, program: Program, plain: bool) -> Sampled:
@@ -32,7 +31,8 @@ def sample(model: Model, counts: Counts, settings: Settings, program: Program, p
     n_genes, n_chains = len(counts.genes), settings.chains or CHAINS
     strides = math.ceil((_WARMUP if settings.warmup is None else settings.warmup) / _STRIDE)
     length = settings.draws or max(_STRIDE, math.ceil(_DRAWS_PER_ESS * settings.min_ess / n_chains))
-    tuning, multimodal = (Tuning(), ()) if plain else (_TUNING, program.multimodal)
+    tuned = Tuning(step_size=0.3, dense_mass=True, max_tree_depth=6, target_accept_prob=program.acceptance)
+    tuning, multimodal = (Tuning(), ()) if plain else (tuned, program.multimodal)
     kernel = Kernel(program.model, tuple(model.parameters), strides * _STRIDE, _STRIDE, tuning, multimodal)
     start, advance = _compile(kernel)
     draws = allocate({name: np.empty((1, n_genes), np.float32) for name in model.parameters}, n_chains, length)

@@ -24,12 +24,12 @@ from pyvalid.support.errors import EngineError
 _WARMUP = 300
 _STRIDE = 10
 _STARTS_TRIED = 100
-_TUNING = Tuning(step_size=0.2, target_accept_prob=0.85)
 
 
 def sample(model: Model, counts: Counts, settings: Settings, program: Program) -> Sampled:
     warmup = math.ceil((_WARMUP if settings.warmup is None else settings.warmup) / _STRIDE) * _STRIDE
-    start, advance = _compile(Kernel(program.model, tuple(model.parameters), warmup, _STRIDE, _TUNING))
+    tuning = Tuning(step_size=0.2, target_accept_prob=program.acceptance)
+    start, advance = _compile(Kernel(program.model, tuple(model.parameters), warmup, _STRIDE, tuning))
     args, generators = jax.device_put(program.args), settings.generators(settings.chains or CHAINS)
     with Runner("nuts", model, counts, settings) as runner:
         runner.expect(warmup * len(generators), "warming up")

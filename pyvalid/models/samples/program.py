@@ -1,7 +1,8 @@
 """The multi-sample model in NumPyro, in a form that NUTS samples well. ``plain`` states the same posterior.
 
-The likelihood is the Tally's. A sample's z is measured from where its prior and a Normal site would together put it,
-so that it is centred where the counts are informative and not where they are not. The sites change only the speed.
+The likelihood is the Tally's. Each subject's and sample's effect is measured from where its prior and a Normal site
+would together put it, so that it is centred where the counts are informative and not where they are not. The sites
+change only the speed.
 """
 
 from typing import Any, NamedTuple
@@ -45,21 +46,32 @@ def program(fixed: Resolved, counts: Counts) -> Program:
         if (members := fixed.design.membership) is not None:
             start[f"{name}_subjects"] = np.zeros((len(tally.totals), members.shape[1]))
     sites = {name: layer.average_sites() for name, layer in layers.items()}
-    return Program(_model, (constants(fixed), statistics, sites), start)
+    # A coefficient's posterior narrows with its gene's scales, and longer steps now and then diverge there.
+    return Program(_model, (constants(fixed), statistics, sites), start, acceptance=0.95)
+
+
+def _effect(name: str, sd: Array, precision: Array, shift: Array) -> Array:
+    """u ~ Normal(0, sd), sampled as e = (u - v shift) / sqrt(v), where v = 1 / (1 / sd^2 + precision).
+
+    If the likelihood of u were the site exp(shift u - precision u^2 / 2), then e would be standard Normal at every sd.
+    """
+    variance = 1 / (sd**-2 + precision)
+    noise = numpyro.sample(name, dist.Normal(jnp.zeros_like(shift)).mask(False))
+    effect = variance * shift + jnp.sqrt(variance) * noise
+    numpyro.factor(f"{name}_prior", (dist.Normal(0, sd).log_prob(effect) + jnp.log(variance) / 2).sum())
+    return effect
 
 
 def _model(known: Constants, tally: _Statistics, sites: dict[str, Sites]) -> None:
     def layer(name: str, offset: Array) -> Array:
         coefficients, scales = sample_priors(name, getattr(known, name))
-        expected, sd = offset + coefficients @ known.matrix.T, scales[:, :1]
-        if known.membership is not None:
-            subjects = dist.Normal(jnp.zeros((len(scales), known.membership.shape[1])))
-            expected += scales[:, 1:] * numpyro.sample(f"{name}_subjects", subjects) @ known.membership.T
-        variance = 1 / (sd**-2 + sites[name].precision)
-        noise = numpyro.sample(f"{name}_samples", dist.Normal(jnp.zeros_like(expected)).mask(False))
-        z = variance * (expected / sd**2 + sites[name].shift) + jnp.sqrt(variance) * noise
-        numpyro.factor(f"{name}_prior", (dist.Normal(expected, sd).log_prob(z) + jnp.log(variance) / 2).sum())
-        return z
+        expected, sd, site = offset + coefficients @ known.matrix.T, scales[:, :1], sites[name]
+        if (members := known.membership) is not None:
+            # A sample's site is a Normal about z, so about the subject's effect it has the further variance sd^2.
+            share = 1 / (1 + site.precision * sd**2)
+            precision, shift = share * site.precision, share * (site.shift - site.precision * expected)
+            expected += _effect(f"{name}_subjects", scales[:, 1:], precision @ members, shift @ members) @ members.T
+        return expected + _effect(f"{name}_samples", sd, site.precision, site.shift - site.precision * expected)
 
     log_mu = layer("mean", known.level[:, None])
     slope = numpyro.sample("slope", dist.Normal(jnp.zeros(len(known.level)), known.slope_sd))
