@@ -1,6 +1,7 @@
 """The posterior under other priors by fitting again, which any model and any engine can do."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from pyvalid.checks.repeats import Fitter
 from pyvalid.checks.sensitivity.posteriors import Posterior, reduce_fit
 from pyvalid.data.counts import Counts
+from pyvalid.engines import CHAINS
 from pyvalid.models.model import Model
 from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.job import Failure
 from pyvalid.replicates.runner import Placement, Replicates, check_count, replicate
+from pyvalid.support.threads import workers
 
 
 def refitted(
@@ -26,6 +29,11 @@ def refitted(
         "counts": counts.digest(),
         "models": {str(position): each.describe() for position, each in enumerate(models.values())},
     }
+    local = placement.scheduler is None
+    if fitter.engine in ("gibbs", "nuts") and count <= (fitter.settings.chains or CHAINS) and local:
+        # Side by side, one fit's chains use as many cores as so few fits would, and no new process has to compile.
+        fitter = replace(fitter, settings=replace(fitter.settings, jobs=workers(placement.jobs)))
+        placement = replace(placement, jobs=1)
     task, seed = partial(_refit, fitter, list(models.values()), counts), fitter.settings.seed
     runs = replicate(task, count, seed=seed, identity=identity, label="sensitivity", placement=placement)
     found: dict[str, Posterior | Failure] = {}

@@ -177,3 +177,11 @@ def test_sampled_genes_keep_their_priors():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         pyvalid.sensitivity(pyvalid.simulate(), **options | QUIET)
+
+
+def test_a_few_refits_share_their_chains_among_threads_with_the_same_result():
+    counts = pyvalid.simulate(genes=12, cells=10, seed=4).counts
+    options = {"vary": {"s2_mu": [2]}, "replicates": 1, "draws": 100, "warmup": 60, "progress": False}
+    alone, shared = (pyvalid.sensitivity(counts, jobs=jobs, **options) for jobs in (1, 2))
+    assert alone.genes["shift"].abs().max() > 0
+    assert shared.genes.equals(alone.genes)
