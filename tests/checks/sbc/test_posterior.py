@@ -174,21 +174,22 @@ def one_byte(model, counts, settings):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("spikes", "fitted_by", "caught"),
-    [(10, one_byte, "fail"), (0, gibbs.sample, "fail"), (0, one_byte, "inconclusive")],
+    [(10, one_byte, {"fail"}), (0, gibbs.sample, {"fail"}), (0, one_byte, {"fail", "inconclusive"})],
     ids=["spikes", "no-spikes", "shared-fault"],
 )
 def test_a_fault_in_gibbs_that_only_abundant_genes_meet(spikes, fitted_by, caught):
     """Under the prior about one gene in 150 has a mean over 255. Three of the observed 30 have a mean of 600.
 
-    Without spike-ins, the ranks of 50 simulations miss the fault if the fit shares it, and only the audit finds it.
+    Without spike-ins, the ranks of 50 simulations can miss a fault that the fit shares. The audit must find it.
     """
     data = pyvalid.simulate(genes=30, cells=20, spikes=spikes, regression=False)
     truth = data.truth | {"mu": np.r_[np.full(3, 600.0), data.truth["mu"][3:]]}
     observed = data.model.draw_counts(truth, data.counts, np.random.default_rng(1))
     run = partial(calibrate, sims=50, rank_draws=50, false_alarm=0.01, warmup=400)
     assert run(engine=one_byte, model=data.model, like=observed).verdict == "pass"
-    for engine, first, verdict in [(gibbs.sample, gibbs.sample, "pass"), (one_byte, fitted_by, caught)]:
+    for engine, first, verdicts in [(gibbs.sample, gibbs.sample, {"pass"}), (one_byte, fitted_by, caught)]:
         fit = first(data.model, observed, pyvalid.Settings(jobs=1))
         found = run(posterior=replace(fit, counts=observed), engine=engine)
         print(found.headline)
-        assert found.verdict == verdict
+        assert found.verdict in verdicts
+        assert ("audit finds" in found.headline) == (first is one_byte)
