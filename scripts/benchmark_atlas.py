@@ -123,7 +123,7 @@ def main(folder: Path, cells: int, genes: int, jobs: int, peers: Path | None, ke
         )
         truth = open_counts(atlas).gene_table["truth"]
         for test in ("mean", "residual"):
-            table = pd.read_csv(out / f"{test}.csv", index_col="gene")
+            table = pd.read_csv(out / f"{test}.csv", index_col="gene", low_memory=False)
             calls = table["call"][table["call"].str.startswith("higher")]
             right = ((calls == "higher in B").to_numpy() & (truth[calls.index] == test).to_numpy()).sum()
             click.echo(
