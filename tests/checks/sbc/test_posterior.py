@@ -39,6 +39,13 @@ def test_an_exact_engine_passes():
     assert set(result.simulations["cells"]) == {20}
 
 
+def test_uniform_ranks_do_not_pass_if_the_audit_fails_the_fit():
+    result = calibrate(posterior=fit_of(exact), engine=exact)
+    doubted = replace(result, design=replace(result.design, faults="too low for mu"))
+    assert (result.verdict, doubted.verdict) == ("pass", "inconclusive")
+    assert "their truths come from a wrong fit" in doubted.headline
+
+
 def sticky(model, counts, settings):
     """Its draws are too narrow for a gene with under five counts."""
     return exact(model, counts, settings, width=np.where(counts.matrix.sum(axis=1) < 5, 0.5, 1))
