@@ -35,11 +35,11 @@ from .models.perturbation.responses import response as response
 from .models.program import PlainProgram as PlainProgram
 from .models.program import Program as Program
 from .models.program import Site as Site
-from .models.samples.model import MultiSample as MultiSample
 from .models.simulation import simulate as simulate
 from .posterior.fit import Fit as Fit
 from .posterior.fit import Run as Run
 from .posterior.fit import load_fit as load_fit
+from .study.joint.model import MultiSample as MultiSample
 from .support.errors import EngineError as EngineError
 from .support.errors import InputError as InputError
 

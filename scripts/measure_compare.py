@@ -31,9 +31,9 @@ import pyvalid
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.measure import Testing, measure
 from pyvalid.cli.reporting import print_table
-from pyvalid.engines.quadrature.engine import sample
-from pyvalid.models.samples.design import Design
-from pyvalid.models.samples.passes import tally_counts
+from pyvalid.study.cells.passes import tally_counts
+from pyvalid.study.design.matrix import Design
+from pyvalid.study.joint.engine import sample
 
 KINDS = ("CD4 T cells", "CD14+ Monocytes")
 QUIET: dict[str, Any] = {"jobs": 1, "progress": False}

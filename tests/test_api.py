@@ -21,7 +21,7 @@ simulate simulate_groups simulate_doses summary validate vi_check variable
 DOCUMENTED = """
 bridge:shut_down pyvalid.checks.verdicts:BlockCheck pyvalid.engines.chains:Chain pyvalid.engines.chains:Runner
 pyvalid.replicates.runner:Placement pyvalid.replicates.runner:replicate pyvalid.data.filters:filter_as_paper
-pyvalid.studies.basics_reliability:reproduce
+pyvalid.reproductions.basics_reliability:reproduce
 """
 USER = """import pyvalid
 fit = pyvalid.fit("counts.h5ad", chains=2, batch="plate", regression=False)

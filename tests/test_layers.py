@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 # A package may import those before it.
-ORDER = "support data models posterior engines replicates report analysis checks studies cli".split()
+ORDER = "support data models posterior engines replicates report study analysis checks reproductions cli".split()
 FORBIDDEN = {"report": {"engines", "replicates"}}
 
 

@@ -14,13 +14,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyvalid.data.assay import amount, as_text
-from pyvalid.data.features import distinct_names
+from pyvalid.data.assay import as_text
+from pyvalid.data.rules.features import distinct_names
 from pyvalid.report.result import Result
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, rewriting
 from pyvalid.support.hdf5_output import write_hdf5
 from pyvalid.support.threads import slices
+from pyvalid.support.wording import amount
 
 if TYPE_CHECKING:
     import h5py

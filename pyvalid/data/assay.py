@@ -12,6 +12,7 @@ from scipy import sparse
 
 from pyvalid.data.stored import StoredMatrix
 from pyvalid.support.errors import InputError, some
+from pyvalid.support.wording import amount
 
 type Tell = Callable[[str], None]
 
@@ -130,11 +131,6 @@ def positions(cells: pd.Index, listed: pd.Index, place: str) -> NDArray[np.intp]
             + "List every cell there under the same name."
         )
     return found
-
-
-def amount(number: int | np.integer, thing: str) -> str:
-    """'1 gene' or '1,200 genes'."""
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
 def _text(value: object) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.data.assay import amount, as_text
+from pyvalid.data.assay import as_text
 from pyvalid.data.counts import ONE_BATCH, Counts
-from pyvalid.data.delimited import MISSING, is_number, without_zero_decimals
+from pyvalid.data.formats.delimited import MISSING, is_number, without_zero_decimals
 from pyvalid.data.stream import CountStream
 from pyvalid.support.errors import InputError, some
+from pyvalid.support.wording import amount
 
 # 'None' is a usual name for no treatment, and 'Na' is sodium.
 _NO_LABEL = (MISSING - {"None"}) | {"na", "NAN", "Null", "N.A.", "n.a.", "NaT", "#NA", "#VALUE!", "#REF!", "#DIV/0!"}

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyvalid.data.assay import amount
 from pyvalid.support.errors import InputError
+from pyvalid.support.wording import amount
 
 _LEAST_CELLS = 5
 _LEAST_EMPTY, _EMPTY_PER_CELL = 50, 3

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.data import MIN_CELL_COUNTS, MIN_CELLS, MIN_DETECTED, MIN_MEAN, cells
-from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, write_csv, writing
 from pyvalid.support.options import public
+from pyvalid.support.wording import amount
 
 _PAPER_TOTAL = 5
 

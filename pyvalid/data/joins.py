@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.data.assay import as_text, check_names, positions
-from pyvalid.data.delimited import typed
+from pyvalid.data.formats.delimited import typed
 from pyvalid.support.errors import InputError
 
 CELL_HEADING = re.compile(r"(?i)(cell|barcode)s?[ _.-]?(id|name|label|barcode|index)?s?")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.data.assay import as_text, check_names
-from pyvalid.data.delimited import MISSING, TableSource, is_number, looks_numeric, numbers, read_table
-from pyvalid.data.names import ERCC, is_ercc
+from pyvalid.data.formats.delimited import MISSING, TableSource, is_number, looks_numeric, numbers, read_table
+from pyvalid.data.rules.names import ERCC, is_ercc
 from pyvalid.support.errors import InputError, some
 
 MOLECULES_PER_ATTOMOLE = 602_214.076

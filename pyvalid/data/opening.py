@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.data import cells
-from pyvalid.data.assay import Assay, Tell, amount, as_text
-from pyvalid.data.checking import Wishes, checked
+from pyvalid.data.assay import Assay, Tell, as_text
 from pyvalid.data.counts import Counts
-from pyvalid.data.delimited import TableSource, read_table
 from pyvalid.data.formats import load
+from pyvalid.data.formats.delimited import TableSource, read_table
 from pyvalid.data.joins import join
 from pyvalid.data.molecules import listed_molecules
-from pyvalid.data.orientation import needs_turning
+from pyvalid.data.rules.checking import Wishes, checked
+from pyvalid.data.rules.orientation import needs_turning
 from pyvalid.data.stream import CountStream
 from pyvalid.data.where import column_of, matching
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.options import public
+from pyvalid.support.wording import amount
 
 MOLECULES_ADVICE = "Give their molecules with `spike_ins` or `ercc_table`, or leave them out with `no_spikes=True`."
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from pyvalid.data.delimited import TableSource
 from pyvalid.data.filters import filter_counts
+from pyvalid.data.formats.delimited import TableSource
 from pyvalid.data.opening import open_counts
 from pyvalid.data.prepare import prepare_counts
 from pyvalid.support.options import options_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyvalid.data import cells
-from pyvalid.data.assay import Tell, amount
+from pyvalid.data.assay import Tell
 from pyvalid.data.counts import Counts
 from pyvalid.data.droplets import refuse_empty_droplets
 from pyvalid.data.filters import filter_counts
@@ -13,6 +13,7 @@ from pyvalid.data.quality import cell_lines, spike_lines
 from pyvalid.data.where import matching
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import described
+from pyvalid.support.wording import amount
 
 
 def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **options: Any) -> Counts:

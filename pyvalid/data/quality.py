@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pyvalid.data.assay import amount
 from pyvalid.data.counts import ONE_BATCH, Counts
 from pyvalid.data.droplets import empty_droplets
 from pyvalid.support.errors import some
+from pyvalid.support.wording import amount
 
 _LEAST_CORRELATION = 0.7
 _FEW_SPIKE_COUNTS = 10

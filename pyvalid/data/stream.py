@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.data.counts import Counts
+from pyvalid.data.rules.values import whole_counts
 from pyvalid.data.stored import CHUNK_ENTRIES, StoredMatrix, require_room
-from pyvalid.data.values import whole_counts
 from pyvalid.support.threads import slices
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pyvalid.data.assay import as_text
 from pyvalid.data.cells import column, spelt
-from pyvalid.data.delimited import is_number, without_zero_decimals
+from pyvalid.data.formats.delimited import is_number, without_zero_decimals
 from pyvalid.support.errors import InputError, some
 
 

@@ -7,7 +7,7 @@ ENGINES = {
     "gibbs": "pyvalid.engines.gibbs",
     "nuts": "pyvalid.engines.nuts",
     "vi": "pyvalid.engines.vi",
-    "quadrature": "pyvalid.engines.quadrature.engine",
+    "quadrature": "pyvalid.study.joint.engine",
     "basics": "pyvalid.engines.r.stock",
     "basics-patched": "pyvalid.engines.r.patched",
 }

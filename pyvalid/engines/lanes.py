@@ -15,10 +15,10 @@ from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import Runner
 from pyvalid.engines.checkpoint import Resumable
 from pyvalid.engines.settings import Settings
-from pyvalid.models.jax_setup import compiler_options
+from pyvalid.models.backend.jax_setup import compiler_options
+from pyvalid.models.backend.tracing import exclusive
 from pyvalid.models.model import Model, Values
 from pyvalid.models.program import Program
-from pyvalid.models.tracing import exclusive
 
 LANES = 16
 # Batches between checkpoints.

@@ -5,7 +5,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln, xlogy
 
-from pyvalid.models import jax_setup  # noqa: F401
+from pyvalid.models.backend import jax_setup  # noqa: F401
 
 # Beyond this size the counts are Poisson, and the difference of the gamma functions would be noise.
 _LARGEST_SIZE = 1e10

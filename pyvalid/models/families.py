@@ -12,7 +12,7 @@ from pyvalid.support.options import public
 _BUILT_IN = {
     "basics": "pyvalid.models.basics.model:Basics",
     "perturbation": "pyvalid.models.perturbation.model:Perturbation",
-    "samples": "pyvalid.models.samples.model:MultiSample",
+    "samples": "pyvalid.study.joint.model:MultiSample",
 }
 _registered: dict[str, type[Model]] = {}
 

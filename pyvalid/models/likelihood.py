@@ -18,10 +18,11 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from pyvalid.models import interpolation, jax_setup  # noqa: F401
-from pyvalid.models.layout import FEW_GENES, Layout
-from pyvalid.models.logarithms import column_sums, log1p
-from pyvalid.models.products import Gridded
+from pyvalid.models import interpolation
+from pyvalid.models.backend import jax_setup  # noqa: F401
+from pyvalid.models.backend.layout import FEW_GENES, Layout
+from pyvalid.models.backend.logarithms import column_sums, log1p
+from pyvalid.models.backend.products import Gridded
 
 # Past this, exp overflows or 1 / delta does, and the likelihood has long reached its limit.
 _LOG_DELTA_LIMIT = 200.0

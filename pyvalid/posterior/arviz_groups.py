@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from numpyro import handlers, validation_enabled
 
 from pyvalid.data.counts import Counts
-from pyvalid.models import jax_setup  # noqa: F401
+from pyvalid.models.backend import jax_setup  # noqa: F401
+from pyvalid.models.backend.tracing import exclusive
 from pyvalid.models.model import Model
-from pyvalid.models.tracing import exclusive
 from pyvalid.posterior.netcdf import without_slashes
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory

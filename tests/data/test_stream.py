@@ -8,8 +8,9 @@ import pytest
 from scipy import sparse
 
 from pyvalid import InputError, read_counts
-from pyvalid.data import checking, stored, stream
+from pyvalid.data import stored, stream
 from pyvalid.data.opening import open_counts
+from pyvalid.data.rules import checking
 
 CELLS, GENES, CHUNK = 1000, 30, 2000
 

@@ -15,7 +15,7 @@ import pyvalid
 from pyvalid import Counts, InputError, Settings, crosscheck
 from pyvalid.cli import main
 from pyvalid.engines import chains, checkpoint, gibbs, nuts
-from pyvalid.models import layout
+from pyvalid.models.backend import layout
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.simulation import Simulation, blank_design, simulation_model
 from tests.variants import VARIANTS

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy import sparse, special
 
 from pyvalid.models import interpolation, negative_binomial
+from pyvalid.models.backend.layout import Layout
+from pyvalid.models.backend.logarithms import log1p
 from pyvalid.models.basics.trend import design_matrix, trend
-from pyvalid.models.layout import Layout
 from pyvalid.models.likelihood import arrange
-from pyvalid.models.logarithms import log1p
 
 
 def exact(count, log_mean, log_delta):
@@ -43,7 +43,7 @@ def test_likelihoods_match_high_precision_from_the_poisson_limit_to_huge_counts(
     ("depth", "in_bytes", "tolerance"), [(1, False, 1e-4), (3000, False, 1e-4), (0.2, True, 5e-4), (3, True, 5e-4)]
 )
 def test_interpolated_steps_match_direct_evaluation(depth, in_bytes, tolerance, monkeypatch):
-    monkeypatch.setattr("pyvalid.models.layout._LARGE_MATRIX", 0 if in_bytes else np.inf)
+    monkeypatch.setattr("pyvalid.models.backend.layout._LARGE_MATRIX", 0 if in_bytes else np.inf)
     rng = np.random.default_rng(0)
     log_mu, log_delta, log_kappa = rng.normal(np.log(depth), 1.5, 300), rng.normal(-1, 2, 300), rng.normal(0, 0.7, 400)
     counts = negative_binomial.draw(np.exp(log_mu[:, None] + log_kappa), np.exp(log_delta)[:, None], rng)

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from pyvalid.analysis.compare.group import GroupComparison
-from pyvalid.models.samples.design import Design
 from pyvalid.report.style import GREY, PALETTE, log_axes, marker_size, named, panels, short
+from pyvalid.study.design.matrix import Design
 
 _QUANTITIES = {"mu": "mean, mu", "delta": "over-dispersion, delta"}
 

@@ -14,10 +14,10 @@ from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.compare.measure import COLUMNS, FEW_COUNTS, Measures, Testing, measure
 from pyvalid.data.counts import Counts
-from pyvalid.models.samples.design import Design
-from pyvalid.models.samples.passes import tally_counts
-from pyvalid.models.samples.priors import Priors
-from pyvalid.models.samples.study import Study
+from pyvalid.study.cells.passes import tally_counts
+from pyvalid.study.design.matrix import Design
+from pyvalid.study.design.samples import Study
+from pyvalid.study.model.priors import Priors
 from pyvalid.support.errors import InputError, some
 
 _Z = 1.96

@@ -7,18 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyvalid.analysis.calls import MIN_ESS, efdr, prior
+from pyvalid.analysis.calls import MIN_ESS, efdr
 from pyvalid.analysis.calls.changes import QUANTITIES, Thresholds
 from pyvalid.analysis.compare.noise import depth_allowance, overall_changes
 from pyvalid.analysis.compare.responses import Widening, has_own_slopes
-from pyvalid.engines.quadrature.estimates import Estimates, estimate
-from pyvalid.engines.quadrature.marginals import Contrast, Marginals
-from pyvalid.models.samples.design import Design
-from pyvalid.models.samples.learning import LEAST_COUNTS, learn
-from pyvalid.models.samples.passes import Tallied
-from pyvalid.models.samples.posterior import Posterior
-from pyvalid.models.samples.priors import Priors, departure
-from pyvalid.models.samples.tally import Tally
+from pyvalid.study.cells.passes import Tallied
+from pyvalid.study.cells.tally import Tally
+from pyvalid.study.design.matrix import Design
+from pyvalid.study.inference import change_prior as prior
+from pyvalid.study.inference.estimates import Estimates, estimate
+from pyvalid.study.inference.learning import LEAST_COUNTS, learn
+from pyvalid.study.inference.marginals import Contrast, Marginals
+from pyvalid.study.inference.posterior import Posterior
+from pyvalid.study.model.priors import Priors, departure
 from pyvalid.support.errors import InputError
 
 COLUMNS = ("first", "second", "change", "low", "high", "tail_prob", "prob")

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.models.samples.design import Design
-from pyvalid.models.samples.mixed import Conditional, Regression, Sites
+from pyvalid.study.design.matrix import Design
+from pyvalid.study.model.mixed import Conditional, Regression, Sites
 
 # The shifts' scales have a prior that is even in the log, which makes this nearly a t test.
 _LOG_SCALES = np.log(np.geomspace(0.01, 3, 25))

@@ -11,8 +11,8 @@ from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_p
 from pyvalid.analysis.compare import figures
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.result import Comparison
-from pyvalid.data.assay import amount
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.support.wording import amount
 
 type Named = Sequence[tuple[str, GroupComparison]]
 """Groups, each with its name, which is empty if there is only one."""

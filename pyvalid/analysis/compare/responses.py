@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from pyvalid.models.samples.design import Design
+from pyvalid.study.design.matrix import Design
 
 _TAU, _SPREADS = np.geomspace(0.003, 8, 32), (0.6, 0.75, 0.9)
 # A gene's scatter about its subjects' own lines is pulled towards the average gene's, by this many degrees of freedom.

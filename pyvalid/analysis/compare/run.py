@@ -16,13 +16,13 @@ from pyvalid.analysis.compare.result import ALL_CELLS, Comparison
 from pyvalid.analysis.compare.work import Work
 from pyvalid.data.assay import as_text
 from pyvalid.data.cells import columns_of, labels
-from pyvalid.data.delimited import existing, open_text
+from pyvalid.data.formats.delimited import existing, open_text
 from pyvalid.data.opening import open_counts
 from pyvalid.data.options import ReadOptions
 from pyvalid.data.stream import CountStream
 from pyvalid.engines import SEED
-from pyvalid.models.samples.study import Arrangement, Study, formula_columns, size_factor_column
 from pyvalid.replicates.runner import Placement, PlacementOptions
+from pyvalid.study.design.samples import Arrangement, Study, formula_columns, size_factor_column
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
 from pyvalid.support.options import check_whole, public, take

@@ -12,9 +12,9 @@ from scipy import sparse
 from pyvalid.analysis.compare.measure import Measures, Testing, measure
 from pyvalid.data.droplets import refuse_empty_droplets
 from pyvalid.data.stream import CountStream
-from pyvalid.models.samples.passes import Tallied, tally_groups
-from pyvalid.models.samples.study import Arrangement
 from pyvalid.replicates.runner import Placement, replicate
+from pyvalid.study.cells.passes import Tallied, tally_groups
+from pyvalid.study.design.samples import Arrangement
 from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.progress import progress_bar
 

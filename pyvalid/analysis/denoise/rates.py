@@ -21,7 +21,7 @@ def denoised_rates(fit: Fit, ratios: NDArray, scale: float, progress: bool) -> N
     """(gene, cell): ``scale`` times the median of mu, the (gene, batch) ``ratios`` and the mean of rho."""
     import jax  # Compiled sums are ten times as quick as NumPy's.
 
-    from pyvalid.models.jax_setup import compiler_options
+    from pyvalid.models.backend.jax_setup import compiler_options
 
     def sum_over_draws(counts: AnyArray, ratio: AnyArray, *draws: AnyArray) -> AnyArray:
         def add(total: AnyArray, draw: tuple[AnyArray, ...]) -> tuple[AnyArray, None]:

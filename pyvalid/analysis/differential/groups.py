@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.data.assay import as_text
-from pyvalid.data.delimited import existing, open_text
+from pyvalid.data.formats.delimited import existing, open_text
 from pyvalid.posterior.excerpts import has_counts
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError, some

@@ -10,8 +10,8 @@ from pyvalid.analysis.differential.figures import offsets
 from pyvalid.analysis.differential.groups import shared_cells
 from pyvalid.analysis.differential.result import Differential
 from pyvalid.analysis.draws import holds_its_counts
-from pyvalid.data.assay import amount
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.support.wording import amount
 
 _FEW_GENES = 20
 # Under BASiCS's rule nothing tests the change that all genes share, so it is mentioned from this size.

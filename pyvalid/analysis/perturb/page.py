@@ -4,9 +4,9 @@ import numpy as np
 
 from pyvalid.analysis.perturb import figures
 from pyvalid.analysis.perturb.result import DoseResponses
-from pyvalid.data.assay import amount
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.support.errors import some
+from pyvalid.support.wording import amount
 
 _TERMS = {
     "nothing": "no response",

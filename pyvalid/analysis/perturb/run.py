@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from pyvalid.analysis.perturb import BAYES_FACTOR, METHODS
 from pyvalid.analysis.perturb.model_choice import at_stake
 from pyvalid.analysis.perturb.result import DoseResponses
-from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
 from pyvalid.data.options import DataOptions
 from pyvalid.engines.doses import fit_doses, prepare_doses
@@ -28,6 +27,7 @@ from pyvalid.support.errors import EngineError, InputError, some
 from pyvalid.support.options import public
 from pyvalid.support.progress import say
 from pyvalid.support.tidying import tidying_last
+from pyvalid.support.wording import amount
 
 _MOST_EVIDENCE_ERROR = 0.5
 

@@ -12,10 +12,10 @@ from scipy import sparse
 from pyvalid.analysis.calls.efdr import LEAST_CELLS
 from pyvalid.analysis.variable.residuals import Residuals
 from pyvalid.analysis.variable.shares import OVERALL, between_samples, share_table, split_variance, technical_noise
-from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
-from pyvalid.models.samples.passes import Tallied, tally_counts
+from pyvalid.study.cells.passes import Tallied, tally_counts
 from pyvalid.support.errors import InputError
+from pyvalid.support.wording import amount
 
 INTERVAL = 0.99
 _LEAST_COUNT = 4

@@ -9,8 +9,8 @@ from pyvalid.analysis.variable import MEASURES
 from pyvalid.analysis.variable.lists import HIGH, LOW
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
 from pyvalid.analysis.variable.shares import OVERALL
-from pyvalid.data.assay import amount
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.support.wording import amount
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

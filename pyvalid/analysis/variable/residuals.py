@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.models.basics.trend import design_matrix
-from pyvalid.models.samples.likelihood import LOG_DELTA, dispersion_table
-from pyvalid.models.samples.splines import Splines
-from pyvalid.models.samples.tally import Tally
+from pyvalid.study.cells.tally import Tally
+from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table
+from pyvalid.study.model.splines import Splines
 from pyvalid.support.threads import slices
 
 _FREEDOM, _BASES = 5, 5

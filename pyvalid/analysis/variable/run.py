@@ -16,7 +16,6 @@ from pyvalid.analysis.variable.from_counts import FromCounts
 from pyvalid.analysis.variable.lists import Cuts, call_genes
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
 from pyvalid.data import cells
-from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
 from pyvalid.data.opening import open_counts
 from pyvalid.data.options import DataOptions, ReadOptions
@@ -24,6 +23,7 @@ from pyvalid.data.prepare import prepare_counts
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take
 from pyvalid.support.progress import say
+from pyvalid.support.wording import amount
 
 
 @public()

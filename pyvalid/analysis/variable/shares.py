@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.models.samples.tally import Tally
+from pyvalid.study.cells.tally import Tally
 
 OVERALL = "overall"
 PARTS = {

@@ -20,8 +20,8 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import compute_log_probs
 
-from pyvalid.models.jax_setup import compiler_options
-from pyvalid.models.tracing import exclusive
+from pyvalid.models.backend.jax_setup import compiler_options
+from pyvalid.models.backend.tracing import exclusive
 from pyvalid.support.errors import InputError
 
 type Sites = Mapping[str, Array]

@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pyvalid.data.assay import amount
 from pyvalid.report.style import BLUE, INK, VERDICT_COLOURS, legend, log_axes, panels
+from pyvalid.support.wording import amount
 
 
 def false_calls(curves: pd.DataFrame, tests: pd.DataFrame, efdr: float) -> Figure:

@@ -9,8 +9,8 @@ from pyvalid.checks.calls import figures
 from pyvalid.checks.calls.result import SPLIT_CALLS, SPLIT_UNTESTED, CheckedCalls
 from pyvalid.checks.calls.scores import MARGIN, SPLIT_ALLOWANCE
 from pyvalid.checks.repeats import failure_parts
-from pyvalid.data.assay import amount
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.support.wording import amount
 
 
 def headline(result: CheckedCalls) -> str:

@@ -26,10 +26,10 @@ from pyvalid.data.counts import Counts
 from pyvalid.data.options import DataOptions
 from pyvalid.data.prepare import prepare_counts
 from pyvalid.engines.settings import ChainOptions, Engine, Settings
-from pyvalid.models.samples.study import Study, size_factor_column
 from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.runner import Placement, PlacementOptions, Replicates, check_count, replicate
+from pyvalid.study.design.samples import Study, size_factor_column
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take
 from pyvalid.support.progress import say

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
-from pyvalid.models.samples.study import Study
+from pyvalid.study.design.samples import Study
 from pyvalid.support.errors import InputError
 
 GROUPS = ("A", "B")

@@ -6,7 +6,7 @@ import click
 from pyvalid.cli.options import engine_option, given, jobs_option, option, output, progress_option, seed_option
 from pyvalid.cli.replicating import placement_options, report_replicates
 from pyvalid.cli.reporting import report
-from pyvalid.studies.vi_vs_mcmc import DATASETS
+from pyvalid.reproductions.vi_vs_mcmc import DATASETS
 
 
 @click.group()
@@ -25,7 +25,7 @@ def command() -> None:
 @output("A folder for the report.", metavar="DIR", default="basics-reliability")
 def basics_reliability(**options: Any) -> None:
     """Li, López-García and Cutillo (2021): Figs 1 to 8 and Table I."""
-    from pyvalid.studies.basics_reliability.run import reproduce
+    from pyvalid.reproductions.basics_reliability.run import reproduce
 
     report_replicates(reproduce, options, show=None)
 
@@ -39,6 +39,6 @@ def basics_reliability(**options: Any) -> None:
 @output("A folder for the report.", metavar="DIR", default="vi-vs-mcmc")
 def vi_vs_mcmc(out: Path, force: bool, **options: Any) -> None:
     """Bitsakis, Goel, Jain and Saelens: Figs 1 to 9 and the correlation table."""
-    from pyvalid.studies.vi_vs_mcmc.run import reproduce
+    from pyvalid.reproductions.vi_vs_mcmc.run import reproduce
 
     report(lambda: reproduce(**given(options)), out, force=force, show=lambda result: result.causes)

@@ -11,8 +11,8 @@ import pandas as pd
 
 from pyvalid.data.assay import Assay
 from pyvalid.data.counts import Counts
-from pyvalid.data.delimited import existing
 from pyvalid.data.formats import memory
+from pyvalid.data.formats.delimited import existing
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import ZARR_MARKS
 

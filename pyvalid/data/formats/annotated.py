@@ -9,9 +9,9 @@ import pandas as pd
 from anndata.io import read_elem, read_h5ad, sparse_dataset
 
 from pyvalid.data.assay import Assay
+from pyvalid.data.formats.layers import choose_layer
 from pyvalid.data.formats.memory import by_short_name, cells_by_genes, from_anndata, with_marks
-from pyvalid.data.layers import choose_layer
-from pyvalid.data.names import RNA
+from pyvalid.data.rules.names import RNA
 from pyvalid.data.stored import StoredMatrix, open_store, require_numbers
 from pyvalid.support.errors import InputError, some
 

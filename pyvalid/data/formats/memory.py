@@ -9,10 +9,10 @@ from scipy import sparse
 
 from pyvalid.data.assay import Assay, as_text, named
 from pyvalid.data.counts import Counts
-from pyvalid.data.delimited import looks_numeric
+from pyvalid.data.formats.delimited import looks_numeric
+from pyvalid.data.formats.layers import Layers, choose_layer, refuse_layer
 from pyvalid.data.formats.tables import not_numbers, require_header
-from pyvalid.data.layers import Layers, choose_layer, refuse_layer
-from pyvalid.data.names import describes_genes, is_heading
+from pyvalid.data.rules.names import describes_genes, is_heading
 from pyvalid.data.stored import CHUNK_ENTRIES, StoredMatrix, require_numbers, scipy_type
 from pyvalid.support.errors import InputError
 from pyvalid.support.threads import slices

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pyvalid.data.assay import Assay
 from pyvalid.data.formats import sce, seurat
+from pyvalid.data.formats.layers import refuse_layer
 from pyvalid.data.formats.memory import from_frame
 from pyvalid.data.formats.r_matrices import SAVE_ADVICE, named_or_numbered, read_matrix
 from pyvalid.data.formats.r_values import RValue
-from pyvalid.data.layers import refuse_layer
 from pyvalid.support.errors import InputError, some
 
 # The counts in the lists that tximport and Seurat's Read10X return.

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.data.assay import Assay, as_text
+from pyvalid.data.formats.layers import choose_layer
 from pyvalid.data.formats.r_matrices import SAVE_ADVICE, named_or_numbered, read_matrix, with_columns
 from pyvalid.data.formats.r_values import RValue
-from pyvalid.data.layers import choose_layer
 from pyvalid.data.molecules import spelt_alike
-from pyvalid.data.names import RNA, is_spike_in
+from pyvalid.data.rules.names import RNA, is_spike_in
 from pyvalid.support.errors import InputError, some
 
 SPIKE_INS = re.compile("spike|ercc|sirv", re.IGNORECASE)

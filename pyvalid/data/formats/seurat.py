@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from pyvalid.data.assay import Assay, as_text, check_names, named, positions
+from pyvalid.data.formats.layers import choose_layer
 from pyvalid.data.formats.r_matrices import dimnames, read_matrix, with_columns
 from pyvalid.data.formats.r_values import RValue
 from pyvalid.data.formats.sce import SPIKE_INS
-from pyvalid.data.layers import choose_layer
 from pyvalid.support.errors import InputError, some
 
 # What Seurat calls the measured counts: by default, after conversion from an experiment, and on a slide.

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pyvalid.data.delimited import is_number
-from pyvalid.data.names import is_heading
+from pyvalid.data.formats.delimited import is_number
+from pyvalid.data.rules.names import is_heading
 from pyvalid.support.errors import InputError, some
 
 

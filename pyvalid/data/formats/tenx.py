@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from pyvalid.data.assay import Assay, as_text, named
-from pyvalid.data.delimited import open_text
-from pyvalid.data.layers import choose_layer, refuse_layer
+from pyvalid.data.formats.delimited import open_text
+from pyvalid.data.formats.layers import choose_layer, refuse_layer
 from pyvalid.data.stored import StoredMatrix, open_store, require_room
 from pyvalid.support.errors import InputError, some
 

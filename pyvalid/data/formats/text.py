@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyvalid.data import workbook
 from pyvalid.data.assay import Assay, as_text
-from pyvalid.data.delimited import MISSING, Row, is_number, looks_numeric, numbers, open_rows, typed
+from pyvalid.data.formats import workbook
+from pyvalid.data.formats.delimited import MISSING, Row, is_number, looks_numeric, numbers, open_rows, typed
+from pyvalid.data.formats.layers import refuse_layer
 from pyvalid.data.formats.tables import not_numbers, require_header
-from pyvalid.data.layers import refuse_layer
-from pyvalid.data.names import BARCODE, describes_cells, describes_genes, is_heading
-from pyvalid.data.values import ROUND_ADVICE
+from pyvalid.data.rules.names import BARCODE, describes_cells, describes_genes, is_heading
+from pyvalid.data.rules.values import ROUND_ADVICE
 from pyvalid.support.errors import InputError, some
 
 _POINT_AND_THREE = re.compile(r"[1-9]\d{0,2}\.\d{3}")

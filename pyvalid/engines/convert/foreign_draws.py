@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from pyvalid.data.delimited import existing
+from pyvalid.data.formats.delimited import existing
 from pyvalid.engines.convert.axes import SAMPLE_DIMS, aligned, is_numbered
 from pyvalid.engines.convert.formulas import evaluate
 from pyvalid.support.errors import InputError, some

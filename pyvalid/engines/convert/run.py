@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from pyvalid.data.delimited import existing
+from pyvalid.data.formats.delimited import existing
 from pyvalid.data.options import ReadOptions
 from pyvalid.data.read import read_counts
 from pyvalid.engines.convert import DRAWS

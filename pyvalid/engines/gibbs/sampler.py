@@ -19,11 +19,11 @@ from pyvalid.engines.gibbs.regression import RegressionNoise, update_regression
 from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
+from pyvalid.models.backend.jax_setup import compiler_options
+from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.density import Density
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.model import Basics
-from pyvalid.models.jax_setup import compiler_options
-from pyvalid.models.layout import Layout
 from pyvalid.models.model import Values
 
 

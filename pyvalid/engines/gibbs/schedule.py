@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from pyvalid.models.layout import Layout
+from pyvalid.models.backend.layout import Layout
 
 # Below this many genes and cells together, the cost of a call matters and that of the matrix does not.
 _SMALL = 1000

@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pyvalid.data.counts import Counts
+from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.density import s_laplace
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.model import Basics
 from pyvalid.models.basics.trend import AnyArray, trend
-from pyvalid.models.layout import Layout
 from pyvalid.models.model import Values
 
 # delta is stored as float32. Beyond this its exact value is still in epsilon, and no longer affects the counts.

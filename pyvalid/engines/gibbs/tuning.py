@@ -8,10 +8,10 @@ from scipy import linalg
 
 from pyvalid.engines.gibbs.proposals import Proposal
 from pyvalid.engines.gibbs.state import State
+from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.guess import Guess, delta_information
 from pyvalid.models.basics.model import Basics
 from pyvalid.models.basics.trend import AnyArray, design_matrix
-from pyvalid.models.layout import Layout
 
 _BLOCKS = ("genes", "cells", "theta", "level")
 # However many cells there are, a few outlying counts can put a moment estimate of log delta this far out.

@@ -15,10 +15,10 @@ from pyvalid.engines import CHAINS
 from pyvalid.engines.chains import Chain, Runner, Sampled
 from pyvalid.engines.nuts.kernel import Kernel, Tuning
 from pyvalid.engines.settings import Settings
-from pyvalid.models.jax_setup import compiler_options
+from pyvalid.models.backend.jax_setup import compiler_options
+from pyvalid.models.backend.tracing import exclusive
 from pyvalid.models.model import Model, Values
 from pyvalid.models.program import Program
-from pyvalid.models.tracing import exclusive
 from pyvalid.support.errors import EngineError
 
 _WARMUP = 300

@@ -15,9 +15,9 @@ from jax import Array, lax
 from scipy import special
 
 from pyvalid.data.counts import Counts
+from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import AnyArray, trend
-from pyvalid.models.layout import Layout
 from pyvalid.models.likelihood import Likelihood, arrange
 
 # Below this, s equals nu to within rounding and theta no longer changes anything but its own prior.

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pyvalid.data.counts import Counts
+from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
-from pyvalid.models.layout import Layout
 from pyvalid.models.model import Alternatives, Model, Reweighting, Values
 from pyvalid.models.program import PlainProgram, Program
 from pyvalid.support.options import options_of

@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from pyvalid.data.counts import Counts
+from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.density import Density, s_laplace
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
-from pyvalid.models.layout import Layout
 from pyvalid.models.program import GENE_LOG_DENSITY, Program
 
 type _Sites = dict[str, tuple[NDArray, NDArray]]

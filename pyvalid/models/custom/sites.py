@@ -13,10 +13,10 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from numpyro import handlers
 from numpyro.infer import init_to_feasible
 
-from pyvalid.models import jax_setup  # noqa: F401
+from pyvalid.models.backend import jax_setup  # noqa: F401
+from pyvalid.models.backend.tracing import exclusive
 from pyvalid.models.custom.data import Data, Watched
 from pyvalid.models.model import Parameter, Values
-from pyvalid.models.tracing import exclusive
 from pyvalid.support.errors import InputError
 
 type Function = Callable[[Data], None]

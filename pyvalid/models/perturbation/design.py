@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.data import cells
-from pyvalid.data.assay import amount
 from pyvalid.data.counts import Counts
 from pyvalid.support.errors import InputError, some
+from pyvalid.support.wording import amount
 
 _LEAST_STEADY_GENES = 5
 _STEADY_WITHIN = 3.0

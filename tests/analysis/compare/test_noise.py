@@ -5,7 +5,7 @@ from scipy import sparse, stats
 
 import pyvalid
 from pyvalid.analysis.compare.noise import depth_allowance, overall_changes
-from pyvalid.models.samples.design import Design
+from pyvalid.study.design.matrix import Design
 
 SHIFTS, ENDS = np.array([0.1, -1.3, 1.4, -0.1, 0.5, -1.0, 1.9, 0.1]), np.array([0.025, 0.975])
 

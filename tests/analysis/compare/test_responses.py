@@ -3,7 +3,7 @@ import pytest
 
 import pyvalid
 from pyvalid.analysis.compare.responses import has_own_slopes
-from pyvalid.models.samples.design import Design
+from pyvalid.study.design.matrix import Design
 from tests.subjects import study
 
 DOSES = np.tile(np.arange(6.0), 3)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pyvalid.checks.calls.subjects import Subjects
-from pyvalid.models.samples.study import Study
+from pyvalid.study.design.samples import Study
 from tests.subjects import study
 
 

@@ -4,10 +4,10 @@ import jax
 import pytest
 
 import pyvalid
-from pyvalid.models import layout
+from pyvalid.models.backend import layout
+from pyvalid.models.backend.products import Gridded
 from pyvalid.models.basics.density import Density
 from pyvalid.models.likelihood import Likelihood
-from pyvalid.models.products import Gridded
 
 # Each takes the right method, then that method's arguments. Padding is masked, as in the right ones.
 FAULTS = {

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from pyvalid import InputError, read_counts, simulate
-from pyvalid.data.features import distinct_names
+from pyvalid.data.rules.features import distinct_names
 
 
 @pytest.fixture(params=["file", "object"])

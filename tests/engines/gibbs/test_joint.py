@@ -16,9 +16,9 @@ from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
 from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
+from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.density import Density
 from pyvalid.models.basics.guess import Guess
-from pyvalid.models.layout import Layout
 from pyvalid.models.simulation import Simulation, blank_design, simulation_model
 from tests.variants import VARIANTS
 

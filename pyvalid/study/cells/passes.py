@@ -1,0 +1,189 @@
+"""From cells to a Tally, in three passes over chunks: the genes' totals, the cells' sizes, then the sums at nodes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pyvalid.models import interpolation
+from pyvalid.study.cells import sizes, strays
+from pyvalid.study.cells.tally import Tally
+from pyvalid.support.errors import InputError
+from pyvalid.support.memory import require_memory
+
+type Chunks = Callable[[], Iterable[sparse.csr_array]]
+"""Each call goes through all the cells in order, as (cell, gene) chunks of counts without stored zeros."""
+
+LARGEST_COUNT = 2**31 - 2
+# The nodes' error bound is for errors that all add up, which they are far from doing.
+_SLACK = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Tallied:
+    """A Tally, and what was decided on the way to it."""
+
+    tally: Tally
+    size_factors: NDArray[np.float64]
+    """Of the group's cells, in their order."""
+    set_aside: pd.DataFrame
+    """A row for each stray count: its ``gene`` and ``cell`` (positions among all), ``count`` and ``cap``."""
+
+
+def tally_counts(
+    matrix: sparse.csr_array,
+    sample: NDArray[np.integer],
+    *,
+    size_factors: NDArray | None = None,
+    rescale: bool | None = None,
+    most_strays: int | None = None,
+) -> Tallied:
+    """Tally a (gene, cell) matrix that is in memory, as one group. ``tally_groups`` describes the arguments."""
+    cells = sparse.csr_array(matrix.T)
+    options = {"size_factors": size_factors, "rescale": rescale, "most_strays": most_strays}
+    return tally_groups(lambda: [cells], matrix.shape[0], [sample], **options)[0]  # type: ignore[arg-type]
+
+
+def tally_groups(
+    chunks: Chunks,
+    genes: int,
+    samples: Sequence[NDArray[np.integer]],
+    *,
+    size_factors: NDArray | None = None,
+    rescale: bool | None = None,
+    most_strays: int | None = None,
+) -> list[Tallied]:
+    """Tally several groups of cells, such as cell types, in the same passes. Groups do not affect each other.
+
+    Parameters
+    ----------
+    samples
+        For each group, every cell's sample, numbered from 0 without gaps. Cells outside the group have -1.
+    size_factors
+        One for every cell. By default they are weighted sums of the cell's counts, with a mean of 1 in the group.
+    rescale
+        Whether to scale each sample's size factors by its median of ratios. By default only estimated ones are.
+    most_strays
+        How many of a gene's counts may be capped: by default 0.5% of the group's cells, but from 2 to 200.
+    """
+    groups = [_Group(sample, genes, most_strays) for sample in samples]
+
+    def run(step: Callable[[_Group, int, NDArray, sparse.csr_array], None]) -> None:
+        start = 0
+        for chunk in chunks():
+            for group in groups:
+                for sample, cells, rows in group.split(chunk, start):
+                    step(group, sample, cells, rows)
+            start += chunk.shape[0]
+
+    run(_Group.add_totals)
+    if size_factors is None:
+        for group in groups:
+            group.weights = sizes.gene_weights(group.totals.T, group.pairs, len(group.sample))
+        run(_Group.add_sizes)
+    for group in groups:
+        group.place_nodes(size_factors, size_factors is None if rescale is None else rescale)
+    run(_Group.add_to_nodes)
+    return [groups.pop(0).finish() for _ in samples]
+
+
+class _Group:
+    """The running sums of one group. Arrays lead with the sample, so that each step works in one stretch of memory."""
+
+    weights: NDArray[np.float64]
+
+    def __init__(self, sample: NDArray[np.integer], genes: int, most_strays: int | None) -> None:
+        self.members = np.flatnonzero(sample >= 0)
+        self.sample = np.asarray(sample[self.members], np.intp)
+        self.totals, self.pairs = np.zeros((self.sample.max() + 1, genes)), np.zeros(genes)
+        self.factors = np.zeros(len(self.members))
+        most = strays.most_strays(len(self.members)) if most_strays is None else most_strays
+        self.extremes = strays.Extremes(genes, most + 1) if most else None
+
+    def split(self, chunk: sparse.csr_array, start: int) -> Iterator[tuple[int, NDArray, sparse.csr_array]]:
+        """Each sample that has cells in the chunk, their positions in the group, and their rows."""
+        cells = np.arange(*np.searchsorted(self.members, [start, start + chunk.shape[0]]))
+        cells = cells[np.argsort(self.sample[cells], kind="stable")]
+        present, firsts = np.unique(self.sample[cells], return_index=True)
+        for sample, own in zip(present, np.split(cells, firsts)[1:], strict=True):
+            yield int(sample), own, chunk[self.members[own] - start]
+
+    def add_totals(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
+        if rows.data.max(initial=0) > LARGEST_COUNT:
+            raise InputError(f"There is a count of {rows.data.max():,.0f}. The most is {LARGEST_COUNT:,}.")
+        counts = sparse.csr_array((rows.data.astype(float), rows.indices, rows.indptr), shape=rows.shape)
+        self.totals[sample] += counts.T @ np.ones(len(cells))
+        library = np.maximum(counts @ np.ones(rows.shape[1]), 1)
+        counts.data *= counts.data - 1
+        self.pairs += counts.T @ (1 / library)
+
+    def add_sizes(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
+        # A cell without counts says nothing, and is given the size of a fraction of one.
+        self.factors[cells] = np.maximum(rows @ self.weights, self.weights.min() / 2)
+
+    def place_nodes(self, given: NDArray | None, rescale: bool) -> None:
+        samples, genes = self.totals.shape
+        if given is not None:
+            self.factors = np.asarray(given, float)[self.members]
+        if rescale:
+            self.factors *= sizes.sample_factors(self.totals.T, np.bincount(self.sample, self.factors))[self.sample]
+        if given is None:
+            self.factors /= self.factors.mean()
+        self.mu = (self.totals + 0.3) / np.bincount(self.sample, self.factors)[:, None]
+        ends = pd.Series(np.log(self.factors)).groupby(self.sample).agg(["min", "max"]).to_numpy()
+        self.centre, self.radius = ends.mean(axis=1), np.ptp(ends, axis=1) / 2 + 0.01
+        self.nodes = max(6, interpolation.nodes_needed(2 * self.radius.max(), self.totals.max() / _SLACK))
+        work = f"A study of {genes:,} genes in {samples:,} samples"
+        require_memory(8 * (self.nodes + 10) * genes * samples, work, "Are the subjects really so many?")
+        self.node_cells, self.node_counts = np.zeros((samples, self.nodes)), np.zeros((samples, genes, self.nodes))
+        self.histograms = [sparse.csr_array((genes, LARGEST_COUNT + 1), dtype=np.int32)] * samples
+
+    def _shares(self, cells: NDArray) -> NDArray[np.float64]:
+        """(cell, node): how each cell is shared out among its sample's nodes."""
+        own = self.sample[cells]
+        return interpolation.basis((np.log(self.factors[cells]) - self.centre[own]) / self.radius[own], self.nodes).T
+
+    def add_to_nodes(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
+        shares = self._shares(cells)
+        self.node_cells[sample] += shares.sum(axis=0)
+        self.node_counts[sample] += rows.T @ shares
+        several = np.flatnonzero(rows.data > 1)
+        gene, count = rows.indices[several], rows.data[several].astype(np.int32)
+        self.histograms[sample] = self.histograms[sample] + _histogram(gene, count, rows.shape[1])
+        if self.extremes is not None:
+            cell = np.repeat(cells, np.diff(np.searchsorted(several, rows.indptr)))
+            self.extremes.offer(gene, cell, count, self.mu[sample, gene] * self.factors[cell])
+
+    def finish(self) -> Tallied:
+        samples, genes = self.totals.shape
+        by_gene = np.arange(samples * genes).reshape(samples, genes).T.ravel()
+        tally = Tally(
+            totals=self.totals.T,
+            node_sizes=np.exp(self.centre + self.radius * interpolation.nodes(self.nodes)[:, None]),
+            node_cells=self.node_cells.T,
+            node_counts=self.node_counts.T,
+            histogram=sparse.vstack(self.histograms, format="csr")[by_gene],
+        )
+        entries, cap = np.empty(0, strays.ENTRY), np.empty(0, np.int64)
+        if self.extremes is not None:
+            entries, sums = self.extremes.entries(), (tally.totals, tally.weighted, tally.pairs)
+            cap = strays.caps(entries, self.extremes.size, self.sample, self.factors, sums)
+            entries, cap = entries[cap < entries["count"]], cap[cap < entries["count"]]
+        gene, cell, count = entries["gene"], entries["cell"], entries["count"]
+        own = self.sample[cell]
+        np.subtract.at(self.totals, (own, gene), count - cap)
+        np.subtract.at(self.node_counts, (own, gene), (count - cap)[:, None] * self._shares(cell))
+        row, size = gene * samples + own, genes * samples
+        histogram = tally.histogram - _histogram(row, count, size) + _histogram(row[cap > 1], cap[cap > 1], size)
+        set_aside = pd.DataFrame({"gene": gene, "cell": self.members[cell], "count": count, "cap": cap}, dtype=np.int32)
+        return Tallied(replace(tally, histogram=histogram), self.factors, set_aside)
+
+
+def _histogram(row: NDArray, count: NDArray, rows: int) -> sparse.csr_array:
+    """How often each count occurs in each row."""
+    key, cells = np.unique(row.astype(np.int64) << 32 | count, return_counts=True)
+    starts = np.append(0, np.bincount(key >> 32, minlength=rows).cumsum()).astype(np.int32)
+    return sparse.csr_array((cells.astype(np.int32), key.astype(np.int32), starts), shape=(rows, LARGEST_COUNT + 1))

@@ -1,0 +1,1 @@
+"""From the columns of a cell table to samples, terms and contrasts."""

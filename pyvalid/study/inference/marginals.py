@@ -1,0 +1,155 @@
+"""The posterior density of a weighted sum c of a gene's coefficients, out to the far tails on which calls depend.
+
+At each node, expectation propagation makes c Normal. Its tails are then corrected by putting back each sample's true
+likelihood, one sample at a time (EP-FACT; Cseke and Heskes 2011):
+
+    p(c) = q(c) prod_s E_q[ likelihood_s(z_s) / site_s(z_s) | c ].
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from pyvalid.study.inference.posterior import Posterior
+from pyvalid.study.inference.propagation import Propagation
+from pyvalid.study.model.splines import Splines
+
+# A density is held at these many sds from its mean. They are a tenth apart in the middle, and reach to 13.
+_PLACES = np.linspace(-3.3, 3.3, 67)
+_POINTS = np.sinh(_PLACES)
+_CORRECTED_AT = np.linspace(-4.5, 4.5, 7)
+_BANDWIDTH, _NORMAL_SHARE = 0.3, 0.1
+
+
+class Contrast(NamedTuple):
+    """offset + weights . coefficients, of the ``layer`` "mean" or "dispersion"."""
+
+    layer: str
+    weights: NDArray[np.float64]
+    """(gene, coefficient), or (coefficient,)."""
+    offset: NDArray[np.float64] | float = 0.0
+
+    def of(self, posterior: Posterior) -> Propagation:
+        return posterior.mean if self.layer == "mean" else posterior.dispersion
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """One density for each gene, whose log is linear between points."""
+
+    centre: NDArray[np.float64]
+    sd: NDArray[np.float64]
+    log_density: NDArray[np.float32]
+    """(gene, point), up to a constant."""
+    prior_mean: NDArray[np.float64]
+    prior_sd: NDArray[np.float64]
+    """Of the Normal prior that the density includes."""
+
+    @property
+    def points(self) -> NDArray[np.float64]:
+        return self.centre[:, None] + self.sd[:, None] * _POINTS
+
+    def shifted(self, by: NDArray | float) -> Self:
+        return replace(self, centre=self.centre + by, prior_mean=self.prior_mean + by)
+
+    def widened(self, factors: NDArray, weights: NDArray) -> Self:
+        """A mixture of copies that are stretched about ``centre`` by (gene, copy) factors. The prior stretches too."""
+        typical: NDArray = np.sqrt(np.vecdot(weights, factors**2))
+        log_density = np.empty_like(self.log_density)
+        for gene, log in enumerate(self.log_density):
+            places: NDArray = np.outer(typical[gene] / factors[gene], _POINTS)
+            copies: NDArray = np.exp(np.interp(places, _POINTS, log - log.max(), -np.inf, -np.inf))
+            log_density[gene] = np.log((weights[gene] / factors[gene]) @ copies + 1e-80)
+        prior_mean: NDArray = self.centre + typical * (self.prior_mean - self.centre)
+        return type(self)(self.centre, typical * self.sd, log_density, prior_mean, typical * self.prior_sd)
+
+    def below(self, values: NDArray) -> NDArray[np.float64]:
+        """The probability below each of the values, which are (value,) or (gene, value)."""
+        return self._cumulative(self.log_density.astype(float), values)
+
+    def quantiles(self, probabilities: NDArray | list[float]) -> NDArray[np.float64]:
+        """(gene, probability), for probabilities that are (probability,) or (gene, probability)."""
+        density, rise, total = _integrate(self.log_density.astype(float))
+        wanted = np.asarray(probabilities) * total[:, -1:]
+        piece = np.array([row.searchsorted(some) for row, some in zip(total[:, 1:-1], wanted, strict=True)])
+        density, rise, before = (np.take_along_axis(each, piece, 1) for each in (density, rise, total))
+        flat = (wanted - before) / (density * np.diff(_POINTS)[piece])
+        rise = np.where(np.abs(rise) < 1e-9, 1e-9, rise)
+        part = np.log1p(np.maximum(flat * rise, -1 + 1e-15)) / rise
+        return self.centre[:, None] + self.sd[:, None] * (_POINTS[piece] + part * np.diff(_POINTS)[piece])
+
+    def likelihood(self, edges: NDArray) -> NDArray[np.float64]:
+        """(gene, interval): the density over the prior, integrated between the edges and scaled to sum to 1.
+
+        Whatever lies beyond the outermost edges is counted within them.
+        """
+        log = self.log_density + ((self.points - self.prior_mean[:, None]) / self.prior_sd[:, None]) ** 2 / 2
+        # Far out, the ratio of two tiny densities means nothing. It may stay level there, but not rise.
+        far = np.searchsorted(_POINTS, 4)
+        for tail in (log[:, far:], log[:, ::-1][:, far:]):
+            tail[:] = np.minimum.accumulate(tail, axis=1)
+        below = self._cumulative(log, edges)
+        below[:, 0], below[:, -1] = 0, 1
+        return np.maximum(np.diff(below, axis=1), 0)
+
+    def _cumulative(self, log: NDArray, values: NDArray) -> NDArray[np.float64]:
+        density, rise, total = _integrate(log)
+        standard = ((values - self.centre[:, None]) / self.sd[:, None]).clip(_POINTS[0], _POINTS[-1])
+        piece = np.searchsorted(_POINTS[1:-1], standard)
+        density, rise, before = (np.take_along_axis(each, piece, 1) for each in (density, rise, total))
+        length = standard - _POINTS[piece]
+        return (before + density * length * special.exprel(rise * length / np.diff(_POINTS)[piece])) / total[:, -1:]
+
+    def discrepancy(self) -> NDArray[np.float64]:
+        """How far the mean has moved from ``centre``, in sds, or the log of the sd from that of ``sd`` if more."""
+        mass = np.exp(self.log_density - self.log_density.max(axis=1, keepdims=True)) * np.cosh(_PLACES)
+        mean, square = (mass @ _POINTS**power / mass.sum(axis=1) for power in (1, 2))
+        return np.maximum(np.abs(mean), np.abs(np.log(np.maximum(square - mean**2, 1e-12))) / 2)
+
+    def with_draws(self, genes: NDArray[np.intp], draws: NDArray) -> Self:
+        """With some genes' densities estimated from (draw, gene) values instead.
+
+        The kernels are drawn in, to keep the variance (Liu and West 2001). A Normal of the same mean and variance
+        is mixed in, so that the tails do not end at the last draw.
+        """
+        centre, sd, log_density = self.centre.copy(), self.sd.copy(), self.log_density.copy()
+        centre[genes], sd[genes] = draws.mean(axis=0), draws.std(axis=0)
+        for gene, values in zip(genes, draws.T, strict=True):
+            kernels = np.sqrt(1 - _BANDWIDTH**2) * (values - centre[gene]) / sd[gene]
+            smooth = np.exp(-(((_POINTS[:, None] - kernels) / _BANDWIDTH) ** 2) / 2).mean(axis=1) / _BANDWIDTH
+            log_density[gene] = np.log((1 - _NORMAL_SHARE) * smooth + _NORMAL_SHARE * np.exp(-(_POINTS**2) / 2))
+        return replace(self, centre=centre, sd=sd, log_density=log_density)
+
+
+def _integrate(log: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The density at each point, the rise of its log to the next, and its integral up to the point."""
+    log = np.maximum(log - log.max(axis=1, keepdims=True), -200)
+    density, rise = np.exp(log), np.diff(log, axis=1)
+    pieces = density[:, :-1] * np.diff(_POINTS) * special.exprel(rise)
+    return density, rise, np.pad(pieces.cumsum(axis=1), ((0, 0), (1, 0)))
+
+
+def marginals(posterior: Posterior, contrast: Contrast) -> Marginals:
+    """``centre`` and ``sd`` are those before the correction, so that ``discrepancy`` measures its size."""
+    layer, weights = contrast.of(posterior), contrast.weights
+    normal = layer.conditional
+    mean = np.vecdot(normal.coefficients, weights)
+    sd = np.sqrt(np.vecdot(np.matvec(normal.covariance, weights), weights))
+    loading = np.matvec(normal.cross, weights) / sd[..., None]
+    left = np.sqrt(np.maximum(normal.variance - loading**2, 0))
+    logs = [(layer.tilt(normal.mean + loading * at, left)[0] - layer.log_ratios).sum(axis=-1) for at in _CORRECTED_AT]
+    # Where the likelihood ends in a wall, the correction plunges. A spline follows its asinh without ringing.
+    correction = Splines(_CORRECTED_AT, np.arcsinh(np.stack(logs, axis=-1) / 2))
+
+    centre, variance = layer.moments(mean, sd**2)
+    standard = (centre + np.sqrt(variance) * _POINTS[:, None, None] - mean) / sd
+    log = 2 * np.sinh(correction(standard.clip(_CORRECTED_AT[0], _CORRECTED_AT[-1]))) - standard**2 / 2
+    log += np.log(np.maximum(layer.weights, 1e-300) / sd)
+    largest = log.max(axis=1)
+    log_density = (np.log(np.exp(log - largest[:, None]).sum(axis=1)) + largest).T
+    prior_sd = np.sqrt(np.vecdot(np.matvec(layer.regression.covariance, weights), weights))
+    found = Marginals(centre, np.sqrt(variance), log_density.astype(np.float32), np.zeros_like(centre), prior_sd)
+    return found.shifted(contrast.offset)

@@ -1,0 +1,98 @@
+"""The posterior of some genes under fixed priors: first their means, then their over-dispersions, then the means again.
+
+Taking the two in turn loses little, because they are orthogonal, and because a sample's mean is known far better than
+its over-dispersion.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from pyvalid.study.cells.tally import Tally
+from pyvalid.study.design.matrix import Design
+from pyvalid.study.inference.propagation import Propagation
+from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_likelihood
+from pyvalid.study.model.priors import Priors, departure
+from pyvalid.study.model.splines import Splines
+
+_SWEEPS, _FINE_SWEEPS = 5, 2
+# With this many degrees of freedom the scales are well known, and three nodes each are enough.
+_AMPLE_FREEDOM = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    tally: Tally
+    design: Design
+    priors: Priors
+    level: NDArray[np.float64]
+    mean: Propagation
+    dispersion: Propagation
+    assumed: NDArray[np.float64]
+    """The (gene, sample) log mu at which the prior of log delta was taken."""
+
+    @property
+    def coupling(self) -> NDArray[np.float64]:
+        """(3, gene): signs that a gene's means and over-dispersions should not have been taken in turn.
+
+        They are how far log mu then moved, in its sds; how much of the sd of log delta the trend could add from that
+        of log mu; and the sd of the log of the information on mu. Each is the 90th centile of the samples.
+        """
+        (log_mu, mean_variance), (log_delta, variance) = self.mean.z, self.dispersion.z
+        trend = (self.priors.expected(self.level, log_mu + 0.1) - self.priors.expected(self.level, log_mu - 0.1)) / 0.2
+        bursty = special.expit(log_mu + log_delta + np.log(self.tally.exposure / self.tally.cells))
+        signs = (log_mu - self.assumed) ** 2 / mean_variance, trend**2 * mean_variance / variance, bursty**2 * variance
+        return np.sqrt(np.quantile(signs, 0.9, axis=-1))
+
+
+def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray) -> Posterior:
+    """The number of sweeps is fixed, so that a gene's result does not depend on which others are with it."""
+    mean = start_mean(tally, design, priors, level)
+    _sweep(mean, _SWEEPS)
+    dispersion, assumed = start_dispersion(tally, design, priors, level, mean), mean.z[0]
+    _sweep(dispersion, _SWEEPS)
+    likelihood, pull = mean_likelihood(tally, assumed, dispersion.z[0]), _pull(dispersion, priors, level, assumed)
+    mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - assumed)
+    _sweep(mean, 2)
+    nodes = 3 if design.freedom[0] >= _AMPLE_FREEDOM else 7 if design.membership is None else 5
+    for each in (mean, dispersion):
+        each.refine(nodes)
+        _sweep(each, _FINE_SWEEPS)
+    return Posterior(tally, design, priors, level, mean, dispersion, assumed)
+
+
+def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
+    """What the over-dispersions say of each log mu, through their prior: the slope of their log evidence in it."""
+    normal, (low, high) = dispersion.conditional, (log_mu - 0.1, log_mu + 0.1)
+    by_trend = (priors.expected(level, high) - priors.expected(level, low)) * dispersion.average(normal.slope)
+    own = normal.coefficients[..., -1:] * normal.slope - normal.sites.precision * normal.cross[..., -1]
+    by_slope = (departure(high - level[:, None]) - departure(low - level[:, None])) * dispersion.average(own)
+    return (by_trend + by_slope) / 0.2
+
+
+def _sweep(propagation: Propagation, times: int) -> None:
+    for _ in range(times):
+        propagation.sweep()
+
+
+def start_mean(tally: Tally, design: Design, priors: Priors, level: NDArray) -> Propagation:
+    likelihood = mean_likelihood(tally, tally.log_mu, np.log(tally.rough_delta)[:, None])
+    return Propagation(likelihood, priors.of_mean(design, level), tally.log_mu)
+
+
+def start_dispersion(tally: Tally, design: Design, priors: Priors, level: NDArray, mean: Propagation) -> Propagation:
+    log_mu, (expected, variance) = mean.z[0], mean.cavity
+    # The prior of log delta is taken at this log mu, so the integral over log mu is kept near it.
+    table = dispersion_table(
+        tally, log_mu, (1 / np.minimum(variance, 1), (expected - log_mu) / np.maximum(variance, variance**2))
+    )
+    regression = priors.of_dispersion(design, level, log_mu)
+    pooled = _peak(table.sum(axis=1), regression.offset.mean(axis=1), 2.0)
+    return Propagation(Splines(LOG_DELTA, table), regression, _peak(table, pooled[:, None], 0.7))
+
+
+def _peak(table: NDArray, centre: NDArray, sd: float) -> NDArray[np.float64]:
+    """The most probable point of the grid, under a Normal prior."""
+    return LOG_DELTA[(table - ((LOG_DELTA - centre[..., None]) / sd) ** 2 / 2).argmax(axis=-1)]

@@ -1,0 +1,125 @@
+"""Each gene's posterior of a Regression: quadrature over its scales, and expectation propagation at each node.
+
+Given the scales, only the samples' likelihoods are not Normal. Expectation propagation (Minka 2001) replaces each by
+the Normal site under which z keeps the mean and variance that the likelihood itself would give it. That holds up where
+a Normal fitted at the peak does not: at low counts the likelihood of log delta is flat on the left.
+"""
+
+from itertools import product
+
+import numpy as np
+from numpy.polynomial import hermite_e
+from numpy.typing import NDArray
+
+from pyvalid.study.model.likelihood import SiteLikelihood
+from pyvalid.study.model.mixed import Conditional, Regression, Sites
+
+_POINTS, _WEIGHTS = hermite_e.hermegauss(5)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_COARSE = 3
+_STEP, _LEAST_PRECISION = 0.05, 1e-6
+
+
+class Propagation:
+    """Arrays lead with the node. Call ``sweep`` until ``error`` is small; ``regression`` may change in between."""
+
+    conditional: Conditional
+    weights: NDArray[np.float64]
+    """(node, gene) posterior probabilities."""
+    error: NDArray[np.float64]
+    """(gene,): how far the last sweep moved a sample's z, in its own sds."""
+
+    def __init__(self, likelihood: SiteLikelihood, regression: Regression, start: NDArray) -> None:
+        self.likelihood, self.regression = likelihood, regression
+        below, at, above = (likelihood(start + step) for step in (-_STEP, 0, _STEP))
+        precision = np.maximum((2 * at - below - above) / _STEP**2, 1e-3)
+        self.centre, self.width = np.zeros_like(regression.centre), np.ones_like(regression.centre)
+        self._place(_COARSE, Sites(precision, precision * start + (above - below) / (2 * _STEP)))
+
+    def _place(self, size: int, sites: Sites) -> None:
+        """Lay a Gauss-Hermite rule with ``size`` nodes along each scale's score."""
+        points, weights = hermite_e.hermegauss(size)
+        places = np.array(list(product(range(size), repeat=self.centre.shape[1])))
+        self._size, self._nodes = size, points[places][:, None, :]
+        self._log_rule = (np.log(weights) + points**2 / 2)[places].sum(axis=1)[:, None]
+        self.sites = Sites(*(np.broadcast_to(part, (len(places), *part.shape)) for part in sites))
+
+    def refine(self, size: int) -> None:
+        """Go on with more nodes, which stay where the first three found the posterior to be."""
+        if size > self._size:
+            self._place(size, self.average_sites())
+
+    def sweep(self) -> None:
+        """Update every site at once, and then move the nodes."""
+        scores = self.centre + self.width * self._nodes
+        self.conditional = normal = Conditional(self.regression, self.sites, scores)
+        sd = np.sqrt(normal.variance)
+        self.log_ratios, shares = self.tilt(normal.mean, sd)
+        moved = np.tensordot(_POINTS, shares, 1)
+        # A site that is far off puts all the weight on one point. It then needs several bounded steps.
+        scaled = (np.tensordot(_POINTS**2, shares, 1) - moved**2).clip(0.25, 3)
+        # Negative precisions could leave the Normal improper. Without them the mean is still matched.
+        precision = np.maximum(self.sites.precision + (1 / scaled - 1) / normal.variance, _LEAST_PRECISION)
+        shift = self.sites.shift + (precision - self.sites.precision) * (normal.mean + sd * moved) + moved / sd
+        self.sites = Sites(precision, shift)
+
+        log_posterior = normal.log_evidence + self.log_ratios.sum(axis=-1) - (scores**2).sum(axis=-1) / 2
+        log_weights = log_posterior + self._log_rule
+        self.weights = np.exp(log_weights - log_weights.max(axis=0))
+        self.weights /= self.weights.sum(axis=0)
+        self.error = (self.weights * np.abs(moved).max(axis=-1)).sum(axis=0)
+        if self._size == _COARSE:
+            self._follow(log_weights)
+
+    def tilt(self, mean: NDArray, sd: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The log of the mean of likelihood / site over a Normal z, and the share of that at each of five points."""
+        z = mean + sd * _POINTS[:, None, None, None]
+        log_ratio = self.likelihood(z) - self.conditional.sites.log_density(z)
+        largest = log_ratio.max(axis=0)
+        shares = np.exp(log_ratio - largest) * _WEIGHTS[:, None, None, None]
+        total = shares.sum(axis=0)
+        return np.log(total) + largest, shares / total
+
+    def _follow(self, log_weights: NDArray) -> None:
+        """Centre the nodes on the parabola through each score's log posterior, however narrow that is."""
+        effects = self.centre.shape[1]
+        grid = log_weights.reshape(*[_COARSE] * effects, -1)
+        for effect in range(effects):
+            low, middle, high = np.logaddexp.reduce(
+                np.moveaxis(grid, effect, 0).reshape(_COARSE, -1, grid.shape[-1]), 1
+            )
+            # The rule's weights are 1 : 4 : 1, at -sqrt(3), 0 and sqrt(3), for a standard Normal.
+            curvature = ((2 * middle - low - high - 2 * np.log(4)) / 3 + 1).clip(0.25, None)
+            width = self.width[:, effect]
+            step = (width * (high - low) / (2 * np.sqrt(3) * curvature)).clip(-1.5, 1.5)
+            self.centre[:, effect] += step
+            self.width[:, effect] = np.maximum(width / np.sqrt(curvature), np.abs(step) / 3).clip(0.01, 1.2)
+
+    def average(self, values: NDArray) -> NDArray[np.float64]:
+        """The posterior mean of (node, gene, ...) values."""
+        return np.einsum("ng,ng...->g...", self.weights, values)
+
+    def moments(self, mean: NDArray, variance: NDArray | float = 0.0) -> tuple[NDArray, NDArray]:
+        """The posterior mean and variance of something that has this mean and variance at each node."""
+        overall = self.average(mean)
+        return overall, self.average(variance + (mean - overall) ** 2)
+
+    def average_sites(self) -> Sites:
+        return Sites(*map(self.average, self.sites))
+
+    @property
+    def z(self) -> tuple[NDArray, NDArray]:
+        """(gene, sample) posterior means and variances."""
+        return self.moments(self.conditional.mean, self.conditional.variance)
+
+    @property
+    def cavity(self) -> tuple[NDArray, NDArray]:
+        """The same from the other samples alone: each z's posterior with its own site divided out."""
+        normal = self.conditional
+        variance = 1 / np.maximum(1 / normal.variance - normal.sites.precision, 1e-2)
+        return self.moments(normal.mean - variance * normal.slope, variance)
+
+    @property
+    def coefficients(self) -> tuple[NDArray, NDArray]:
+        """(gene, coefficient) posterior means and variances."""
+        return self.moments(self.conditional.coefficients, np.einsum("...pp->...p", self.conditional.covariance))

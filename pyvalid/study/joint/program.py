@@ -1,0 +1,83 @@
+"""The multi-sample model in NumPyro, in a form that NUTS samples well. ``plain`` states the same posterior.
+
+The likelihood is the Tally's. Each subject's and sample's effect is measured from where its prior and a Normal site
+would together put it, so that it is centred where the counts are informative and not where they are not. The sites
+change only the speed.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import gammaln
+
+from pyvalid.data.counts import Counts
+from pyvalid.models.program import Program
+from pyvalid.study.inference.posterior import approximate
+from pyvalid.study.joint.plain import Constants, constants, sample_priors
+from pyvalid.study.joint.resolved import Resolved
+from pyvalid.study.model.mixed import Sites
+
+
+class _Statistics(NamedTuple):
+    """A Tally as a JAX tree. The last three are its histogram's entries."""
+
+    totals: Any
+    node_sizes: Any
+    node_cells: Any
+    node_counts: Any
+    row: Any
+    value: Any
+    cells: Any
+
+
+def program(fixed: Resolved, counts: Counts) -> Program:
+    tally = fixed.tally(counts)
+    entries, near = tally.histogram.tocoo(), approximate(tally, fixed.design, fixed.priors, fixed.level)
+    nodes = tally.node_sizes[:, None, :], tally.node_cells[:, None, :], tally.node_counts
+    statistics = _Statistics(tally.totals, *nodes, entries.row, entries.col.astype(float), entries.data.astype(float))
+    layers, own = {"mean": near.mean, "dispersion": near.dispersion}, near.dispersion.coefficients[0]
+    start = {"mean_coefficient": near.mean.coefficients[0], "dispersion_coefficient": own[:, :-1], "slope": own[:, -1]}
+    for name, layer in layers.items():
+        start |= {f"{name}_score": layer.centre, f"{name}_samples": np.zeros(tally.totals.shape)}
+        if (members := fixed.design.membership) is not None:
+            start[f"{name}_subjects"] = np.zeros((len(tally.totals), members.shape[1]))
+    sites = {name: layer.average_sites() for name, layer in layers.items()}
+    # A coefficient's posterior narrows with its gene's scales, and longer steps now and then diverge there.
+    return Program(_model, (constants(fixed), statistics, sites), start, acceptance=0.95)
+
+
+def _effect(name: str, sd: Array, precision: Array, shift: Array) -> Array:
+    """u ~ Normal(0, sd), sampled as e = (u - v shift) / sqrt(v), where v = 1 / (1 / sd^2 + precision).
+
+    If the likelihood of u were the site exp(shift u - precision u^2 / 2), then e would be standard Normal at every sd.
+    """
+    variance = 1 / (sd**-2 + precision)
+    noise = numpyro.sample(name, dist.Normal(jnp.zeros_like(shift)).mask(False))
+    effect = variance * shift + jnp.sqrt(variance) * noise
+    numpyro.factor(f"{name}_prior", (dist.Normal(0, sd).log_prob(effect) + jnp.log(variance) / 2).sum())
+    return effect
+
+
+def _model(known: Constants, tally: _Statistics, sites: dict[str, Sites]) -> None:
+    def layer(name: str, offset: Array) -> Array:
+        coefficients, scales = sample_priors(name, getattr(known, name))
+        expected, sd, site = offset + coefficients @ known.matrix.T, scales[:, :1], sites[name]
+        if (members := known.membership) is not None:
+            # A sample's site is a Normal about z, so about the subject's effect it has the further variance sd^2.
+            share = 1 / (1 + site.precision * sd**2)
+            precision, shift = share * site.precision, share * (site.shift - site.precision * expected)
+            expected += _effect(f"{name}_subjects", scales[:, 1:], precision @ members, shift @ members) @ members.T
+        return expected + _effect(f"{name}_samples", sd, site.precision, site.shift - site.precision * expected)
+
+    log_mu = layer("mean", known.level[:, None])
+    slope = numpyro.sample("slope", dist.Normal(jnp.zeros(len(known.level)), known.slope_sd))
+    log_delta = layer("dispersion", known.expected_log_delta(log_mu, slope))
+    mu, delta = numpyro.deterministic("mu", jnp.exp(log_mu)), numpyro.deterministic("delta", jnp.exp(log_delta))
+    size = 1 / delta.ravel()[tally.row]
+    rising = gammaln(tally.value + size) - gammaln(size) - tally.value * jnp.log(size)
+    at_nodes = (tally.node_counts + tally.node_cells / delta[None]) * jnp.log1p(tally.node_sizes * (mu * delta)[None])
+    numpyro.factor("counts", tally.cells @ rising + (tally.totals * log_mu).sum() - at_nodes.sum())

@@ -1,0 +1,90 @@
+"""Each sample's log-likelihood of a gene's mean and of its over-dispersion, from a Tally.
+
+The two are orthogonal in a negative binomial, so each can be had nearly without regard to the other.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, special
+
+from pyvalid.study.cells.tally import Tally
+from pyvalid.study.model.splines import Splines
+
+LOG_DELTA = np.linspace(-8.0, 7.0, 31)
+"""The grid on which the likelihood of log delta is tabulated. ``Splines`` interpolates it."""
+# How far from where it was taken a parabola in log mu is trusted.
+_FURTHEST = 1.5
+
+type SiteLikelihood = Callable[[NDArray], NDArray]
+"""Takes (..., gene, sample) values, and gives each sample's log-likelihood up to a constant of its own."""
+
+
+def dispersion_table(
+    tally: Tally, log_mu: NDArray | None = None, prior: tuple[NDArray, NDArray] | None = None
+) -> NDArray[np.float64]:
+    """(gene, sample, ``LOG_DELTA``) log-likelihoods, each with a maximum of 0, with log mu integrated out.
+
+    Laplace's method does that from ``log_mu``, under a Normal ``prior`` given as its precision and its log density's
+    slope at ``log_mu``. Without a prior this is the adjusted profile likelihood of Cox and Reid (1987):
+
+        l(delta, mu) + score^2 / (2 information) - log(information) / 2.
+    """
+    log_mu = tally.log_mu if log_mu is None else log_mu
+    precision, slope = (0.0, 0.0) if prior is None else prior
+    table, means = _rising_table(tally), tally.node_sizes[:, None, :] * np.exp(log_mu)
+    for place, delta in enumerate(np.exp(LOG_DELTA)):
+        odds, weight = delta * means, tally.node_counts + tally.node_cells[:, None, :] / delta
+        table[..., place] -= np.einsum("ngs,ngs->gs", weight, np.log1p(odds))
+        failure = 1 / (1 + odds)
+        weight *= odds * failure
+        score = tally.totals - weight.sum(axis=0) + slope
+        information = np.maximum(np.einsum("ngs,ngs->gs", weight, failure), 1e-12) + precision
+        step = (score / information).clip(-_FURTHEST, _FURTHEST)
+        table[..., place] += step * (score - information * step / 2) - np.log(information) / 2
+    if prior is None:
+        table[tally.totals == 0] = 0  # any delta explains zeros, given a mean that is low enough
+    return table - table.max(axis=-1, keepdims=True)
+
+
+def mean_likelihood(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> SiteLikelihood:
+    """The log-likelihood of log mu at a fixed delta, as if a sample's cells had one size.
+
+    That size and their number are chosen to match the slope and the curvature at ``log_mu``.
+    """
+    odds = tally.node_sizes[:, None, :] * np.exp(log_mu + log_delta)
+    success, weight = odds / (1 + odds), tally.node_counts + tally.node_cells[:, None, :] * np.exp(-log_delta)
+    first = np.maximum((weight * success).sum(axis=0), 1e-300)
+    typical = ((weight * success**2).sum(axis=0) / first).clip(1e-12, 1 - 1e-12)
+    scale, offset = first / typical, special.logit(typical) - log_mu
+    return lambda z: tally.totals * (z - log_mu) - scale * np.log1p(np.exp(np.minimum(z + offset, 500)))
+
+
+def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray], NDArray]:
+    """The log-likelihood of (log mu, log delta), exact but for a spline through its values where log mu is ``near``."""
+    sizes, cells = tally.node_sizes[:, None, :], tally.node_cells[:, None, :]
+
+    def at_nodes(log_mu: NDArray, log_delta: NDArray) -> NDArray:
+        weight = tally.node_counts + cells * np.exp(-log_delta)[..., None, :, :]
+        return (weight * np.log1p(sizes * np.exp(log_mu + log_delta)[..., None, :, :])).sum(axis=-3)
+
+    on_grid = np.stack([at_nodes(near, np.full_like(near, value)) for value in LOG_DELTA], axis=-1)
+    reference = Splines(LOG_DELTA, _rising_table(tally) - on_grid)
+
+    def log_likelihood(log_mu: NDArray, log_delta: NDArray) -> NDArray:
+        log_mu, log_delta = log_mu.clip(-100, 100), log_delta.clip(-100, 100)
+        moved = tally.totals * (log_mu - near) - at_nodes(log_mu, log_delta) + at_nodes(near, log_delta)
+        return reference(log_delta) + moved
+
+    return log_likelihood
+
+
+def _rising_table(tally: Tally) -> NDArray[np.float64]:
+    """(gene, sample, ``LOG_DELTA``): the sum over cells, and over n below the cell's count, of log(1 + n delta)."""
+    histogram = tally.histogram
+    counts, column = np.unique(histogram.indices, return_inverse=True)
+    x, size = counts[:, None].astype(float), np.exp(-LOG_DELTA)[None, :]
+    rising = special.gammaln(x + size) - special.gammaln(size) - x * np.log(size)
+    compact = sparse.csr_array((histogram.data, column, histogram.indptr), shape=(histogram.shape[0], len(counts)))
+    return (compact @ rising).reshape(*tally.totals.shape, len(LOG_DELTA))

@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import pyvalid
+from pyvalid.study.inference.estimates import estimate
+from pyvalid.study.inference.marginals import Contrast
+from pyvalid.study.inference.posterior import approximate
+from pyvalid.study.joint.exact import sample_exactly
+from tests.subjects import study
+
+CONTRASTS = {"mean": Contrast("mean", np.eye(2)[1]), "residual": Contrast("dispersion", np.eye(3)[1])}
+QUANTILES = [0.05, 0.5, 0.95]
+
+
+@pytest.fixture(scope="module")
+def case():
+    """Gene 0 is seen in a cell or two of a sample, so that its mean and over-dispersion cannot be taken in turn."""
+    counts = study(genes=60, cells=40)
+    dense = counts.matrix.toarray()
+    dense[0] = 0
+    dense[0, [3, 50, 130, 140, 170, 210]] = 9, 2, 60, 15, 30, 4
+    counts = replace(counts, matrix=sparse.csr_array(dense))
+    fixed = pyvalid.MultiSample(subject="donor", condition="condition").resolve(counts).fixed
+    return fixed.tally(counts).select(slice(8)), fixed.design, replace(fixed.priors, residual_sd=2.0)
+
+
+def test_the_approximation_or_its_rerun_agrees_with_a_long_exact_chain(case):
+    found = estimate(*case, lambda posterior: CONTRASTS)
+    assert found.doubtful.tolist() == [True] + [False] * 7
+    assert np.isfinite(found.ess["mean"]).tolist() == found.doubtful.tolist()
+    layers = sample_exactly(
+        approximate(*case, case[0].level), np.random.default_rng(1), chains=100, warmup=30, draws=150
+    )
+    for name, contrast in CONTRASTS.items():
+        draws = layers[contrast.layer].coefficients @ contrast.weights
+        error = (found.marginals[name].quantiles(QUANTILES).T - np.quantile(draws, QUANTILES, (0, 1))) / draws.std(
+            (0, 1)
+        )
+        # A 5% quantile's Monte Carlo error is about 0.06 sd here, and 0.2 in the rerun.
+        assert np.abs(error[:, 1:]).max() < 0.25 and np.abs(error[:, 0]).max() < 0.6
+
+
+def test_a_genes_result_does_not_depend_on_the_others(case):
+    every = estimate(*case, lambda posterior: CONTRASTS, rerun=False).marginals["residual"]
+    alone = estimate(case[0].select([5]), *case[1:], lambda posterior: CONTRASTS).marginals["residual"]
+    assert alone.quantiles(QUANTILES)[0] == pytest.approx(every.quantiles(QUANTILES)[5], abs=1e-5)

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pyvalid
+from pyvalid.study.inference.estimates import estimate
+from pyvalid.study.inference.marginals import Contrast
+from pyvalid.study.joint.engine import sample
+from tests.subjects import study
+
+QUIET = {"jobs": 1, "progress": False}
+
+
+def small(genes, **settings):
+    """A few genes, under the priors learned from many."""
+    counts = study(cells=60, depth=[1, 3, 1, 3, 1, 1], **settings)
+    model = pyvalid.MultiSample(subject="donor", condition="condition").resolve(counts)
+    return model.select(np.arange(genes)), counts.select(genes=np.arange(genes))
+
+
+def ignoring_size_factors(model, counts, settings):
+    faulty = replace(model, resolved=replace(model.fixed, factors=np.ones(len(counts.cells))))
+    return replace(sample(faulty, counts, settings), model=model)
+
+
+def test_a_fit_has_the_quadratures_marginals_and_can_be_saved(tmp_path):
+    model, counts = small(3)
+    fit = pyvalid.fit(counts, model=model, no_filter=True, min_ess=50, **QUIET)
+    assert fit.run.engine == "quadrature" and fit.converged
+    fixed, wanted = model.fixed, {"change": Contrast("dispersion", np.eye(3)[1])}
+    found = estimate(fixed.tally(counts), fixed.design, fixed.priors, lambda _: wanted, level=fixed.level)
+    drawn = fit.draws["dispersion_coefficient"].sel(coefficient="B against A").median(["chain", "draw"])
+    assert drawn.values == pytest.approx(found.marginals["change"].quantiles([0.5])[:, 0], abs=1e-3)
+    loaded = pyvalid.load_fit(fit.save(tmp_path / "fit.nc"))
+    assert loaded.draws.equals(fit.draws) and loaded.model.describe() == model.describe()
+
+
+def test_it_refuses_another_model():
+    with pytest.raises(pyvalid.InputError, match="is for the multi-sample model"):
+        pyvalid.fit(study(genes=10, cells=10), engine="quadrature", batch="donor", **QUIET)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("subjects", [[*"abcdef"], [*"abcabd"]])
+def test_it_agrees_with_nuts_and_a_planted_fault_does_not(subjects):
+    model, counts = small(8, subjects=subjects)
+    options = {"model": model, "no_filter": True, **QUIET}
+    ours, nuts = (pyvalid.fit(counts, engine=engine, min_ess=1000, **options) for engine in ("quadrature", "nuts"))
+    faulty = pyvalid.fit(counts, engine=ignoring_size_factors, min_ess=100, **options)
+    assert [pyvalid.crosscheck(fit, nuts).verdict for fit in (ours, faulty)] == ["pass", "fail"]
+    # The audit is of joint draws, which the approximation does not claim to give: see docs/methods/samples.md.
+    assert [pyvalid.audit(fit).verdict for fit in (nuts, faulty)] == ["pass", "fail"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("engine", "sims", "verdict"), [("quadrature", 50, "pass"), (ignoring_size_factors, 10, "fail")]
+)
+def test_it_is_calibrated_and_a_planted_fault_is_not(engine, sims, verdict):
+    model, counts = small(10)
+    assert pyvalid.sbc(model=model, like=counts, engine=engine, sims=sims, **QUIET).verdict == verdict
