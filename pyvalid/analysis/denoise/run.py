@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.denoise.rates import denoised_rates
 from pyvalid.analysis.denoise.result import Denoised
-from pyvalid.analysis.differential.offset import median_of_ratios
+from pyvalid.analysis.differential.offset import commonest_ratio
 from pyvalid.analysis.draws import cell_scale, in_pieces, load_basics, medians, pooled
 from pyvalid.posterior.excerpts import with_counts
 from pyvalid.posterior.fit import Fit
@@ -87,4 +87,4 @@ def _offset(fit: Fit, reference: Fit) -> float:
         ours, theirs = (some(each.counts.genes, 3) for each in (fit, reference))
         raise InputError(f"The fit and `reference` have no gene in common ({ours}; {theirs}). Name them alike.")
     mu = np.array([medians(each, "mu")[each.counts.genes.get_indexer(genes)] for each in (fit, reference)])
-    return median_of_ratios((fit, reference), genes, mu)
+    return commonest_ratio((fit, reference), genes, mu)

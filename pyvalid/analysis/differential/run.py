@@ -8,7 +8,7 @@ import numpy as np
 from pyvalid.analysis.differential.from_counts import sample_outcomes
 from pyvalid.analysis.differential.from_draws import AlignedFits, basics_outcomes
 from pyvalid.analysis.differential.groups import chosen_genes, group_labels, symbols_of
-from pyvalid.analysis.differential.offset import median_of_ratios, ratio_of_medians
+from pyvalid.analysis.differential.offset import commonest_ratio, ratio_of_medians
 from pyvalid.analysis.differential.options import Criteria, CriteriaOptions
 from pyvalid.analysis.differential.result import Differential
 from pyvalid.analysis.draws import load_basics
@@ -61,7 +61,7 @@ def differential(
     shared = np.isfinite(mu[0] + mu[1])
     scales = fits, aligned.genes[shared], mu[:, shared]
     basics, offset_genes = ratio_of_medians(*scales)
-    offsets = {"ratios": median_of_ratios(*scales), "basics": basics, "none": 1.0}
+    offsets = {"ratios": commonest_ratio(*scales), "basics": basics, "none": 1.0}
     if np.isnan(offset := offsets[criteria.offset]):
         raise InputError("BASiCS's offset needs genes with a mean of 1 or more, and there are none. Omit `offset`.")
 
