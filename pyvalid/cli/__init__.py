@@ -32,6 +32,18 @@ def _exit_on_lost_interrupt(otherwise: Callable[[Any], object], unraisable: Any)
     otherwise(unraisable)
 
 
+def _refuse_repeats(command: click.Command, name: str | None, args: list[str], parent: click.Context) -> None:
+    """Of an option that is given twice, click would keep the last value and say nothing."""
+    ctx = click.Context(command, parent, name, resilient_parsing=True)
+    _, rest, given = command.make_parser(ctx).parse_args([*args])
+    for option in given:
+        if isinstance(option, click.Option) and not option.multiple and given.count(option) > 1:
+            flags = " or ".join([option.opts[-1], *option.secondary_opts])
+            raise click.UsageError(f"{flags} is given {given.count(option)} times. Give it once.", ctx)
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(ctx, rest[0])):
+        _refuse_repeats(inner, rest[0], rest[1:], ctx)
+
+
 class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         try:
@@ -55,6 +67,8 @@ class _Commands(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command is not None:
+            if not ctx.resilient_parsing:  # as it is while a shell completes the line
+                _refuse_repeats(command, name, rest, ctx)
             ctx.call_on_close(partial(setattr, progress, "respell", progress.respell))
             progress.respell = partial(as_flags, command=command)
         return name, command, rest

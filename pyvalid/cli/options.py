@@ -53,6 +53,10 @@ def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -
     return parsed
 
 
+def _summed(ctx: click.Context, param: click.Parameter, formulas: tuple[str, ...]) -> str | None:
+    return " + ".join(filter(None, (formula.strip().removeprefix("~").strip() for formula in formulas))) or None
+
+
 def output(what: str, **settings: Any) -> Decorator:
     """``--out`` and ``--force``. Every other path that the command is given is an input, which they cannot replace."""
 
@@ -79,6 +83,13 @@ prior_options = together(
 )
 model_options = together(
     option("--regression/--no-regression", help="Regress log delta on log mu, unless it is turned off."), prior_options
+)
+adjust_option = click.option(
+    "--adjust",
+    multiple=True,
+    callback=_summed,
+    metavar="FORMULA",
+    help="Covariates, such as 'sex + age'. If it is repeated, they add up.",
 )
 seed_option = option("--seed", type=click.IntRange(min=0), help="The same seed gives the same result.", shown=SEED)
 jobs_option = option("--jobs", type=int, help="How much runs at once. Without it, every core is used.")

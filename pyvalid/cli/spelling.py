@@ -6,6 +6,7 @@ import click
 
 _ARGUMENT = re.compile(r"`(\w+)(?:=([^`]+))?`")
 _PUNCTUATION = re.compile(r"""["'{}\[\]]""")
+_NEEDS_QUOTES = re.compile(r"[\s()<>|&;*?$#]")
 
 
 def as_flags(message: str, command: click.Command) -> str:
@@ -21,6 +22,7 @@ def as_flags(message: str, command: click.Command) -> str:
             return option.secondary_opts[0]
         if value is None or option.is_flag:
             return option.opts[0]
-        return f"{option.opts[0]} {_PUNCTUATION.sub('', value).replace(': ', '=').replace(', ', ',')}"
+        plain = _PUNCTUATION.sub("", value).replace("!=: ", "!=").replace(": ", "=").replace(", ", ",")
+        return f"{option.opts[0]} {repr(plain) if _NEEDS_QUOTES.search(plain) else plain}"
 
     return _ARGUMENT.sub(flag, message)

@@ -16,6 +16,7 @@ from pyvalid.support.wording import amount
 
 # 'None' is a usual name for no treatment, and 'Na' is sodium.
 _NO_LABEL = (MISSING - {"None"}) | {"na", "NAN", "Null", "N.A.", "n.a.", "NaT", "#NA", "#VALUE!", "#REF!", "#DIV/0!"}
+_MOST_NAMED = 10
 
 
 def columns_of(counts: Counts | CountStream) -> pd.DataFrame:
@@ -60,24 +61,41 @@ def spelt(table: pd.DataFrame, name: str) -> pd.Index:
     return spellings[codes]
 
 
-def labels(table: pd.DataFrame, name: str) -> NDArray[np.str_]:
-    """A column as text, for grouping cells. Every cell needs a value, and NA is none."""
+def is_missing(text: pd.Index) -> NDArray[np.bool_]:
+    """Which labels stand for no value."""
+    codes, distinct = text.factorize()
+    return distinct.str.strip().isin(_NO_LABEL)[codes]
+
+
+def labels(table: pd.DataFrame, name: str, subject: str | None = None) -> NDArray[np.str_]:
+    """A column as text, for grouping cells. Every cell needs a value, and NA is none.
+
+    Given the column of subjects, a refusal names those, not the cells.
+    """
     text = spelt(table, name)
-    if (is_missing := text.str.strip().isin(_NO_LABEL)).any():
-        written = text[is_missing].unique().drop("", errors="ignore")
-        raise InputError(
-            f"Column {name!r} has no value for {amount(is_missing.sum(), 'cell')}: {some(table.index[is_missing])}. "
-            "Fill in the values, or leave those cells out."
-            + (f" {written[0]!r} is taken for a missing value; if it is a label, rename it." if len(written) else "")
-        )
-    return text.to_numpy(dtype=str)
+    if not (lacking := is_missing(text)).any():
+        return text.to_numpy(dtype=str)
+    written = text[lacking].unique()
+    who, key, values = f"{amount(lacking.sum(), 'cell')}: {some(table.index[lacking])}", name, written
+    if subject is not None and subject != name:
+        subjects = spelt(table, subject)
+        named = subjects[lacking].unique()
+        whole = np.array_equal(subjects.isin(named), lacking)
+        who = f"{'' if whole else amount(lacking.sum(), 'cell') + ' of '}{subject} {some(named)}"
+        key, values = (subject, named) if whole and len(named) <= _MOST_NAMED else (name, written)
+    odd = written.drop("", errors="ignore")
+    raise InputError(
+        f"Column {name!r} has no value for {who}. Fill in the values, or leave those cells out with "
+        f'`where={{"{key}!=": "{",".join(values)}"}}`.'
+        + (f" {odd[0]!r} is taken for a missing value; if it is a label, rename it." if len(odd) else "")
+    )
 
 
 def doubts(table: pd.DataFrame, name: str) -> list[str]:
     """Warnings about a column that is in use.
 
-    Labels may differ only in case, outer spaces, leading zeros, a full stop or accent coding. And one odd entry makes
-    labels of what was meant as numbers, which changes the model of a covariate.
+    Labels may differ only in case, outer spaces, leading zeros, a full stop or accent coding. And an odd entry among
+    numbers may be a slip.
     """
     spellings, found = spelt(table, name).unique(), []
     folded = spellings.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
@@ -87,5 +105,5 @@ def doubts(table: pd.DataFrame, name: str) -> list[str]:
     present = spellings[~spellings.isin(MISSING)]
     odd = [text for text in present if not (is_number(text) and text.isascii())]
     if table[name].dtype.kind not in "iuf" and 0 < len(odd) < len(present) / 2:
-        found.append(f"Warning: Column {name!r} is taken for labels and not for numbers, because of {some(odd)}.")
+        found.append(f"Warning: Column {name!r} holds numbers, but also {some(odd)}.")
     return found

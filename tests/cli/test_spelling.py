@@ -19,6 +19,7 @@ def command():
         ("Raise `min_ess`.", "Raise --min-ess."),
         ("`regression=False` or `force=True`", "--no-regression or --force"),
         ('`priors={"a_s": 2}`', "--prior a_s=2"),
+        ('`priors={"donor!=": "d 2,d3"}`', "--prior 'donor!=d 2,d3'"),
         ("`min_ess=100`, but `pyvalid fit` and `other`", "--min-ess 100, but `pyvalid fit` and `other`"),
     ],
 )

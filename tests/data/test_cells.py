@@ -143,4 +143,4 @@ def test_labels_that_differ_in_leading_zeros_get_a_warning(labelled):
 def test_one_odd_entry_among_numbers_gets_a_warning(labelled):
     said = []
     labelled(["31", "45", "about 60", "72"], batch="run", tell=said.append)
-    assert said == ["Warning: Column 'run' is taken for labels and not for numbers, because of 'about 60'."]
+    assert said == ["Warning: Column 'run' holds numbers, but also 'about 60'."]

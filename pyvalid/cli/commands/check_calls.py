@@ -22,7 +22,7 @@ def _sizes(name: str) -> shared.Decorator:
 @click.argument("source", type=click.Path(path_type=Path), metavar="FIT|COUNTS")
 @option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
 @option("--condition", metavar="COLUMN", help="For counts: the real condition, which the trials adjust for.")
-@option("--adjust", metavar="FORMULA", help="For counts: covariates of the samples, as in compare.")
+@shared.adjust_option
 @option("--size-factors", metavar="COLUMN", help="For counts: your own size factors.")
 @option("--sims", type=int, help="Trials with changes planted.", shown=SIMS)
 @option("--splits", type=int, help="Trials with nothing planted.", shown=SPLITS)

@@ -8,7 +8,7 @@ from pyvalid.analysis.calls import MIN_ESS
 from pyvalid.analysis.compare import CHANGE_PRIORS, MIN_SAMPLE_CELLS, OFFSETS, RELABELLINGS
 from pyvalid.cli.analysis_options import analyse, analysis_output, threshold_options
 from pyvalid.cli.data_options import read_options
-from pyvalid.cli.options import jobs_option, option, progress_option, seed_option
+from pyvalid.cli.options import adjust_option, jobs_option, option, progress_option, seed_option
 
 _PATH = click.Path(path_type=Path)
 _OFFSET = "Scale each sample by its median gene, or take --size-factors as they are."
@@ -21,7 +21,7 @@ _PRIOR = "Learn from all genes how common changes are, or keep a wide prior."
 @click.option("--subject", required=True, metavar="COLUMN", help="The replicates: donors, mice or plates.")
 @option("--reference", metavar="LEVEL", help="The level that the others are compared with.", shown="the first")
 @option("--per", type=float, metavar="STEP", help="The step of a numeric condition.", shown="twice its sd")
-@option("--adjust", metavar="FORMULA", help="Covariates of the samples, such as 'sex + age'.")
+@adjust_option
 @option("--by", metavar="COLUMN", help="Compare within each of these groups, such as cell types.")
 @option("--size-factors", metavar="COLUMN", help="Your own size factors.")
 @option("--offset", type=click.Choice(OFFSETS), help=_OFFSET, shown="none with --size-factors")

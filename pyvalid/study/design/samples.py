@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 from pyvalid.data.assay import as_text
 from pyvalid.data.cells import column, labels
+from pyvalid.study.design.adjustment import Adjustment
+from pyvalid.study.design.formula import Formula
 from pyvalid.study.design.matrix import Design, find_samples
+from pyvalid.study.design.variables import Variable
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.wording import amount
 
@@ -25,6 +28,10 @@ class Arrangement:
     design: Design
     notes: tuple[str, ...]
     """What was left out, in sentences."""
+    cell_covariates: pd.DataFrame
+    """(cell that takes part, column): the terms of ``adjust`` that vary within a sample, with labels as indicators."""
+    adjusted: tuple[str, ...]
+    """How each term of ``adjust`` was read, in words."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +45,10 @@ class Study:
     """The condition's."""
     levels: list[str] | None
     per: float | None
-    covariates: pd.DataFrame
+    formula: Formula
+    variables: dict[str, Variable]
+    """The columns that the ``formula`` reads."""
+    of_cells: bool
 
     @classmethod
     def of(
@@ -50,15 +60,18 @@ class Study:
         reference: object = None,
         per: float | None = None,
         adjust: str | None = None,
+        of_cells: bool = False,
     ) -> Self:
-        """A condition is numeric if it holds more than two numbers, is not categorical and has no ``reference``."""
+        """Unless ``of_cells`` is true, a term of ``adjust`` that varies within a sample is refused."""
         subjects = np.full(len(table), "all") if subject is None else labels(table, subject)
-        values = np.full(len(table), "")
+        values: NDArray = np.full(len(table), "")
         levels: list[str] | None = [""]
         if condition is not None:
-            values, given = labels(table, condition), column(table, condition)
-            levels = None if reference is None and _is_numeric(given) else _levels(given, reference)
-            values = values if levels else given.to_numpy(float)
+            tested = Variable.of(table, condition, subject)
+            if reference is None and _is_quantity(tested, per):
+                levels, values = None, tested.as_numbers()
+            else:
+                levels, values = _levels(table[condition], reference), np.asarray(tested.labels, dtype=str)
         sample, samples = find_samples(subjects, values)
         if levels is None:
             if not np.isfinite(values).all():
@@ -68,8 +81,9 @@ class Study:
                 raise InputError(f"`per` must be a positive number, not {per}.")
         elif per is not None:
             raise InputError(f"`per` is for a numeric condition, but {condition!r} has the levels {some(levels)}.")
-        covariates = pd.DataFrame(index=samples.index) if not adjust else _covariates(table, adjust, sample, samples)
-        return cls(sample, samples, condition or "condition", levels, per, covariates)
+        formula = Formula.parse(adjust)
+        variables = {name: Variable.of(table, name, subject) for name in formula.columns}
+        return cls(sample, samples, condition or "condition", levels, per, formula, variables, of_cells)
 
     def arrange(
         self, cells: NDArray[np.bool_] | None = None, *, min_cells: int = 1, min_subjects: int = 1
@@ -100,20 +114,29 @@ class Study:
             notes += [f"A {need} to be compared, but {lacking}."] * bool(lacking)
             kept &= conditions.isin(levels).to_numpy()
         rows = self.samples[kept]
+        sample = np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32)[sample]
+        used, names = np.flatnonzero(sample >= 0), pd.Index(rows["subject"])
+        variables = {name: variable[used] for name, variable in self.variables.items()}
+        adjustment = Adjustment.of(self.formula, variables, sample[used], names, of_cells=self.of_cells)
         design = Design.of(
             rows["subject"],
             rows["condition"],
             levels=levels,
             per=self.per,
-            covariates=self.covariates[kept],
+            covariates=adjustment.of_samples,
             name=self.name,
         )
-        renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32)
-        return Arrangement(renumbered[sample], design, tuple(notes))
+        return Arrangement(sample, design, tuple(notes), adjustment.of_cells, adjustment.phrases)
 
 
-def _is_numeric(values: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(values) and values.nunique() > 2
+def _is_quantity(condition: Variable, per: float | None) -> bool:
+    """Whether a condition with no ``reference`` is numeric. Two values are always levels."""
+    if len(condition.labels.categories) <= 2:
+        return False
+    if per is not None:
+        return not np.isnan(condition.numbers).all()
+    # A few doses are a quantity to test, though as a covariate they would be safer as labels.
+    return condition.is_quantity or not (condition.is_text or condition.is_code)
 
 
 def _levels(values: pd.Series, reference: object) -> list[str]:
@@ -136,51 +159,7 @@ def _levels(values: pd.Series, reference: object) -> list[str]:
 
 def formula_columns(adjust: str | None) -> list[str]:
     """The columns that a formula such as "sex + age" reads."""
-    if not adjust:
-        return []
-    from formulaic import Formula, SimpleFormula  # It takes a third of a second to import.
-    from formulaic.errors import FormulaicError
-    from formulaic.utils.variables import Variable, get_required_variables
-
-    try:
-        formula = Formula(adjust)
-        if isinstance(formula, SimpleFormula):
-            # Its own `required_variables` would cut "orig.ident" at the dot, and take "center" for a function.
-            factors = [(factor.eval_method.value, factor.expr) for term in formula for factor in term.factors]
-            used = [name for kind, code in factors if kind == "python" for name in get_required_variables(code)]
-            inside = {str(name) for name in used if Variable.Role.VALUE in name.roles}
-            return sorted(inside | {name for kind, name in factors if kind == "lookup"})
-        problem = "it has more than one part"
-    except (FormulaicError, SyntaxError) as error:
-        problem = str(error).splitlines()[0].rstrip(".")
-    raise InputError(f"`adjust` must be a formula such as 'sex + age', but {adjust!r} is not: {problem}.")
-
-
-def _covariates(table: pd.DataFrame, adjust: str, sample: NDArray[np.intp], samples: pd.DataFrame) -> pd.DataFrame:
-    """(sample, column) numbers, with text and categories as indicators."""
-    from formulaic import model_matrix
-    from formulaic.errors import FormulaicError
-
-    first, known = np.unique(sample, return_index=True)[1], pd.DataFrame(index=samples.index)
-    for name in formula_columns(adjust):
-        text = labels(table, name)
-        if (differs := text != text[first][sample]).any():
-            own = sample[differs.argmax()]
-            raise InputError(
-                f"{name!r} varies within a sample: the cells of subject {samples['subject'][own]} have "
-                f"{some(pd.unique(text[sample == own]), 3)}. `adjust` takes properties of whole samples, such as sex. "
-                "Give a property of cells to `by`, or keep one of its values with `where`."
-            )
-        numeric = pd.api.types.is_numeric_dtype(table[name])
-        known[name] = table[name].to_numpy(float)[first] if numeric else pd.Categorical(text[first])
-    try:
-        with np.errstate(all="ignore"):
-            columns = pd.DataFrame(model_matrix(adjust, known, context={}, na_action="ignore"), dtype=float)
-    except FormulaicError as error:
-        raise InputError(f"The formula {adjust!r} cannot be worked out: {error}") from None
-    if not np.isfinite(columns).all(axis=None):
-        raise InputError(f"The formula {adjust!r} gives a value that is not a finite number.")
-    return columns
+    return sorted(Formula.parse(adjust).columns)
 
 
 def size_factor_column(table: pd.DataFrame, name: str) -> NDArray[np.float64]:

@@ -58,16 +58,16 @@ def test_a_number_is_a_quantity_unless_it_has_two_values_or_a_reference():
     assert design(condition="age", reference=45).levels[:2] == ("45", "20")
 
 
-@pytest.mark.parametrize("formula", ["center", "Treatment", "orig.ident", "`orig.ident`", "scale(age)", "poly(age, 1)"])
+@pytest.mark.parametrize("formula", ["scale", "Treatment", "orig.ident", "`orig.ident`", "scale(age)", "poly(age, 1)"])
 def test_a_formula_reads_columns_that_are_named_like_functions_or_passed_to_them(formula):
-    table = TABLE.assign(**dict.fromkeys(["center", "Treatment", "orig.ident"], TABLE["age"]))
+    table = TABLE.assign(**dict.fromkeys(["scale", "Treatment", "orig.ident"], TABLE["age"]))
     found = Study.of(table, subject="donor", condition="arm", adjust=formula).arrange().design
     assert found.matrix == pytest.approx(design(adjust="age").matrix)
 
 
 def test_a_formula_gives_centred_columns():
     adjusted = design(adjust="sex + np.log(age)")
-    assert adjusted.coefficients.tolist() == ["intercept", "y against x", "sex[T.m]", "np.log(age)"]
+    assert adjusted.coefficients.tolist() == ["intercept", "y against x", "sex[T.m]", "log(age)"]
     assert adjusted.matrix.mean(axis=0) == pytest.approx([1, 0, 0, 0])
     assert Design.from_description(adjusted.describe()).matrix == pytest.approx(adjusted.matrix)
 
@@ -77,7 +77,7 @@ def test_a_formula_gives_centred_columns():
     [
         ({"adjust": "sex + C(site)"}, r"arm is confounded with 'C\(site\)"),
         ({"adjust": "donor"}, "arm is confounded with 'donor"),
-        ({"adjust": "phase"}, "'phase' varies within a sample: the cells of subject a have 'G', 'S', 'M'"),
+        ({"adjust": "phase"}, "'phase' varies within a sample: the cells of 'a' have 'G', 'S', 'M'"),
         ({"adjust": "sex +"}, "must be a formula"),
         ({"adjust": "age ~ sex"}, "more than one part"),
         ({"adjust": "height"}, "no column 'height'"),
