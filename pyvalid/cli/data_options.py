@@ -32,7 +32,7 @@ read_options = together(
     option("--ercc-dilution", callback=_dilution, metavar="1:N", help="The dilution of the ERCC mix."),
     option("--ercc-volume", type=float, metavar="MICROLITRES", help="Diluted mix added to each cell."),
     option("--no-spikes", is_flag=True, help="Leave the spike-ins out."),
-    _table("--cell-table", "A table with a row for each cell, for --batch and --where."),
+    _table("--cell-table", "More columns: a table with a row for each cell, sample or donor."),
     option("--batch", metavar="COLUMN", help="The column that holds each cell's batch."),
     option(
         "--where",

@@ -1,12 +1,14 @@
-"""Joining a table to the cells, by name or not at all."""
+"""Joining a table to the cells, by their names or by a column that they share."""
 
 import re
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from pyvalid.data.assay import as_text, check_names, positions
+from pyvalid.data.assay import Tell, as_text, check_names, positions
 from pyvalid.data.formats.delimited import typed
+from pyvalid.data.sheets import sheet_rows
 from pyvalid.support.errors import InputError
 
 CELL_HEADING = re.compile(r"(?i)(cell|barcode)s?[ _.-]?(id|name|label|barcode|index)?s?")
@@ -18,20 +20,26 @@ def cells_named(table: pd.DataFrame, cells: pd.Index) -> list[int]:
     return [int(distinct.isin(as_text(column)).sum()) for _, column in table.items()]
 
 
-def join(known: pd.DataFrame, table: pd.DataFrame, *, from_text: bool) -> pd.DataFrame:
-    """Add the columns of a cell table, matching rows by name. They replace known columns of the same name."""
+def join(known: pd.DataFrame, table: pd.DataFrame, *, from_text: bool, tell: Tell) -> pd.DataFrame:
+    """Add the columns of a table of cells, samples or donors. They replace known columns of the same name."""
     if table.empty:
-        raise InputError("The cell table is empty. It needs a header, then a row for each cell.")
-    key = _names_column(table, known.index)
-    names = as_text(table.iloc[:, key])
-    table = table.iloc[names.isin(known.index) | (~names.duplicated() & (names != ""))]
-    names = as_text(table.iloc[:, key])
-    check_names(names, "cell", "the cell table")
-    columns = [at for at, name in enumerate(table.columns) if name and at != key]
+        raise InputError("The cell table is empty. It needs a header, then a row for each cell, sample or donor.")
+    rows, keys = sheet_rows(known, table, tell) or _cell_rows(table, known.index)
+    columns = [at for at, name in enumerate(table.columns) if name and at not in keys]
     check_names(table.columns[columns], "column", "the cell table")
-    added = table.iloc[positions(known.index, names, "the cell table"), columns].set_axis(known.index)
-    added = pd.DataFrame({name: typed(added[name]) for name in added}, index=known.index) if from_text else added
+    added = table.iloc[np.unique(rows[rows >= 0]), columns]
+    added = pd.DataFrame({name: typed(added[name]) for name in added}, index=added.index) if from_text else added
+    added = added.reindex(rows).set_axis(known.index)
     return pd.concat([known.drop(columns=added.columns, errors="ignore"), added], axis=1)
+
+
+def _cell_rows(table: pd.DataFrame, cells: pd.Index) -> tuple[NDArray[np.intp], list[int]]:
+    """Each cell's row, and the position of the column that names it."""
+    key = _names_column(table, cells)
+    names = as_text(table.iloc[:, key])
+    rows = np.flatnonzero(names.isin(cells) | (~names.duplicated() & (names != "")))
+    check_names(names[rows], "cell", "the cell table")
+    return rows[positions(cells, names[rows], "the cell table")], [key]
 
 
 def _names_column(table: pd.DataFrame, cells: pd.Index) -> int:

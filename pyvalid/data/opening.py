@@ -14,7 +14,9 @@ from pyvalid.data.counts import Counts
 from pyvalid.data.formats import load
 from pyvalid.data.formats.delimited import TableSource, read_table
 from pyvalid.data.joins import join
+from pyvalid.data.libraries import library_sheet, open_libraries
 from pyvalid.data.molecules import listed_molecules
+from pyvalid.data.panels import unmeasured
 from pyvalid.data.rules.checking import Wishes, checked
 from pyvalid.data.rules.orientation import needs_turning
 from pyvalid.data.stream import CountStream
@@ -56,7 +58,8 @@ def open_counts(
     Parameters
     ----------
     source
-        A path, an AnnData, a DataFrame with a row for each gene, or Counts.
+        A path, an AnnData, a DataFrame with a row for each gene, or Counts. Or a sample sheet, whose column ``path``
+        names each library's file or folder.
     spike_ins
         Each spike-in's name and molecules per cell. It replaces any molecules in ``source``.
     spike_counts
@@ -66,7 +69,7 @@ def open_counts(
     no_spikes
         Leave the spike-ins out.
     cell_table
-        A table with a row for each cell, which adds to the columns in ``source``.
+        A table with a row for each cell, sample or donor, which adds to the columns in ``source``.
     batch
         The column that holds each cell's batch.
     where
@@ -110,7 +113,15 @@ def open_counts(
         return names
 
     is_reread = any(each is not None for each in (listed, spike_counts, layer)) or transpose or unwanted
-    if isinstance(source, Counts | CountStream) and not is_reread:
+    if (sheet := library_sheet(source)) is not None:
+        if spike_counts is not None or kept or unwanted:
+            raise InputError("`spike_counts`, `keep` and `leave_out` are for one file, not for a sheet of libraries.")
+        shared = {"spike_ins": listed, "no_spikes": no_spikes, "layer": layer, "transpose": transpose, "round": round}
+        stream = open_libraries(
+            sheet, source, lambda path, tell: open_counts(path, need_molecules=False, tell=tell, **shared), tell
+        )
+        used = grouping_columns(stream.cell_table)
+    elif isinstance(source, Counts | CountStream) and not is_reread:
         stream = CountStream(source) if isinstance(source, Counts) else source
         stream = stream.select(spikes=np.arange(0)) if no_spikes else stream
         used = grouping_columns(cells.columns_of(stream))
@@ -129,13 +140,20 @@ def open_counts(
         found = f"{amount(len(stream.molecules), 'spike-in')} ({some(stream.molecules.index, 3)})"
         raise InputError(f"The counts include {found} of unknown amounts. {MOLECULES_ADVICE}")
     if table is not None:
-        joined = join(stream.cell_table, table, from_text=isinstance(cell_table, str | os.PathLike))
+        joined = join(stream.cell_table, table, from_text=isinstance(cell_table, str | os.PathLike), tell=tell)
         stream = replace(stream, known=replace(stream.known, cell_table=joined))
     for name in used:
         for doubt in cells.doubts(cells.columns_of(stream), name):
             tell(doubt)
     if where:
         stream = stream.select(cells=matching(cells.columns_of(stream), where))
+    if (lacking := unmeasured(stream.gene_table, stream.cell_table)).any():
+        if lacking.all():
+            raise InputError("No gene was measured in every sample. Choose samples that share genes, with `where`.")
+        tell(
+            f"Left out {amount(lacking.sum(), 'gene')} that some samples never measured: {some(stream.genes[lacking])}."
+        )
+        stream = stream.select(genes=~lacking)
     if batch is not None:
         stream = replace(stream, known=replace(stream.known, batch=cells.labels(cells.columns_of(stream), batch)))
     return stream

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from pathlib import Path
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from pyvalid.data.counts import Counts
 from pyvalid.data.rules.values import whole_counts
-from pyvalid.data.stored import CHUNK_ENTRIES, StoredMatrix, require_room
+from pyvalid.data.stored import CHUNK_ENTRIES, require_room
 from pyvalid.support.threads import slices
 
 
@@ -26,11 +27,25 @@ class Chunk(NamedTuple):
     """(spike-in, cell)."""
 
 
+class OnDisk(Protocol):
+    """What a stream needs of a (feature, cell) matrix. StoredMatrix explains the members."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def entries(self) -> NDArray[np.int64]: ...
+
+    def blocks(self, cells: NDArray[np.intp]) -> Iterator[sparse.csr_array]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Unread:
     """Where a stream's counts are: a matrix in a file, and the ascending positions in it of what was chosen."""
 
-    matrix: StoredMatrix
+    matrix: OnDisk
     genes: NDArray[np.intp]
     spikes: NDArray[np.intp]
     cells: NDArray[np.intp]
