@@ -116,7 +116,13 @@ def open_counts(
     if (sheet := library_sheet(source)) is not None:
         if spike_counts is not None or kept or unwanted:
             raise InputError("`spike_counts`, `keep` and `leave_out` are for one file, not for a sheet of libraries.")
-        shared = {"spike_ins": listed, "no_spikes": no_spikes, "layer": layer, "transpose": transpose, "round": round}
+        shared: dict[str, Any] = {
+            "spike_ins": listed,
+            "no_spikes": no_spikes,
+            "layer": layer,
+            "transpose": transpose,
+            "round": round,
+        }
         stream = open_libraries(
             sheet, source, lambda path, tell: open_counts(path, need_molecules=False, tell=tell, **shared), tell
         )

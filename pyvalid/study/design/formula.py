@@ -166,9 +166,9 @@ def _check(node: ast.expr) -> None:
     """Refuse anything but columns, constants, arithmetic, single comparisons and calls of the ``FUNCTIONS``."""
     match node:
         case ast.Name(name) if _STAND_IN.fullmatch(name):
-            inside = []
+            inside = list[ast.expr]()
         case ast.Constant(int() | float() | str()):
-            inside = []
+            inside = list[ast.expr]()
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             inside = [operand]
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
