@@ -8,8 +8,10 @@ from typing import Any
 import click
 
 from pyvalid.checks import FALSE_ALARM
+from pyvalid.cli.invocation import command_line
 from pyvalid.engines import ENGINES, GUIDES, INITS, MIN_ESS, RESTARTS, SEED
 from pyvalid.support.files import protecting
+from pyvalid.support.provenance import typed_as
 
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -64,7 +66,7 @@ def output(what: str, **settings: Any) -> Decorator:
         @wraps(command)
         def guarded(**options: Any) -> Any:
             paths = [value for name, value in options.items() if isinstance(value, Path) and name != "out"]
-            with protecting([*paths, options.get("engine")]):
+            with protecting([*paths, options.get("engine")]), typed_as(command_line(click.get_current_context())):
                 return command(**options)
 
         return guarded

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from pyvalid.cli.options import NOT_PASSED
+from pyvalid.support import progress
 from pyvalid.support.files import check_target
+from pyvalid.support.provenance import Recorded
 from pyvalid.support.tidying import tidying_last
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ def report[Kind: "Result"](
             if show is not None:
                 print_table(show(result))
             click.echo(str(page))
+            print_warnings(result)
         finally:  # A standard output that is full or closed must not cost the user the result.
             if out is not None:
                 saved = result.save(out, force=force)
@@ -41,6 +44,13 @@ def report[Kind: "Result"](
             click.echo(f"Report: {saved}")
     if strict and page.verdict != "pass":
         raise SystemExit(NOT_PASSED)
+
+
+def print_warnings(result: Recorded) -> None:
+    """``--quiet`` hides the notes as they arise, but it is not meant to hide a doubt about the data."""
+    is_quiet = click.get_current_context().params.get("progress") is False
+    for warning in result.provenance.warnings if result.provenance else ():
+        progress.say(warning, show=is_quiet)
 
 
 def print_table(table: "pd.DataFrame") -> None:

@@ -11,11 +11,13 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from pyvalid.support.provenance import Recorded
+
 ONE_BATCH = "all"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts:
+class Counts(Recorded):
     """Raw counts of genes and spike-ins in the same cells. The readers check them; this record trusts them."""
 
     matrix: sparse.csr_array
@@ -34,6 +36,8 @@ class Counts:
     """Whatever else is known about the genes, indexed like ``genes``. It has a ``symbol`` if the file had them."""
     filtered_out: "Counts | None" = None
     """The genes that a filter removed, in the same cells. No model sees them, but their means can be compared."""
+    used_columns: frozenset[str] = frozenset()
+    """The columns of the cell table that an option named. No other is written to a file, unless a model reads it."""
 
     def __post_init__(self) -> None:
         if not self.gene_table.index.equals(self.genes):

@@ -23,6 +23,7 @@ from pyvalid.data.stream import CountStream
 from pyvalid.data.where import column_of, matching
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.options import public
+from pyvalid.support.provenance import noting
 from pyvalid.support.wording import amount
 
 MOLECULES_ADVICE = "Give their molecules with `spike_ins` or `ercc_table`, or leave them out with `no_spikes=True`."
@@ -97,6 +98,7 @@ def open_counts(
     CountStream
         The tables of genes and cells, with ``select``, ``chunks`` and ``read``. Nothing is filtered.
     """
+    tell = noting(tell)
     if where is not None and not isinstance(where, Mapping):
         raise InputError(f"`where` maps columns to values, like {{'condition': '2i'}}; it cannot be {where!r}.")
     if isinstance(getattr(source, "counts", None), Counts):  # A Simulation, for one.
@@ -162,6 +164,8 @@ def open_counts(
         stream = stream.select(genes=~lacking)
     if batch is not None:
         stream = replace(stream, known=replace(stream.known, batch=cells.labels(cells.columns_of(stream), batch)))
+    if not stream.known.used_columns.issuperset(used):
+        stream = replace(stream, known=replace(stream.known, used_columns=stream.known.used_columns.union(used)))
     return stream
 
 

@@ -1,6 +1,6 @@
 """``prepare_counts``: read, filter and describe, as every command that fits does first."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyvalid.data import cells
@@ -13,10 +13,13 @@ from pyvalid.data.quality import cell_lines, spike_lines
 from pyvalid.data.where import matching
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import described
+from pyvalid.support.provenance import noting
 from pyvalid.support.wording import amount
 
 
-def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **options: Any) -> Counts:
+def prepare_counts(
+    source: Any, *, tell: Tell, no_filter: bool = False, columns: Sequence[str] = (), **options: Any
+) -> Counts:
     """Read and filter counts, so that they can be fitted.
 
     Parameters
@@ -27,9 +30,12 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
         Called with a line for each thing that was read, removed or doubted.
     no_filter
         Keep every gene and cell.
+    columns
+        Further columns of the cell table that are in use.
     **options
         Those of ``read_counts`` and ``filter_counts``.
     """
+    tell = noting(tell)
     options = {name: value for name, value in options.items() if value is not None}
     thresholds = {name: options.pop(name) for name in described(filter_counts) if name in options}
     if no_filter and thresholds:
@@ -40,7 +46,7 @@ def prepare_counts(source: Any, *, tell: Tell, no_filter: bool = False, **option
     if group and isinstance(where, Mapping) and group in where:
         options["where"] = dict(where)
         last = {group: options["where"].pop(group)}
-    stream = open_counts(source, columns=[group], tell=tell, **options)
+    stream = open_counts(source, columns=[group, *columns], tell=tell, **options)
     if group and last:
         table = cells.columns_of(stream)
         if cells.spelt(table, group)[chosen := matching(table, last)].nunique() > 1:

@@ -13,6 +13,7 @@ from scipy import sparse
 from pyvalid.data.counts import Counts
 from pyvalid.data.rules.values import whole_counts
 from pyvalid.data.stored import CHUNK_ENTRIES, require_room
+from pyvalid.support.provenance import Recorded
 from pyvalid.support.threads import slices
 
 
@@ -53,7 +54,7 @@ class Unread:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CountStream:
+class CountStream(Recorded):
     """What ``open_counts`` gives. It holds no open file, so it can be pickled and read by another process."""
 
     known: Counts

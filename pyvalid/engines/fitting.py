@@ -1,7 +1,7 @@
 """``fit``: from what the user has to a posterior, by any engine."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -39,20 +39,28 @@ def find_engine(engine: PathLike | Engine) -> Engine:
     return import_module(ENGINES[engine]).sample
 
 
-def prepare(source: Any, model: Model | None, options: Mapping[str, Any]) -> tuple[Model, Counts, Settings]:
+def prepare(
+    source: Any, model: Model | None, options: Mapping[str, Any], columns: Sequence[str] = ()
+) -> tuple[Model, Counts, Settings]:
     """Sort FitOptions into a model (not yet resolved), filtered counts and settings. Progress shows by default."""
     model_options = take(options, ModelOptions)
     if model is not None and model_options:
         raise InputError(f"Give either a model or the options {', '.join(model_options)}, not both.")
     settings = Settings(**take({"progress": True, **options}, RunOptions))
-    counts = prepare_counts(source, tell=partial(say, show=settings.progress), **take(options, DataOptions))
+    tell = partial(say, show=settings.progress)
+    counts = prepare_counts(source, tell=tell, columns=columns, **take(options, DataOptions))
     settings = replace(settings, stream=(zlib.crc32(counts.matrix.sum(axis=0).tobytes()),))
     return with_defaults(model or Basics.from_options(spikes=counts.has_spikes, **model_options)), counts, settings
 
 
 @public(progress=True)
 def fit(
-    source: Any, *, engine: PathLike | Engine | None = None, model: Model | None = None, **options: Unpack[FitOptions]
+    source: Any,
+    *,
+    engine: PathLike | Engine | None = None,
+    model: Model | None = None,
+    keep_columns: str | Sequence[str] = (),
+    **options: Unpack[FitOptions],
 ) -> Fit:
     """Sample the posterior of a set of counts.
 
@@ -65,6 +73,8 @@ def fit(
         settings to a Fit. By default it is the model's own: ``"gibbs"`` for BASiCS, and ``"nuts"`` for a NumPyro model.
     model
         The model to fit, in place of the BASiCS model that the options describe.
+    keep_columns
+        Columns of the cell table to save with the fit, such as the cell type, beside those that it uses.
 
     Returns
     -------
@@ -73,7 +83,9 @@ def fit(
     """
     engine = engine or (with_defaults(model) if model else Basics).default_engine
     sample = find_engine(engine)
-    model, counts, settings = prepare(source, model, options)
+    model, counts, settings = prepare(
+        source, model, options, [keep_columns] if isinstance(keep_columns, str) else keep_columns
+    )
     if engine == "vi":
         settings.require_no_chain_options()
     return sample(model.resolve(counts), counts, settings.suit(engine))

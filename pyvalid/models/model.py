@@ -75,6 +75,10 @@ class Model(Protocol):
         """The columns of the cell table that it reads, beyond any that its description holds."""
         return counts.cell_table[[]]
 
+    def columns_read(self, counts: Counts) -> list[str]:
+        """The columns of the cell table that a saved fit must keep for it."""
+        return [*map(str, self.covariates(counts))]
+
     def describe(self) -> dict[str, Any]:
         """Everything that defines the model, as JSON values. By default its attributes are its ``priors``."""
         priors = {name: np.asarray(value).tolist() for name, value in vars(self).items()}

@@ -1,6 +1,7 @@
 """Counts as a group of a fit's file. Tables are JSON, so that any name and any text survive."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,17 +24,18 @@ def to_group(counts: Counts) -> xr.Dataset:
         "molecules": ("spike_in", counts.molecules.to_numpy()),
     }
     names = {"gene": counts.genes, "cell": counts.cells, "spike_in": counts.molecules.index}
+    tables = _table_attrs("cell", counts.cell_table) | _table_attrs("gene", counts.gene_table)
     return xr.Dataset(
         variables,
         coords={dim: np.array(index, dtype=str) for dim, index in names.items()},
-        attrs=_table_attrs("cell", counts.cell_table) | _table_attrs("gene", counts.gene_table),
+        attrs=tables | {"used_columns": json.dumps(sorted(counts.used_columns))},
     )
 
 
 def from_group(group: xr.Dataset) -> Counts:
     """The inverse of ``to_group``, for any format."""
     parts = tuple(group[name].values.astype(np.int64) for name in ("data", "indices", "indptr"))
-    return Counts.from_arrays(
+    counts = Counts.from_arrays(
         sparse.csr_array(parts, shape=(group.sizes["gene"], group.sizes["cell"])),
         genes=group["gene"].values.tolist(),
         cells=group["cell"].values.tolist(),
@@ -43,6 +45,7 @@ def from_group(group: xr.Dataset) -> Counts:
         cell_table=_table("cell", group),
         gene_table=_table("gene", group),
     )
+    return replace(counts, used_columns=frozenset(json.loads(group.attrs.get("used_columns", "[]"))))
 
 
 def _table_attrs(dim: str, table: pd.DataFrame) -> dict[str, str]:

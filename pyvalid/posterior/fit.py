@@ -20,6 +20,7 @@ from pyvalid.posterior.convergence import Convergence
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
 from pyvalid.support.options import public
+from pyvalid.support.provenance import Provenance, Recorded, inherit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +47,7 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Recorded):
     """Posterior draws, with the counts and the resolved model that they belong to."""
 
     draws: xr.Dataset
@@ -55,6 +56,7 @@ class Fit:
     counts: Counts
     run: Run
     convergence: Convergence
+    provenance: Provenance | None = None
 
     @classmethod
     def from_arrays(
@@ -93,6 +95,9 @@ class Fit:
     @property
     def converged(self) -> bool:
         return self.convergence.converged
+
+    def own_notes(self) -> tuple[str, ...]:
+        return self.run.notes
 
     def labels(self, name: str) -> list[str]:
         """The user's name for each parameter of a block, in the order of ``flat``."""
@@ -151,6 +156,7 @@ class Fit:
             self.counts.select(genes=positions),
             replace(self.run, details=details),
             replace(self.convergence, ess=ess, rhat=rhat).with_divergences(details, model.parameters),
+            self.provenance,
         )
 
     def gene_positions(self, genes: ArrayLike | slice) -> NDArray[np.intp]:
@@ -205,10 +211,15 @@ class Fit:
         return self.summary().plot()
 
     def save(self, path: PathLike, *, force: bool = False) -> Path:
-        """Write a netCDF file that ArviZ and ``load_fit`` open."""
+        """Write a netCDF file that ArviZ and ``load_fit`` open.
+
+        It holds the counts and the names of the genes and cells. Of the cell table it holds only the columns that an
+        option or the model used, and those of ``keep_columns``.
+        """
         from pyvalid.posterior.netcdf import Stored, write_fit
 
-        return write_fit(Stored(self.draws, self.model, self.counts, asdict(self.run), self.convergence), path, force)
+        stored = Stored(self.draws, self.model, self.counts, asdict(self.run), self.convergence, self.provenance)
+        return write_fit(stored, path, force)
 
     def facts(self) -> list[str]:
         """What was fitted, then how, then whatever the engine had to say."""
@@ -242,7 +253,10 @@ def load_fit(source: Fit | PathLike, *, model: Model | None = None) -> Fit:
         The draws, diagnostics, counts and model as they were saved.
     """
     fit = source if isinstance(source, Fit) else _read(source)
-    return fit if model is None else _with_code(fit, with_defaults(model).resolve(fit.counts))
+    if model is not None:
+        fit = replace(_with_code(fit, with_defaults(model).resolve(fit.counts)), provenance=fit.provenance)
+    inherit(fit)
+    return fit
 
 
 def _ordered(name: str, block: Any, dims: tuple[str, ...], labels: Mapping[str, Any]) -> NDArray:
@@ -266,9 +280,11 @@ def _ordered(name: str, block: Any, dims: tuple[str, ...], labels: Mapping[str, 
 def _read(path: PathLike) -> Fit:
     from pyvalid.posterior.netcdf import reading_fit
 
-    with reading_fit(path) as (draws, model, counts, run, convergence):
+    with reading_fit(path) as (draws, model, counts, run, convergence, provenance):
         run["notes"] = tuple(run["notes"])
-        return Fit.from_arrays(draws, model, counts, Run(**run), convergence=convergence)
+        fit = Fit.from_arrays(draws, model, counts, Run(**run), convergence=convergence)
+    version = fit.run.versions.get("pyvalid", "unknown")
+    return replace(fit, provenance=provenance or Provenance(version=version, seed=fit.run.seed))
 
 
 def _with_code(fit: Fit, model: Model) -> Fit:

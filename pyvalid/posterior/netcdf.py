@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from pyvalid.data.counts import Counts
+from pyvalid.data.sharing import shareable
 from pyvalid.models.families import model_from
 from pyvalid.models.model import Model, Parameter
 from pyvalid.models.stored import StoredModel
@@ -22,6 +23,7 @@ from pyvalid.posterior.missing_counts import covering, known_counts
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
 from pyvalid.support.hdf5_output import write_hdf5
+from pyvalid.support.provenance import Provenance
 
 FORMAT_VERSION = 2
 # Values under one checksum.
@@ -37,6 +39,7 @@ class Stored(NamedTuple):
     counts: Counts
     run: dict[str, Any]
     convergence: Convergence
+    provenance: Provenance | None
 
 
 def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
@@ -57,14 +60,17 @@ def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
         "covariates": json.dumps(list(map(str, fit.model.covariates(fit.counts)))),
         "run": json.dumps(fit.run),
     }
+    if fit.provenance is not None:
+        attrs["provenance"] = json.dumps(asdict(fit.provenance))
+    counts = shareable(known_counts(fit.counts), fit.model.columns_read(fit.counts))
     groups = {
         "": xr.Dataset(attrs=attrs),
         "posterior": without_slashes(fit.draws),
         "diagnostics": without_slashes(xr.Dataset(diagnostics, coords={"diagnostic": ["ess_bulk", "rhat"], **labels})),
-        "counts": to_group(known_counts(fit.counts)),
+        "counts": to_group(counts),
     }
     if (others := fit.counts.filtered_out) is not None and len(others.genes):
-        groups["filtered_out"] = to_group(replace(others, cell_table=others.cell_table[[]]))
+        groups["filtered_out"] = to_group(shareable(replace(others, used_columns=frozenset())))
 
     def write(stream: Any) -> None:
         # Not ``to_netcdf``, which imports Dask wherever that is installed. That takes longer than the writing.
@@ -136,7 +142,8 @@ def _stored(tree: xr.DataTree) -> Stored:
         counts = replace(counts, filtered_out=others)
     if "gene" in draws.coords:
         counts = covering(counts, draws["gene"].values.tolist())
-    return Stored(draws, model, counts, json.loads(tree.attrs["run"]), convergence)
+    made = Provenance.from_json(json.loads(tree.attrs["provenance"])) if "provenance" in tree.attrs else None
+    return Stored(draws, model, counts, json.loads(tree.attrs["run"]), convergence, made)
 
 
 def _without_code(description: dict[str, Any], draws: xr.Dataset, attrs: Mapping[Any, Any]) -> StoredModel:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from pyvalid.replicates.checkpoint import Record
-from pyvalid.support import threads
+from pyvalid.support import provenance, threads
 from pyvalid.support.errors import EngineError, InputError
 
 type Task = Callable[[int, np.random.Generator], Mapping[str, ArrayLike]]
@@ -37,7 +37,7 @@ class Job:
     def attempt(self, index: int) -> Record | Failure:
         try:
             # Replicates are what runs in parallel, and threaded sums would make results depend on the machine.
-            with self._libraries.limit(limits=1), threads.limited(1):
+            with self._libraries.limit(limits=1), threads.limited(1), provenance.apart():
                 found = self.task(index, generator(self.seed, index))
             return {name: np.asarray(value) for name, value in found.items()}
         except (InputError, EngineError) as error:

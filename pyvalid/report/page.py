@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pyvalid import __version__
 from pyvalid.report.encoding import Image, plain, table_data
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.files import write_csv
+from pyvalid.support.provenance import Provenance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -101,6 +101,8 @@ class Page:
     sections: Sequence[Section] = ()
     summary: Mapping[str, Any] = field(default_factory=dict)
     """The rest of ``summary.json``. A check has ``parameters``: each block's ``verdict`` and figures."""
+    provenance: Provenance = field(default_factory=Provenance)
+    """How the result was made, with its notes. ``Result`` fills it in."""
 
     def parts[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [part for section in self.sections for part in section.parts if isinstance(part, kind)]
@@ -113,6 +115,7 @@ class Page:
         for table in self.parts(Table):
             write_csv(table.frame, folder / table.file)
         summary = ({"verdict": self.verdict} if self.verdict else {}) | {"headline": self.headline, **self.summary}
+        summary |= {"notes": [*self.provenance.notes], "provenance": self.provenance.facts}
         (folder / "summary.json").write_text(json.dumps(plain(summary), indent=2) + "\n", encoding="utf-8")
         (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")
 
@@ -121,7 +124,7 @@ class Page:
 
         environment = jinja2.Environment(loader=jinja2.PackageLoader("pyvalid.report"), autoescape=True)
         environment.filters["table_data"] = table_data
-        return environment.get_template(template).render(page=self, images=images, version=__version__)
+        return environment.get_template(template).render(page=self, images=images)
 
     def __str__(self) -> str:
         answers = [f"  {answer.question} [{answer.word}] {answer.text}" for answer in self.answers]

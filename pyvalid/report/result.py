@@ -1,5 +1,6 @@
 """What every result can do."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -8,13 +9,15 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pyvalid.report.page import Page, Picture, Table
+from pyvalid.support import progress
 from pyvalid.support.files import PathLike, writing
+from pyvalid.support.provenance import Provenance, Recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Result:
+class Result(Recorded):
     """Anything that a command reports. It can be printed, plotted, saved and shown in a notebook.
 
     A feature's result holds its tables and decides its verdict. The module ``page`` beside it words and draws them,
@@ -25,13 +28,18 @@ class Result:
         """What the report says."""
         return self._page_module().page(self)
 
+    def _recorded_page(self) -> Page:
+        made = self.provenance or Provenance()
+        notes = dict.fromkeys(map(progress.respell, [*made.notes, *self.own_notes()]))
+        return replace(self.page(), provenance=replace(made, notes=(*notes,)))
+
     def _page_module(self) -> ModuleType:
         ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("pyvalid."))
         return import_module(f"{ours.__module__.rpartition('.')[0]}.page")
 
     def write(self, folder: Path) -> None:
         """Fill an existing folder. A result with further files of its own extends this."""
-        self.page().write(folder)
+        self._recorded_page().write(folder)
 
     def save(self, folder: PathLike, *, force: bool = False) -> Path:
         """Write ``report.html``, ``summary.json``, CSV tables and figures. Give the path of the page."""
@@ -55,4 +63,4 @@ class Result:
         return str(self.page())
 
     def _repr_html_(self) -> str:
-        return self.page().render("notebook.html", {})
+        return self._recorded_page().render("notebook.html", {})

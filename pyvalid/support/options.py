@@ -9,11 +9,12 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from difflib import get_close_matches
-from functools import wraps
+from functools import partial, wraps
 from numbers import Integral
 from typing import Any, cast, get_args
 
 from pyvalid.support.errors import InputError
+from pyvalid.support.provenance import recorded
 from pyvalid.support.threads import limited
 
 _definitions: dict[type, Callable[..., Any]] = {}
@@ -49,8 +50,9 @@ def check_whole(name: str, value: object, *, least: int) -> None:
 def public[Function: Callable[..., Any]](**defaults: Any) -> Callable[[Function], Function]:
     """Finish a function of the API.
 
-    Its shared options are spelt out in its signature and docstring, a misspelt option gets the nearest right one, and
-    ``jobs`` limits every thread pool beneath it. ``defaults`` replace those of the shared options' definitions.
+    Its shared options are spelt out in its signature and docstring, a misspelt option gets the nearest right one,
+    ``jobs`` limits every thread pool beneath it, and its result records how it was made. ``defaults`` replace those of
+    the shared options' definitions.
     """
 
     def finish(function: Function) -> Function:
@@ -64,8 +66,10 @@ def public[Function: Callable[..., Any]](**defaults: Any) -> Callable[[Function]
                     raise InputError(f"{function.__name__} has no option called {name!r}. {advice}")
             if (jobs := options.get("jobs")) is not None:
                 check_whole("jobs", jobs, least=1)
+            given = dict(zip(signature.parameters, args, strict=False)) | options
+            seed = given.get("seed", getattr(signature.parameters.get("seed"), "default", None))
             with limited(jobs):
-                return function(*args, **defaults | options)
+                return recorded(function.__name__, partial(function, *args, **defaults | options), given, seed)
 
         checked.__signature__ = signature  # type: ignore[attr-defined]
         if descriptions:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from itertools import batched
 
 # Values that are worked on at once. They stay in the processor's cache.
@@ -44,6 +44,8 @@ def map_threads[Item, Found](
     if (count := workers(jobs)) == 1:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(count, initializer=_limit.set, initargs=(1,)) as pool:
+    with limited(1):
+        context = copy_context()  # It also holds the caller's record, which the threads' notes must reach.
+    with ThreadPoolExecutor(count) as pool:
         for batch in batched(items, _AHEAD * count):
-            yield from pool.map(function, batch)
+            yield from pool.map(lambda item: context.copy().run(function, item), batch)

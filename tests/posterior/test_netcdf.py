@@ -29,10 +29,10 @@ def fit(request):
         spike_counts=old.spike_counts,
         molecules=old.molecules,
         cell_table=pd.DataFrame({"dose": np.arange(8.0), "a/b": NAMES, "stage": STAGES, "plate": PLATES}),
-        gene_table=pd.DataFrame({"symbol": NAMES[::-1], "kind": STAGES}),
+        gene_table=pd.DataFrame({"symbol": NAMES[::-1], "gene_ids": STAGES}),
     )
     others = replace(counts.select(genes=np.arange(2)).without_spikes(), genes=pd.Index(["off", "rare"], name="gene"))
-    counts = replace(counts, filtered_out=others)
+    counts = replace(counts, filtered_out=others, used_columns=frozenset(counts.cell_table))
     return made_up_fit(replace(simulation, counts=counts), 0, draws=20)
 
 

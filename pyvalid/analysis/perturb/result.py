@@ -1,7 +1,7 @@
 """What ``perturb`` found."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -127,4 +127,4 @@ class DoseResponses(Result):
         """Also each response's fit, as ``<response>.nc``, for ``ppc``, ``summary`` and ``crosscheck``."""
         super().write(folder)
         for name, fit in self.fits.items():
-            fit.save(folder / f"{name}.nc")
+            replace(fit, provenance=self.provenance).save(folder / f"{name}.nc")

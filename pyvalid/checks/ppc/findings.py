@@ -61,8 +61,9 @@ def _dependence(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, 
         remedy = f"The cells differ by {column}. To see what varies within each group, run: "
         remedy += f"pyvalid variable COUNTS {option} {shlex.quote(column)}"
     else:
-        detail += " No column of the cell table explains it."
+        detail += " No column that the fit holds explains it."
         remedy = (
+            "A saved fit holds only the columns that it used, and those of fit --keep-column COLUMN. "
             "Look for cell types, the cell cycle or doublets among the genes and cells at the ends of the column "
             "pattern, in genes.csv and cells.csv. If you find groups, run: "
             "pyvalid variable COUNTS --cell-table GROUPS.csv --by GROUP"

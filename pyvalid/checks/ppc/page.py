@@ -57,6 +57,8 @@ def _dependence(result: PredictiveCheck) -> list[Picture]:
         return []
     column = found.explanation(result.fit.counts)
     groups = None if column is None else result.fit.counts.cell_table.rename(columns=str)[column[0]]
+    if groups is not None and groups.name not in result.fit.counts.used_columns:  # Its labels may be patients' names.
+        groups = groups.map({label: f"group {number}" for number, label in enumerate(groups.unique(), 1)})
     caption = (
         f"Dependence among {found.genes} genes. Left: the strongest patterns (principal components) in what the model "
         "leaves unexplained, against their range in simulated data. Right: each cell's place along the first."

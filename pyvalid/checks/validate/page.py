@@ -18,6 +18,10 @@ _QUESTIONS = {
     "sensitivity": "Do the genes' estimates hold under other priors?",
     "vi": "Could the approximate engine vi be used for the genes?",
 }
+_REPORT_IT = (
+    "Please report it, with summary.json, which names a few genes and cells but holds no counts. fit.nc would help, "
+    "but send it only if you may share its counts, its cells' names and the columns that this command used."
+)
 
 
 def page(result: Validation) -> Page:
@@ -90,7 +94,7 @@ def _finding(result: Validation) -> tuple[str, str]:
     else:
         finding = "An exact sampler finds another posterior than this fit's engine does. Do not use the fit."
     ours = result.fit.run.engine in ("gibbs", "nuts")
-    step = "Please report it, with this folder." if ours else "Fit with --engine gibbs, which is exact."
+    step = _REPORT_IT if ours else "Fit with --engine gibbs, which is exact."
     cause = "This points to a sampler, not to your data. The other answers rest on its draws, so they may be wrong too."
     return finding, " ".join([cause, step, *result.audit.known_causes])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -38,6 +38,9 @@ class Validation(Result):
         genes, cells = zip(ours.counts.matrix.shape, self.fit.counts.matrix.shape, strict=True)
         return "{:,} of {:,} genes in {:,} of {:,} cells".format(*genes, *cells)
 
+    def own_notes(self) -> tuple[str, ...]:
+        return self.fit.run.notes
+
     @cached_property
     def summary(self) -> Summary:
         return self.fit.summary()
@@ -66,6 +69,6 @@ class Validation(Result):
 
     def write(self, folder: Path) -> None:
         with ThreadPoolExecutor(1) as pool:  # One waits for the disk while the other draws the figures.
-            saved = pool.submit(self.fit.save, folder / "fit.nc")
+            saved = pool.submit(replace(self.fit, provenance=self.provenance).save, folder / "fit.nc")
             super().write(folder)
             saved.result()

@@ -5,10 +5,12 @@ import click
 
 import pyvalid
 from pyvalid.cli.data_options import read_options
+from pyvalid.cli.invocation import command_line
 from pyvalid.cli.options import given, option, pairs, prior_options
 from pyvalid.engines.convert import DRAWS
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import check_target, protecting
+from pyvalid.support.provenance import typed_as
 
 _FILE = click.Path(path_type=Path)
 
@@ -39,9 +41,12 @@ def command(source: Path, out: Path, refit: Path | None, force: bool, **options:
     with protecting([source, *(value for value in options.values() if isinstance(value, Path))]):
         if refit is not None and check_target(refit, force=force).resolve() == out.resolve():
             raise InputError("--refit needs a path of its own.")
-    fit = pyvalid.convert(source, out, force=force, **given(options))
+    typed = command_line(click.get_current_context())
+    with typed_as(typed):
+        fit = pyvalid.convert(source, out, force=force, **given(options))
     click.echo(f"{fit}\nSaved: {out}")
     if refit is not None:
         require_whole(fit, "--refit")
-        exact = pyvalid.fit(fit.counts, model=fit.model, no_filter=True)
+        with typed_as(typed):
+            exact = pyvalid.fit(fit.counts, model=fit.model, no_filter=True)
         click.echo(f"{exact}\nSaved: {exact.save(refit, force=force)}")

@@ -6,6 +6,7 @@ import click
 import pyvalid
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import NOT_PASSED, engine_option, given, model_options, output, run_options
+from pyvalid.cli.reporting import print_warnings
 from pyvalid.support.files import check_target
 from pyvalid.support.tidying import tidying_last
 
@@ -13,6 +14,7 @@ from pyvalid.support.tidying import tidying_last
 @click.command()
 @click.argument("counts", type=click.Path(path_type=Path))
 @data_options
+@click.option("--keep-column", "keep_columns", multiple=True, metavar="COLUMN", help="Save this column with the fit.")
 @model_options
 @engine_option
 @run_options
@@ -27,5 +29,6 @@ def command(counts: Path, out: Path, force: bool, strict: bool, **options: Any) 
     with tidying_last():
         fit = pyvalid.fit(counts, checkpoint=f"{out}.checkpoint", **given(options))
         click.echo(f"{fit}\nSaved: {fit.save(out, force=force)}")
+    print_warnings(fit)
     if strict and not fit.converged:
         raise SystemExit(NOT_PASSED)

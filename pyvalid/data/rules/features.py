@@ -25,7 +25,8 @@ _SYMBOL_COLUMNS = [
     r"(?i)(?:external[ _.]?|associated[ _.]?)?(?:gene|feature)[ _.]?(?:short[ _.]?)?names?",
     r"(?i)names?|genes?",
 ]
-_ID_COLUMNS = [r"(?i)(?:ensembl[ _.]?)?(?:gene|feature)?[ _.]?ids?|ensembl"]
+_ID = r"(?:ensembl[ _.]?)?(?:gene|feature)?[ _.]?ids?|ensembl"
+_ID_COLUMNS = [f"(?i){_ID}"]
 
 
 class Features(NamedTuple):
@@ -91,6 +92,11 @@ def gene_table(table: pd.DataFrame, place: str, tell: Tell) -> pd.DataFrame:
         tell(f"Warning: {cause}")
     check_names(table.index, "gene", place)
     return table if symbols is None else table.assign(symbol=symbols.where(symbols != ""))
+
+
+def name_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns of a table of genes that hold their symbols and IDs."""
+    return table.loc[:, as_text(table.columns).str.fullmatch("|".join(["symbol", f"(?i:{_ID})"]))]
 
 
 def distinct_names(table: pd.DataFrame) -> pd.Index:

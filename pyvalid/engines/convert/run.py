@@ -20,6 +20,7 @@ from pyvalid.posterior.fit import Fit, load_fit
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, check_target, protecting
 from pyvalid.support.options import public
+from pyvalid.support.provenance import stamp
 
 _R_FILES = (".rds", ".rda", ".rdata")
 
@@ -109,7 +110,7 @@ def convert(
             read = read_counts(counts, need_molecules="phi" in foreign, **options)
             fit = draws_as_fit(foreign, fitted_counts(foreign, read), model, prior_options)
     if out is not None:
-        fit.save(out, force=force)
+        stamp(fit).save(out, force=force)
     return fit
 
 

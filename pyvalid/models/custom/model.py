@@ -68,6 +68,9 @@ class NumPyroModel(Model):
     def covariates(self, counts: Counts) -> pd.DataFrame:
         return counts.cell_table.rename(columns=str)[[name for name in self._columns if name in self.outline.read]]
 
+    def columns_read(self, counts: Counts) -> list[str]:
+        return [*self._columns]
+
     def resolve(self, counts: Counts) -> Self:
         code = sites.Code(self.function, code_digest(self.function))
         model = self if self._outline and self._outline.code == code else self._traced(code, counts)

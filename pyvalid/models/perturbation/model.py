@@ -46,6 +46,9 @@ class Perturbation(PerturbationSpec):
     def terms(self) -> Mapping[str, str]:
         return {name: _TERMS[name] for name in self.parameters if name in _TERMS}
 
+    def columns_read(self, counts: Counts) -> list[str]:
+        return [name for name in (self.dose, self.library) if name is not None]
+
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         priors, size = self.priors, len(like.genes)
         assert self.p is not None, "resolve the model first"
