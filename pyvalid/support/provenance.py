@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
-from pyvalid import __version__
 from pyvalid.support.progress import say
 
 WARNING = "Warning: "
@@ -33,7 +33,7 @@ _MOST_LISTED = 20
 class Provenance:
     """What it takes to make a result again, and the notes on its data."""
 
-    version: str = __version__
+    version: str = import_module("pyvalid").__version__  # A plain import would put every module in a circle, to mypy.
     command: str | None = None
     """The command line, or the call in Python."""
     seed: int | None = None

@@ -1,5 +1,6 @@
 """R's matrices and the tables that go with them."""
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
@@ -8,7 +9,7 @@ from pyvalid.data.formats.memory import as_sparse
 from pyvalid.data.formats.r_values import RValue
 from pyvalid.support.errors import InputError
 
-SAVE_ADVICE = "Save the object with its counts in memory, or the count matrix alone, with saveRDS()."
+SAVE_ADVICE = 'Save the object with its counts in memory, as in as(counts, "dgCMatrix"), with saveRDS().'
 
 
 def read_matrix(value: RValue) -> tuple[sparse.sparray, list, list]:
@@ -24,9 +25,31 @@ def read_matrix(value: RValue) -> tuple[sparse.sparray, list, list]:
             "T": lambda: sparse.coo_array((x, (i, j)), shape=tuple(shape)).tocsr(),
             "e": lambda: as_sparse(x.reshape(shape, order="F")),
         }[kind[2]]()
+    elif kind in ("SVT_SparseMatrix", "COO_SparseMatrix"):
+        matrix = _sparse_array(value)
     else:
         raise InputError(f"Cannot read counts from an R object of class {kind}. {SAVE_ADVICE}")
     return matrix, *dimnames(value)
+
+
+def _sparse_array(value: RValue) -> sparse.sparray:
+    """A matrix of Bioconductor's SparseArray. An SVT has a leaf for each column that is not all zero.
+
+    A leaf is (values, rows), with no values if all are 1. Before the format had a version it was (rows, values).
+    """
+    shape = tuple(np.asarray(value.at("dim").numbers()))
+    if (places := value.at("nzcoo").numbers()) is not None:
+        return sparse.coo_array((value.at("nzdata").numbers(), tuple(places.T - 1)), shape=shape).tocsr()
+    order = 1 if np.any(value.at(".svt_version").numbers()) else -1
+    empty = np.empty(0, np.int32)
+    values, rows, starts = [empty], [empty], np.zeros(shape[1] + 1, np.int64)
+    for column, (_, leaf) in enumerate(value.at("SVT").items(), 1):
+        if leaf:
+            found, at = [part.numbers() for _, part in leaf.items()][::order]
+            rows.append(np.asarray(at))
+            values.append(np.ones_like(rows[-1]) if found is None else found)
+            starts[column] = len(rows[-1])
+    return sparse.csc_array((np.concatenate(values), np.concatenate(rows), starts.cumsum()), shape=shape)
 
 
 def dimnames(value: RValue) -> tuple[list, list]:

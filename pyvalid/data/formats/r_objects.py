@@ -1,12 +1,14 @@
 """R data files, read without R: a Seurat object, a SingleCellExperiment, or a bare matrix or data frame."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from pyvalid.data.assay import Assay
 from pyvalid.data.formats import sce, seurat
 from pyvalid.data.formats.layers import refuse_layer
 from pyvalid.data.formats.memory import from_frame
+from pyvalid.data.formats.modalities import split_choice
 from pyvalid.data.formats.r_matrices import SAVE_ADVICE, named_or_numbered, read_matrix
 from pyvalid.data.formats.r_values import RValue
 from pyvalid.support.errors import InputError, some
@@ -23,19 +25,23 @@ def read(path: Path, layer: str | None) -> Assay:
             raise
         except Exception as error:  # rdata has no error type of its own, and fails in many ways on a damaged file.
             raise InputError(f"Cannot read {path} as an R data file ({error!r}). {SAVE_ADVICE}") from error
-        return _assay(_only_object(found, path), layer)
+        return _object(found, path, layer)
 
 
-def _only_object(found: RValue, path: Path) -> RValue:
-    """Look inside an ``.rda`` file or a plain list."""
-    if found.classes or not (objects := found.items()):
-        return found
-    usable = [(name, value) for name, value in objects if sce.is_experiment(value) or seurat.is_seurat(value)]
-    usable = usable or [(name, value) for name, value in objects if name in _COUNTS] or objects
-    if len(usable) > 1:
-        names = some(name for name, _ in usable)
-        raise InputError(f"{path} holds {len(usable)} objects ({names}). Save one alone, with saveRDS().")
-    return usable[0][1]
+def _object(found: RValue, path: Path, layer: str | None) -> Assay:
+    """Look inside an ``.rda`` file or a plain list. ``layer`` may start with the name of an object there."""
+    if found.classes or not found.items():
+        return _assay(found, layer)
+    objects = {name or str(number): value for number, (name, value) in enumerate(found.items(), 1)}
+    chosen, layer = split_choice(layer, objects)
+    if chosen is None:
+        usable = [name for name, value in objects.items() if sce.is_experiment(value) or seurat.is_seurat(value)]
+        chosen, *rivals = usable or [name for name in objects if name in _COUNTS] or objects
+        if rivals:
+            names = some([chosen, *rivals], 20)
+            raise InputError(f"{path} holds {len(rivals) + 1} objects ({names}). Choose one with `layer`.")
+    assay, others = _object(objects.pop(chosen), path, layer), [*objects]
+    return replace(assay, notes=(f"Read the object {chosen!r}, and not {some(others)}.",) * bool(others) + assay.notes)
 
 
 def _assay(found: RValue, layer: str | None) -> Assay:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,13 @@ class RValue:
         return value
 
     def items(self) -> list[tuple[str, "RValue"]]:
-        """A list's names and values. A name can be blank or repeated."""
+        """The names and values of a list or an environment. A name can be blank or repeated."""
+        if self._type is RObjectType.ENV:
+            buckets = [
+                self._child(self._value.frame),
+                *(each for _, each in self._child(self._value.hash_table).items()),
+            ]
+            return [pair for bucket in buckets for pair in bucket.items()]
         if self._type is RObjectType.VEC:
             names = self._attributes.get("names", self._child(None)).text() or [""] * len(self._value)
             return [(name or "", self._child(item)) for name, item in zip(names, self._value, strict=True)]
@@ -75,7 +82,7 @@ class RValue:
         return values.reshape(self._attributes["dim"]._value, order="F") if "dim" in self._attributes else values
 
     def column(self) -> Any:
-        """A vector, factor or run-length code as a pandas array. None for any other value."""
+        """A vector, factor or run-length code as a pandas array, with dates as text. None for any other value."""
         if "Rle" in self.classes:
             values = self.at("values").column()
             return None if values is None else values.repeat(self.at("lengths").numbers())
@@ -87,7 +94,20 @@ class RValue:
             levels = pd.array(self.at("levels").text(), dtype=str)
             labels = levels.take(np.ma.filled(self._value, 0) - 1, allow_fill=True)
             return pd.Categorical(labels, levels.dropna().unique(), ordered="ordered" in self.classes)
+        if {"Date", "POSIXct"} & {*self.classes}:
+            return self._dates()
+        if "integer64" in self.classes:  # bit64 keeps them in the bits of doubles, with the least of them for NA.
+            whole = np.asarray(self._value, np.float64).view(np.int64)
+            return pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
         return pd.Series(self._value).array
+
+    def _dates(self) -> Any:
+        """R counts days or seconds from 1970. A time is given in its own zone, or else in UTC."""
+        counted = pd.Series(self.numbers(), dtype=float) * (86_400 if "Date" in self.classes else 1)
+        zone = next((name for name in self.at("tzone").text()[:1] if name in available_timezones()), "UTC")
+        times = pd.to_datetime(counted.where(np.isfinite(counted)).round(), unit="s", utc=True).dt.tz_convert(zone)
+        is_day = "Date" in self.classes or times.equals(times.dt.normalize())
+        return pd.array(times.dt.strftime("%Y-%m-%d" if is_day else "%Y-%m-%d %H:%M:%S"), dtype=str)
 
     def frame(self) -> pd.DataFrame:
         """A data frame. A column that is not a plain vector becomes blank text."""

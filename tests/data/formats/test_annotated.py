@@ -1,3 +1,6 @@
+import gzip
+from pathlib import Path
+
 import anndata
 import h5py
 import numpy as np
@@ -232,3 +235,14 @@ def test_damaged_files_are_refused(annotated, tmp_path):
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(InputError, match="cut short"):
         read_counts(path)
+
+
+def test_the_shared_labels_of_a_real_mudata_win_and_every_modalitys_columns_can_be_used(tmp_path):
+    packed = Path(__file__).parent / "mudata" / "relabelled.h5mu.gz"  # Written by mudata 0.4: see make.py there.
+    (path := tmp_path / "data.h5mu").write_bytes(gzip.decompress(packed.read_bytes()))
+    counts = read_counts(path, where={"kind": "T"})
+    assert list(counts.cells) == ["c1"]
+    assert "'kind' means the shared one, and 'rna:kind' the other" in counts.provenance.notes[1]
+    assert list(read_counts(path, where={"rna:kind": "T"}).cells) == ["c1", "c2", "c3"]
+    for column in "donor", "prot:donor":
+        assert list(read_counts(path, where={column: "x,z"}).cells) == ["c2", "c4"]

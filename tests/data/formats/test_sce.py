@@ -13,6 +13,7 @@ OBJECTS = Path(__file__).parent / "r_objects"  # Written by real R: see make.R t
         *["sce.rds", "workspace.RData", "summarized.rds", "matrix.rds", "triplets.rds", "data_frame.rds"],
         *["cluttered.rds", "table.rds", "blank_axes.rds", "version_2.rds", "filtered_frame.rds", "wrapped.rds"],
         *["analysed.rds", "spikes_reordered.rds", "with_protein.rds", "tximport.rds"],
+        *["antibodies_first.rds", "corrected_first.rds", "before_3_10.rds"],
     ],
 )
 def test_every_container_gives_the_same_counts(name):
@@ -55,8 +56,9 @@ def test_named_factors_and_run_lengths_are_columns():
         ("repeated.rds", None, "Duplicate cell names.*'c1'"),
         ("spikes_misnamed.rds", None, "'RNA_3'. are not those of its rows"),
         ("spikes_with_means.rds", None, "2 spike-ins .* of unknown amounts"),
-        ("antibodies_first.rds", None, "swapAltExp.sce, 'RNA'"),
-        ("two.rds", None, "holds 2 objects"),
+        ("corrected_alone.rds", None, "no raw RNA counts"),
+        ("unnamed_first.rds", None, "could both hold the raw counts"),
+        ("two.rds", None, "holds 2 objects.*Choose one with `layer`"),
     ],
 )
 def test_refusals(name, layer, cause):
@@ -68,3 +70,30 @@ def test_a_file_cut_short(tmp_path):
     (tmp_path / "sce.rds").write_bytes((OBJECTS / "sce.rds").read_bytes()[:500])
     with pytest.raises(InputError, match="as an R data file"):
         read_counts(tmp_path / "sce.rds")
+
+
+def test_the_rna_is_read_where_the_main_experiment_is_corrected_values():
+    counts = read_counts(OBJECTS / "corrected_first.rds", batch="plate")
+    assert (counts.matrix.max(), counts.batch.tolist()) == (5, [*"bab"])
+    assert counts.provenance.notes == ("Read the alternative experiment 'RNA', and not the main one, 'SCT'.",)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "largest"),
+    [
+        ("corrected_first.rds", "SCT", 10),
+        ("corrected_first.rds", "RNA/counts", 5),
+        ("unnamed_first.rds", "RNA", 5),
+        ("unnamed_first.rds", "counts", 10),
+        ("two.rds", "b", 5),
+        ("workspace.RData", "sce/counts", 5),
+    ],
+)
+def test_layer_chooses_an_experiment_or_an_object(name, layer, largest):
+    assert read_counts(OBJECTS / name, layer=layer).matrix.max() == largest
+
+
+def test_an_experiment_from_before_bioconductor_3_10_keeps_its_spike_ins_apart_from_other_marked_genes():
+    counts = read_counts(OBJECTS / "before_3_10.rds")
+    assert counts.molecules.to_dict() == {"RNA_1": 100, "RNA_2": 12.5}
+    assert counts.spike_counts.tolist() == [[7, 8, 9], [1, 0, 2]]

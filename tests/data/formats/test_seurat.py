@@ -25,11 +25,32 @@ def test_layer_chooses_an_assay_or_a_layer(name):
         read_counts(OBJECTS / name, layer="data", no_spikes=True)
 
 
-def test_merged_layers_with_different_genes_are_joined_by_name():
+def test_a_gene_that_a_layer_lacks_is_left_out_and_not_read_as_zeros():
     counts = read_counts(OBJECTS / "seurat_merged.rds")
-    assert counts.matrix.toarray().tolist() == [[1, 0, 3, 9], [0, 4, 0, 0], [2, 2, 0, 1]]
+    assert (list(counts.genes), counts.matrix.toarray().tolist()) == (["Actb", "Nanog"], [[1, 0, 3, 9], [2, 2, 0, 1]])
+    assert counts.provenance.notes == ("Left out 1 gene that some samples never measured: 'Sox2'.",)
+    assert read_counts(OBJECTS / "seurat_merged.rds", layer="counts.1").matrix.shape == (3, 2)
 
 
-def test_corrected_counts_are_never_the_default():
-    with pytest.raises(InputError, match="no assay called 'RNA', only 'SCT'"):
-        read_counts(OBJECTS / "seurat_corrected.rds")
+def test_a_partly_joined_object_keeps_all_its_cells_or_says_which_it_lacks():
+    counts = read_counts(OBJECTS / "seurat_partly_joined.rds")
+    assert counts.matrix.toarray().tolist() == [[1, 0, 3, 9, 3, 9], [0, 4, 5, 0, 5, 0], [2, 2, 0, 1, 0, 1]]
+    (warning,) = read_counts(OBJECTS / "seurat_layer_lost.rds").provenance.warnings
+    assert "lacks 2 cells of the object: 'c5', 'c6'" in warning
+
+
+@pytest.mark.parametrize("name", ["seurat_renamed.rds", "seurat_two_versions.rds", "seurat_read10x.rds"])
+def test_the_genes_are_found_beside_antibodies_and_other_versions_of_the_counts(name):
+    assert read_counts(OBJECTS / name).matrix.toarray().tolist() == [[1, 0, 3, 9], [0, 4, 5, 0], [2, 2, 0, 1]]
+
+
+def test_dates_and_times_are_labels():
+    table = read_counts(OBJECTS / "seurat_renamed.rds").cell_table.fillna("?")
+    assert table["day"].tolist() == ["2024-03-01", "2024-03-01", "?", "1969-12-31"]
+    assert table["time"].tolist()[:3] == ["2024-03-01 23:30:00", "2024-07-01 00:00:00", "?"]
+
+
+@pytest.mark.parametrize("name", ["seurat_corrected.rds", "seurat_no_rna.rds"])
+def test_corrected_counts_and_antibodies_are_never_the_default(name):
+    with pytest.raises(InputError, match="no raw RNA counts in the Seurat object"):
+        read_counts(OBJECTS / name)

@@ -81,3 +81,20 @@ saveRDS(list(abundance = counts / 3, counts = counts, countsFromAbundance = "no"
 saveRDS(with_spikes("spike-ins", DataFrame(id = rownames(spikes), mean = rowMeans(spikes))), "spikes_with_means.rds")
 genes <- list(RNA = SummarizedExperiment(list(counts = counts)))
 saveRDS(SingleCellExperiment(list(counts = spikes), altExps = genes, mainExpName = "ADT"), "antibodies_first.rds")
+
+# What Seurat's as.SingleCellExperiment gives after SCTransform, with and without the main experiment's name.
+corrected <- SingleCellExperiment(list(counts = 2L * counts), colData = about, mainExpName = "SCT")
+saveRDS(corrected, "corrected_alone.rds")
+altExp(corrected, "RNA") <- SingleCellExperiment(list(counts = counts))
+saveRDS(corrected, "corrected_first.rds")
+mainExpName(corrected) <- NULL
+saveRDS(corrected, "unnamed_first.rds")
+
+# Before Bioconductor 3.10: assays in a reference class, which SummarizedExperiment still defines, and isSpike()'s marks.
+old <- SingleCellExperiment(list(counts = rbind(counts, spikes)))
+int_elementMetadata(old)$is_spike_ERCC <- c(FALSE, FALSE, TRUE, TRUE)
+int_elementMetadata(old)$is_spike_MT <- c(TRUE, FALSE, FALSE, FALSE)
+metadata(old)$SpikeInput <- data.frame(name = c("RNA_2", "RNA_1"), amount = c(12.5, 100))
+old@assays <- SummarizedExperiment:::.ShallowSimpleListAssays0(data = SimpleList(counts = rbind(counts, spikes)))
+rm(".refClassDef", envir = old@assays@.xData)  # 120 kB of methods.
+saveRDS(old, "before_3_10.rds", compress = "xz")

@@ -28,4 +28,26 @@ if (version == 4) {
   saveRDS(object, "seurat_split.rds")
   merged <- merge(CreateSeuratObject(counts[, 1:2]), CreateSeuratObject(counts[c(3, 1, 2), 3:4][c(1, 2), ]))
   saveRDS(merged, "seurat_merged.rds")
+
+  joined <- JoinLayers(merge(CreateSeuratObject(counts[, 1:2]), CreateSeuratObject(counts[, 3:4])))
+  later <- CreateSeuratObject(`colnames<-`(counts[, 3:4], c("c5", "c6")))
+  LayerData(joined, "counts.halved") <- floor(counts / 2)
+  saveRDS(joined, "seurat_two_versions.rds")
+  partly <- merge(CreateSeuratObject(counts), later)
+  LayerData(partly, "counts") <- LayerData(partly, "counts.1")
+  LayerData(partly, "counts.1") <- NULL
+  saveRDS(partly, "seurat_partly_joined.rds")
+  LayerData(partly, "counts.2") <- NULL
+  saveRDS(partly, "seurat_layer_lost.rds")
+
+  antibodies <- as_counts(c(50, 60, 70, 80, 5, 6, 7, 8), c("CD3", "CD4"))
+  renamed <- CreateSeuratObject(antibodies, assay = "ADT")
+  renamed[["rna"]] <- CreateAssay5Object(counts)
+  renamed$day <- as.Date(c("2024-03-01", "2024-03-01", NA, "1969-12-31"))
+  renamed$time <- as.POSIXct(c("2024-03-01 23:30", "2024-07-01 00:00", NA, "2024-03-01 23:30"), tz = "Asia/Tokyo")
+  saveRDS(renamed, "seurat_renamed.rds")
+  renamed[["SCT"]] <- CreateAssayObject(2 * counts)
+  renamed[["rna"]] <- NULL
+  saveRDS(renamed, "seurat_no_rna.rds")
+  saveRDS(CreateSeuratObject(list(`Gene Expression` = counts, `Antibody Capture` = antibodies)), "seurat_read10x.rds")
 }
