@@ -8,7 +8,7 @@ from pyvalid.support.wording import amount
 
 _LEAST_CELLS = 5
 _LEAST_EMPTY, _EMPTY_PER_CELL = 50, 3
-_EMPTY_TOTAL = 100
+EMPTY_TOTAL = 100
 # How many times deeper than the median barcode the median cell is: with a valley between them, and without one.
 _APART, _FAR_APART = 10, 100
 
@@ -22,7 +22,7 @@ def empty_droplets(totals: ArrayLike) -> str | None:
     """
     totals = np.sort(np.asarray(totals))
     totals = totals[totals > 0]
-    if len(totals) < _LEAST_EMPTY or np.median(totals) >= _EMPTY_TOTAL:
+    if len(totals) < _LEAST_EMPTY or np.median(totals) >= EMPTY_TOTAL:
         return None
     least = totals[-_LEAST_CELLS] / 10
     for _ in range(5):
