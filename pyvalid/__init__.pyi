@@ -39,7 +39,10 @@ from .models.simulation import simulate as simulate
 from .posterior.fit import Fit as Fit
 from .posterior.fit import Run as Run
 from .posterior.fit import load_fit as load_fit
+from .study.fit import StudyFit as StudyFit
+from .study.fit import load_study as load_study
 from .study.joint.model import MultiSample as MultiSample
+from .study.run import fit_study as fit_study
 from .support.errors import EngineError as EngineError
 from .support.errors import InputError as InputError
 

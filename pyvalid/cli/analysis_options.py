@@ -11,6 +11,7 @@ from pyvalid.analysis.differential import CHANGE_PRIORS, FOLDS, OFFSETS
 from pyvalid.cli.options import Decorator, given, option, output, together
 from pyvalid.cli.reporting import report
 from pyvalid.support.errors import InputError
+from pyvalid.support.files import check_target
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,17 +78,24 @@ def analyse[Kind: "Analysis"](
     from pyvalid.analysis.annotation import check_annotatable
 
     out, into, key, force = map(options.pop, ("out", "into", "key", "force"))
+    save = options.pop("save", None)
     if out is not None and out.suffix.lower() in (".h5ad", ".csv"):
         raise InputError(f"--out is a folder for the results, not a file like {out}. To add to an .h5ad, use --into.")
 
     def run_and_annotate() -> Kind:
         if into is not None:
             check_annotatable(into)
+        if save is not None:
+            check_target(save, force=force)
         result = run(**given(options))
+        if save is not None:
+            if (study := getattr(result, "study", None)) is None:
+                raise InputError("BASiCS's rule reads a fit's draws, so there is no study to save. Leave out --save.")
+            click.echo(f"Study: {study.save(save, force=force)}\n")
         if into is not None:
             click.echo(f"{into}:\n{result.annotate(into, key=key, force=force)}\n")
         return result
 
     report(run_and_annotate, out, force=force, show=show)
-    if out is None and into is None:
+    if out is None and into is None and save is None:
         click.echo("Nothing was saved: give --out DIR or --into DATA.h5ad.")

@@ -65,7 +65,7 @@ def output(what: str, **settings: Any) -> Decorator:
     def guard(command: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(command)
         def guarded(**options: Any) -> Any:
-            paths = [value for name, value in options.items() if isinstance(value, Path) and name != "out"]
+            paths = [each for name, each in options.items() if isinstance(each, Path) and name not in ("out", "save")]
             with protecting([*paths, options.get("engine")]), typed_as(command_line(click.get_current_context())):
                 return command(**options)
 

@@ -15,6 +15,7 @@ from pyvalid.support.options import public
 from pyvalid.support.wording import amount
 
 _PAPER_TOTAL = 5
+_NEGATIVE = "The filter's thresholds cannot be negative, and `min_detected` is a share from 0 to 1."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +41,27 @@ class Filtered:
 
     def __repr__(self) -> str:
         return "\n".join([*self.lines(), f"Kept {self.counts}."])
+
+
+@dataclass(frozen=True)
+class GeneFilter:
+    """The thresholds of ``filter_counts`` that concern genes."""
+
+    min_cells: int = MIN_CELLS
+    min_detected: float = MIN_DETECTED
+    min_mean: float = MIN_MEAN
+
+    def __post_init__(self) -> None:
+        if not (self.min_cells >= 0 and self.min_mean >= 0 and 0 <= self.min_detected <= 1):
+            raise InputError(_NEGATIVE)
+
+    def failures(self, detected: NDArray, totals: NDArray, cells: int) -> list[tuple[str, NDArray[np.bool_]]]:
+        """Each reason, with the genes that it applies to, from the cells that each is seen in and its total count."""
+        least = max(self.min_cells, int(np.ceil(round(self.min_detected * cells, 9))))
+        return [
+            (f"seen in fewer than {amount(least, 'cell')}", detected < least),
+            (f"with a mean count below {self.min_mean:g}", totals / max(cells, 1) < self.min_mean),
+        ]
 
 
 class _Sieve:
@@ -103,20 +125,18 @@ def filter_counts(
     """
     if not isinstance(counts, Counts):
         raise InputError(f"filter_counts takes Counts, not {type(counts).__name__}. Call read_counts first.")
-    if not (min_cells >= 0 and min_mean >= 0 and min_cell_counts >= 0 and 0 <= min_detected <= 1):
-        raise InputError("The filter's thresholds cannot be negative, and `min_detected` is a share from 0 to 1.")
-    sieve = _Sieve(counts)
+    if not min_cell_counts >= 0:
+        raise InputError(_NEGATIVE)
+    sieve, genes = _Sieve(counts), GeneFilter(min_cells, min_detected, min_mean)
     while True:
         before = sieve.counts
         sieve.remove_cells(min_cell_counts, need_spikes=counts.has_spikes)
         for group, members in _groups(sieve.counts, filter_by).items():
-            size = int(members.sum())
-            least = max(min_cells, int(np.ceil(round(min_detected * size, 9))))
-            detected = np.diff((sieve.counts.matrix if members.all() else sieve.counts.matrix[:, members]).indptr)
-            sieve.remove("gene", detected < least, f"seen in fewer than {amount(least, 'cell')}{group}")
-            if min_mean:
-                means = sieve.counts.matrix @ members / max(size, 1)
-                sieve.remove("gene", means < min_mean, f"with a mean count below {min_mean:g}{group}")
+            matrix = sieve.counts.matrix if members.all() else sieve.counts.matrix[:, members]
+            left = np.ones(matrix.shape[0], bool)
+            for reason, fails in genes.failures(np.diff(matrix.indptr), matrix.sum(axis=1), matrix.shape[1]):
+                sieve.remove("gene", fails[left], reason + group)
+                left &= ~fails
         if sieve.counts is before:
             return replace(sieve.result(), counts=_with_filtered_out(before, counts))
 

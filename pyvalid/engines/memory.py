@@ -1,12 +1,15 @@
 """The most memory that a fit by a JAX engine will take, worked out before it starts."""
 
 import math
+from typing import TYPE_CHECKING
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines import CHAINS
-from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model
 from pyvalid.support.memory import require_memory
+
+if TYPE_CHECKING:
+    from pyvalid.engines.settings import Settings
 
 # Bytes that Python, JAX and a compiled sampler take, whatever the data. Compiling a gradient takes more.
 _LIBRARIES, _GRADIENT = 0.7e9, 0.25e9
@@ -22,7 +25,7 @@ _COPIES = 1.4
 _UNLABELLED = 12
 
 
-def peak_memory(engine: str, model: Model, counts: Counts, settings: Settings) -> tuple[float, float]:
+def peak_memory(engine: str, model: Model, counts: Counts, settings: "Settings") -> tuple[float, float]:
     """Bytes at the peak of the whole process, and those of the draws among them."""
     chains, labels = settings.chains or CHAINS, model.labels(counts)
     one_draw = sum(
@@ -38,7 +41,7 @@ def peak_memory(engine: str, model: Model, counts: Counts, settings: Settings) -
     return held + _KEPT * counts.matrix.nnz + max(_IN_PASSING * counts.matrix.nnz, draws), draws
 
 
-def require_fit_memory(engine: str, model: Model, counts: Counts, settings: Settings) -> None:
+def require_fit_memory(engine: str, model: Model, counts: Counts, settings: "Settings") -> None:
     """Refuse a fit that this machine, container, cluster job or worker cannot hold."""
     peak, draws = peak_memory(engine, model, counts, settings)
     advice = "Keep fewer genes (`min_detected`) or cells (`where`)."

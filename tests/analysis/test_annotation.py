@@ -102,7 +102,7 @@ def test_the_users_own_variable_genes_are_never_replaced(data, made_up, results)
 def test_our_own_variable_genes_follow_a_new_result(path, made_up, results):
     results[0].annotate(path)
     pyvalid.variable(made_up, high=-9.0, low=-9.0).annotate(path, force=True)
-    assert anndata.read_h5ad(path).var["highly_variable"].sum() == 38
+    assert anndata.read_h5ad(path).var["highly_variable"].sum() == 37  # One of its 38 genes has under 10 counts.
 
 
 def test_a_name_that_is_taken_changes_nothing(data, path, results):

@@ -12,6 +12,8 @@ from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED, Calls, Rule
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import options_of
 
+_NEAREST = 3
+
 
 class Quantity(NamedTuple):
     block: str
@@ -118,6 +120,24 @@ def overview(outcomes: Mapping[str, Outcome], labels: Sequence[str]) -> pd.DataF
         for test, outcome in outcomes.items()
     }
     return pd.DataFrame.from_dict(table, orient="index").rename_axis("test")
+
+
+def reach(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
+    """One row for each test, about the genes that were tested and not called.
+
+    ``missed_fold`` is the far end of the median gene's 95% interval, and ``missed_fold_90`` that of the gene at the
+    90th centile. ``nearest`` names those with the highest ``prob``.
+    """
+    rows = {}
+    for test, outcome in outcomes.items():
+        table = outcome.table[outcome.table["call"] == NO_CALL]
+        far = table[["low", "high"]].abs().max(axis=1).quantile([0.5, 0.9]) / outcome.quantity.from_fold(np.e)
+        top = table.nlargest(_NEAREST, "prob")
+        names = top["symbol"].where(top["symbol"] != "", top.index) if "symbol" in top else top.index
+        nearest = ", ".join(f"{name} ({prob:.2f})" for name, prob in zip(names, top["prob"], strict=True))
+        rows[test] = (*np.exp(far.clip(upper=50)), nearest, top["prob"].max())
+    columns = ["missed_fold", "missed_fold_90", "nearest", "nearest_prob"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("test")
 
 
 def higher_in(label: str) -> str:

@@ -75,4 +75,4 @@ def too_rare(seen: NDArray[np.integer]) -> tuple[str, NDArray[np.bool_]]:
 def reasons(obstacles: Obstacles) -> NDArray[np.object_]:
     """Each gene's first obstacle, or "" if it can be tested."""
     texts, masks = zip(*obstacles, strict=True)
-    return np.select(masks, np.array(texts, dtype=object), "")
+    return np.array([*texts, ""], dtype=object)[np.argmax([*masks, np.ones_like(masks[0])], axis=0)]

@@ -1,7 +1,6 @@
 """The comparison within one group of cells, as tables."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -12,122 +11,142 @@ from numpy.typing import NDArray
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds, higher_in, overview
 from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.symbols import with_symbols
-from pyvalid.analysis.compare.measure import COLUMNS, FEW_COUNTS, Measures, Testing, measure
-from pyvalid.data.counts import Counts
-from pyvalid.study.cells.passes import tally_counts
+from pyvalid.analysis.compare import RELABELLINGS
+from pyvalid.analysis.compare.decision import Testing, outcomes
 from pyvalid.study.design.matrix import Design
-from pyvalid.study.design.samples import Study
+from pyvalid.study.fit import StudyFit
+from pyvalid.study.group import FEW_COUNTS, GroupFit
 from pyvalid.study.model.priors import Priors
 from pyvalid.support.errors import InputError, some
 
+LEAST_NOISE = 1.1
+"""The least change in overall noise that counts, as a fold."""
 _Z = 1.96
+# Other labellings are tried on this many genes: fewer where the samples are many.
+_RELABELLED_GENES, _RELABELLED_SITES = (200, 500), 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupComparison:
     """Every level against the reference. Changes are of the level (``first``) over the reference (``second``)."""
 
-    measures: Measures
-    design: Design
-    thresholds: Thresholds
-    genes: pd.Index
-    cells: pd.Index
-    """Of the whole study."""
-    symbols: pd.Series | None = None
-    notes: tuple[str, ...] = ()
-    """Which samples and levels were left out."""
+    study: StudyFit
+    fit: GroupFit
+    testing: Testing
+    relabellings: int | None = 0
+    seed: int = 0
+
+    @property
+    def design(self) -> Design:
+        return self.fit.design
+
+    @property
+    def priors(self) -> Priors:
+        """What was learned from all the genes."""
+        return self.fit.priors
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.testing.thresholds
+
+    @property
+    def genes(self) -> pd.Index:
+        return self.study.genes
+
+    @property
+    def symbols(self) -> pd.Series | None:
+        return self.study.symbols
 
     def labels(self, level: str | None = None) -> tuple[str, str]:
-        """A level, by default the first after the reference, and the reference."""
-        return level or self.design.levels[1], self.design.levels[0]
+        """The two sides of a contrast, by default of the first: a level, and the reference."""
+        return self.design.changes[level or next(iter(self.design.changes))].labels
 
     @cached_property
     def contrasts(self) -> dict[str, dict[str, Outcome]]:
         """The outcome of each test, for each level but the reference."""
-        levels = enumerate(self.design.levels[1:])
-        return {level: {test: self._outcome(at, test) for test in QUANTITIES} for at, level in levels}
+        genes, changes = self._named(pd.DataFrame(index=self.genes)), self.design.changes
+        return {name: outcomes(self.fit, name, change, genes, self.testing) for name, change in changes.items()}
 
     @property
     def outcomes(self) -> dict[str, Outcome]:
         """Those of the first contrast, which with two levels is the only one."""
-        return self.contrasts[self.design.levels[1]]
-
-    def _outcome(self, contrast: int, test: str) -> Outcome:
-        quantity, at = QUANTITIES[test], (contrast, list(QUANTITIES).index(test))
-        table = pd.DataFrame(self.measures.values[at].T, self.genes, list(COLUMNS))
-        table[["change", "low", "high"]] /= np.log(2) if quantity.is_ratio else 1
-        table = table.rename(columns={"change": quantity.change})
-        table["reason"] = self.measures.reasons.astype(object)[self.measures.reason[at]]
-        labels = self.labels(self.design.levels[contrast + 1])
-        return Outcome.of(self._named(table), quantity, self.thresholds.folds[test], self.thresholds.rule, labels)
+        return next(iter(self.contrasts.values()))
 
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
         return with_symbols(table, self.symbols)
 
     def tests(self, level: str | None = None) -> pd.DataFrame:
         """One row for each test of a level."""
-        return overview(self.contrasts[self.labels(level)[0]], self.labels(level))
+        return overview(self.contrasts[level] if level else self.outcomes, self.labels(level))
 
     def untested(self, level: str | None = None) -> pd.DataFrame:
         """How many genes each test of a level left out, for each reason."""
-        outcomes = self.contrasts[self.labels(level)[0]]
-        rows = [(test, *row) for test, outcome in outcomes.items() for row in outcome.untested.items()]
+        found = self.contrasts[level] if level else self.outcomes
+        rows = [(test, *row) for test, outcome in found.items() for row in outcome.untested.items()]
         return pd.DataFrame(rows, columns=["test", "reason", "genes"]).set_index("test")
 
-    @property
+    @cached_property
     def noise(self) -> pd.DataFrame:
         """For each level, the typical gene's over-dispersion as a multiple of the reference's, with its interval."""
-        levels = pd.Index(self.design.levels[1:], name="level")
-        table = pd.DataFrame(np.exp(self.measures.noise.clip(-50, 50)), levels, ["fold", "low", "high"])
-        ways = [[higher_in(level) for level in levels], higher_in(self.design.levels[0])]
-        return table.assign(call=np.select([table["low"] > 1, table["high"] < 1], ways, NO_CALL))
-
-    @cached_property
-    def priors(self) -> Priors:
-        """What was learned from all the genes."""
-        return Priors.from_description(json.loads(str(self.measures.priors)))
+        changes = self.design.changes
+        folds = np.exp(np.clip([self.fit.noise(change) for change in changes.values()], -50, 50))
+        table = pd.DataFrame(folds, pd.Index(changes, name="level"), ["fold", "low", "high"])
+        ways = [[higher_in(change.labels[side]) for change in changes.values()] for side in (0, 1)]
+        return table.assign(
+            call=np.select([table["low"] > LEAST_NOISE, table["high"] < 1 / LEAST_NOISE], ways, NO_CALL)
+        )
 
     @property
     def samples(self) -> pd.DataFrame:
         """Each sample's size, its mean size factor, and its shift of log delta with the standard error of that."""
-        found = self.measures
-        columns = {"subject": self.design.subjects, "condition": self.design.conditions, "cells": found.cells}
-        columns |= {"size_factor": found.exposure / found.cells, "shift": self.priors.shifts[0]}
-        return pd.DataFrame(columns | {"shift_se": found.shift_errors}, self.design.samples)
+        tally = self.fit.tally
+        columns = {"subject": self.design.subjects, "condition": self.design.conditions, "cells": tally.cells}
+        columns |= {"size_factor": tally.exposure / tally.cells, "shift": self.priors.shifts[0]}
+        return pd.DataFrame(columns | {"shift_se": self.fit.shift_errors}, self.design.samples)
 
     @property
     def parameters(self) -> pd.DataFrame:
-        """Each gene's typical log mu and log delta, the sds of its random effects on both, and its diagnostic.
-
-        ``ess`` is the effective sample size of a gene that was rerun exactly, and NaN for the others.
-        """
+        """Each gene's typical log mu and log delta, the sds of its random effects on both, and its diagnostic."""
+        fit, found, average = self.fit, self.fit.estimates, np.eye(self.design.matrix.shape[1])[:1]
         scales = [f"{layer}_{effect}_sd" for layer in ("mean", "dispersion") for effect in self.design.effects]
-        table = pd.DataFrame(self.measures.genes.T, self.genes, ["log_mu", "log_delta", *scales, "doubt", "ess"])
-        return self._named(table.replace({"ess": np.inf}, np.nan))
+        values = [fit.log_mu_at(average), fit.log_delta_at(average), found.mean.scales, found.dispersion.scales]
+        values = fit.spread(np.column_stack([*values, found.doubt]))
+        return self._named(pd.DataFrame(values, self.genes, ["log_mu", "log_delta", *scales, "doubt"]))
 
     @property
     def set_aside(self) -> pd.DataFrame:
-        """The stray counts, and the ``cap`` that each was lowered to."""
-        gene, cell, count, cap = self.measures.set_aside.T
-        return self._named(pd.DataFrame({"cell": self.cells[cell], "count": count, "cap": cap}, self.genes[gene]))
+        """The stray counts, and the ``cap`` at which each was censored."""
+        return self._named(self.study.set_aside(self.fit))
 
     @property
     def strays(self) -> pd.DataFrame:
-        """For each gene that has stray counts: how many were capped, the largest, and the sum that was removed."""
-        gene, _, count, cap = self.measures.set_aside.T
-        genes = pd.DataFrame({"count": count, "removed": count.astype(np.int64) - cap}).groupby(gene)
+        """For each gene that has stray counts: how many were capped, the largest, and their sum beyond the caps."""
+        gene, _, count, cap = self.fit.set_aside.to_numpy(np.int64).T
+        genes = pd.DataFrame({"count": count, "removed": count - cap}).groupby(gene)
         table = genes.agg(capped=("count", "size"), largest=("count", "max"), removed=("removed", "sum"))
         return self._named(
             table.set_axis(self.genes[table.index]).sort_values("removed", ascending=False, kind="stable")
         )
 
-    @property
+    def called_among(self, genes: NDArray[np.intp]) -> list[int]:
+        """For each test, its calls among the genes at these positions, over all the contrasts."""
+        found = self.contrasts.values()
+        return [int(sum(each[test].calls.called[genes].sum() for each in found)) for test in QUANTITIES]
+
+    @cached_property
     def relabelled(self) -> pd.DataFrame:
         """The numbers of calls among some ``genes``, under the real labelling of the subjects and under others."""
-        calls = self.measures.relabelled
+        fitted, count = self.fit.fitted, self.relabellings
+        most = np.clip(_RELABELLED_SITES // len(self.design.subjects), *_RELABELLED_GENES)
+        few = np.linspace(0, len(fitted) - 1, min(len(fitted), most)).round().astype(int)
+        if count is None:
+            count = RELABELLINGS * any(self.called_among(fitted))
+        designs = self.design.relabellings(count, np.random.default_rng(self.seed)) if count else []
+        others = (replace(self, fit=self.fit.refitted(few, design)) for design in designs)
+        calls = [self.called_among(fitted[few]), *(other.called_among(fitted) for other in others)]
         names = pd.Index(["real", *(f"shuffled {number}" for number in range(1, len(calls)))], name="labelling")
         table = pd.DataFrame(calls, names, list(QUANTITIES))
-        table.insert(0, "genes", len(self.measures.relabelled_genes))
+        table.insert(0, "genes", len(few))
         return table
 
     def _position(self, gene: str) -> int:
@@ -147,36 +166,14 @@ class GroupComparison:
         return symbol if isinstance(symbol, str) and symbol else gene
 
     def by_sample(self, gene: str) -> pd.DataFrame:
-        """A gene's mu and delta in each sample, from that sample's cells alone, with 95% intervals."""
-        table, own = self.samples[["subject", "condition", "cells"]], self.measures.own[:, self._position(gene)]
-        if np.isnan(own).all():
+        """A gene's mu and delta in each sample, from that sample's cells alone, with 95% intervals.
+
+        A sample that has no count of the gene has no delta.
+        """
+        table, place = self.samples[["subject", "condition", "cells"]], self.fit.fitted == self._position(gene)
+        if not place.any():
             raise InputError(f"{gene} has {FEW_COUNTS}, so nothing was estimated for it.")
-        for name, (centre, sd) in zip(("mu", "delta"), own.reshape(2, 2, -1).astype(float), strict=True):
-            table[[name, f"{name}_low", f"{name}_high"]] = np.exp(centre + _Z * sd * np.array([[0], [-1], [1]])).T
+        for name, layer in {"mu": self.fit.estimates.mean, "delta": self.fit.estimates.dispersion}.items():
+            logs = layer.own[place] + _Z * layer.own_sd[place] * np.array([[0.0], [-1], [1]])
+            table[[name, f"{name}_low", f"{name}_high"]] = np.exp(logs).T
         return table
-
-
-def compare_counts(
-    counts: Counts,
-    *,
-    condition: str,
-    subject: str,
-    reference: object = None,
-    adjust: str | None = None,
-    size_factors: NDArray | None = None,
-    rescale: bool | None = None,
-    min_sample_cells: int = 1,
-    testing: Testing | None = None,
-) -> GroupComparison:
-    """The work of ``compare`` for counts in memory, as one group. Unlike ``compare``, it takes one sample a side.
-
-    ``condition`` and ``subject`` are columns of the cell table. ``size_factors`` and ``rescale`` are those of
-    ``tally_groups``.
-    """
-    study = Study.of(counts.cell_table, subject=subject, condition=condition, reference=reference, adjust=adjust)
-    arranged, testing = study.arrange(min_cells=min_sample_cells), testing or Testing()
-    tallied = tally_counts(counts.matrix, arranged.sample, size_factors=size_factors, rescale=rescale)
-    found = measure(tallied, arranged.design, testing)
-    return GroupComparison(
-        found, arranged.design, testing.thresholds, counts.genes, counts.cells, counts.symbols, arranged.notes
-    )

@@ -12,6 +12,7 @@ from pyvalid.analysis.compare import figures
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.result import Comparison
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.report.verdict import Verdict
 from pyvalid.support.wording import amount
 
 type Named = Sequence[tuple[str, GroupComparison]]
@@ -19,8 +20,6 @@ type Named = Sequence[tuple[str, GroupComparison]]
 
 _MOST_FIGURES, _MOST_LISTED = 12, 4
 _TOP_GENES = {"residual": 2, "mean": 2, "dispersion": 2}
-# A shared change in over-dispersion that is surely smaller than this is not worth advice.
-_NOTABLE_NOISE = 1.15
 _NOISE, _GENES, _RELABELLED = "Overall noise", "Top genes", "Other labellings"
 _TERMS = {
     "sample": "the cells of one subject in one condition",
@@ -31,12 +30,14 @@ _TERMS = {
 }
 _CAPTIONS = {
     "tests": "The calls, and their expected false discovery (efdr) and negative (efnr) rates.",
+    "reach": "Among the genes with no call: the largest fold change that the interval of the median gene allows, and "
+    "that of the gene at the 90th centile. Then the genes nearest to a call, with their probabilities.",
     "skipped": "The groups that could not be compared.",
     "not-tested": "Why genes were not tested.",
     "noise": "The typical gene's over-dispersion as a multiple of the reference's, with a 95% interval.",
     "samples": "Each sample's cells, its mean size factor, and the shift of its genes' log delta.",
     "relabelled": "Calls among the same genes, under each labelling.",
-    "strays": "For each gene, how many counts were capped, the largest of them, and how many molecules that removed.",
+    "strays": "For each gene, how many counts were capped, the largest of them, and their molecules beyond the caps.",
 }
 
 
@@ -52,12 +53,14 @@ def page(result: Comparison) -> Page:
         "were given other conditions, as unlike the real ones as can be, and the genes were tested again."
     )
     strays = (
-        "Single high counts, from doublets or debris, can pass for variability. So a gene's most extreme counts, up to "
-        "0.5% of the cells, were capped wherever its other counts could not explain them. Your file is unchanged."
+        "Single high counts, from doublets or debris, can pass for variability. So where a gene's most extreme counts, "
+        "up to 0.5% of the cells, are beyond what its other counts explain, the model believes only that each is at "
+        "least its cap. The mean still uses every molecule. --keep-strays turns this guard off."
     )
     first, called = groups[0][1], result.tests.groupby("test")["called"].sum()
+    recorded = ("tests", "reach", "noise", "relabelled")
     sections = [
-        Section("Overview", among("tests", "skipped", "not-tested")),
+        Section("Overview", among("tests", "reach", "skipped", "not-tested")),
         *(_test_section(result, test) for test in QUANTITIES),
         *gene_sections(groups, result.condition),
         Section(_NOISE, [noise_picture(groups, result.condition), *among("noise", "samples")]),
@@ -68,18 +71,15 @@ def page(result: Comparison) -> Page:
         title=f"Changes with {result.condition}" if result.several else " against ".join(first.labels()),
         verdict=None,
         headline=_headline(result),
-        advice=" ".join(filter(None, [*_warnings(result, groups), noise_advice(groups) or _advice(result)])),
-        answers=[noise_answer(groups, _NOISE), _relabelled_answer(groups)],
+        advice=" ".join([*_warnings(result, groups), noise_advice(groups) or _advice(result), *_empty(result)]),
+        answers=[noise_answer(groups, _NOISE), *relabelled_answers(groups, _RELABELLED).values()],
         terms=_TERMS,
         facts=[*_facts(result, first), *(_group_facts(name, group) for name, group in groups)],
         sections=sections,
         summary={
-            **{name: getattr(result, name) for name in ("condition", "subject", "adjust", "by", "change_prior")},
-            "reference": first.design.levels[0],
-            "per": first.design.per,
-            "efdr": first.thresholds.efdr,
+            **result.settings,
             "called": called.to_dict(),
-            **{name: result.tables[name].reset_index().to_dict("records") for name in ("tests", "noise", "relabelled")},
+            **{name: result.tables[name].reset_index().to_dict("records") for name in recorded},
             "skipped": dict(result.skipped),
         },
     )
@@ -141,13 +141,13 @@ def noise_picture(groups: Named, condition: str = "") -> Picture:
     return Picture("noise", caption, partial(figures.noise, groups[: 2 * _MOST_FIGURES], condition))
 
 
-def _noise_sentences(groups: Named, *, called: bool, least: float = 1.0) -> list[str]:
+def _noise_sentences(groups: Named, *, called: bool) -> list[str]:
     return [
-        f"{f'In {name}, the' if name else 'The'} typical gene's over-dispersion in {level} is {row.fold:.2f} times "
-        f"that in {group.design.levels[0]} (95% interval {row.low:.2f} to {row.high:.2f})."
+        f"{f'In {name}, the' if name else 'The'} typical gene's over-dispersion in {group.labels(level)[0]} is "
+        f"{row.fold:.2f} times that in {group.labels(level)[1]} (95% interval {row.low:.2f} to {row.high:.2f})."
         for name, group in groups
         for level, row in group.noise.iterrows()
-        if (row.call != NO_CALL) == called and abs(np.log(row.fold)) >= np.log(least)
+        if (row.call != NO_CALL) == called
     ]
 
 
@@ -165,26 +165,51 @@ def noise_answer(groups: Named, section: str = "") -> Answer:
 
 def noise_advice(groups: Named) -> str:
     """What to do when noise changes for all genes at once, or nothing."""
-    return SHARED_NOISE if _noise_sentences(groups, called=True, least=_NOTABLE_NOISE) else ""
+    return SHARED_NOISE if _noise_sentences(groups, called=True) else ""
 
 
-def _relabelled_answer(groups: Named) -> Answer:
-    question = "Do other labellings of the subjects give far fewer calls?"
-    counts = [group.measures.relabelled.sum(axis=1) for _, group in groups if len(group.measures.relabelled) > 1]
-    if not counts:
-        return Answer(question, None, "No other labelling was tried.")
-    real, most = sum(each[0] for each in counts), sum(each[1:].max() for each in counts)
-    text = f"Among the genes tried, the real one gives {amount(real, 'call')}, and no other more than {most:,}."
-    verdict = "inconclusive" if not real else "pass" if 4 * most < real else "fail"
-    return Answer(question, verdict, text + " Treat the lists with doubt." * (verdict == "fail"), _RELABELLED)  # type: ignore[arg-type]
+def relabelled_answers(groups: Named, section: str = "") -> dict[str, Answer]:
+    """An answer for each list that has calls, by its test. The calls of one say nothing for another."""
+    tables, answers = [group.relabelled for _, group in groups], {}
+    for at, (test, quantity) in enumerate(QUANTITIES.items()):
+        if not any(group.called_among(group.fit.fitted)[at] for _, group in groups):
+            continue
+        question = f"Do other labellings of the subjects give far fewer calls in {quantity.title}?"
+        if not (counts := [table[test] for table in tables if len(table) > 1]):
+            answers[test] = Answer(question, None, "No other labelling was tried.")
+            continue
+        real, most = sum(each.iloc[0] for each in counts), sum(each.iloc[1:].max() for each in counts)
+        text = f"Among the genes tried, the real one gives {amount(real, 'call')}, and no other more than {most:,}."
+        # One call under some other labelling is no more than the EFDR allows for.
+        verdict: Verdict = "pass" if 4 * most < real else "inconclusive" if most <= 1 else "fail"
+        answers[test] = Answer(question, verdict, text + " Treat that list with doubt." * (verdict == "fail"), section)
+    return answers
 
 
 def _advice(result: Comparison) -> str:
     called = result.tests.groupby("test")["called"].sum()
     if not called.any():
-        return "No gene changes by more than its subjects differ. More subjects would show smaller changes."
+        return "No gene is called, which does not show that none changes. More subjects would show smaller changes."
     variability = "dispersion" if called["dispersion"] and not called["residual"] else "residual"
     return f"Take changes in expression from mean.csv, and in variability from {variability}.csv."
+
+
+def _empty(result: Comparison) -> list[str]:
+    """What the lists of the mean and of the residual over-dispersion leave open, if they have no call at all."""
+    called, sentences = result.tests.groupby("test")["called"].sum(), []
+    for test in ("mean", "residual"):
+        rows = result.tables["reach"].loc[[test]].dropna(subset="missed_fold")
+        if called[test] or rows.empty:
+            continue
+        low, high = (f"{fold:.1f}" for fold in rows["missed_fold"].agg(["min", "max"]))
+        best = rows.iloc[rows["nearest_prob"].argmax()]
+        where = ", ".join(best[name] for name in ("group", "contrast") if name in rows)
+        sentences.append(
+            f"In {QUANTITIES[test].title}, a change of {low if low == high else f'{low} to {high}'}-fold could have "
+            f"been missed in the typical gene. Nearest to a call{f' in {where}' * bool(where)}, with their "
+            f"probabilities: {best['nearest']}."
+        )
+    return sentences
 
 
 def _warnings(result: Comparison, groups: Named) -> list[str]:
@@ -194,32 +219,32 @@ def _warnings(result: Comparison, groups: Named) -> list[str]:
     for _, group in groups:
         if group.design.per is None and (np.bincount(group.design.values.astype(int)) == 1).any():
             warnings.append("A level has only one subject, which is taken to vary as much as the others do.")
-    if result.change_prior == "basics":
+    if result.settings["change_prior"] == "basics":
         warnings.append("The wide prior presumes that most genes change, so more calls are false than the EFDR says.")
     means = result.tests.loc[["mean"]]
-    if result.size_factors is None and ((means["fold"] > 1) & (means["called"] > means["tested"] / 2)).any():
+    most_differ = ((means["fold"] > 1) & (means["called"] > means["tested"] / 2)).any()
+    if most_differ and result.settings["size_factors"] is None:
         warnings.append("Most means differ, so no size factors are clearly right. Read changes as relative.")
     return warnings
 
 
 def _facts(result: Comparison, first: GroupComparison) -> list[str]:
-    adjusted = f", adjusted for {result.adjust}" if result.adjust else ""
-    sizes = f"from the column {result.size_factors}" if result.size_factors else "estimated from the genes"
+    subject, adjust, size_factors = (result.settings[name] for name in ("subject", "adjust", "size_factors"))
+    adjusted = f", adjusted for {adjust}" if adjust else ""
+    sizes = f"from the column {size_factors}" if size_factors else "estimated from the genes"
     step = f" Changes are for a step of {first.design.per:g}." if first.design.per else ""
-    tested = f"Tested {result.condition}{adjusted}, with each {result.subject} as a replicate.{step}"
+    tested = f"Tested {result.condition}{adjusted}, with each {subject} as a replicate.{step}"
     return [f"{tested} Size factors were {sizes}. {first.thresholds.rule}"]
 
 
 def _group_facts(name: str, group: GroupComparison) -> str:
-    design, genes = group.design, group.parameters
+    design = group.design
     repeats = np.unique(design.subjects, return_counts=True)[1]
-    pairing = "unpaired" if design.membership is None else "paired" if repeats.min() > 1 else "partly paired"
+    pairing = "unpaired" if not design.random_effects else "paired" if repeats.min() > 1 else "partly paired"
     sentences = [
-        f"{group.measures.cells.sum():,} cells in {amount(len(design.subjects), 'sample')} of "
+        f"{len(group.fit.members):,} cells in {amount(len(design.subjects), 'sample')} of "
         f"{amount(len(repeats), 'subject')}, {pairing}.",
-        f"Capped {amount(len(group.measures.set_aside), 'stray count')}.",
+        f"Capped {amount(len(group.fit.set_aside), 'stray count')}.",
         f"Within a gene, delta follows {group.priors.trend_share:.0%} of the trend across genes.",
-        f"Reran {amount(genes['ess'].count(), 'gene')} exactly.",
-        *group.notes,
     ]
     return f"{name}: " * bool(name) + " ".join(sentences)

@@ -4,20 +4,20 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis, Annotation
-from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.calls.changes import QUANTITIES, reach
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
+from pyvalid.analysis.compare.decision import Testing
 from pyvalid.analysis.compare.group import GroupComparison
-from pyvalid.support.errors import InputError, some
+from pyvalid.study.fit import StudyFit
+from pyvalid.support.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-ALL_CELLS = "all cells"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,17 +28,43 @@ class Comparison(Analysis):
     an EFDR, of its own. Tables have the column ``group`` with ``by``, and ``contrast`` with more than two levels.
     """
 
+    study: StudyFit
     groups: Mapping[str, GroupComparison]
-    skipped: Mapping[str, str]
-    """Why each of the other groups could not be compared."""
-    condition: str
-    subject: str
-    adjust: str | None
-    by: str | None
-    size_factors: str | None
-    change_prior: str | None
-    several: bool
-    """Whether there are several contrasts."""
+
+    @classmethod
+    def of(cls, study: StudyFit, testing: Testing, relabellings: int | None = 0, seed: int = 0) -> Self:
+        groups = {name: GroupComparison(study, fit, testing, relabellings, seed) for name, fit in study.groups.items()}
+        return cls(study, groups)
+
+    @property
+    def skipped(self) -> Mapping[str, str]:
+        """Why each of the other groups could not be compared."""
+        return self.study.skipped
+
+    @property
+    def condition(self) -> str:
+        return self.study.settings["condition"]
+
+    @property
+    def by(self) -> str | None:
+        return self.study.settings["by"]
+
+    @property
+    def several(self) -> bool:
+        """Whether there are several contrasts."""
+        return len(self.study.settings["levels"] or ()) > 2
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was fitted, and how it was tested."""
+        first, names = next(iter(self.groups.values())), ("condition", "subject", "adjust", "by", "size_factors")
+        return {name: self.study.settings[name] for name in (*names, "keep_strays")} | {
+            "reference": first.design.levels[0],
+            "per": first.design.per,
+            "change_prior": first.testing.change_prior,
+            "efdr": first.thresholds.efdr,
+            **{f"{test}_fold": fold for test, fold in first.thresholds.folds.items()},
+        }
 
     def __getitem__(self, test: str) -> pd.DataFrame:
         if test not in QUANTITIES:
@@ -51,7 +77,7 @@ class Comparison(Analysis):
 
     def contrasts(self) -> Iterator[tuple[str, GroupComparison, str]]:
         """The name of each group, the group, and each of its levels but the reference."""
-        return ((name, group, level) for name, group in self.groups.items() for level in group.design.levels[1:])
+        return ((name, group, level) for name, group in self.groups.items() for level in group.design.changes)
 
     def _by_contrast(self, part: Callable[[GroupComparison, str], pd.DataFrame]) -> pd.DataFrame:
         parts = (self._marked(part(group, level), name, group.labels(level)) for name, group, level in self.contrasts())
@@ -80,13 +106,18 @@ class Comparison(Analysis):
         return self._by_group(lambda group: group.noise)
 
     @property
+    def reach(self) -> pd.DataFrame:
+        """For each list, how large a change it could have missed, and the genes that came nearest to a call."""
+        return self._by_contrast(lambda group, level: reach(group.contrasts[level]))
+
+    @property
     def samples(self) -> pd.DataFrame:
         """Each sample's subject, condition and cells, and how far its genes' log delta is shifted."""
         return self._by_group(lambda group: group.samples)
 
     @property
     def set_aside(self) -> pd.DataFrame:
-        """Every stray count, and the ``cap`` that it was lowered to."""
+        """Every stray count, and the ``cap`` at which it was censored."""
         return self._by_group(lambda group: group.set_aside)
 
     @property
@@ -104,18 +135,12 @@ class Comparison(Analysis):
             "skipped": pd.Series(self.skipped, name="reason", dtype=str).rename_axis("group").to_frame(),
             "strays": self._by_group(lambda group: group.strays),
         }
-        tables |= {"noise": self.noise, "samples": self.samples, "relabelled": self.relabelled}
+        tables |= {"reach": self.reach, "noise": self.noise, "samples": self.samples, "relabelled": self.relabelled}
         return tables | {name: table for name, table in optional.items() if len(table)}
 
     def group(self, name: str | None = None) -> GroupComparison:
         """The comparison within one group of ``by``. The name may be left out if there is only one."""
-        if name is None and len(self.groups) == 1:
-            return next(iter(self.groups.values()))
-        if str(name) in self.skipped:
-            raise InputError(f"{name} was skipped. {self.skipped[str(name)]}")
-        if str(name) not in self.groups:
-            raise InputError(f"Choose a `group` among {some(self.groups, 20)}" + (f", not {name!r}." if name else "."))
-        return self.groups[str(name)]
+        return self.groups[self.study.group_name(name)]
 
     def by_sample(self, gene: str, group: str | None = None) -> pd.DataFrame:
         """A gene's mu and delta in each sample, with 95% intervals. The gene is given by its name or its symbol."""
@@ -140,13 +165,5 @@ class Comparison(Analysis):
                 ).items():
                     if columns.setdefault(key := f"{test}_{column}{ending}", values) is not values:
                         raise InputError(f"Two groups or levels would both be written as {key!r}. Rename one of them.")
-        first = next(iter(self.groups.values()))
-        given = {name: getattr(self, name) for name in ("condition", "subject", "adjust", "by", "size_factors")}
-        settings = {name: value for name, value in given.items() if value is not None} | {
-            "reference": first.design.levels[0],
-            "change_prior": self.change_prior,
-            "efdr": first.thresholds.efdr,
-            **{f"{test}_fold": fold for test, fold in first.thresholds.folds.items()},
-            **({"per": first.design.per} if first.design.per else {}),
-        }
+        settings = {name: value for name, value in self.settings.items() if value is not None}
         return Annotation(var=pd.DataFrame(columns), uns={"compare": settings})

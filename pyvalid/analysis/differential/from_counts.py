@@ -7,11 +7,12 @@ from scipy import sparse
 
 from pyvalid.analysis.calls import efdr
 from pyvalid.analysis.calls.changes import Outcome
-from pyvalid.analysis.compare.group import GroupComparison, compare_counts
-from pyvalid.analysis.compare.measure import Testing
+from pyvalid.analysis.compare.decision import Testing
+from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.differential.from_draws import AlignedFits
 from pyvalid.analysis.draws import mean_size_factors
 from pyvalid.data.counts import Counts
+from pyvalid.study.run import fit_in_memory
 from pyvalid.support.errors import InputError
 
 
@@ -25,16 +26,17 @@ def sample_outcomes(aligned: AlignedFits, offset: float) -> tuple[dict[str, Outc
     # The median of ratios is taken sample by sample. The other offsets keep the fits' own scales.
     given = None if aligned.criteria.offset == "ratios" else np.concatenate([factors[0] * offset, factors[1]])
     try:
-        comparison = compare_counts(
+        study = fit_in_memory(
             _side_by_side(aligned, known, places[:, usable]),
             condition="group",
             subject="batch",
             reference=labels[1],
             size_factors=given,
-            testing=Testing(thresholds=aligned.criteria, chosen=aligned.genes[usable].isin(aligned.chosen)),
         )
     except InputError as error:
         raise InputError(f'{error} BASiCS\'s rule, `change_prior="basics"`, needs only the draws.') from None
+    testing = Testing(thresholds=aligned.criteria, chosen=aligned.genes[usable].isin(aligned.chosen))
+    comparison = GroupComparison(study, study.group(), testing)
     second = comparison.samples[comparison.samples["condition"] == labels[1]]
     unit = np.average(second["size_factor"], weights=second["cells"]) / factors[1].mean()
     outcomes = {}

@@ -1,14 +1,13 @@
 """The two groups of a comparison: their names, the genes to test, and any cells that they share."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from pyvalid.analysis.calls.chosen import listed_genes
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.data.assay import as_text
-from pyvalid.data.formats.delimited import existing, open_text
 from pyvalid.posterior.excerpts import has_counts
 from pyvalid.posterior.fit import Fit
 from pyvalid.support.errors import InputError, some
@@ -24,10 +23,7 @@ def chosen_genes(known: pd.Index, symbols: pd.Series | None, genes: Iterable[str
     """The names that were given, or those in a file, with each symbol replaced by its genes. By default, all."""
     if genes is None:
         return known
-    if isinstance(genes, str | os.PathLike):
-        with open_text(existing(genes)) as lines:
-            genes = [line.strip() for line in lines if line.strip()]
-    names = as_text(list(genes)).unique().rename("gene")
+    names = listed_genes(genes).unique().rename("gene")
     if symbols is not None:
         unmatched = names[names.isin(known) | ~names.isin(symbols)]
         names = unmatched.union(symbols.index[symbols.isin(names)], sort=False).rename("gene")

@@ -4,7 +4,5 @@ MEASURES = {"epsilon": "epsilon", "share": "biological_share", "share-from-nu": 
 """The column that each value of ``by`` tests in a fit."""
 EFDR, PERCENTILE = 0.1, 0.9
 SHARE_CUTS = (0.6, 0.2)
-LEAST_GROUP = 10
-"""The fewest cells in a group of ``by`` that is analysed."""
 RULES = ("counts", "basics")
 """Work from the counts of each sample, or from a fit's draws as BASiCS does. The first is the default."""

@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from pyvalid.analysis import draws
+from pyvalid.analysis.calls.efdr import TOO_RARE, Obstacles
 from pyvalid.analysis.variable import MEASURES
 from pyvalid.analysis.variable.basics_shares import FROM_NU, Decomposition
-from pyvalid.analysis.variable.from_counts import rests_on_one_cell
+from pyvalid.analysis.variable.from_study import LEAST_LONE_COUNT
 from pyvalid.analysis.variable.shares import OVERALL
 from pyvalid.models.basics.trend import design_matrix
 from pyvalid.posterior.fit import Fit
@@ -37,8 +39,8 @@ class FromDraws:
         return draws.pooled(self.fit, "mu").shape[::-1]
 
     @property
-    def rare(self) -> NDArray[np.bool_]:
-        return draws.rarely_seen(self.fit)
+    def obstacles(self) -> Obstacles:
+        return [(TOO_RARE, draws.rarely_seen(self.fit))]
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -60,7 +62,7 @@ class FromDraws:
     def remarks(self) -> dict[str, NDArray]:
         if not draws.holds_its_counts(self.fit):
             return {}
-        return {"one_cell": rests_on_one_cell(self.fit.counts.matrix, draws.mean_size_factors(self.fit))}
+        return {"one_cell": _rests_on_one_cell(self.fit.counts.matrix, draws.mean_size_factors(self.fit))}
 
     @cached_property
     def shares(self) -> pd.DataFrame:
@@ -74,3 +76,13 @@ class FromDraws:
         priors = draws.basics_model(self.fit).priors
         curves = draws.pooled(self.fit, "beta") @ design_matrix(np.log(mu), priors.locations, priors.width)
         return np.quantile(curves, [0.5, 0.025, 0.975], axis=0)
+
+
+def _rests_on_one_cell(matrix: sparse.csr_array, size_factors: NDArray) -> NDArray[np.bool_]:
+    """Whether one count of 4 or more makes up most of a gene's sum of x (x - 1) / k, which is what shows delta."""
+    pairs = matrix.astype(float)
+    large = pairs.data >= LEAST_LONE_COUNT
+    pairs.data *= (pairs.data - 1) / size_factors[pairs.indices]
+    total = pairs.sum(axis=1)
+    pairs.data *= large
+    return pairs.max(axis=1).toarray() > total / 2

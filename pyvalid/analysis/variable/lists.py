@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.calls.efdr import LOW_ESS, NO_CALL, NOT_TESTED, TOO_RARE, Calls, Rule, reasons
+from pyvalid.analysis.calls.efdr import LOW_ESS, NO_CALL, NOT_TESTED, Calls, Obstacles, Rule, reasons
 from pyvalid.analysis.variable import MEASURES, PERCENTILE, SHARE_CUTS
 from pyvalid.support.errors import InputError
 
@@ -23,8 +23,8 @@ class Evidence(Protocol):
         """``mu``, ``delta`` and the measure that is tested."""
 
     @property
-    def rare(self) -> NDArray[np.bool_]:
-        """Which genes are seen in too few cells."""
+    def obstacles(self) -> Obstacles:
+        """Which genes have too few counts to be tested."""
 
     @property
     def remarks(self) -> dict[str, NDArray]:
@@ -66,7 +66,7 @@ class Cuts:
     def among(self, estimates: NDArray) -> dict[str, float]:
         """The threshold of each list, given the estimates of the genes that can be tested."""
         if not estimates.size:
-            raise InputError("No gene of this fit is seen in two cells, so none can be tested.")
+            raise InputError("No gene is seen in two cells and passes the filter, so none can be tested.")
         level, by_rank = self.percentile or PERCENTILE, self.by == "epsilon" or self.percentile is not None
         usual = np.quantile(estimates, [level, 1 - level]) if by_rank else SHARE_CUTS
         high, low = usual[0] if self.high is None else self.high, usual[1] if self.low is None else self.low
@@ -82,8 +82,8 @@ def call_genes(
 ) -> tuple[pd.DataFrame, Mapping[str, float], Mapping[str, Calls]]:
     """The table of genes with the most variable first, and each list's threshold and calls."""
     estimates = evidence.estimates[MEASURES[wanted.by]].to_numpy()
-    reason = reasons([(TOO_RARE, evidence.rare), (LOW_ESS, np.isnan(estimates) | unmixed)])
-    cuts = wanted.among(estimates[~evidence.rare & ~np.isnan(estimates)])
+    reason = reasons([*evidence.obstacles, (LOW_ESS, np.isnan(estimates) | unmixed)])
+    cuts = wanted.among(estimates[(reasons(evidence.obstacles) == "") & ~np.isnan(estimates)])
     above, below = np.where(reason == "", evidence.tails(cuts[HIGH], cuts[LOW]), np.nan)
     found = {HIGH: rule.call(above), LOW: rule.call(below)}
     kinds = [reason != "", found[HIGH].called, found[LOW].called]

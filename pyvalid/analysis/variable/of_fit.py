@@ -6,11 +6,12 @@ from pyvalid.analysis import draws
 from pyvalid.analysis.calls import MIN_ESS
 from pyvalid.analysis.variable import MEASURES
 from pyvalid.analysis.variable.basics_shares import Decomposition
-from pyvalid.analysis.variable.from_counts import FromCounts
 from pyvalid.analysis.variable.from_draws import FromDraws
+from pyvalid.analysis.variable.from_study import FromStudy
 from pyvalid.analysis.variable.lists import Evidence
 from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit
+from pyvalid.study.run import fit_batches
 from pyvalid.support.errors import InputError
 
 
@@ -33,7 +34,8 @@ def evidence_in(fit: Fit, by: str | None, rule: str | None, min_ess: float | Non
             raise InputError('This fit has no regression, so its draws have no epsilon. Give `by="share"`.')
         evidence, min_ess = FromDraws(fit, by, shares, asked_for), MIN_ESS if min_ess is None else min_ess
     else:
-        evidence, by = FromCounts.of(fit.counts, unit=draws.mean_size_factors(fit).mean()), "epsilon"
+        study, by, shown = fit_batches(fit.counts), "epsilon", np.ones(len(fit.counts.genes), bool)
+        evidence = FromStudy(study, study.group(), shown, unit=draws.mean_size_factors(fit).mean())
     blocks = [by] if by in fit.draws else ["mu", "delta"]
     unmixed = [draws.unmixed(fit, name, min_ess) for name in blocks if min_ess is not None]
     return evidence, by, np.any(unmixed, axis=0)

@@ -25,7 +25,7 @@ _CAPTIONS = {
     "lists": "The expected false discovery (efdr) and false negative (efnr) rates.",
     "shares": "Shares of each gene's variance: biological is between cells, and shot_noise is counting noise.",
     "trend": "The fitted delta, with its 95% interval.",
-    "strays": "Counts that the rest of their gene cannot explain, and the cap that each was lowered to.",
+    "strays": "Counts that the rest of their gene cannot explain, and the cap at which each was censored.",
     "skipped": "Groups that have no result.",
 }
 _APPENDICES = {"trend": "Trend", "strays": "Stray counts", "skipped": "Skipped groups"}
@@ -56,7 +56,7 @@ def page(result: Variable | VariableByGroup) -> Page:
             rule,
             *(f"Not tested: {number:,} ({reason})." for reason, number in untested.items()),
             *_strays(result),
-            *([f"{result.counts}."] if fit is None else fit.facts()),
+            *([_size(result)] if fit is None else fit.facts()),
         ],
         sections=[
             Section(
@@ -87,9 +87,9 @@ def _page_of_groups(result: VariableByGroup) -> Page:
         headline=f"{amount(len(result.highly_variable), 'gene')} highly variable in at least one of "
         f"{amount(len(groups), 'group')}. {first.rule}",
         advice=" ".join([*skipped, _TAKE]),
-        answers=[_subjects(max(groups.values(), key=lambda own: len(own.counts.batches)))],
+        answers=[_subjects(max(groups.values(), key=lambda own: own.samples))],
         terms=trust.GENE_TERMS,
-        facts=[f"{group}: {_found(own)} {own.counts}." for group, own in groups.items()],
+        facts=[f"{group}: {_found(own)} {_size(own)}" for group, own in groups.items()],
         sections=[
             Section("Calls", [tables["lists"], *pictures("variable", _CALLS, _draw_calls), tables["genes"]]),
             Section("Variance decomposition", [*pictures("shares", _SHARES, _draw_shares), tables["shares"]]),
@@ -115,7 +115,7 @@ def _untested(result: Variable) -> dict[str, int]:
 def _summary(result: Variable) -> dict[str, Any]:
     rule = "counts" if result.from_counts else "basics"
     found = {"lists": result.lists.to_dict("index"), "not_tested": _untested(result)}
-    return {"by": result.by, "rule": rule, "efdr": result.rule.efdr, "subjects": len(result.counts.batches)} | found
+    return {"by": result.by, "rule": rule, "efdr": result.rule.efdr, "subjects": result.samples} | found
 
 
 def _found(result: Variable) -> str:
@@ -124,8 +124,13 @@ def _found(result: Variable) -> str:
     return f"{high:,} highly and {low:,} lowly variable genes, of {tested:,} tested{how}."
 
 
+def _size(result: Variable) -> str:
+    cells = len(result.from_counts.group.members) if result.from_counts else 0
+    return f"{amount(len(result.genes), 'gene')} in {amount(cells, 'cell')} of {amount(result.samples, 'sample')}."
+
+
 def _subjects(result: Variable) -> Answer:
-    question, samples = "Are differences between subjects left out?", len(result.counts.batches)
+    question, samples = "Are differences between subjects left out?", result.samples
     if not result.from_counts:
         return Answer(question, "fail", "BASiCS's rule takes all cells alike, and believes every count.")
     if samples > 1:
@@ -164,7 +169,7 @@ def _warnings(result: Variable) -> list[str]:
 def _technical(result: Variable) -> str:
     """What the technical share rests on."""
     if result.from_counts:
-        if result.counts.spike_counts.any():
+        if result.from_counts.spike_totals.any():
             return "Technical noise is how far the spike-ins' totals vary between the cells of a sample."
         return (
             "Technical noise is how far the size factors vary between the cells of a sample. Without spike-ins that "

@@ -11,10 +11,10 @@ import pandas as pd
 from pyvalid.analysis.annotation import Analysis, Annotation
 from pyvalid.analysis.calls.efdr import Calls, Rule
 from pyvalid.analysis.calls.symbols import with_symbols
-from pyvalid.analysis.variable.from_counts import FromCounts
+from pyvalid.analysis.variable.from_study import FromStudy
 from pyvalid.analysis.variable.lists import HIGH, LOW, Evidence
 from pyvalid.analysis.variable.shares import OVERALL
-from pyvalid.data.counts import Counts
+from pyvalid.study.fit import StudyFit
 
 if TYPE_CHECKING:
     from pyvalid.posterior.fit import Fit
@@ -33,7 +33,6 @@ class Variable(Analysis):
     by: str
     rule: Rule
     evidence: Evidence
-    counts: Counts
     fit: "Fit | None" = None
 
     @property
@@ -46,9 +45,19 @@ class Variable(Analysis):
         return self.genes.index[self.genes["call"] == LOW][::-1]
 
     @property
-    def from_counts(self) -> FromCounts | None:
+    def from_counts(self) -> FromStudy | None:
         """The evidence of the default rule, or None if the calls are by BASiCS's."""
-        return self.evidence if isinstance(self.evidence, FromCounts) else None
+        return self.evidence if isinstance(self.evidence, FromStudy) else None
+
+    @property
+    def study(self) -> StudyFit | None:
+        """What the default rule reads."""
+        return None if self.from_counts is None else self.from_counts.study
+
+    @property
+    def samples(self) -> int:
+        """How many samples, or batches, each gene has a mean in."""
+        return len(self.from_counts.group.design.subjects) if self.from_counts else 1
 
     @cached_property
     def shares(self) -> pd.DataFrame:
@@ -75,7 +84,7 @@ class Variable(Analysis):
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        shares, symbols = self.shares.set_axis(self.shares.columns.map(": ".join), axis=1), self.counts.symbols
+        shares, symbols = self.shares.set_axis(self.shares.columns.map(": ".join), axis=1), self.genes.get("symbol")
         tables = {"genes": self.genes, "lists": self.lists, "shares": with_symbols(shares, symbols)}
         if self.trend is not None:
             tables["trend"] = self.trend
@@ -101,6 +110,10 @@ class VariableByGroup(Analysis):
 
     def __getitem__(self, group: str) -> Variable:
         return self.groups[group]
+
+    @property
+    def study(self) -> StudyFit | None:
+        return next(iter(self.groups.values())).study
 
     @property
     def genes(self) -> pd.DataFrame:

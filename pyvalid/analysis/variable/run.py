@@ -1,28 +1,29 @@
 """``variable``: find the highly and the lowly variable genes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import MIN_PROB
 from pyvalid.analysis.calls.efdr import Rule
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.sources import is_fit, refuse_for_a_fit
-from pyvalid.analysis.variable import EFDR, LEAST_GROUP, RULES
-from pyvalid.analysis.variable.from_counts import FromCounts
+from pyvalid.analysis.variable import EFDR, RULES
+from pyvalid.analysis.variable.from_study import FromStudy
 from pyvalid.analysis.variable.lists import Cuts, call_genes
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
-from pyvalid.data import cells
-from pyvalid.data.counts import Counts
-from pyvalid.data.opening import open_counts
-from pyvalid.data.options import DataOptions, ReadOptions
+from pyvalid.data.filters import GeneFilter
+from pyvalid.data.options import DataOptions, FilterOptions, ReadOptions
 from pyvalid.data.prepare import prepare_counts
-from pyvalid.support.errors import InputError
+from pyvalid.study.fit import StudyFit, is_study
+from pyvalid.study.group import GroupFit
+from pyvalid.study.run import study_of
+from pyvalid.support.errors import InputError, some
 from pyvalid.support.options import public, take
-from pyvalid.support.progress import say
+from pyvalid.support.provenance import note
 from pyvalid.support.wording import amount
 
 
@@ -32,6 +33,7 @@ def variable(
     *,
     subject: str | None = None,
     by: str | None = None,
+    keep_strays: bool | None = None,
     rule: str | None = None,
     percentile: float | None = None,
     high: float | None = None,
@@ -50,13 +52,15 @@ def variable(
     Parameters
     ----------
     source
-        Counts, as a path, an AnnData, a DataFrame or Counts. Or a fit of BASiCS, or its file.
+        Counts, as a path, an AnnData, a DataFrame or Counts. Or a StudyFit or a fit of BASiCS, or the file of one.
     subject
         For counts, the column that holds each cell's donor, mouse or plate.
     by
         For counts, a column such as the cell type: each of its groups gets lists of its own. For a fit, the measure:
         ``"epsilon"`` (the residual over-dispersion, and the default), or by BASiCS's rule ``"share"`` (the biological
         share of the variance) or ``"share-from-nu"`` (the same where the prior has inflated theta).
+    keep_strays
+        For counts, believe every one. By default a gene's few most extreme counts are censored.
     rule
         ``"counts"``, the default, works from each sample's counts. ``"basics"`` calls by a fit's draws as the R package
         does, and is the default for a fit that lacks its counts.
@@ -87,57 +91,54 @@ def variable(
         from pyvalid.analysis.draws import load_basics
         from pyvalid.analysis.variable.of_fit import evidence_in
 
-        refuse_for_a_fit({"subject": subject, **options})
+        refuse_for_a_fit({"subject": subject, "keep_strays": keep_strays, **options})
         fit = load_basics(source)
         if by is None and rule is None and "epsilon" not in fit.draws and (high, low) != (None, None):
             raise InputError('Say what the thresholds are of, with `by="share"` or `by="epsilon"`.')
         evidence, by, unmixed = evidence_in(fit, by, rule, min_ess)
         genes, cuts, calls = call_genes(evidence, Cuts(by, percentile, high, low), bound, unmixed)
-        return Variable(with_symbols(genes, fit.counts.symbols), cuts, calls, by, bound, evidence, fit.counts, fit)
+        return Variable(with_symbols(genes, fit.counts.symbols), cuts, calls, by, bound, evidence, fit)
     if rule == "basics" or min_ess is not None:
         raise InputError(
             '`rule="basics"` and `min_ess` concern the draws of a fit, but these are counts. Fit them first.'
         )
-    analyse = partial(_of_counts, subject=subject, wanted=Cuts("epsilon", percentile, high, low), bound=bound)
-    return _by_group(source, analyse, subject, by, options, progress)
-
-
-def _of_counts(counts: Counts, subject: str | None, wanted: Cuts, bound: Rule) -> Variable:
-    if subject is not None:
-        labels = cells.labels(cells.columns_of(counts), subject).astype(str)
-        counts = replace(counts, batch=labels + ", " + counts.batch if len(counts.batches) > 1 else labels)
-    evidence = FromCounts.of(counts)
-    genes, cuts, calls = call_genes(evidence, wanted, bound)
-    return Variable(with_symbols(genes, counts.symbols), cuts, calls, wanted.by, bound, evidence, counts)
-
-
-def _by_group(
-    source: Any,
-    analyse: Callable[[Counts], Variable],
-    subject: str | None,
-    by: str | None,
-    options: Mapping[str, Any],
-    progress: bool,
-) -> Variable | VariableByGroup:
-    """Each group is read and filtered by itself, so only one is in memory whole."""
-    tell, reading = partial(say, show=progress), take(options, ReadOptions)
-    filters = {name: value for name, value in options.items() if name not in reading}
-    stream = open_counts(source, columns=(subject, by), need_molecules=False, tell=tell, **reading)
-    if by is None:
-        return analyse(prepare_counts(stream, tell=tell, need_molecules=False, **filters))
-    labels, groups, skipped = cells.labels(cells.columns_of(stream), by), {}, {}
-    for group in map(str, np.unique(labels)):
-        members = labels == group
+    wanted, given = Cuts("epsilon", percentile, high, low), {k: v for k, v in options.items() if v is not None}
+    fitting = {"subject": subject, "by": by, "keep_strays": keep_strays, "jobs": jobs, "progress": progress}
+    study, passes = _fitted(source, given, {name: value for name, value in fitting.items() if value is not None})
+    groups, skipped = {}, dict(study.skipped)
+    for name, group in study.groups.items():
+        where = f" in {name}" * (study.settings["by"] is not None)
+        evidence = FromStudy(study, group, _shown(study, group, passes, where, progress))
         try:
-            if members.sum() < LEAST_GROUP:
-                raise InputError(f"It has {amount(int(members.sum()), 'cell')}, and a group needs {LEAST_GROUP}.")
-            tell(f"{by} {group}:")
-            groups[group] = analyse(
-                prepare_counts(stream.select(cells=members), tell=tell, need_molecules=False, **filters)
-            )
+            genes, cuts, calls = call_genes(evidence, wanted, bound)
+            groups[name] = Variable(with_symbols(genes, study.symbols), cuts, calls, wanted.by, bound, evidence)
         except InputError as error:
-            skipped[group] = str(error)
+            skipped[name] = str(error)
     if not groups:
-        group, reason = next(iter(skipped.items()))
-        raise InputError(f"No group of {by!r} could be analysed. The first is {group!r}: {reason}")
-    return VariableByGroup(by, groups, skipped)
+        raise InputError(skipped[name])
+    by = study.settings["by"]
+    return groups[name] if by is None else VariableByGroup(by, groups, skipped)
+
+
+def _fitted(source: Any, options: Mapping[str, Any], fitting: Mapping[str, Any]) -> tuple[StudyFit, GeneFilter | None]:
+    """The study, which is fitted to every gene, and the filter that then chooses the genes to show."""
+    filters = take(options, FilterOptions)
+    if options.get("no_filter") and filters:
+        raise InputError(f"`no_filter=True` cannot go with `{next(iter(filters))}`. Leave one out.")
+    if "filter_by" in filters:  # A joint filter has to see every group's cells at once.
+        if is_study(source):
+            raise InputError("`filter_by` is for counts, but this is a study that is already fitted.")
+        tell = partial(note, show=fitting["progress"])
+        return study_of(prepare_counts(source, tell=tell, need_molecules=False, **options), fitting), None
+    least = filters.pop("min_cell_counts", 0 if options.get("no_filter") and not is_study(source) else None)
+    passes = None if options.get("no_filter") else GeneFilter(**filters)
+    return study_of(source, {**take(options, ReadOptions), **fitting, "min_cell_counts": least}), passes
+
+
+def _shown(study: StudyFit, group: GroupFit, passes: GeneFilter | None, where: str, show: bool) -> NDArray[np.bool_]:
+    shown = np.ones(len(study.genes), bool)
+    for reason, fails in passes.failures(group.detected, group.molecules, len(group.members)) if passes else ():
+        if len(removed := study.genes[shown & fails]):
+            note(f"Removed {amount(len(removed), 'gene')} {reason}{where}: {some(removed, 3)}.", show=show)
+        shown &= ~fails
+    return shown

@@ -51,19 +51,13 @@ def technical_noise(size_factors: NDArray, spike_totals: NDArray, sample: NDArra
     return ((values.var() - spiked * values.mean()) / values.mean() ** 2).fillna(0).clip(lower=0).to_numpy()
 
 
-def between_samples(tally: Tally) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each gene's b by moments, and (gene, sample) means that are shrunk towards its own as far as b allows.
+def between_samples(tally: Tally) -> NDArray[np.float64]:
+    """Each gene's b, by moments.
 
     A sample's mean m_s has the variance m_s / sum(k) + delta m_s^2 sum(k^2) / sum(k)^2 from its cells alone. What the
     means vary by beyond that is b m^2. Samples are weighted by their cells.
     """
     means, weight = tally.totals / tally.exposure[None, :], tally.cells / tally.cells.sum()
-    mean = (means @ weight + 0.5 / tally.exposure.sum())[:, None]
-    crowding = np.outer(tally.rough_delta, (tally.node_cells * tally.node_sizes**2).sum(axis=0) / tally.exposure**2)
-
-    def noise(at: NDArray) -> NDArray:
-        return at / tally.exposure[None, :] + crowding * at**2
-
-    variance = np.maximum((means - (means @ weight)[:, None]) ** 2 @ weight - noise(means) @ (weight * (1 - weight)), 0)
-    trust = variance[:, None] / (variance[:, None] + noise(mean))
-    return variance / mean[:, 0] ** 2, mean + trust * (means - mean)
+    mean = means @ weight
+    noise = means / tally.exposure[None, :] + np.outer(tally.rough_delta, tally.squares / tally.exposure**2) * means**2
+    return np.maximum((means - mean[:, None]) ** 2 @ weight - noise @ (weight * (1 - weight)), 0) / mean**2

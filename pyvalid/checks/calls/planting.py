@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyvalid.analysis.variable.from_counts import FromCounts
 from pyvalid.data.counts import Counts
+from pyvalid.study.run import fit_batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,10 @@ class Planter:
 
     @classmethod
     def of(cls, counts: Counts) -> Self:
-        found = FromCounts.of(counts)
-        return cls(counts, found.means, found.tallied.size_factors, found.estimates["delta"].to_numpy())
+        fit = fit_batches(counts).group()
+        totals = counts.matrix @ sparse.csr_array(np.eye(len(counts.batches))[fit.sample])
+        delta = np.exp(fit.log_delta_at(np.ones((1, 1)))[:, 0])
+        return cls(counts, (totals.toarray() + 0.3) / fit.tally.exposure, fit.size_factors, fit.spread(delta, 1.0))
 
     def change_means(self, folds: NDArray, first: NDArray[np.bool_], rng: np.random.Generator) -> sparse.csr_array:
         """Counts in which each gene's mean is ``folds`` times as high in the ``first`` cells as in the others."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pyvalid.analysis.calls.changes import Outcome
-from pyvalid.analysis.compare.group import GroupComparison, compare_counts
-from pyvalid.analysis.compare.measure import Testing
+from pyvalid.analysis.compare.decision import Testing
+from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.differential.options import Criteria
 from pyvalid.analysis.differential.run import differential
 from pyvalid.analysis.draws import rarely_seen
@@ -16,6 +16,7 @@ from pyvalid.checks.calls.subjects import GROUPS
 from pyvalid.checks.repeats import Fitter
 from pyvalid.data.counts import Counts
 from pyvalid.models.basics.model import Basics
+from pyvalid.study.run import fit_in_memory
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,16 @@ class OnCounts:
 
     def compare(self, counts: Counts) -> GroupComparison:
         table, criteria = counts.cell_table, self.criteria
-        chosen = {} if criteria.min_ess is None else {"min_ess": criteria.min_ess}
-        return compare_counts(
+        study = fit_in_memory(
             counts,
             condition="group",
             subject="subject",
             reference=GROUPS[1],
             adjust=" + ".join(table.filter(like="covariate_")),
             size_factors=table["size_factor"].to_numpy() if "size_factor" in table else None,
-            testing=Testing(thresholds=criteria, change_prior=criteria.change_prior or "learned", **chosen),  # type: ignore[arg-type]
         )
+        testing = Testing(thresholds=criteria, change_prior=criteria.change_prior or "learned")
+        return GroupComparison(study, study.group(), testing)
 
     def __call__(self, counts: Counts, rng: np.random.Generator) -> Mapping[str, Outcome]:
         return self.compare(counts).outcomes

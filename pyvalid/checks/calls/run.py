@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from pyvalid.analysis.compare import MIN_SAMPLE_CELLS
 from pyvalid.analysis.differential import CHANGED, FOLDS
 from pyvalid.analysis.differential.options import Criteria, CriteriaOptions
 from pyvalid.analysis.differential.planted import Changes
@@ -29,6 +28,7 @@ from pyvalid.engines.settings import ChainOptions, Engine, Settings
 from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.runner import Placement, PlacementOptions, Replicates, check_count, replicate
+from pyvalid.study import MIN_SAMPLE_CELLS
 from pyvalid.study.design.samples import Study, size_factor_column
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take

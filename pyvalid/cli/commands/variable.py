@@ -8,13 +8,14 @@ from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, RULES, SHARE_C
 from pyvalid.cli.analysis_options import analyse, analysis_output, call_options, min_ess_option
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import jobs_option, option, progress_option
+from pyvalid.cli.study_options import keep_strays_option, save_option
 
 _ROWS_PRINTED = 10
 _NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
 
 
 @click.command()
-@click.argument("source", type=click.Path(path_type=Path), metavar="COUNTS|FIT")
+@click.argument("source", type=click.Path(path_type=Path), metavar="COUNTS|STUDY|FIT")
 @option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
 @option(
     "--by",
@@ -27,10 +28,12 @@ _NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
 @option("--low", type=float, help="The threshold of a lowly variable gene.", shown=f"{SHARE_CUTS[1]} for shares")
 @call_options(EFDR)
 @min_ess_option
+@keep_strays_option
 @data_options
 @jobs_option
 @progress_option
 @analysis_output
+@save_option
 def command(**options: Any) -> None:
     """Highly and lowly variable genes, and the variance decomposition."""
     analyse(pyvalid.variable, options, _top)

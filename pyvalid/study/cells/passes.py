@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import sparse
 from pyvalid.models import interpolation
 from pyvalid.study.cells import sizes, strays
 from pyvalid.study.cells.tally import Tally
+from pyvalid.study.model.censoring import expected_excess, tail_ratio
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
 
@@ -27,24 +29,14 @@ class Tallied:
     """A Tally, and what was decided on the way to it."""
 
     tally: Tally
-    size_factors: NDArray[np.float64]
-    """Of the group's cells, in their order."""
     set_aside: pd.DataFrame
     """A row for each stray count: its ``gene`` and ``cell`` (positions among all), ``count`` and ``cap``."""
 
 
-def tally_counts(
-    matrix: sparse.csr_array,
-    sample: NDArray[np.integer],
-    *,
-    size_factors: NDArray | None = None,
-    rescale: bool | None = None,
-    most_strays: int | None = None,
-) -> Tallied:
-    """Tally a (gene, cell) matrix that is in memory, as one group. ``tally_groups`` describes the arguments."""
+def tally_counts(matrix: sparse.csr_array, sample: NDArray[np.integer], **options: Any) -> Tallied:
+    """Tally a (gene, cell) matrix that is in memory, as one group. ``tally_groups`` describes the options."""
     cells = sparse.csr_array(matrix.T)
-    options = {"size_factors": size_factors, "rescale": rescale, "most_strays": most_strays}
-    return tally_groups(lambda: [cells], matrix.shape[0], [sample], **options)[0]  # type: ignore[arg-type]
+    return tally_groups(lambda: [cells], matrix.shape[0], [sample], **options)[0]
 
 
 def tally_groups(
@@ -55,6 +47,7 @@ def tally_groups(
     size_factors: NDArray | None = None,
     rescale: bool | None = None,
     most_strays: int | None = None,
+    known_strays: pd.DataFrame | None = None,
 ) -> list[Tallied]:
     """Tally several groups of cells, such as cell types, in the same passes. Groups do not affect each other.
 
@@ -68,6 +61,8 @@ def tally_groups(
         Whether to scale each sample's size factors by its median of ratios. By default only estimated ones are.
     most_strays
         How many of a gene's counts may be capped: by default 0.5% of the group's cells, but from 2 to 200.
+    known_strays
+        For one group of all the cells, the counts to censor in place of those, in the form of ``set_aside``.
     """
     groups = [_Group(sample, genes, most_strays) for sample in samples]
 
@@ -87,7 +82,7 @@ def tally_groups(
     for group in groups:
         group.place_nodes(size_factors, size_factors is None if rescale is None else rescale)
     run(_Group.add_to_nodes)
-    return [groups.pop(0).finish() for _ in samples]
+    return [groups.pop(0).finish(known_strays) for _ in samples]
 
 
 class _Group:
@@ -157,7 +152,8 @@ class _Group:
             cell = np.repeat(cells, np.diff(np.searchsorted(several, rows.indptr)))
             self.extremes.offer(gene, cell, count, self.mu[sample, gene] * self.factors[cell])
 
-    def finish(self) -> Tallied:
+    def finish(self, known: pd.DataFrame | None) -> Tallied:
+        """Lower the stray counts to their caps: the ``known`` ones, or else those that the extremes show."""
         samples, genes = self.totals.shape
         by_gene = np.arange(samples * genes).reshape(samples, genes).T.ravel()
         tally = Tally(
@@ -166,20 +162,43 @@ class _Group:
             node_cells=self.node_cells.T,
             node_counts=self.node_counts.T,
             histogram=sparse.vstack(self.histograms, format="csr")[by_gene],
+            sample=self.sample.astype(np.int32),
+            size_factors=self.factors,
+            censored=sparse.csr_array((genes, len(self.sample)), dtype=np.int32),
+            log_kept=np.zeros((genes, samples)),
+            rough_delta=np.ones(genes),
+            silent=self.totals.T == 0,
         )
+        set_aside = self._strays(tally) if known is None else known
+        gene, cell, count, cap = set_aside.to_numpy(np.int64).T
+        own, molecules = self.sample[cell], tally.totals.copy()
+        np.subtract.at(self.totals, (own, gene), count - cap)
+        np.subtract.at(self.node_counts, (own, gene), (count - cap)[:, None] * self._shares(cell))
+        row, size = gene * samples + own, genes * samples
+        before, after = (_histogram(row[each > 1], each[each > 1], size) for each in (count, cap))
+        censored = sparse.csr_array((cap.astype(np.int32), (gene, cell)), shape=tally.censored.shape)
+        tally = replace(tally, histogram=tally.histogram - before + after, censored=censored)
+        delta = strays.moment_delta(np.exp(tally.log_mu), tally.weighted, tally.pairs, tally.squares)
+        tally = replace(tally, rough_delta=delta)
+        tally = replace(tally, log_kept=_log_kept(tally, molecules))
+        return Tallied(tally, set_aside.assign(cell=self.members[cell].astype(np.int32)))
+
+    def _strays(self, tally: Tally) -> pd.DataFrame:
         entries, cap = np.empty(0, strays.ENTRY), np.empty(0, np.int64)
         if self.extremes is not None:
             entries, sums = self.extremes.entries(), (tally.totals, tally.weighted, tally.pairs)
             cap = strays.caps(entries, self.extremes.size, self.sample, self.factors, sums)
-            entries, cap = entries[cap < entries["count"]], cap[cap < entries["count"]]
-        gene, cell, count = entries["gene"], entries["cell"], entries["count"]
-        own = self.sample[cell]
-        np.subtract.at(self.totals, (own, gene), count - cap)
-        np.subtract.at(self.node_counts, (own, gene), (count - cap)[:, None] * self._shares(cell))
-        row, size = gene * samples + own, genes * samples
-        histogram = tally.histogram - _histogram(row, count, size) + _histogram(row[cap > 1], cap[cap > 1], size)
-        set_aside = pd.DataFrame({"gene": gene, "cell": self.members[cell], "count": count, "cap": cap}, dtype=np.int32)
-        return Tallied(replace(tally, histogram=histogram), self.factors, set_aside)
+        table = pd.DataFrame({name: entries[name] for name in ("gene", "cell", "count")} | {"cap": cap}, dtype=np.int32)
+        return table[table["cap"] < table["count"]].reset_index(drop=True)
+
+
+def _log_kept(tally: Tally, molecules: NDArray) -> NDArray[np.float64]:
+    """log w: the total that the censored negative binomial accounts for, over the ``molecules`` that were counted."""
+    stray = tally.strays
+    mean = stray.at(tally.totals / tally.exposure) * stray.size_factor
+    delta = tally.rough_delta[stray.site // stray.shape[1]]
+    excess = expected_excess(stray.cap, mean, delta, np.maximum(tail_ratio(stray.cap, mean, delta), 1))
+    return np.log(np.maximum(tally.totals + stray.total(excess), 1) / np.maximum(molecules, 1))
 
 
 def _histogram(row: NDArray, count: NDArray, rows: int) -> sparse.csr_array:

@@ -10,18 +10,35 @@ their counts to a few Chebyshev nodes. Nothing after the tally costs anything fo
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyvalid.study.cells.strays import moment_delta
+
+class Strays(NamedTuple):
+    """The censored counts, each at a ``site``, which is gene x samples + sample."""
+
+    site: NDArray[np.intp]
+    size_factor: NDArray[np.float64]
+    cap: NDArray[np.float64]
+    shape: tuple[int, ...]
+
+    def at(self, values: NDArray) -> NDArray[np.float64]:
+        """From (..., gene, sample) values to (..., stray count)."""
+        return values.reshape(*values.shape[:-2], -1)[..., self.site]
+
+    def total(self, values: NDArray) -> NDArray[np.float64]:
+        """Sums from (..., stray count) to (..., gene, sample)."""
+        sums = np.zeros((*values.shape[:-1], self.shape[0] * self.shape[1]))
+        np.add.at(sums.T, self.site, values.T)
+        return sums.reshape(*values.shape[:-1], *self.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Sufficient statistics of the counts, after stray counts were capped."""
+    """Sufficient statistics of the counts. A stray count stands at its cap, and is listed as ``censored``."""
 
     totals: NDArray[np.float64]
     """(gene, sample) sums of counts."""
@@ -33,6 +50,17 @@ class Tally:
     """(node, gene, sample): their counts, likewise."""
     histogram: sparse.csr_array
     """Row gene x samples + sample has, in column x, the number of cells with a count of x, for x of 2 or more."""
+    sample: NDArray[np.integer]
+    size_factors: NDArray[np.float64]
+    """Of each cell."""
+    censored: sparse.csr_array
+    """(gene, cell): the caps of the counts of which the model believes only that they are at least so high."""
+    log_kept: NDArray[np.float64]
+    """(gene, sample) log w: the share of the molecules that the negative binomial accounts for."""
+    rough_delta: NDArray[np.float64]
+    """Each gene's over-dispersion within samples, by moments."""
+    silent: NDArray[np.bool_]
+    """(gene, sample): where there is no count. The likelihood has ``rough_delta`` there, in place of the sample's."""
 
     @property
     def cells(self) -> NDArray[np.intp]:
@@ -70,10 +98,19 @@ class Tally:
         return np.einsum("ngs,ns->gs", self.node_counts, self.node_sizes)
 
     @property
-    def rough_delta(self) -> NDArray[np.float64]:
-        """Each gene's over-dispersion within samples, by moments."""
-        squares = (self.node_cells * self.node_sizes**2).sum(axis=0)
-        return moment_delta(np.exp(self.log_mu), self.weighted, self.pairs, squares)
+    def squares(self) -> NDArray[np.float64]:
+        """Each sample's sum of k^2."""
+        return (self.node_cells * self.node_sizes**2).sum(axis=0)
+
+    @cached_property
+    def strays(self) -> Strays:
+        gene, cell = np.repeat(np.arange(len(self.totals)), np.diff(self.censored.indptr)), self.censored.indices
+        site = gene * self.totals.shape[1] + self.sample[cell]
+        return Strays(site, self.size_factors[cell], self.censored.data.astype(float), self.totals.shape)
+
+    def in_likelihood(self, log_delta: NDArray) -> NDArray[np.float64]:
+        """(..., gene, sample) log delta as the likelihood takes it, so that a sample with no count says nothing."""
+        return np.where(self.silent, np.log(self.rough_delta)[:, None], log_delta)
 
     def _sum_over_cells(self, values: NDArray) -> NDArray[np.float64]:
         """(gene, sample) sums of a function of the count, given at each stored entry of the histogram."""
@@ -84,6 +121,13 @@ class Tally:
         """Keep some genes or samples, each given as a mask, positions or a slice."""
         kept = np.arange(len(self.totals))[genes]
         rows = kept[:, None] * self.totals.shape[1] + np.arange(self.totals.shape[1])[None, samples]
+        number = np.full(self.totals.shape[1], -1, np.int32)
+        number[samples] = np.arange(rows.shape[1])
+        cells = {"censored": self.censored[kept]}
+        if not np.array_equal(number, np.arange(len(number))):
+            own = np.flatnonzero(number[self.sample] >= 0)
+            cells = {"censored": cells["censored"][:, own], "size_factors": self.size_factors[own]}
+            cells["sample"] = number[self.sample[own]]
         return replace(
             self,
             totals=self.totals[kept][:, samples],
@@ -91,4 +135,8 @@ class Tally:
             node_cells=self.node_cells[:, samples],
             node_counts=self.node_counts[:, kept][..., samples],
             histogram=self.histogram[rows.ravel()],
+            log_kept=self.log_kept[kept][:, samples],
+            rough_delta=self.rough_delta[kept],
+            silent=self.silent[kept][:, samples],
+            **cells,
         )

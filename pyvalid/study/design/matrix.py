@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from pyvalid.study.model.effects import Effect
 from pyvalid.support.errors import InputError, some
 
 _TRIES = 300
@@ -36,6 +37,8 @@ class Design:
     per: float | None
     """For a numeric condition, how far apart the two ``levels`` are."""
     covariates: pd.DataFrame
+    own_slopes: bool = True
+    """Whether subjects may respond to a quantity in their own ways. In fits of 0.3.0 they did not."""
 
     @classmethod
     def of(
@@ -70,13 +73,14 @@ class Design:
     def describe(self) -> dict[str, Any]:
         """As JSON values."""
         fields = {"subjects": list(self.subjects), "values": self.values.tolist(), "levels": list(self.levels)}
-        return fields | {"per": self.per, "covariates": self.covariates.to_dict("list")}
+        return fields | {"per": self.per, "covariates": self.covariates.to_dict("list"), "own_slopes": self.own_slopes}
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> Self:
         subjects, values, levels = (description[name] for name in ("subjects", "values", "levels"))
         covariates = pd.DataFrame(description["covariates"], index=range(len(subjects)))
-        return cls(tuple(subjects), np.array(values), tuple(levels), description["per"], covariates)
+        own_slopes = description.get("own_slopes", False)
+        return cls(tuple(subjects), np.array(values), tuple(levels), description["per"], covariates, own_slopes)
 
     @property
     def conditions(self) -> NDArray:
@@ -135,29 +139,47 @@ class Design:
         return matrix
 
     @cached_property
-    def membership(self) -> NDArray[np.float64] | None:
-        """(sample, subject) indicators. None if too few samples share a subject to tell the two effects apart.
+    def random_effects(self) -> tuple[Effect, ...]:
+        """Those that samples share, beyond each sample's own.
 
-        The samples are then taken to be independent, which errs on the safe side.
+        There are none if too few samples share a subject to tell the two apart. The samples are then taken to be
+        independent, which errs on the safe side. A subject with a series of doses also has a slope of its own; with two
+        samples a subject, the samples' own effects already hold the differences between slopes.
         """
-        codes, names = pd.factorize(np.array(self.subjects))
-        members = np.eye(len(names))[codes]
-        paired = len(names) < len(codes) and np.linalg.matrix_rank(np.hstack([self.matrix, members])) < len(codes)
-        return members if paired else None
+        codes = pd.factorize(np.array(self.subjects))[0]
+        subject, sizes = Effect("subject", codes, np.ones(len(codes))), np.bincount(codes)
+        effects = (subject,)
+        if self.own_slopes and self.per is not None and sizes.max() > 2 and (sizes > 1).sum() > 1:
+            doses = self.values - (np.bincount(codes, self.values) / sizes)[codes]
+            effects = (Effect("response", codes, doses / (2 * self.values.std())), subject)  # type: ignore[assignment]
+        while effects and not _freedom(self.matrix, effects)[0]:
+            effects = effects[1:]  # type: ignore[assignment]
+        return effects
 
     @property
     def effects(self) -> tuple[str, ...]:
         """The random effects that each gene has a scale for."""
-        return ("sample",) if self.membership is None else ("sample", "subject")
+        return ("sample", *(effect.name for effect in self.random_effects))
 
     @cached_property
     def freedom(self) -> tuple[int, ...]:
         """The degrees of freedom for each of the ``effects``. Where there are none, the data cannot show its size."""
-        samples, rank = len(self.subjects), np.linalg.matrix_rank(self.matrix)
-        if self.membership is None:
-            return (int(samples - rank),)
-        with_subjects = np.linalg.matrix_rank(np.hstack([self.matrix, self.membership]))
-        return int(samples - with_subjects), int(with_subjects - rank)
+        return _freedom(self.matrix, self.random_effects)
+
+    @property
+    def tested(self) -> slice:
+        """The columns of ``matrix`` whose changes are tested."""
+        return slice(1, len(self.levels))
+
+    @cached_property
+    def changes(self) -> dict[str, "Change"]:
+        """Each level but the reference, against the reference."""
+        return {
+            level: Change(
+                (level, self.levels[0]), self.profiles[[at, 0]], np.array([1.0, -1]), np.array(self.sides(at))
+            )
+            for at, level in enumerate(self.levels[1:], 1)
+        }
 
     @property
     def confounded(self) -> bool:
@@ -187,3 +209,41 @@ class Design:
 
     def _partition(self, values: NDArray) -> bytes:
         return (pd.factorize(values)[0] if self.per is None else values).tobytes()
+
+
+class Change(NamedTuple):
+    """A contrast: a signed sum over some kinds of sample, such as a level less the reference."""
+
+    labels: tuple[str, str]
+    """What to call its positive side and its negative side."""
+    rows: NDArray[np.float64]
+    """(kind, coefficient): the row of X for a sample of each kind."""
+    signs: NDArray[np.float64]
+    """(kind,) weights that sum to 0."""
+    samples: NDArray[np.bool_]
+    """(kind, sample): which samples are of each kind."""
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """Of the coefficients."""
+        return self.signs @ self.rows
+
+    @property
+    def sides(self) -> NDArray[np.float64]:
+        """(kind, 2) weights that average the kinds of the positive side, and those of the negative side."""
+        parts = np.maximum(np.column_stack([self.signs, -self.signs]), 0)
+        return parts / parts.sum(axis=0)
+
+
+def _freedom(matrix: NDArray, effects: Sequence[Effect]) -> tuple[int, ...]:
+    """By how much each effect raises the rank of X and of the later effects, the samples' own effect first.
+
+    An effect's loadings are either all 1, so that it spans the later effects, or orthogonal to them.
+    """
+    ranks, spanned, tolerance = [np.linalg.matrix_rank(matrix)], 0, 1e-8 * np.linalg.norm(matrix)
+    for effect in reversed(effects):
+        squares = effect.project(effect.loading[:, None])
+        matrix = matrix - effect.loading[:, None] * effect.spread(effect.project(matrix) / np.maximum(squares, 1e-300))
+        spanned = np.count_nonzero(squares) + (0 if (effect.loading == 1).all() else spanned)
+        ranks.append(spanned + np.linalg.matrix_rank(matrix, tolerance))
+    return tuple(np.diff([*ranks, len(matrix)])[::-1].tolist())

@@ -23,20 +23,19 @@ def interval_edges(threshold: float) -> NDArray[np.float64]:
 
 
 @threadpool_limits.wrap(limits=1)  # the products are small, and BLAS's idle threads would spin
-def change_posterior(likelihood: NDArray, edges: NDArray) -> NDArray[np.float64]:
-    """(gene, interval) posterior masses, from each gene's likelihood of a change integrated over each interval."""
+def learn_density(likelihood: NDArray[np.float64], edges: NDArray[np.float64]) -> NDArray[np.float64]:
+    """g on each interval, from each gene's likelihood of a change integrated over each interval."""
     lower = np.concatenate([[-_REACHES[0]], -_REACHES[1:], 0 * _REACHES[1:]])[:, None]
     upper = np.concatenate([[_REACHES[0]], 0 * _REACHES[1:], _REACHES[1:]])[:, None]
     overlap = np.diff(np.clip(edges[None, :], lower, upper), axis=1)
     densities = overlap / np.diff(edges)[None, :] / (upper - lower)
-    posterior = likelihood * (_mixture_weights(likelihood @ densities.T) @ densities)[None, :]
-    return posterior / posterior.sum(axis=1, keepdims=True)
+    return _mixture_weights(likelihood @ densities.T) @ densities
 
 
-def beyond(posterior: NDArray, edges: NDArray, threshold: float) -> NDArray[np.float64]:
-    """(2, gene): the probabilities of a change above ``threshold``, and of one below minus that."""
+def beyond(masses: NDArray[np.float64], edges: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
+    """(2, gene): the shares of (gene, interval) ``masses`` that lie above ``threshold``, and below minus that."""
     above = edges[:-1] >= min(threshold, _REACHES[-2]) if threshold else edges[:-1] > 0
-    return np.array([posterior @ above, posterior @ above[::-1]])
+    return np.array([masses @ above, masses @ above[::-1]]) / masses.sum(axis=1)[None, :]
 
 
 def _mixture_weights(likelihood: NDArray) -> NDArray:

@@ -1,6 +1,6 @@
-"""The marginals of some contrasts for every gene, with an exact rerun of the genes whose approximation is in doubt."""
+"""What is kept of every gene's posterior: the marginals of some contrasts, and each sample's own estimates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, NamedTuple
 
@@ -9,22 +9,21 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pyvalid.study.cells.tally import Tally
-from pyvalid.study.design.matrix import Design
+from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.inference.marginals import Contrast, Marginals, marginals
 from pyvalid.study.inference.posterior import Posterior, approximate
-from pyvalid.study.joint.exact import sample_exactly
-from pyvalid.study.model.priors import Priors
+from pyvalid.study.model.priors import Priors, departure
+from pyvalid.support.progress import Advance
 from pyvalid.support.threads import map_threads, slices
-
-type Contrasts = Callable[[Posterior], Mapping[Any, Contrast]]
-"""Names the contrasts that are wanted. Their weights may depend on the genes' posterior."""
 
 # The limit on how far the last sweep or a marginal's correction moved anything, in sds, and those on the coupling.
 _MOST_MOVED, _MOST_COUPLING = 0.25, np.array([[0.7], [0.9], [0.45]])
-_SITES_AT_ONCE, _SITES_RERUN_AT_ONCE = 3000, 300
-_CHAINS, _WARMUP, _DRAWS, _THINS = 24, 20, 50, (1, 4)
-# A sample's own estimate of log delta has this wide a prior about the gene's, in case its counts say nothing.
+_SITES_AT_ONCE = 4000
+# A sample's own estimate of log delta has this wide a prior about the gene's, in case its counts say little.
 _OWN_SD = 1.5
+# A sample with fewer counts of a gene than this says next to nothing about its delta.
+_FEW_COUNTS = 5
+_STEP = 0.1
 
 
 class Summary(NamedTuple):
@@ -33,24 +32,23 @@ class Summary(NamedTuple):
     coefficients: NDArray[np.float64]
     scales: NDArray[np.float64]
     """(gene, effect) geometric means."""
-    own: NDArray[np.float64]
-    """(gene, sample) estimates from each sample nearly alone, which is what a plot should show."""
-    own_sd: NDArray[np.float64]
+    own: NDArray[np.float32]
+    """(gene, sample) estimates from each sample nearly alone. Log delta is NaN where there is no count."""
+    own_sd: NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    marginals: dict[Any, Marginals]
+    changes: dict[str, dict[str, Marginals]]
+    """For each change, those of ``contrasts``."""
+    epsilon: Marginals
+    """The residual over-dispersion: log delta in the gene's typical sample, less the ``trend``."""
+    trend: NDArray[np.float64]
+    """The trend across genes, at the gene's own mean in that sample."""
     mean: Summary
     dispersion: Summary
     doubt: NDArray[np.float64]
-    """The largest of a gene's diagnostics, each over its limit."""
-    ess: dict[Any, NDArray[np.float64]]
-    """Each marginal's effective sample size in a gene that was rerun, and infinity in the others."""
-
-    @property
-    def doubtful(self) -> NDArray[np.bool_]:
-        return ~(self.doubt <= 1)
+    """The largest of a gene's diagnostics of the approximation, each over its limit."""
 
 
 @threadpool_limits.wrap(limits=1)  # the products are small, and the threads here take a block of genes each
@@ -58,61 +56,93 @@ def estimate(
     tally: Tally,
     design: Design,
     priors: Priors,
-    contrasts: Contrasts,
+    changes: Mapping[str, Change],
     *,
     level: NDArray | None = None,
-    seed: int = 0,
-    min_ess: float = 100.0,
-    rerun: bool = True,
+    advance: Advance = lambda done, total, note="": None,
 ) -> Estimates:
-    """``seed`` matters only to genes that are rerun. They run four times as long if their ESS is below ``min_ess``."""
-    levels, samples = tally.level if level is None else level, len(design.subjects)
+    """Genes are independent given the ``priors``, so they are taken in blocks."""
+    levels, parts = tally.level if level is None else level, []
 
-    def posterior_of(genes: NDArray | slice) -> Posterior:
-        return approximate(tally.select(genes), design, priors, levels[genes])
+    def of_block(genes: slice) -> Estimates:
+        return _summarise(approximate(tally.select(genes), design, priors, levels[genes]), changes)
 
-    blocks = slices(len(levels), samples, values=_SITES_AT_ONCE)
-    found: Estimates = _joined(list(map_threads(lambda genes: _summarise(posterior_of(genes), contrasts), blocks)))
-
-    def exactly(work: tuple[NDArray, int]) -> dict[Any, NDArray]:
-        genes, thin = work
-        posterior, rng = posterior_of(genes), np.random.default_rng([seed, genes[0], thin])
-        layers = sample_exactly(posterior, rng, chains=_CHAINS, warmup=_WARMUP * thin, draws=_DRAWS, thin=thin)
-        wanted = contrasts(posterior).items()
-        return {name: np.vecdot(layers[c.layer].coefficients, c.weights) + c.offset for name, c in wanted}
-
-    doubtful = np.flatnonzero(found.doubtful & rerun)
-    for thin in _THINS:
-        work = [(doubtful[some], thin) for some in slices(len(doubtful), samples, values=_SITES_RERUN_AT_ONCE)]
-        for (genes, _), draws in zip(work, map_threads(exactly, work), strict=True):
-            for name, values in draws.items():
-                found.ess[name][genes] = _ess(values)
-                found.marginals[name] = found.marginals[name].with_draws(genes, values.reshape(-1, len(genes)))
-        doubtful = doubtful[np.min([*found.ess.values()], axis=0)[doubtful] < min_ess]
-    return found
+    blocks = slices(len(levels), len(design.subjects), values=_SITES_AT_ONCE)
+    for part in map_threads(of_block, blocks):
+        parts.append(part)
+        advance(len(parts), len(blocks))
+    return _joined(parts)
 
 
-def _summarise(posterior: Posterior, contrasts: Contrasts) -> Estimates:
-    found = {name: marginals(posterior, contrast) for name, contrast in contrasts(posterior).items()}
-    moved = [posterior.mean.error, posterior.dispersion.error, *(each.discrepancy() for each in found.values())]
+def contrasts(posterior: Posterior, change: Change) -> dict[str, Contrast]:
+    """The three quantities that are tested. With w the change's weights, and m = l + X a in each kind of sample,
+
+        mean        w'a
+        residual    w'c
+        dispersion  w'c + the signed sum of [b f(m) + g h(m - l)], which leaves out the shift that all genes share.
+
+    The last is linear in c and g at the posterior mean of a, and the doubt about a enters by its first-order term.
+    """
+    priors, level, (mean, _) = posterior.priors, posterior.level, posterior.mean.coefficients
+    slope, log_mu = posterior.dispersion.coefficients[0][:, -1:], level[:, None] + mean @ change.rows.T
+
+    def brought(at: NDArray) -> NDArray[np.float64]:
+        return priors.expected(level, at) + slope * departure(at - level[:, None])
+
+    gradient = ((brought(log_mu + _STEP) - brought(log_mu - _STEP)) / (2 * _STEP) * change.signs) @ change.rows
+    normal = posterior.mean.conditional
+    doubt = np.vecdot(np.matvec(normal.covariance, gradient), gradient)
+    by_slope = departure(log_mu - level[:, None]) @ change.signs
+    return {
+        "mean": Contrast("mean", change.weights),
+        "dispersion": Contrast(
+            "dispersion",
+            np.column_stack([np.tile(change.weights, (len(level), 1)), by_slope]),
+            priors.expected(level, log_mu) @ change.signs,
+            posterior.mean.moments(np.vecdot(normal.coefficients, gradient), doubt)[1],
+        ),
+        "residual": Contrast("dispersion", np.append(change.weights, 0)),
+    }
+
+
+def _epsilon(posterior: Posterior) -> tuple[Contrast, NDArray[np.float64]]:
+    """The average over samples of log delta less the trend at the sample's own mean, and the average of that trend.
+
+    The shifts and the random effects are left out. A sample has the weight of its cells, or less if it has few counts.
+    """
+    tally, priors, level, log_mu = posterior.tally, posterior.priors, posterior.level, posterior.assumed
+    weights = tally.cells[None, :] / (1 + (_FEW_COUNTS / (tally.totals + 0.1)) ** 2)
+    weights /= weights.sum(axis=1, keepdims=True)
+    trend, expected = (np.vecdot(weights, each) for each in (priors.trend_at(log_mu), priors.expected(level, log_mu)))
+    return Contrast("dispersion", np.vecmat(weights, posterior.dispersion.regression.matrix), expected - trend), trend
+
+
+def _summarise(posterior: Posterior, changes: Mapping[str, Change]) -> Estimates:
+    found = {
+        name: {test: marginals(posterior, contrast) for test, contrast in contrasts(posterior, change).items()}
+        for name, change in changes.items()
+    }
+    residual, trend = _epsilon(posterior)
+    epsilon = marginals(posterior, residual)
+    every = [epsilon, *(marginal for tests in found.values() for marginal in tests.values())]
+    moved = [posterior.mean.error, posterior.dispersion.error, *(marginal.discrepancy() for marginal in every)]
     doubts = np.vstack([np.array(moved) / _MOST_MOVED, posterior.coupling / _MOST_COUPLING])
+
     tally, log_delta, sites = posterior.tally, posterior.dispersion.z[0], posterior.dispersion.average_sites()
-    precision = sites.precision + _OWN_SD**-2
+    precision = np.where(tally.silent, np.nan, sites.precision + _OWN_SD**-2)
     own = [
-        (tally.log_mu, np.sqrt(1 / (tally.totals + 0.5) + np.exp(log_delta) / tally.cells)),
+        (tally.log_mu - tally.log_kept, np.sqrt(1 / (tally.totals + 0.5) + np.exp(log_delta) / tally.cells)),
         ((sites.shift + log_delta.mean(axis=1, keepdims=True) / _OWN_SD**2) / precision, precision**-0.5),
     ]
     mean, dispersion = (
         Summary(
             layer.coefficients[0],
             np.exp(layer.average(np.log(layer.regression.scales(layer.conditional.scores)))),
-            *each,
+            *np.array(each, np.float32),
         )
         for layer, each in zip((posterior.mean, posterior.dispersion), own, strict=True)
     )
-    return Estimates(
-        found, mean, dispersion, np.max(doubts, axis=0), {name: np.full(len(log_delta), np.inf) for name in found}
-    )
+    return Estimates(found, epsilon, trend, mean, dispersion, np.max(doubts, axis=0))
 
 
 def _joined(parts: Sequence[Any]) -> Any:
@@ -124,9 +154,3 @@ def _joined(parts: Sequence[Any]) -> Any:
         return np.concatenate(parts)
     names = [field.name for field in fields(first)] if is_dataclass(first) else first._fields
     return parts[0].__class__(*(_joined([getattr(part, name) for part in parts]) for name in names))
-
-
-def _ess(draws: NDArray) -> NDArray[np.float64]:
-    """Of (chain, draw, gene) values, from how far the means of many short chains agree."""
-    chains, length = draws.shape[:2]
-    return chains * np.minimum(draws.var(axis=(0, 1)) / draws.mean(axis=1).var(axis=0, ddof=1), length)

@@ -14,18 +14,19 @@ from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference.posterior import start_dispersion, start_mean
 from pyvalid.study.inference.propagation import Propagation
+from pyvalid.study.model.mixed import Conditional
 from pyvalid.study.model.priors import Priors, trend_basis
 
 LEAST_COUNTS = 10
 """A gene with fewer counts in all is neither learned from nor tested."""
 _MOST_GENES, _FEWEST_GENES, _MOST_SITES = 2000, 500, 40_000
 _MEAN_SWEEPS, _DISPERSION_SWEEPS = 6, 10
-_KNOTS = 8
+_KNOTS, _GRADIENT_STEPS = 8, 8
 # The scales that are assumed until the samples show otherwise. With one sample a side they allow for the misfit of
 # real counts: random halves of one donor's cells differ by about this much beyond what the likelihood explains.
 _MEAN_SCALE, _DISPERSION_SCALE = 0.05, 0.12
-# The genes' scales are never taken to be more alike than this, which few subjects could not show.
-_SPREADS = (0.6, 0.9)
+# The sd of the genes' log scales starts here, and is learned within these limits.
+_USUAL_SPREAD, _SPREADS = 0.5, (0.2, 1.2)
 # With one sample a side, a long tail on the scales could explain away any change.
 _UNREPLICATED_SPREAD = 0.1
 # Penalties, as precisions: on the trend's second differences, on its share, and on the shifts.
@@ -51,10 +52,10 @@ def learn(tally: Tally, design: Design) -> Priors:
         if sweep:
             scales, spread = _scale_step(mean, design, position, priors.mean_scales, _MEAN_SCALE)
             priors = replace(priors, mean_scales=scales, mean_spread=spread)
-            mean.regression = priors.of_mean(design, level)
+            mean.regression = priors.of_mean(design, level, tally.log_kept)
 
     dispersion, log_mu = start_dispersion(tally, design, priors, level, mean), mean.z[0]
-    changes, change_sd, own_sd = slice(1, len(design.levels)), _CHANGE_SD, np.full(len(level), priors.dispersion_sd)
+    changes, change_sd, own_sd = design.tested, _CHANGE_SD, np.full(len(level), priors.dispersion_sd)
     dispersion.sweep()
     for _ in range(_DISPERSION_SWEEPS):
         dispersion.sweep()
@@ -85,13 +86,14 @@ def _first_guess(tally: Tally, design: Design) -> Priors:
     level, effects = tally.level, len(design.effects)
     knots = np.linspace(level.min() - 0.1, level.max() + 0.1, _KNOTS)
     basis, log_delta = trend_basis(level, knots), np.log(tally.rough_delta.clip(0.05, 50))
-    spread = np.full(effects, _SPREADS[0] if design.freedom[0] else _UNREPLICATED_SPREAD)
+    spread = np.full(effects, _USUAL_SPREAD if design.freedom[0] else _UNREPLICATED_SPREAD)
     return Priors(
         knots=knots,
         trend=np.linalg.solve(basis.T @ basis + _trend_penalty(), basis.T @ log_delta),
         level_range=np.array([np.quantile(level, 0.01), level.mean(), np.quantile(level, 0.99), max(level.std(), 0.5)]),
         shifts=np.zeros((2, len(design.subjects))),
         mean_scales=np.tile([np.log(_MEAN_SCALE * (3 if design.freedom[0] else 1)), 0, 0], (effects, 1)),
+        depth=np.log(tally.exposure / tally.cells),
         mean_spread=spread,
         dispersion_scales=np.tile([np.log(_DISPERSION_SCALE), 0, 0], (effects, 1)),
         dispersion_spread=spread,
@@ -129,24 +131,47 @@ def _scale_step(
 
 
 def _offset_step(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> Priors:
-    """One step for the trend and its share, and one for the shifts, which sum to 0 over the samples."""
-    normal, samples = dispersion.conditional, log_mu.shape[1]
-    slope, middle = dispersion.average(normal.slope), len(dispersion.weights) // 2
+    """Newton's step for the trend and its share, and one for the shifts.
 
+    Each term t moves the offset of log delta along some direction D. With g and C the slope and the curvature of a
+    gene's log evidence in that offset, and Q the penalty, the step is (sum D' C D + Q)^-1 (sum D' g - Q t).
+    """
+    normal, slope = dispersion.at_typical_scales(), dispersion.average(dispersion.conditional.slope)
     across = trend_basis(level, priors.knots)[:, None, :]
     within = trend_basis(log_mu, priors.knots) - across
     directions = np.concatenate([across + priors.trend_share * within, within @ priors.trend[:, None]], axis=-1)
     penalty = np.pad(_trend_penalty(), (0, 1))
     penalty[-1, -1] = _SHARE_PENALTY
     pull = np.tensordot(slope, directions, 2) - penalty @ np.append(priors.trend, priors.trend_share - 1)
-    information = normal.curvature_along(middle, directions) + penalty
+    information = np.tensordot(directions, normal.curvature(directions), ([0, 1], [0, 1])) + penalty
     share = np.clip(priors.trend_share + np.linalg.solve(information, pull)[-1], -1.5, 1.5)
     step = np.linalg.solve(information[:-1, :-1], pull[:-1] - information[:-1, -1] * (share - priors.trend_share))
+    shifts = _shift_step(normal, slope, priors.position(level)[:, :2], priors.shifts)
+    return replace(
+        priors,
+        trend=priors.trend + step.clip(-1, 1),
+        trend_covariance=np.linalg.inv(information)[:-1, :-1],
+        trend_share=float(share),
+        shifts=priors.shifts + shifts / max(1, np.abs(shifts).max() / 0.5),
+    )
 
-    position, centring = priors.position(level)[:, :2].T, np.eye(samples) - 1 / samples
-    blocks = [[centring @ normal.curvature(middle, a * b) @ centring for b in position] for a in position]
-    penalties = np.repeat(_SHIFT_PENALTY, samples)
-    pull = (position @ slope @ centring).ravel() - penalties * priors.shifts.ravel()
-    shifts = np.linalg.solve(np.block(blocks) + np.diag(penalties), pull).reshape(2, samples)
-    shifts = priors.shifts + shifts / max(1, np.abs(shifts).max() / 0.5)
-    return replace(priors, trend=priors.trend + step.clip(-1, 1), trend_share=float(share), shifts=shifts)
+
+def _shift_step(normal: Conditional, slope: NDArray, position: NDArray, shifts: NDArray) -> NDArray[np.float64]:
+    """The shifts sum to 0 over the samples. Conjugate gradients solve for them in time proportional to the samples."""
+    penalty = np.array(_SHIFT_PENALTY)[:, None]
+
+    def centred(values: NDArray) -> NDArray[np.float64]:
+        return values - values.mean(axis=1, keepdims=True)
+
+    diagonal = position.T**2 @ normal.weights + penalty
+    left = centred(position.T @ slope - penalty * shifts)
+    step, direction, before = np.zeros_like(shifts), np.zeros_like(shifts), 1.0
+    for _ in range(_GRADIENT_STEPS):
+        scaled = centred(left / diagonal)
+        if (size := (left * scaled).sum()) < 1e-3:  # about twice the log evidence that is left to gain
+            break
+        direction, before = scaled + size / before * direction, size
+        bent = centred(position.T @ normal.curvature((position @ direction)[..., None])[..., 0] + penalty * direction)
+        length = size / (direction * bent).sum()
+        step, left = step + length * direction, left - length * bent
+    return step

@@ -6,7 +6,7 @@ likelihood, one sample at a time (EP-FACT; Cseke and Heskes 2011):
     p(c) = q(c) prod_s E_q[ likelihood_s(z_s) / site_s(z_s) | c ].
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,7 +21,6 @@ from pyvalid.study.model.splines import Splines
 _PLACES = np.linspace(-3.3, 3.3, 67)
 _POINTS = np.sinh(_PLACES)
 _CORRECTED_AT = np.linspace(-4.5, 4.5, 7)
-_BANDWIDTH, _NORMAL_SHARE = 0.3, 0.1
 
 
 class Contrast(NamedTuple):
@@ -31,6 +30,8 @@ class Contrast(NamedTuple):
     weights: NDArray[np.float64]
     """(gene, coefficient), or (coefficient,)."""
     offset: NDArray[np.float64] | float = 0.0
+    offset_variance: NDArray[np.float64] | float = 0.0
+    """An offset that rests on the other layer's coefficients is only as sure as they are."""
 
     def of(self, posterior: Posterior) -> Propagation:
         return posterior.mean if self.layer == "mean" else posterior.dispersion
@@ -55,16 +56,8 @@ class Marginals:
     def shifted(self, by: NDArray | float) -> Self:
         return replace(self, centre=self.centre + by, prior_mean=self.prior_mean + by)
 
-    def widened(self, factors: NDArray, weights: NDArray) -> Self:
-        """A mixture of copies that are stretched about ``centre`` by (gene, copy) factors. The prior stretches too."""
-        typical: NDArray = np.sqrt(np.vecdot(weights, factors**2))
-        log_density = np.empty_like(self.log_density)
-        for gene, log in enumerate(self.log_density):
-            places: NDArray = np.outer(typical[gene] / factors[gene], _POINTS)
-            copies: NDArray = np.exp(np.interp(places, _POINTS, log - log.max(), -np.inf, -np.inf))
-            log_density[gene] = np.log((weights[gene] / factors[gene]) @ copies + 1e-80)
-        prior_mean: NDArray = self.centre + typical * (self.prior_mean - self.centre)
-        return type(self)(self.centre, typical * self.sd, log_density, prior_mean, typical * self.prior_sd)
+    def select(self, genes: NDArray) -> Self:
+        return type(self)(*(getattr(self, field.name)[genes] for field in fields(self)))
 
     def below(self, values: NDArray) -> NDArray[np.float64]:
         """The probability below each of the values, which are (value,) or (gene, value)."""
@@ -109,20 +102,6 @@ class Marginals:
         mean, square = (mass @ _POINTS**power / mass.sum(axis=1) for power in (1, 2))
         return np.maximum(np.abs(mean), np.abs(np.log(np.maximum(square - mean**2, 1e-12))) / 2)
 
-    def with_draws(self, genes: NDArray[np.intp], draws: NDArray) -> Self:
-        """With some genes' densities estimated from (draw, gene) values instead.
-
-        The kernels are drawn in, to keep the variance (Liu and West 2001). A Normal of the same mean and variance
-        is mixed in, so that the tails do not end at the last draw.
-        """
-        centre, sd, log_density = self.centre.copy(), self.sd.copy(), self.log_density.copy()
-        centre[genes], sd[genes] = draws.mean(axis=0), draws.std(axis=0)
-        for gene, values in zip(genes, draws.T, strict=True):
-            kernels = np.sqrt(1 - _BANDWIDTH**2) * (values - centre[gene]) / sd[gene]
-            smooth = np.exp(-(((_POINTS[:, None] - kernels) / _BANDWIDTH) ** 2) / 2).mean(axis=1) / _BANDWIDTH
-            log_density[gene] = np.log((1 - _NORMAL_SHARE) * smooth + _NORMAL_SHARE * np.exp(-(_POINTS**2) / 2))
-        return replace(self, centre=centre, sd=sd, log_density=log_density)
-
 
 def _integrate(log: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """The density at each point, the rise of its log to the next, and its integral up to the point."""
@@ -137,7 +116,7 @@ def marginals(posterior: Posterior, contrast: Contrast) -> Marginals:
     layer, weights = contrast.of(posterior), contrast.weights
     normal = layer.conditional
     mean = np.vecdot(normal.coefficients, weights)
-    sd = np.sqrt(np.vecdot(np.matvec(normal.covariance, weights), weights))
+    sd = np.sqrt(np.vecdot(np.matvec(normal.covariance, weights), weights) + contrast.offset_variance)
     loading = np.matvec(normal.cross, weights) / sd[..., None]
     left = np.sqrt(np.maximum(normal.variance - loading**2, 0))
     logs = [(layer.tilt(normal.mean + loading * at, left)[0] - layer.log_ratios).sum(axis=-1) for at in _CORRECTED_AT]
@@ -150,6 +129,6 @@ def marginals(posterior: Posterior, contrast: Contrast) -> Marginals:
     log += np.log(np.maximum(layer.weights, 1e-300) / sd)
     largest = log.max(axis=1)
     log_density = (np.log(np.exp(log - largest[:, None]).sum(axis=1)) + largest).T
-    prior_sd = np.sqrt(np.vecdot(np.matvec(layer.regression.covariance, weights), weights))
+    prior_sd = np.sqrt(np.vecdot(np.matvec(layer.regression.covariance, weights), weights) + contrast.offset_variance)
     found = Marginals(centre, np.sqrt(variance), log_density.astype(np.float32), np.zeros_like(centre), prior_sd)
     return found.shifted(contrast.offset)

@@ -14,7 +14,7 @@ from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference.propagation import Propagation
 from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_likelihood
-from pyvalid.study.model.priors import Priors, departure
+from pyvalid.study.model.priors import Priors
 from pyvalid.study.model.splines import Splines
 
 _SWEEPS, _FINE_SWEEPS = 5, 2
@@ -56,11 +56,18 @@ def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray) ->
     likelihood, pull = mean_likelihood(tally, assumed, dispersion.z[0]), _pull(dispersion, priors, level, assumed)
     mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - assumed)
     _sweep(mean, 2)
-    nodes = 3 if design.freedom[0] >= _AMPLE_FREEDOM else 7 if design.membership is None else 5
     for each in (mean, dispersion):
-        each.refine(nodes)
+        each.refine(_rules(design))
         _sweep(each, _FINE_SWEEPS)
     return Posterior(tally, design, priors, level, mean, dispersion, assumed)
+
+
+def _rules(design: Design) -> tuple[int, ...]:
+    """How many nodes each scale needs. Three do if it is well known, or if its effect cancels in every change."""
+    tested = design.matrix[:, design.tested]
+    cancels = [False, *(np.abs(effect.project(tested)).max(initial=0) < 1e-9 for effect in design.random_effects)]
+    few = [each or freedom >= _AMPLE_FREEDOM for each, freedom in zip(cancels, design.freedom, strict=True)]
+    return tuple(3 if each else 7 if few.count(False) == 1 else 5 for each in few)
 
 
 def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
@@ -68,7 +75,7 @@ def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArr
     normal, (low, high) = dispersion.conditional, (log_mu - 0.1, log_mu + 0.1)
     by_trend = (priors.expected(level, high) - priors.expected(level, low)) * dispersion.average(normal.slope)
     own = normal.coefficients[..., -1:] * normal.slope - normal.sites.precision * normal.cross[..., -1]
-    by_slope = (departure(high - level[:, None]) - departure(low - level[:, None])) * dispersion.average(own)
+    by_slope = (priors.departed(level, high) - priors.departed(level, low)) * dispersion.average(own)
     return (by_trend + by_slope) / 0.2
 
 
@@ -79,7 +86,7 @@ def _sweep(propagation: Propagation, times: int) -> None:
 
 def start_mean(tally: Tally, design: Design, priors: Priors, level: NDArray) -> Propagation:
     likelihood = mean_likelihood(tally, tally.log_mu, np.log(tally.rough_delta)[:, None])
-    return Propagation(likelihood, priors.of_mean(design, level), tally.log_mu)
+    return Propagation(likelihood, priors.of_mean(design, level, tally.log_kept), tally.log_mu)
 
 
 def start_dispersion(tally: Tally, design: Design, priors: Priors, level: NDArray, mean: Propagation) -> Propagation:

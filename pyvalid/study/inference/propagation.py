@@ -16,8 +16,20 @@ from pyvalid.study.model.mixed import Conditional, Regression, Sites
 
 _POINTS, _WEIGHTS = hermite_e.hermegauss(5)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
-_COARSE = 3
+_COARSE, _REACH = 3, {5: (-1.75, 5.25), 7: (-2.8, 5.6)}
 _STEP, _LEAST_PRECISION = 0.05, 1e-6
+
+
+def _rule(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Points in posterior sds of a scale's score, and the logs of their weights.
+
+    Three are Gauss and Hermite's. More are evenly spaced and reach further to the right, because the evidence against
+    a large change comes from the large scales that could explain it away.
+    """
+    if size == _COARSE:
+        points, weights = hermite_e.hermegauss(size)
+        return points, np.log(weights) + points**2 / 2
+    return np.linspace(*_REACH[size], size), np.zeros(size)
 
 
 class Propagation:
@@ -34,20 +46,20 @@ class Propagation:
         below, at, above = (likelihood(start + step) for step in (-_STEP, 0, _STEP))
         precision = np.maximum((2 * at - below - above) / _STEP**2, 1e-3)
         self.centre, self.width = np.zeros_like(regression.centre), np.ones_like(regression.centre)
-        self._place(_COARSE, Sites(precision, precision * start + (above - below) / (2 * _STEP)))
+        self._following, slope = True, (above - below) / (2 * _STEP)
+        self._place((_COARSE,) * self.centre.shape[1], Sites(precision, precision * start + slope))
 
-    def _place(self, size: int, sites: Sites) -> None:
-        """Lay a Gauss-Hermite rule with ``size`` nodes along each scale's score."""
-        points, weights = hermite_e.hermegauss(size)
-        places = np.array(list(product(range(size), repeat=self.centre.shape[1])))
-        self._size, self._nodes = size, points[places][:, None, :]
-        self._log_rule = (np.log(weights) + points**2 / 2)[places].sum(axis=1)[:, None]
-        self.sites = Sites(*(np.broadcast_to(part, (len(places), *part.shape)) for part in sites))
+    def _place(self, sizes: tuple[int, ...], sites: Sites) -> None:
+        """Lay a rule with so many nodes along each scale's score."""
+        points, log_weights = (np.array(list(product(*each))) for each in zip(*map(_rule, sizes), strict=True))
+        self._nodes, self._log_rule = points[:, None, :], log_weights.sum(axis=1)[:, None]
+        self.sites = Sites(*(np.broadcast_to(part, (len(points), *part.shape)) for part in sites))
 
-    def refine(self, size: int) -> None:
+    def refine(self, sizes: tuple[int, ...]) -> None:
         """Go on with more nodes, which stay where the first three found the posterior to be."""
-        if size > self._size:
-            self._place(size, self.average_sites())
+        if max(sizes) > _COARSE:
+            self._following = False
+            self._place(sizes, self.average_sites())
 
     def sweep(self) -> None:
         """Update every site at once, and then move the nodes."""
@@ -68,7 +80,7 @@ class Propagation:
         self.weights = np.exp(log_weights - log_weights.max(axis=0))
         self.weights /= self.weights.sum(axis=0)
         self.error = (self.weights * np.abs(moved).max(axis=-1)).sum(axis=0)
-        if self._size == _COARSE:
+        if self._following:
             self._follow(log_weights)
 
     def tilt(self, mean: NDArray, sd: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -103,6 +115,10 @@ class Propagation:
         """The posterior mean and variance of something that has this mean and variance at each node."""
         overall = self.average(mean)
         return overall, self.average(variance + (mean - overall) ** 2)
+
+    def at_typical_scales(self) -> Conditional:
+        """The Normal posterior at the middle of the nodes, with no leading axis."""
+        return Conditional(self.regression, self.average_sites(), self.centre)
 
     def average_sites(self) -> Sites:
         return Sites(*map(self.average, self.sites))

@@ -1,9 +1,4 @@
-"""Engine ``quadrature``: draws whose coefficients have exactly the marginals that ``compare`` would report.
-
-Quadrature gives marginals, but a Fit needs joint draws. So those come from the exact chain, and then each
-coefficient's draws are moved, in rank order, to the quantiles of its marginal. Checks of such a Fit, by ``sbc`` or
-``crosscheck``, are therefore checks of the approximation itself.
-"""
+"""Engine ``quadrature``: exact joint draws of the multi-sample model, from the chain that quadrature preconditions."""
 
 import time
 from math import ceil
@@ -17,9 +12,7 @@ from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model
 from pyvalid.posterior.convergence import Convergence
 from pyvalid.posterior.fit import Fit, Run
-from pyvalid.study.inference.estimates import estimate
-from pyvalid.study.inference.marginals import Contrast
-from pyvalid.study.inference.posterior import Posterior, approximate
+from pyvalid.study.inference.posterior import approximate
 from pyvalid.study.joint.exact import sample_exactly
 from pyvalid.study.joint.model import MultiSample
 from pyvalid.support.errors import InputError
@@ -55,7 +48,8 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
         steps = {"warmup": warmup * longer, "draws": ceil(length / runs), "thin": thin * longer}
         mean, dispersion = sample_exactly(posterior, rng, chains=chains * runs, **steps).values()
         own, slope = dispersion.coefficients[..., :-1], dispersion.coefficients[..., -1]
-        blocks = np.exp(mean.z), np.exp(dispersion.z), mean.coefficients, own, slope, mean.scales, dispersion.scales
+        mu, delta = np.exp(mean.z - posterior.tally.log_kept), np.exp(dispersion.z)
+        blocks = mu, delta, mean.coefficients, own, slope, mean.scales, dispersion.scales
         for name, block in zip(model.parameters, blocks, strict=True):
             draws[name][:, :, genes] = block.reshape(chains, -1, *block.shape[2:])[:, :length]
 
@@ -71,23 +65,6 @@ def sample(model: Model, counts: Counts, settings: Settings) -> Fit:
             short = np.hstack([so_far.unconverged(name).reshape(len(counts.genes), -1) for name in draws])
             todo = np.flatnonzero(short.any(axis=1))
 
-    # A doubtful gene keeps the draws that it has, which are its exact rerun.
-    found = estimate(tally, fixed.design, fixed.priors, _coefficients, level=fixed.level, rerun=False)
-    for (name, column), marginal in found.marginals.items():
-        block = draws[name] if column is None else draws[name][..., column]
-        ranks = block.reshape(chains * length, -1).argsort(axis=0).argsort(axis=0).T
-        moved = marginal.quantiles((ranks + 0.5) / (chains * length)).T.reshape(block.shape)
-        block[...] = np.where(found.doubtful, block, moved)
-    details = {"exact_genes": counts.genes[found.doubtful].tolist()}
     seconds = time.perf_counter() - began
-    record = Run(engine="quadrature", seed=settings.seed, warmup=warmup, thin=thin, seconds=seconds, details=details)
+    record = Run(engine="quadrature", seed=settings.seed, warmup=warmup, thin=thin, seconds=seconds)
     return Fit.from_arrays(draws, model, counts, record, min_ess=settings.min_ess)
-
-
-def _coefficients(posterior: Posterior) -> dict[tuple[str, int | None], Contrast]:
-    size = posterior.design.matrix.shape[1]
-    wanted: dict[tuple[str, int | None], Contrast] = {("slope", None): Contrast("dispersion", np.eye(size + 1)[-1])}
-    for column in range(size):
-        wanted["mean_coefficient", column] = Contrast("mean", np.eye(size)[column])
-        wanted["dispersion_coefficient", column] = Contrast("dispersion", np.eye(size + 1)[column])
-    return wanted

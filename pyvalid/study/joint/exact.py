@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from pyvalid.study.inference.posterior import Posterior
 from pyvalid.study.inference.propagation import Propagation
+from pyvalid.study.model.effects import Effect
 from pyvalid.study.model.likelihood import joint_likelihood
-from pyvalid.study.model.mixed import Conditional, Noise
-from pyvalid.study.model.priors import departure
+from pyvalid.study.model.mixed import Conditional
 
 # Each step's size is drawn afresh from these, so that nothing needs tuning. A size of 1 is an independent proposal.
 _SIZES = np.array([1.0, 1.0, 0.6, 0.25])
@@ -45,8 +45,8 @@ class _Layer:
             approximation.width,
         )
         genes, samples, coefficients = self.regression.matrix.shape
-        subjects = 0 if self.regression.membership is None else self.regression.membership.shape[1]
-        self.noise = Noise(*(rng.standard_normal((chains, genes, size)) for size in (coefficients, subjects, samples)))
+        sizes = coefficients, *(effect.groups for effect in self.regression.effects), samples
+        self.noise = [rng.standard_normal((chains, genes, size)) for size in sizes]
         self.place(approximation.centre + self.width * rng.standard_normal((chains, *self.width.shape)))
 
     def place(self, scores: NDArray) -> None:
@@ -66,7 +66,7 @@ def sample_exactly(
     def log_delta() -> NDArray:
         """The dispersion's layer was set up at the ``assumed`` log mu. This follows log mu to where it is now."""
         log_mu, (coefficients, z) = mean.drawn[1], dispersion.drawn
-        own = coefficients[..., -1:] * (departure(log_mu - level[:, None]) - departed)
+        own = coefficients[..., -1:] * (priors.departed(level, log_mu) - departed)
         return z + priors.expected(level, log_mu) - expected + own
 
     def log_ratios() -> NDArray:
@@ -77,7 +77,7 @@ def sample_exactly(
     for iteration in range(warmup + draws * thin):
         for layer in (mean, dispersion):
             current = _step_scores(layer, current, log_ratios, rng)
-            for part in Noise._fields:
+            for part in range(len(layer.noise)):
                 current = _step_noise(layer, part, current, log_ratios, rng)
         if iteration >= warmup and (iteration - warmup) % thin == thin - 1:
             states = zip((mean, dispersion), (mean.drawn[1], log_delta()), strict=True)
@@ -108,23 +108,22 @@ def _step_scores(
 
 
 def _step_noise(
-    layer: _Layer, part: str, current: NDArray, log_ratios: Callable[[], NDArray], rng: np.random.Generator
+    layer: _Layer, part: int, current: NDArray, log_ratios: Callable[[], NDArray], rng: np.random.Generator
 ) -> NDArray:
-    noise, (coefficients, z) = getattr(layer.noise, part), layer.drawn
-    if not noise.size:
-        return current
-    whole, members = part == "coefficients", layer.regression.membership if part == "subjects" else None
-    size = rng.choice(_SIZES, (*noise.shape[:2], 1) if whole else noise.shape)
+    """Step the noise of the coefficients (``part`` 0) together, or that of each group or each sample apart."""
+    noise, (coefficients, z), samples = layer.noise[part], layer.drawn, current.shape[-1]
+    groups = [np.zeros(samples, np.intp), *(effect.group for effect in layer.regression.effects), np.arange(samples)]
+    unit = Effect("", groups[part], np.ones(samples))
+    size = rng.choice(_SIZES, (*noise.shape[:2], unit.groups))
     proposed = np.sqrt(1 - size**2) * noise + size * rng.standard_normal(noise.shape)
-    layer.drawn = layer.normal.draw(layer.noise._replace(**{part: proposed}))
+    layer.drawn = layer.normal.draw([*layer.noise[:part], proposed, *layer.noise[part + 1 :]])
     ratios = log_ratios()
-    gain = ratios - current
-    gain = gain.sum(axis=-1, keepdims=True) if whole else gain if members is None else gain @ members
+    gain = unit.total((ratios - current)[..., None])[..., 0]
     accepted = -rng.standard_exponential(gain.shape) < gain
-    moved = accepted if members is None else accepted[..., members.argmax(axis=1)]
-    layer.noise = layer.noise._replace(**{part: np.where(accepted, proposed, noise)})
+    moved = accepted[..., unit.group]
+    layer.noise[part] = np.where(accepted, proposed, noise)
     layer.drawn = (
-        np.where(accepted, layer.drawn[0], coefficients) if whole else coefficients,
+        coefficients if part else np.where(accepted, layer.drawn[0], coefficients),
         np.where(moved, layer.drawn[1], z),
     )
     return np.where(moved, ratios, current)

@@ -13,12 +13,10 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.model import Alternatives, Model, Parameter, Values
 from pyvalid.models.program import PlainProgram, Program
 from pyvalid.study.cells.passes import tally_counts
-from pyvalid.study.design.matrix import Design
 from pyvalid.study.design.samples import Study, size_factor_column
 from pyvalid.study.inference.learning import learn
 from pyvalid.study.joint.resolved import Resolved
 from pyvalid.study.model.mixed import Regression
-from pyvalid.study.model.priors import Priors
 from pyvalid.support.errors import InputError
 
 _COLUMNS = ("subject", "condition", "reference", "per", "adjust", "size_factors")
@@ -29,8 +27,7 @@ _WIDTHS = {"mean_sd": "changes in mean", "dispersion_sd": "changes in over-dispe
 class MultiSample(Model):
     """The model behind ``compare``, whose arguments of the same names these are.
 
-    ``resolve`` learns its priors and size factors from the counts, and then holds them fixed. A fit is of the counts
-    as they are: only ``compare`` caps stray ones.
+    ``resolve`` learns its priors, its size factors and the caps of stray counts, and then holds them fixed.
     """
 
     family: ClassVar[str] = "samples"
@@ -42,6 +39,7 @@ class MultiSample(Model):
     per: float | None = None
     adjust: str | None = None
     size_factors: str | None = None
+    keep_strays: bool = False
     resolved: Resolved | None = None
 
     def __str__(self) -> str:
@@ -84,20 +82,14 @@ class MultiSample(Model):
         return {**counts.coords, **own}
 
     def describe(self) -> dict[str, Any]:
-        description = {"family": self.family, **{name: getattr(self, name) for name in _COLUMNS}}
-        if (fixed := self.resolved) is None:
-            return description
-        arrays = {name: getattr(fixed, name).tolist() for name in ("sample", "factors", "level")}
-        return description | arrays | {"design": fixed.design.describe(), "priors": fixed.priors.describe()}
+        given = {name: getattr(self, name) for name in (*_COLUMNS, "keep_strays")}
+        return {"family": self.family, **given, **({} if self.resolved is None else self.resolved.describe())}
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> Self:
-        model = cls(**{name: description[name] for name in _COLUMNS})
-        if "design" not in description:
-            return model
-        design, priors = Design.from_description(description["design"]), Priors.from_description(description["priors"])
-        arrays = (np.array(description[name]) for name in ("sample", "factors", "level"))
-        return replace(model, resolved=Resolved(design, priors, *arrays))
+        given = {name: description[name] for name in _COLUMNS}
+        resolved = Resolved.from_description(dict(description)) if "design" in description else None
+        return cls(**given, keep_strays=description.get("keep_strays", True), resolved=resolved)
 
     def resolve(self, counts: Counts) -> Self:
         if self.resolved is not None:
@@ -108,13 +100,12 @@ class MultiSample(Model):
         table = columns_of(counts)
         arranged = Study.of(table, **{name: getattr(self, name) for name in _COLUMNS[:-1]}).arrange()
         given = None if self.size_factors is None else size_factor_column(table, self.size_factors)
-        tallied = tally_counts(counts.matrix, arranged.sample, size_factors=given, most_strays=0)
-        priors = learn(tallied.tally, arranged.design)
-        fixed = Resolved(arranged.design, priors, arranged.sample, tallied.size_factors, tallied.tally.level)
-        return replace(self, resolved=fixed)
+        most = 0 if self.keep_strays else None
+        tally = tally_counts(counts.matrix, arranged.sample, size_factors=given, most_strays=most).tally
+        return replace(self, resolved=Resolved.of(tally, arranged.design, learn(tally, arranged.design)))
 
     def select(self, genes: NDArray[np.intp]) -> Self:
-        return replace(self, resolved=replace(self.fixed, level=self.fixed.level[genes]))
+        return replace(self, resolved=self.fixed.select(genes))
 
     def alternatives(self, counts: Counts) -> Alternatives:
         """The widths of the priors on the coefficients, halved and doubled."""
@@ -126,14 +117,16 @@ class MultiSample(Model):
 
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         fixed = self.fixed
-        mean, mean_scale, log_mu = _draw(fixed.priors.of_mean(fixed.design, fixed.level), rng)
+        mean, mean_scale, log_mu = _draw(fixed.priors.of_mean(fixed.design, fixed.level, fixed.log_kept), rng)
         dispersion, scale, log_delta = _draw(fixed.priors.of_dispersion(fixed.design, fixed.level, log_mu), rng)
-        blocks = np.exp(log_mu), np.exp(log_delta), mean, dispersion[:, :-1], dispersion[:, -1], mean_scale, scale
+        mu, delta = np.exp(log_mu - fixed.log_kept), np.exp(log_delta)
+        blocks = mu, delta, mean, dispersion[:, :-1], dispersion[:, -1], mean_scale, scale
         return dict(zip(self.parameters, blocks, strict=True))
 
     def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
-        mu, delta = (np.asarray(values[name], float)[:, self.fixed.sample] for name in ("mu", "delta"))
-        return mu * self.fixed.factors, delta
+        fixed, (mu, delta) = self.fixed, (np.asarray(values[name], float) for name in ("mu", "delta"))
+        delta = np.where(fixed.silent, fixed.rough_delta[:, None], delta)
+        return (mu * np.exp(fixed.log_kept))[:, fixed.sample] * fixed.factors, delta[:, fixed.sample]
 
     def program(self, counts: Counts) -> Program:
         from pyvalid.study.joint.program import program  # NumPyro takes a second to import.
@@ -156,6 +149,6 @@ def _draw(regression: Regression, rng: np.random.Generator) -> tuple[NDArray, ND
         + np.matvec(regression.matrix, coefficients)
         + scales[:, :1] * rng.standard_normal((genes, samples))
     )
-    if (members := regression.membership) is not None:
-        z += scales[:, 1:] * rng.standard_normal((genes, members.shape[1])) @ members.T
+    for at, effect in enumerate(regression.effects, 1):
+        z += scales[:, at, None] * rng.standard_normal((genes, effect.groups))[:, effect.group] * effect.loading
     return coefficients, scales, z

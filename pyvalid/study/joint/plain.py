@@ -14,6 +14,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.backend import jax_setup  # noqa: F401
 from pyvalid.models.program import PlainProgram, Site
 from pyvalid.study.joint.resolved import Resolved
+from pyvalid.study.model.censoring import log_tail
 from pyvalid.study.model.mixed import SKEW, log_scale
 from pyvalid.study.model.priors import departure, trend_basis
 
@@ -30,8 +31,13 @@ class Constants(NamedTuple):
     """The resolved model as a JAX tree."""
 
     matrix: Any
-    membership: Any
+    effects: Any
+    """Z of each random effect."""
     level: Any
+    log_kept: Any
+    rough_delta: Any
+    silent: Any
+    depth: Any
     knots: Any
     trend: Any
     trend_share: Any
@@ -41,10 +47,15 @@ class Constants(NamedTuple):
     dispersion: LayerPrior
 
     def expected_log_delta(self, log_mu: Array, slope: Array) -> Array:
-        """(gene, sample) log delta, but for X c and the random effects."""
+        """(gene, sample) log delta at these values of log (mu w), but for X c and the random effects."""
         level = jnp.asarray(self.level)[:, None]
         across, within = (trend_basis(each, jnp.asarray(self.knots)) @ self.trend for each in (level, log_mu))
-        return across + self.trend_share * (within - across) + slope[:, None] * departure(log_mu - level) + self.shift
+        own = slope[:, None] * departure(log_mu + self.depth - level)
+        return across + self.trend_share * (within - across) + own + self.shift
+
+    def in_likelihood(self, delta: Array) -> Array:
+        """A sample that has no count of a gene says nothing about its delta."""
+        return jnp.where(self.silent, self.rough_delta[:, None], delta)
 
 
 def constants(fixed: Resolved) -> Constants:
@@ -52,7 +63,9 @@ def constants(fixed: Resolved) -> Constants:
     mean = priors.of_mean(design, level)
     dispersion = priors.of_dispersion(design, level, mean.offset)
     return Constants(
-        *(design.matrix, design.membership, level, priors.knots, priors.trend),
+        *(design.matrix, [effect.matrix for effect in design.random_effects], level),
+        *(fixed.log_kept, fixed.rough_delta, fixed.silent, priors.depth + np.zeros((1, len(design.subjects)))),
+        *(priors.knots, priors.trend),
         *(np.asarray(priors.trend_share), np.asarray(priors.slope_sd), priors.shift(level)),
         mean=LayerPrior(mean.covariance[0], mean.centre, mean.spread),
         dispersion=LayerPrior(dispersion.covariance[0, :-1, :-1], dispersion.centre, dispersion.spread),
@@ -68,32 +81,44 @@ def sample_priors(name: str, prior: LayerPrior) -> tuple[Array, Array]:
     return coefficients, numpyro.deterministic(f"{name}_scale", scales)
 
 
-def plain_model(known: Constants, sample: Array, factors: Array, genes: Array, counts: Array) -> None:
-    """Every gene's parameters, and the ``counts`` of the genes at those positions in cells of that ``sample``."""
+def plain_model(known: Constants, sample: Array, factors: Array, genes: Array, counts: Array, strays: Array) -> None:
+    """Every gene's parameters, and the ``counts`` of the genes at those positions in cells of that ``sample``.
+
+    ``strays`` has the row, the column and the cap of each count that is censored.
+    """
 
     def layer(name: str, site: str, offset: Array) -> Array:
         coefficients, scales = sample_priors(name, getattr(known, name))
-        covariance = scales[:, 0, None, None] ** 2 * jnp.eye(len(known.matrix))[None]
-        if known.membership is not None:
-            covariance += scales[:, 1, None, None] ** 2 * (known.membership @ known.membership.T)[None]
+        loadings = enumerate([jnp.eye(len(known.matrix)), *known.effects])
+        covariance = sum(scales[:, at, None, None] ** 2 * (z @ z.T)[None] for at, z in loadings)
         return numpyro.sample(site, dist.MultivariateNormal(offset + coefficients @ known.matrix.T, covariance))
 
     log_mu = layer("mean", "log_mu", known.level[:, None])
     slope = numpyro.sample("slope", dist.Normal(jnp.zeros(len(known.level)), known.slope_sd))
-    log_delta = layer("dispersion", "log_delta", known.expected_log_delta(log_mu, slope))
+    log_delta = layer("dispersion", "log_delta", known.expected_log_delta(log_mu + known.log_kept, slope))
     mu, delta = numpyro.deterministic("mu", jnp.exp(log_mu)), numpyro.deterministic("delta", jnp.exp(log_delta))
-    mean, size = mu[genes][:, sample] * factors[None, :], 1 / delta[genes][:, sample]
-    numpyro.sample("counts", dist.NegativeBinomial2(mean, size), obs=counts)
+    mean = (mu * jnp.exp(known.log_kept))[genes][:, sample] * factors[None, :]
+    delta, (row, column, cap) = known.in_likelihood(delta)[genes][:, sample], strays
+    believed = jnp.ones(counts.shape, bool).at[row, column].set(False)
+    numpyro.sample("counts", dist.NegativeBinomial2(mean, 1 / delta).mask(believed), obs=counts)
+    numpyro.factor("strays", log_at_least(cap, mean[row, column], delta[row, column]).sum())
+
+
+def log_at_least(cap: Array, mean: Array, delta: Array) -> Array:
+    """The log-likelihood of a censored count."""
+    cap = jnp.asarray(cap, float)
+    return log_tail(cap, mean, delta, dist.NegativeBinomial2(mean, 1 / delta).log_prob(cap))
 
 
 def plain_program(fixed: Resolved, counts: Counts, genes: NDArray | None, cells: NDArray | None) -> PlainProgram:
     known, kept = constants(fixed), slice(None) if cells is None else cells
     genes = np.arange(len(counts.genes)) if genes is None else genes
-    observed = counts.select(genes=genes, cells=cells).matrix.toarray()
+    observed, caps = counts.select(genes=genes, cells=cells).matrix.toarray(), fixed.censored[genes][:, kept].tocoo()
+    strays = np.array([*caps.coords, caps.data])[:, observed[caps.coords] >= caps.data]
     sites = {"log_mu": Site("mu", np.log), "log_delta": Site("delta", np.log)}
     for name in ("mean", "dispersion"):
         sites[f"{name}_score"] = Site(f"{name}_scale", partial(_scores, getattr(known, name)))
-    return PlainProgram(plain_model, (known, fixed.sample[kept], fixed.factors[kept], genes, observed), sites)
+    return PlainProgram(plain_model, (known, fixed.sample[kept], fixed.factors[kept], genes, observed, strays), sites)
 
 
 def _scores(prior: LayerPrior, scales: NDArray) -> NDArray[np.float64]:

@@ -17,13 +17,13 @@ from jax.scipy.special import gammaln
 from pyvalid.data.counts import Counts
 from pyvalid.models.program import Program
 from pyvalid.study.inference.posterior import approximate
-from pyvalid.study.joint.plain import Constants, constants, sample_priors
+from pyvalid.study.joint.plain import Constants, constants, log_at_least, sample_priors
 from pyvalid.study.joint.resolved import Resolved
 from pyvalid.study.model.mixed import Sites
 
 
 class _Statistics(NamedTuple):
-    """A Tally as a JAX tree. The last three are its histogram's entries."""
+    """A Tally as a JAX tree. The last six are its histogram's entries and its stray counts."""
 
     totals: Any
     node_sizes: Any
@@ -32,19 +32,23 @@ class _Statistics(NamedTuple):
     row: Any
     value: Any
     cells: Any
+    stray_site: Any
+    stray_size: Any
+    stray_cap: Any
 
 
 def program(fixed: Resolved, counts: Counts) -> Program:
     tally = fixed.tally(counts)
     entries, near = tally.histogram.tocoo(), approximate(tally, fixed.design, fixed.priors, fixed.level)
     nodes = tally.node_sizes[:, None, :], tally.node_cells[:, None, :], tally.node_counts
-    statistics = _Statistics(tally.totals, *nodes, entries.row, entries.col.astype(float), entries.data.astype(float))
+    histogram = entries.row, entries.col.astype(float), entries.data.astype(float)
+    statistics = _Statistics(tally.totals, *nodes, *histogram, *tally.strays[:3])
     layers, own = {"mean": near.mean, "dispersion": near.dispersion}, near.dispersion.coefficients[0]
     start = {"mean_coefficient": near.mean.coefficients[0], "dispersion_coefficient": own[:, :-1], "slope": own[:, -1]}
     for name, layer in layers.items():
         start |= {f"{name}_score": layer.centre, f"{name}_samples": np.zeros(tally.totals.shape)}
-        if (members := fixed.design.membership) is not None:
-            start[f"{name}_subjects"] = np.zeros((len(tally.totals), members.shape[1]))
+        for at, effect in enumerate(fixed.design.random_effects, 1):
+            start[f"{name}_effect_{at}"] = np.zeros((len(tally.totals), effect.groups))
     sites = {name: layer.average_sites() for name, layer in layers.items()}
     # A coefficient's posterior narrows with its gene's scales, and longer steps now and then diverge there.
     return Program(_model, (constants(fixed), statistics, sites), start, acceptance=0.95)
@@ -66,18 +70,24 @@ def _model(known: Constants, tally: _Statistics, sites: dict[str, Sites]) -> Non
     def layer(name: str, offset: Array) -> Array:
         coefficients, scales = sample_priors(name, getattr(known, name))
         expected, sd, site = offset + coefficients @ known.matrix.T, scales[:, :1], sites[name]
-        if (members := known.membership) is not None:
-            # A sample's site is a Normal about z, so about the subject's effect it has the further variance sd^2.
-            share = 1 / (1 + site.precision * sd**2)
+        # A sample's site is a Normal about z, so about a shared effect it has the further variance sd^2.
+        share = 1 / (1 + site.precision * sd**2)
+        for at, z in reversed([*enumerate(known.effects, 1)]):
             precision, shift = share * site.precision, share * (site.shift - site.precision * expected)
-            expected += _effect(f"{name}_subjects", scales[:, 1:], precision @ members, shift @ members) @ members.T
+            expected += _effect(f"{name}_effect_{at}", scales[:, at, None], precision @ z**2, shift @ z) @ z.T
         return expected + _effect(f"{name}_samples", sd, site.precision, site.shift - site.precision * expected)
 
-    log_mu = layer("mean", known.level[:, None])
+    log_mean = layer("mean", known.level[:, None] + known.log_kept)
     slope = numpyro.sample("slope", dist.Normal(jnp.zeros(len(known.level)), known.slope_sd))
-    log_delta = layer("dispersion", known.expected_log_delta(log_mu, slope))
-    mu, delta = numpyro.deterministic("mu", jnp.exp(log_mu)), numpyro.deterministic("delta", jnp.exp(log_delta))
+    log_delta = layer("dispersion", known.expected_log_delta(log_mean, slope))
+    numpyro.deterministic("mu", jnp.exp(log_mean - known.log_kept))
+    mean, delta = jnp.exp(log_mean), known.in_likelihood(numpyro.deterministic("delta", jnp.exp(log_delta)))
     size = 1 / delta.ravel()[tally.row]
     rising = gammaln(tally.value + size) - gammaln(size) - tally.value * jnp.log(size)
-    at_nodes = (tally.node_counts + tally.node_cells / delta[None]) * jnp.log1p(tally.node_sizes * (mu * delta)[None])
-    numpyro.factor("counts", tally.cells @ rising + (tally.totals * log_mu).sum() - at_nodes.sum())
+    at_nodes = (tally.node_counts + tally.node_cells / delta[None]) * jnp.log1p(tally.node_sizes * (mean * delta)[None])
+    # The tally has each stray count as if it were its cap. Censoring puts the whole tail in place of that mass.
+    mean, delta = mean.ravel()[tally.stray_site] * tally.stray_size, delta.ravel()[tally.stray_site]
+    tails = log_at_least(tally.stray_cap, mean, delta) - dist.NegativeBinomial2(mean, 1 / delta).log_prob(
+        tally.stray_cap
+    )
+    numpyro.factor("counts", tally.cells @ rising + (tally.totals * log_mean).sum() - at_nodes.sum() + tails.sum())

@@ -2,10 +2,11 @@
 
 A sample is one subject in one condition. For gene i, and cell j of sample s with size factor k_j,
 
-    x_ij         ~ NegBin(mean k_j mu_is, over-dispersion delta_is)
-    log mu_is    = level_i + X_s a_i + subject effect + sample effect
-    log delta_is = trend_i(log mu_is) + shift_is + X_s c_i + subject effect + sample effect
+    x_ij         ~ NegBin(mean k_j mu_is w_is, over-dispersion delta_is), censored at the cap of a stray count
+    log mu_is    = level_i + X_s a_i + random effects
+    log delta_is = trend_i(log mu_is w_is) + shift_is + X_s c_i + random effects
 
-``tally`` reduces the cells to sufficient statistics, ``design`` builds X, ``priors`` has the terms that genes share,
-``learning`` estimates those, and ``posterior`` approximates each gene's posterior. Only ``program`` needs JAX.
+w_is is the share of the sample's molecules that the negative binomial accounts for, which is 1 without stray counts.
+``likelihood`` and ``censoring`` have the first line, ``mixed`` solves the other two, and ``priors`` has the terms that
+genes share.
 """

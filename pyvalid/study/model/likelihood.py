@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from pyvalid.models import negative_binomial
 from pyvalid.study.cells.tally import Tally
+from pyvalid.study.model.censoring import expected_excess, log_tail, tail_ratio
 from pyvalid.study.model.splines import Splines
 
 LOG_DELTA = np.linspace(-8.0, 7.0, 31)
@@ -33,18 +35,18 @@ def dispersion_table(
     """
     log_mu = tally.log_mu if log_mu is None else log_mu
     precision, slope = (0.0, 0.0) if prior is None else prior
-    table, means = _rising_table(tally), tally.node_sizes[:, None, :] * np.exp(log_mu)
+    log_ratios, tail_slopes = _tails(tally, log_mu, LOG_DELTA[:, None])
+    table, means = _rising_table(tally) + np.moveaxis(log_ratios, 0, -1), tally.node_sizes[:, None, :] * np.exp(log_mu)
     for place, delta in enumerate(np.exp(LOG_DELTA)):
         odds, weight = delta * means, tally.node_counts + tally.node_cells[:, None, :] / delta
         table[..., place] -= np.einsum("ngs,ngs->gs", weight, np.log1p(odds))
         failure = 1 / (1 + odds)
         weight *= odds * failure
-        score = tally.totals - weight.sum(axis=0) + slope
+        score = tally.totals - weight.sum(axis=0) + tail_slopes[place] + slope
         information = np.maximum(np.einsum("ngs,ngs->gs", weight, failure), 1e-12) + precision
         step = (score / information).clip(-_FURTHEST, _FURTHEST)
         table[..., place] += step * (score - information * step / 2) - np.log(information) / 2
-    if prior is None:
-        table[tally.totals == 0] = 0  # any delta explains zeros, given a mean that is low enough
+    table[tally.silent] = 0
     return table - table.max(axis=-1, keepdims=True)
 
 
@@ -53,17 +55,19 @@ def mean_likelihood(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> SiteLi
 
     That size and their number are chosen to match the slope and the curvature at ``log_mu``.
     """
+    log_delta = tally.in_likelihood(log_delta)
+    totals = tally.totals + _tails(tally, log_mu, tally.strays.at(log_delta))[1]
     odds = tally.node_sizes[:, None, :] * np.exp(log_mu + log_delta)
     success, weight = odds / (1 + odds), tally.node_counts + tally.node_cells[:, None, :] * np.exp(-log_delta)
     first = np.maximum((weight * success).sum(axis=0), 1e-300)
     typical = ((weight * success**2).sum(axis=0) / first).clip(1e-12, 1 - 1e-12)
     scale, offset = first / typical, special.logit(typical) - log_mu
-    return lambda z: tally.totals * (z - log_mu) - scale * np.log1p(np.exp(np.minimum(z + offset, 500)))
+    return lambda z: totals * (z - log_mu) - scale * np.log1p(np.exp(np.minimum(z + offset, 500)))
 
 
 def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray], NDArray]:
     """The log-likelihood of (log mu, log delta), exact but for a spline through its values where log mu is ``near``."""
-    sizes, cells = tally.node_sizes[:, None, :], tally.node_cells[:, None, :]
+    sizes, cells, stray = tally.node_sizes[:, None, :], tally.node_cells[:, None, :], tally.strays
 
     def at_nodes(log_mu: NDArray, log_delta: NDArray) -> NDArray:
         weight = tally.node_counts + cells * np.exp(-log_delta)[..., None, :, :]
@@ -73,11 +77,21 @@ def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray]
     reference = Splines(LOG_DELTA, _rising_table(tally) - on_grid)
 
     def log_likelihood(log_mu: NDArray, log_delta: NDArray) -> NDArray:
-        log_mu, log_delta = log_mu.clip(-100, 100), log_delta.clip(-100, 100)
+        log_mu, log_delta = log_mu.clip(-100, 100), tally.in_likelihood(log_delta.clip(-100, 100))
         moved = tally.totals * (log_mu - near) - at_nodes(log_mu, log_delta) + at_nodes(near, log_delta)
-        return reference(log_delta) + moved
+        mean, delta = np.exp(stray.at(log_mu)) * stray.size_factor, np.exp(stray.at(log_delta))
+        log_mass = negative_binomial.log_mass(stray.cap, mean, delta)
+        return reference(log_delta) + moved + stray.total(log_tail(stray.cap, mean, delta, log_mass) - log_mass)
 
     return log_likelihood
+
+
+def _tails(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """What censoring adds to each log-likelihood, log H, and to its slope in log mu. ``log_delta`` is the strays'."""
+    stray, delta = tally.strays, np.exp(log_delta)
+    mean = np.minimum(np.exp(stray.at(log_mu)) * stray.size_factor, stray.cap)
+    ratio = np.maximum(tail_ratio(stray.cap, mean, delta), 1)
+    return stray.total(np.log(ratio)), stray.total(expected_excess(stray.cap, mean, delta, ratio) / (1 + delta * mean))
 
 
 def _rising_table(tally: Tally) -> NDArray[np.float64]:

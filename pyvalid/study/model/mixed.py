@@ -1,17 +1,20 @@
 """A Normal linear mixed model for each gene, solved in time proportional to the number of samples.
 
-    z_s = offset_s + X_s theta + u_(subject of s) + e_s,    theta ~ N(0, V),  u ~ N(0, tau_u^2),  e ~ N(0, tau_e^2)
+    z_s = offset_s + X_s theta + sum_r Z_rs u_r + e_s,    theta ~ N(0, V),  u_r ~ N(0, tau_r^2),  e ~ N(0, tau_e^2)
 
-Each z_s is observed through a Normal site, exp(shift z - precision z^2 / 2). First e and then u are integrated out,
-which leaves a small system for theta. Arrays may have leading axes before the gene's.
+Each z_s is observed through a Normal site, exp(shift z - precision z^2 / 2). First e and then each u_r is integrated
+out, which leaves a small system for theta. Arrays may have leading axes before the gene's.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pyvalid.study.model.effects import Effect
 
 SKEW = 0.2
 """A few genes vary far more between subjects than the rest, so the prior on log tau has a long right tail."""
@@ -42,10 +45,10 @@ class Regression:
     """X, as (gene, sample, coefficient)."""
     covariance: NDArray[np.float64]
     """V, as (gene, coefficient, coefficient)."""
-    membership: NDArray[np.float64] | None
-    """(sample, subject) indicators. Without them there is no u."""
+    effects: tuple[Effect, ...]
+    """The u_r. Each group of one lies within a group of the next."""
     centre: NDArray[np.float64]
-    """(gene, effect) medians of log tau, for e and then u."""
+    """(gene, effect) medians of log tau, for e and then each u_r."""
     spread: NDArray[np.float64]
     """(effect,)."""
 
@@ -59,45 +62,60 @@ class Regression:
         return np.exp(log_scale(scores, self.centre, self.spread).clip(-12, 4))
 
 
-class Noise(NamedTuple):
-    """Standard Normal values that decide one draw, given the scales."""
+class _Integrated(NamedTuple):
+    """A u_r that has been integrated out. Arrays are (..., gene, sample, 1), and alike within a group but the first."""
 
-    coefficients: NDArray[np.float64]
-    subjects: NDArray[np.float64]
-    samples: NDArray[np.float64]
+    effect: Effect
+    loading: NDArray[np.float64]
+    """How far u_r moves each sample, once the earlier effects have taken their part."""
+    mean: NDArray[np.float64]
+    variance: NDArray[np.float64]
+    """Of u_r, where the later effects and theta are 0."""
 
 
 class Conditional:
-    """The Normal posterior of theta and z, given the sites and the scores of the scales."""
+    """The Normal posterior of theta and z, given the sites and the scores of the scales.
+
+    Integrating e out leaves sites of precision P = K precision and shift h = K shift, where K = 1 / (1 + precision
+    tau_e^2). Then, within each group of an effect whose loadings have so far become y,
+
+        v = 1 / (1 / tau_r^2 + Z' P y),    u_r ~ N(v y' h - v Z' P (the later terms), v),
+
+    so each later column d becomes d - y v Z' P d. With R the rows of X after that, theta has the precision
+    X' P R + V^-1, and the shift R' h.
+    """
 
     def __init__(self, regression: Regression, sites: Sites, scores: NDArray) -> None:
         self.regression, self.sites, self.scores = regression, sites, scores
-        matrix, members, variances = regression.matrix, regression.membership, regression.scales(scores) ** 2
+        matrix, variances = regression.matrix, regression.scales(scores) ** 2
         self._own = variances[..., :1]
         self._shift = sites.shift - sites.precision * regression.offset
-        # Integrating e out weakens each site by this factor.
         self._kept = 1 / (1 + sites.precision * self._own)
-        self._precision, shift = sites.precision * self._kept, self._shift * self._kept
-        twice = (np.log(self._kept) + self._shift * shift * self._own + 2 * sites.log_density(regression.offset)).sum(
-            -1
-        )
+        self._precision, shift = (sites.precision * self._kept)[..., None], self._shift * self._kept
+        at_offset = sites.log_density(regression.offset)
+        twice = (np.log(self._kept) + self._shift * shift * self._own + 2 * at_offset).sum(axis=-1)
 
-        # Given theta, X theta + u has the mean `_rows` theta + `_base`, and the variance `_shared`.
-        self._rows, self._base, self._shared = matrix, np.zeros(1), np.zeros(1)
-        weighted = self._precision[..., None] * matrix
-        if members is not None:
-            subject, total, pull = members.argmax(axis=1), self._precision @ members, shift @ members
-            variance = variances[..., 1:] / (1 + variances[..., 1:] * total)
-            twice += (variance * pull**2 - np.log1p(variances[..., 1:] * total)).sum(axis=-1)
-            self._rows = matrix - (variance[..., None] * (members.T @ weighted))[..., subject, :]
-            self._base, self._shared = (variance * pull)[..., subject], variance[..., subject]
+        self._integrated: list[_Integrated] = []
+        for at, effect in enumerate(regression.effects, 1):
+            loading, prior = self._left_of(effect.loading[:, None]), variances[..., at, None, None]
+            total = prior * effect.project(self._precision * loading)
+            variance, pull = prior / (1 + total), effect.total(shift[..., None] * loading)
+            twice += (variance * pull**2 - np.log1p(total)).sum(axis=(-2, -1))
+            self._integrated.append(_Integrated(effect, loading, *map(effect.spread, (variance * pull, variance))))
 
-        information = weighted.mT @ self._rows + regression.precision
+        self._rows = self._left_of(matrix)
+        information = (self._precision * matrix).mT @ self._rows + regression.precision
         pull = np.vecmat(shift, self._rows)
         self.covariance = np.linalg.inv(information)
         self.coefficients = np.matvec(self.covariance, pull)
         self.log_evidence = (twice + np.vecdot(pull, self.coefficients) - np.linalg.slogdet(information)[1]) / 2
         """Up to a term that depends on V alone."""
+
+    def _left_of(self, columns: NDArray) -> NDArray[np.float64]:
+        """What the effects that have been integrated out leave of (..., sample, column) terms."""
+        for effect, loading, _, variance in self._integrated:
+            columns = columns - loading * variance * effect.spread(effect.project(self._precision * columns))
+        return columns
 
     @cached_property
     def mean(self) -> NDArray[np.float64]:
@@ -113,51 +131,37 @@ class Conditional:
     def variance(self) -> NDArray[np.float64]:
         """(..., gene, sample) variances of z."""
         explained = np.einsum("...p,...p->...", self.cross, self._rows)
-        return self._kept * (explained + self._kept * self._shared + self._own)
+        for each in self._integrated:
+            explained += self._kept * (each.loading**2 * each.variance)[..., 0]
+        return self._kept * (explained + self._own)
 
     @cached_property
     def _factor(self) -> NDArray[np.float64]:
         return np.linalg.cholesky((self.covariance + self.covariance.mT) / 2)
 
     def _shrunk(self, predicted: NDArray) -> NDArray[np.float64]:
-        return self.regression.offset + self._kept * (predicted + self._base + self._own * self._shift)
+        shared = sum((each.loading * each.mean)[..., 0] for each in self._integrated)
+        return self.regression.offset + self._kept * (predicted + shared + self._own * self._shift)
 
-    def draw(self, noise: Noise) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """theta and z."""
-        coefficients = self.coefficients + np.matvec(self._factor, noise.coefficients)
+    def draw(self, noise: Sequence[NDArray]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """theta and z, from standard Normal values: for theta, for the groups of each effect, and for the samples."""
+        coefficients = self.coefficients + np.matvec(self._factor, noise[0])
         predicted = np.matvec(self._rows, coefficients)
-        if (members := self.regression.membership) is not None:
-            predicted += np.sqrt(self._shared) * (noise.subjects @ members.T)
-        return coefficients, self._shrunk(predicted) + np.sqrt(self._own * self._kept) * noise.samples
+        for each, values in zip(self._integrated, noise[1:-1], strict=True):
+            predicted += (each.loading * np.sqrt(each.variance))[..., 0] * values[..., each.effect.group]
+        return coefficients, self._shrunk(predicted) + np.sqrt(self._own * self._kept) * noise[-1]
 
     @property
     def slope(self) -> NDArray[np.float64]:
         """(..., gene, sample): the derivative of the log evidence by the offset."""
         return self.sites.shift - self.sites.precision * self.mean
 
-    def curvature(self, node: int, weights: NDArray) -> NDArray[np.float64]:
-        """(sample, sample): minus the second derivative by the offset, summed over genes with these weights.
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """(..., gene, sample): P, which bounds the diagonal of ``curvature``."""
+        return self._precision[..., 0]
 
-        It is taken at one position ``node`` along the leading axis.
-        """
-        precision, rows, cross = self._precision[node], self._at(self._rows, node), self.cross[node]
-        weighted = weights[:, None] * precision
-        left = weighted[..., None] * rows
-        total = np.diag(weighted.sum(axis=0))
-        total -= np.tensordot(left, self.sites.precision[node][..., None] * cross, ([0, 2], [0, 2]))
-        if (members := self.regression.membership) is not None:
-            total -= ((weighted * self._shared[node]).T @ precision) * (members @ members.T)
-        return total
-
-    def curvature_along(self, node: int, directions: NDArray) -> NDArray[np.float64]:
-        """The same for changes of the offset in (gene, sample, direction), as (direction, direction)."""
-        weighted = self._precision[node][..., None] * directions
-        projected = self._at(self._rows, node).mT @ weighted
-        total = directions.mT @ weighted - projected.mT @ self.covariance[node] @ projected
-        if (members := self.regression.membership) is not None:
-            total -= (members.T @ (self._shared[node][..., None] * weighted)).mT @ (members.T @ weighted)
-        return total.sum(axis=0)
-
-    @staticmethod
-    def _at(rows: NDArray, node: int) -> NDArray:
-        return rows if rows.ndim == 3 else rows[node]
+    def curvature(self, directions: NDArray) -> NDArray[np.float64]:
+        """Minus the second derivative of the log evidence by the offset, times (..., gene, sample, direction) steps."""
+        projected = self._rows.mT @ (self._precision * directions)
+        return self._precision * (self._left_of(directions) - self._rows @ (self.covariance @ projected))

@@ -23,9 +23,10 @@ def trend_basis(log_mu: Any, knots: Any) -> Any:
 
 
 def departure(distance: Any) -> Any:
-    """What a gene's slope multiplies: log mu less its level, levelling off at 2. For NumPy and JAX.
+    """What a gene's slope multiplies: the log of its expected count less its level, levelling off at 2.
 
-    Without that limit a gene that is off in a sample could have so large a delta there that zeros meant nothing.
+    It is for NumPy and JAX. Without that limit a gene that is off in a sample could have so large a delta
+    there that zeros meant nothing.
     """
     return 2 * distance.__array_namespace__().tanh(distance / 2)
 
@@ -34,10 +35,12 @@ def departure(distance: Any) -> Any:
 class Priors:
     """With f the trend across genes, and m a sample's log mu, a gene of a given ``level`` has
 
-        log delta = f(level) + trend_share (f(m) - f(level)) + slope departure(m - level) + shift + X c + effects.
+        log delta = f(level) + trend_share (f(m) - f(level)) + slope departure(m + depth - level) + shift + X c
+                    + effects.
 
     ``trend_share`` is how much of the trend holds within the typical gene. The gene's own ``slope`` is one more
-    coefficient, so a large change in mean makes a change in residual over-dispersion that much less certain.
+    coefficient, so a large change in mean makes a change in residual over-dispersion that much less certain. So does a
+    large change in depth: real counts are not quite negative binomial, and their delta depends on the expected count.
     """
 
     knots: NDArray[np.float64]
@@ -52,6 +55,9 @@ class Priors:
     mean_spread: NDArray[np.float64]
     dispersion_scales: NDArray[np.float64]
     dispersion_spread: NDArray[np.float64]
+    depth: NDArray[np.float64] | float = 0.0
+    """The log of each sample's mean size factor."""
+    trend_covariance: NDArray[np.float64] | float = 0.0
     trend_share: float = 1.0
     slope_sd: float = 0.3
     residual_sd: float = 1.0
@@ -84,14 +90,18 @@ class Priors:
         """(gene, sample)."""
         return self.position(level)[:, :2] @ self.shifts
 
-    def of_mean(self, design: Design, level: NDArray) -> Regression:
-        """The prior of log mu."""
+    def departed(self, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
+        """What each gene's slope multiplies, at (..., gene, sample) values of log mu."""
+        return departure(log_mu + self.depth - level[:, None])
+
+    def of_mean(self, design: Design, level: NDArray, log_kept: NDArray | float = 0.0) -> Regression:
+        """The prior of log (mu w), given log w."""
         size = len(level), *design.matrix.shape
         return Regression(
-            offset=np.broadcast_to(level[:, None], size[:2]),
+            offset=np.broadcast_to(level[:, None] + log_kept, size[:2]),
             matrix=np.broadcast_to(design.matrix, size),
             covariance=np.broadcast_to(self.mean_sd**2 * design.correlation, (size[0], size[2], size[2])),
-            membership=design.membership,
+            effects=design.random_effects,
             centre=np.maximum(self.position(level) @ self.mean_scales.T, np.log(_LEAST_MEAN_SCALE)),
             spread=self.mean_spread,
         )
@@ -103,9 +113,9 @@ class Priors:
         shared = np.broadcast_to(design.matrix, (len(level), *design.matrix.shape))
         return Regression(
             offset=self.expected(level, log_mu) + self.shift(level),
-            matrix=np.concatenate([shared, departure(log_mu - level[:, None])[..., None]], axis=-1),
+            matrix=np.concatenate([shared, self.departed(level, log_mu)[..., None]], axis=-1),
             covariance=np.broadcast_to(covariance, (len(level), *covariance.shape)),
-            membership=design.membership,
+            effects=design.random_effects,
             centre=np.maximum(self.position(level) @ self.dispersion_scales.T, np.log(_LEAST_DISPERSION_SCALE)),
             spread=self.dispersion_spread,
         )

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import pyvalid
-from pyvalid.analysis.compare.responses import has_own_slopes
 from pyvalid.study.design.matrix import Design
 from tests.subjects import study
 
@@ -29,5 +28,5 @@ def test_slopes_that_subjects_share_are_called():
     ("subjects", "per", "expected"),
     [("aaabbb", 1, True), ("aaabbb", None, False), ("aabbcc", 1, False), ("aaabcd", 1, False)],
 )
-def test_only_a_quantity_that_several_subjects_have_a_series_of_is_widened(subjects, per, expected):
-    assert has_own_slopes(Design.of([*subjects], [0, 1, 2] * 2, per=per)) == expected
+def test_only_a_quantity_that_several_subjects_have_a_series_of_gives_them_slopes(subjects, per, expected):
+    assert ("response" in Design.of([*subjects], [0, 1, 2] * 2, per=per).effects) == expected

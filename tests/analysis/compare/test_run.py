@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from scipy import sparse
 
 import pyvalid
-from pyvalid.analysis.compare import work
-from pyvalid.analysis.compare.group import compare_counts
 from pyvalid.cli import main
+from pyvalid.study.group import GroupFit
+from pyvalid.study.run import fit_in_memory
 from tests.subjects import change, study
 
 IN_B = np.array([0, 0, 0, 1, 1, 1])
@@ -168,7 +168,7 @@ def test_a_group_is_as_if_it_were_alone(atlas, by_kind):
 
 
 def test_a_stopped_run_resumes_from_its_checkpoint(atlas, by_kind, tmp_path, monkeypatch):
-    real, started = work.measure, []
+    real, started = GroupFit.of, []
 
     def stopping(*arguments):
         started.append(True)
@@ -176,7 +176,7 @@ def test_a_stopped_run_resumes_from_its_checkpoint(atlas, by_kind, tmp_path, mon
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(work, "measure", stopping)
+    monkeypatch.setattr(GroupFit, "of", stopping)
     with pytest.raises(KeyboardInterrupt):
         compare(atlas, by="kind", checkpoint=tmp_path / "kept")
     resumed = compare(atlas, by="kind", checkpoint=tmp_path / "kept")
@@ -184,8 +184,8 @@ def test_a_stopped_run_resumes_from_its_checkpoint(atlas, by_kind, tmp_path, mon
     for name, table in by_kind.tables.items():
         pd.testing.assert_frame_equal(resumed.tables[name], table)
     assert resumed.set_aside.equals(by_kind.set_aside)
-    with pytest.raises(pyvalid.InputError, match="thresholds"):
-        compare(atlas, by="kind", checkpoint=tmp_path / "kept", efdr=0.1)
+    with pytest.raises(pyvalid.InputError, match="keep_strays"):
+        compare(atlas, by="kind", checkpoint=tmp_path / "kept", keep_strays=True)
 
 
 def test_a_cluster_gives_the_same_result(atlas, by_kind):
@@ -206,13 +206,20 @@ def test_chosen_genes_may_be_symbols_and_keep_their_probabilities():
     every, some = (compare(counts, genes=genes)["mean"] for genes in (None, ["G3", "gene_5"]))
     assert some["prob"].dropna().to_dict() == every["prob"].iloc[[2, 4]].to_dict()
     assert some["reason"].iloc[0] == "not among the chosen genes"
+    with pytest.raises(pyvalid.InputError, match="None of the chosen genes"):
+        compare(counts, genes=["Sox2"])
 
 
 def test_one_sample_a_side_is_for_differential_alone():
     counts = study(conditions=["A", "B"], cells=300, dispersion_change=change(120, NOISY, [0, 1], np.log(5)))
     with pytest.raises(pyvalid.InputError, match="no replication: each level of condition has one subject"):
         compare(counts)
-    assert compare_counts(counts, condition="condition", subject="donor").tests().loc["residual", "higher in B"] >= 12
+    assert (
+        pyvalid.compare(fit_in_memory(counts, condition="condition", subject="donor")).tests.loc[
+            "residual", "higher in B"
+        ]
+        >= 12
+    )
 
 
 @pytest.mark.parametrize(
@@ -225,7 +232,7 @@ def test_one_sample_a_side_is_for_differential_alone():
         ({"adjust": "age + I(age**2) + I(age**3) + I(age**4)"}, "no replication left"),
         ({"adjust": "condition"}, "leave 'condition' out"),
         ({"by": "donor"}, "cannot be 'donor'"),
-        ({"by": "age"}, "No group of 'age' can be compared"),
+        ({"by": "age"}, "No group of 'age' can be fitted"),
         ({"by": "knd"}, "no column 'knd'"),
         ({"batch": "lab"}, "takes no `batch`"),
         ({"offset": "none"}, "give those too"),
@@ -233,7 +240,6 @@ def test_one_sample_a_side_is_for_differential_alone():
         ({"relabellings": -1}, "`relabellings` must be"),
         ({"min_sample_cells": 1}, "at least 2"),
         ({"min_cell_counts": 10**6}, "No cell has 1,000,000 counts"),
-        ({"genes": ["Sox2"]}, "None of the chosen genes"),
         ({}, "Only 5 genes"),
     ],
 )

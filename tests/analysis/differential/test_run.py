@@ -140,7 +140,8 @@ def test_stray_counts_make_no_change_in_variability():
     for gene, row in enumerate(matrix[:20]):
         row[310 + gene :: 100] = 10 * (1 + row.max())
     result = pyvalid.differential(*fits_of(replace(counts, matrix=sparse.csr_array(matrix))))
-    assert result.tests["called"].sum() == 0
+    assert result.tests["called"].drop("mean").sum() == 0
+    assert set(result.called("mean").index) <= set(counts.genes[:20])  # Every subject of B has them, so the means rise.
     assert {"B: cell_311", "B: cell_411", "B: cell_511"} <= set(result.tables["strays"].loc["gene_1", "cell"])
 
 

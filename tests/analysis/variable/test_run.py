@@ -28,7 +28,7 @@ def cells(seed=0, *, genes=200, size=600, change=None):
 
 
 def called(result, rows):
-    return int(result.counts.genes[rows].isin(result.highly_variable).sum())
+    return int(result.study.genes[rows].isin(result.highly_variable).sum())
 
 
 @pytest.mark.parametrize("rule", ["counts", "basics"])
@@ -207,5 +207,6 @@ def test_bad_options_for_counts_are_refused(options, message):
 @pytest.mark.parametrize("genes", [1, 2, 5])
 def test_a_few_genes_give_no_confident_nonsense(genes):
     result = pyvalid.variable(cells(genes=genes, size=30)[0], no_filter=True, **QUIET)
-    assert np.isfinite(result.genes[["mu", "delta", "epsilon", "prob_high"]]).all(axis=None)
+    tested = result.genes[result.genes["reason"] != "fewer than 10 counts in all"]
+    assert len(tested) and np.isfinite(tested[["mu", "delta", "epsilon", "prob_high"]]).all(axis=None)
     assert result.highly_variable.empty

@@ -42,7 +42,7 @@ def test_a_tally_is_that_of_the_counts_with_the_reported_caps(counts):
     assert np.bincount(gene).max() <= strays.most_strays(600)
     dense[gene, cell] = cap
     assert dense[3, 17] <= 2 * np.delete(dense[3], 17).max()
-    plain = tally_counts(sparse.csr_array(dense), SAMPLE, size_factors=tallied.size_factors, most_strays=0).tally
+    plain = tally_counts(sparse.csr_array(dense), SAMPLE, size_factors=tallied.tally.size_factors, most_strays=0).tally
     np.testing.assert_allclose(tallied.tally.node_counts, plain.node_counts, atol=1e-6)
     assert (tallied.tally.histogram != plain.histogram).nnz == 0
     assert (plain.detected == (dense > 0).reshape(120, 6, 100).sum(axis=2)).all()
@@ -60,15 +60,15 @@ def test_a_marker_of_two_percent_and_well_fitted_genes_are_nearly_left_alone():
 def test_size_factors_follow_depth_and_not_one_large_variable_gene(counts):
     truth, dense, rng = counts.cell_table["size"].to_numpy(), counts.matrix.toarray(), np.random.default_rng(2)
     dense[0] = rng.poisson(truth * rng.gamma(0.5, 2 * np.where(SAMPLE < 3, 100, 2000)))
-    error = np.log(tally_counts(sparse.csr_array(dense), SAMPLE).size_factors / truth)
+    error = np.log(tally_counts(sparse.csr_array(dense), SAMPLE).tally.size_factors / truth)
     assert np.ptp(error.reshape(6, 100).mean(axis=1)) < 0.1
     assert error.std() < 0.12 < 0.5 < np.log(dense.sum(axis=0) / truth).std()
 
 
 def test_given_size_factors_are_kept_unless_rescaled(counts):
     given = counts.cell_table["size"].to_numpy() * np.where(SAMPLE == 0, 4, 1)
-    assert (tally_counts(counts.matrix, SAMPLE, size_factors=given).size_factors == given).all()
-    ratio = tally_counts(counts.matrix, SAMPLE, size_factors=given, rescale=True).size_factors / given
+    assert (tally_counts(counts.matrix, SAMPLE, size_factors=given).tally.size_factors == given).all()
+    ratio = tally_counts(counts.matrix, SAMPLE, size_factors=given, rescale=True).tally.size_factors / given
     assert ratio[0] / ratio[-1] == pytest.approx(1 / 4, rel=0.1)
 
 

@@ -27,23 +27,21 @@ def case():
     return fixed.tally(counts).select(slice(8)), fixed.design, replace(fixed.priors, residual_sd=2.0)
 
 
-def test_the_approximation_or_its_rerun_agrees_with_a_long_exact_chain(case):
-    found = estimate(*case, lambda posterior: CONTRASTS)
-    assert found.doubtful.tolist() == [True] + [False] * 7
-    assert np.isfinite(found.ess["mean"]).tolist() == found.doubtful.tolist()
+def test_the_approximation_agrees_with_a_long_exact_chain(case):
+    found = estimate(*case, case[1].changes)
+    assert (found.doubt > 1).tolist() == [True] + [False] * 7
     layers = sample_exactly(
         approximate(*case, case[0].level), np.random.default_rng(1), chains=100, warmup=30, draws=150
     )
     for name, contrast in CONTRASTS.items():
         draws = layers[contrast.layer].coefficients @ contrast.weights
-        error = (found.marginals[name].quantiles(QUANTILES).T - np.quantile(draws, QUANTILES, (0, 1))) / draws.std(
-            (0, 1)
-        )
-        # A 5% quantile's Monte Carlo error is about 0.06 sd here, and 0.2 in the rerun.
+        error = found.changes["B"][name].quantiles(QUANTILES).T - np.quantile(draws, QUANTILES, (0, 1))
+        error /= draws.std((0, 1))
+        # A 5% quantile's Monte Carlo error is about 0.06 sd here.
         assert np.abs(error[:, 1:]).max() < 0.25 and np.abs(error[:, 0]).max() < 0.6
 
 
 def test_a_genes_result_does_not_depend_on_the_others(case):
-    every = estimate(*case, lambda posterior: CONTRASTS, rerun=False).marginals["residual"]
-    alone = estimate(case[0].select([5]), *case[1:], lambda posterior: CONTRASTS).marginals["residual"]
+    every = estimate(*case, case[1].changes).changes["B"]["residual"]
+    alone = estimate(case[0].select([5]), *case[1:], case[1].changes).changes["B"]["residual"]
     assert alone.quantiles(QUANTILES)[0] == pytest.approx(every.quantiles(QUANTILES)[5], abs=1e-5)

@@ -23,9 +23,3 @@ def test_the_likelihood_has_the_prior_divided_out_far_into_the_tail():
     # A likelihood N(1.25, 0.5^2) under a prior N(0, 1) gives the posterior N(1, 0.2).
     expected = np.diff(stats.norm.cdf(edges, 1.25, 0.5))
     assert normal(1.0, 0.2**0.5, 1.0).likelihood(edges)[0] == pytest.approx(expected, rel=0.02)
-
-
-def test_draws_replace_a_density():
-    draws = stats.gamma.ppf((np.arange(2000) + 0.5) / 2000, 9)[:, None]
-    found = normal(0.0, 1.0, 5.0).with_draws(np.array([0]), draws).quantiles([0.05, 0.5, 0.95])[0]
-    assert found == pytest.approx(stats.gamma.ppf([0.05, 0.5, 0.95], 9), abs=0.15)

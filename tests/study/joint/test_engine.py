@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 import pyvalid
-from pyvalid.study.inference.estimates import estimate
-from pyvalid.study.inference.marginals import Contrast
 from pyvalid.study.joint.engine import sample
 from tests.subjects import study
 
@@ -24,14 +22,10 @@ def ignoring_size_factors(model, counts, settings):
     return replace(sample(faulty, counts, settings), model=model)
 
 
-def test_a_fit_has_the_quadratures_marginals_and_can_be_saved(tmp_path):
+def test_a_fit_converges_and_can_be_saved(tmp_path):
     model, counts = small(3)
     fit = pyvalid.fit(counts, model=model, no_filter=True, min_ess=50, **QUIET)
     assert fit.run.engine == "quadrature" and fit.converged
-    fixed, wanted = model.fixed, {"change": Contrast("dispersion", np.eye(3)[1])}
-    found = estimate(fixed.tally(counts), fixed.design, fixed.priors, lambda _: wanted, level=fixed.level)
-    drawn = fit.draws["dispersion_coefficient"].sel(coefficient="B against A").median(["chain", "draw"])
-    assert drawn.values == pytest.approx(found.marginals["change"].quantiles([0.5])[:, 0], abs=1e-3)
     loaded = pyvalid.load_fit(fit.save(tmp_path / "fit.nc"))
     assert loaded.draws.equals(fit.draws) and loaded.model.describe() == model.describe()
 
@@ -49,8 +43,7 @@ def test_it_agrees_with_nuts_and_a_planted_fault_does_not(subjects):
     ours, nuts = (pyvalid.fit(counts, engine=engine, min_ess=1000, **options) for engine in ("quadrature", "nuts"))
     faulty = pyvalid.fit(counts, engine=ignoring_size_factors, min_ess=100, **options)
     assert [pyvalid.crosscheck(fit, nuts).verdict for fit in (ours, faulty)] == ["pass", "fail"]
-    # The audit is of joint draws, which the approximation does not claim to give: see docs/methods/samples.md.
-    assert [pyvalid.audit(fit).verdict for fit in (nuts, faulty)] == ["pass", "fail"]
+    assert [pyvalid.audit(fit).verdict for fit in (ours, nuts, faulty)] == ["pass", "pass", "fail"]
 
 
 @pytest.mark.long

@@ -2,23 +2,25 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pyvalid.study.model.mixed import Conditional, Noise, Regression, Sites
+from pyvalid.study.model.effects import Effect
+from pyvalid.study.model.mixed import Conditional, Regression, Sites
+
+SUBJECT = Effect("subject", np.array([2, 0, 1, 2, 0, 2]), np.ones(6))
+SLOPE = Effect("response", SUBJECT.group, np.array([-1, 0.5, 0, 0.2, -0.5, 0.8]))
+VISIT = Effect("visit", np.array([3, 0, 1, 2, 0, 2]), np.ones(6))
 
 
-@pytest.mark.parametrize("subjects", [None, [0, 0, 1, 2, 2, 2]])
-def test_the_solution_is_that_of_dense_algebra(subjects):
-    rng, members = np.random.default_rng(0), subjects and np.eye(3)[subjects]
+@pytest.mark.parametrize("effects", [(), (SUBJECT,), (SLOPE, SUBJECT), (VISIT, SLOPE, SUBJECT)])
+def test_the_solution_is_that_of_dense_algebra(effects):
+    rng, size = np.random.default_rng(0), 1 + len(effects)
     matrix, offset, covariance = rng.normal(size=(6, 2)), rng.normal(size=6), np.array([[2, 0.5], [0.5, 1]])
-    effects = 2 if subjects else 1
-    regression = Regression(
-        offset[None], matrix[None], covariance[None], members, np.zeros((1, effects)), np.ones(effects)
-    )
-    precision, observed, scores = rng.uniform(0.5, 5, 6), rng.normal(size=6), rng.normal(size=(2, 1, effects))
+    regression = Regression(offset[None], matrix[None], covariance[None], effects, np.zeros((1, size)), np.ones(size))
+    precision, observed, scores = rng.uniform(0.5, 5, 6), rng.normal(size=6), rng.normal(size=(2, 1, size))
     sites = Sites(*(np.tile(each, (2, 1, 1)) for each in (precision, precision * observed)))
     normal, evidence = Conditional(regression, sites, scores), []
     for node, scales in enumerate(regression.scales(scores)[:, 0]):
         prior = matrix @ covariance @ matrix.T + scales[0] ** 2 * np.eye(6)
-        prior += scales[1] ** 2 * members @ members.T if subjects else 0
+        prior += sum(scale**2 * each.matrix @ each.matrix.T for scale, each in zip(scales[1:], effects, strict=True))
         inverse = np.linalg.inv(total := prior + np.diag(1 / precision))
         posterior = prior - prior @ inverse @ prior
         evidence.append(stats.multivariate_normal(offset, total).logpdf(observed))
@@ -27,10 +29,9 @@ def test_the_solution_is_that_of_dense_algebra(subjects):
         assert normal.coefficients[node, 0] == pytest.approx(covariance @ matrix.T @ inverse @ (observed - offset))
         assert normal.cross[node, 0] == pytest.approx((np.eye(6) - prior @ inverse) @ matrix @ covariance)
         assert normal.slope[node, 0] == pytest.approx(inverse @ (observed - offset))
-        assert normal.curvature(node, np.ones(1)) == pytest.approx(inverse)
-        assert normal.curvature_along(node, np.eye(6)[None]) == pytest.approx(inverse)
+        assert normal.curvature(np.eye(6))[node, 0] == pytest.approx(inverse)
         # A draw is linear in its noise, so unit noises give a square root of the covariance.
-        units = Noise(*np.split(np.eye(11)[:, None, None], [2, 5], axis=-1))
-        root = normal.draw(units)[1][:, node, 0] - normal.mean[node, 0]
-        assert root.T @ root == pytest.approx(posterior)
+        ends = np.cumsum([2, *(each.groups for each in effects), 6])
+        root = normal.draw(np.split(np.eye(ends[-1])[:, None, None], ends[:-1], axis=-1))[1][:, node, 0]
+        assert (root - normal.mean[node, 0]).T @ (root - normal.mean[node, 0]) == pytest.approx(posterior)
     assert np.diff(normal.log_evidence[:, 0]) == pytest.approx(np.diff(evidence))

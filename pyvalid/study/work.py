@@ -1,20 +1,21 @@
-"""Reading and measuring the groups: here, in passes that they share, or each on its own by the replicate runner."""
+"""Reading and fitting the groups: here, in passes that they share, or each on its own by the replicate runner."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pyvalid.analysis.compare.measure import Measures, Testing, measure
 from pyvalid.data.droplets import refuse_empty_droplets
 from pyvalid.data.stream import CountStream
 from pyvalid.replicates.runner import Placement, replicate
 from pyvalid.study.cells.passes import Tallied, tally_groups
 from pyvalid.study.design.samples import Arrangement
+from pyvalid.study.group import GroupFit
+from pyvalid.study.records import flatten, rebuild
 from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.progress import progress_bar
 
@@ -28,37 +29,41 @@ class Work:
     groups: Sequence[Arrangement]
     size_factors: NDArray[np.float64] | None
     rescale: bool
+    keep_strays: bool
     check_droplets: bool
-    testing: Testing
 
-    def run(self, placement: Placement) -> list[Measures | str]:
-        """Each group's measures, or why it was refused. Where the work is placed does not change them."""
+    def run(self, placement: Placement) -> list[GroupFit | str]:
+        """Each group's fit, or why it was refused. Where the work is placed does not change them."""
         if placement.scheduler is None and placement.checkpoint is None:
             return self._here(placement.progress)
-        count, seed = len(self.groups), self.testing.seed
-        done = replicate(self._one, count, seed=seed, identity=self._identity(), label="compare", placement=placement)
+        count = len(self.groups)
+        done = replicate(self._one, count, seed=0, identity=self._identity(), label="fitting", placement=placement)
         for failure in done.failures.values():
             if not failure.refused:
-                raise EngineError(f"A group could not be compared: {failure.reason}")
+                raise EngineError(f"A group could not be fitted: {failure.reason}")
         return [
-            done.failures[at].reason if at in done.failures else Measures(**done.records[at]) for at in range(count)
+            done.failures[at].reason if at in done.failures else rebuild(GroupFit, done.records[at])
+            for at in range(count)
         ]
 
-    def _here(self, progress: bool) -> list[Measures | str]:
-        tallies, found = self._tally(progress), list[Measures | str]()
-        with progress_bar("compare", show=progress and len(tallies) > 1) as advance:
+    def _here(self, progress: bool) -> list[GroupFit | str]:
+        tallies, found = self._tally(progress), list[GroupFit | str]()
+        with progress_bar("fitting", show=progress) as advance:
+
+            def within(done: float, total: float, note: str = "") -> None:
+                advance(len(found) + done / total, len(self.groups))
+
             for group in self.groups:
                 try:
-                    found.append(measure(tallies.pop(0), group.design, self.testing))
+                    found.append(GroupFit.of(tallies.pop(0), group, within))
                 except InputError as error:
                     found.append(str(error))
-                advance(len(found), len(self.groups))
         return found
 
     def _one(self, index: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """A replicate. It reads only its own group's cells, and has no use for the random stream."""
         (tallied,) = replace(self, groups=[self.groups[index]])._tally(progress=False)
-        return measure(tallied, self.groups[index].design, self.testing)._asdict()
+        return flatten(GroupFit.of(tallied, self.groups[index]))
 
     def _tally(self, progress: bool) -> list[Tallied]:
         used = np.flatnonzero(np.any([group.sample >= 0 for group in self.groups], axis=0))
@@ -81,7 +86,8 @@ class Work:
         with progress_bar("reading", show=progress and held is None) as advance:
             samples = [group.sample[used] for group in self.groups]
             factors = None if self.size_factors is None else self.size_factors[used]
-            tallies = tally_groups(chunks, len(stream.genes), samples, size_factors=factors, rescale=self.rescale)
+            options = {"rescale": self.rescale, "most_strays": 0 if self.keep_strays else None}
+            tallies = tally_groups(chunks, len(stream.genes), samples, size_factors=factors, **options)  # type: ignore[arg-type]
         for tallied in tallies:
             tallied.set_aside["cell"] = used[tallied.set_aside["cell"]].astype(np.int32)
         return tallies
@@ -89,20 +95,19 @@ class Work:
     def _identity(self) -> dict[str, Any]:
         """What a checkpoint must match. A file that is not in memory counts by its parts' sizes and times."""
         digest = hashlib.sha256(self.stream.known.digest().encode())
-        for array in (self.size_factors, self.testing.chosen, *(group.sample for group in self.groups)):
+        for array in (self.size_factors, *(group.sample for group in self.groups)):
             digest.update(b"-" if array is None else array.tobytes())
         if (unread := self.stream.unread) is not None:
             path = unread.matrix.path
             stats = [file.stat() for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
             digest.update(repr([unread.matrix, [(stat.st_size, stat.st_mtime_ns) for stat in stats]]).encode())
         designs = [group.design.describe() for group in self.groups]
-        testing = asdict(replace(self.testing, chosen=None))
         return {
-            "command": "compare",
+            "command": "fit_study",
             "data": digest.hexdigest(),
             "designs": designs,
             "rescale": self.rescale,
-            **testing,
+            "keep_strays": self.keep_strays,
         }
 
 

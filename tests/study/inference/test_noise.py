@@ -4,28 +4,32 @@ import pytest
 from scipy import sparse, stats
 
 import pyvalid
-from pyvalid.analysis.compare.noise import depth_allowance, overall_changes
 from pyvalid.study.design.matrix import Design
+from pyvalid.study.inference.noise import overall_change
 
 SHIFTS, ENDS = np.array([0.1, -1.3, 1.4, -0.1, 0.5, -1.0, 1.9, 0.1]), np.array([0.025, 0.975])
 
 
+def interval(design, shifts, error, depth=0.0):
+    return overall_change(design, design.changes["y"].weights, shifts, np.full(len(shifts), error), depth, ENDS)
+
+
 @pytest.mark.parametrize(("subjects", "test"), [("abcdefgh", stats.ttest_ind), ("abcdabcd", stats.ttest_rel)])
 def test_with_exact_shifts_it_is_nearly_a_t_test(subjects, test):
-    found = overall_changes(Design.of([*subjects], [*"xxxxyyyy"]), SHIFTS, np.full(8, 1e-3), ENDS)[0]
+    found = interval(Design.of([*subjects], [*"xxxxyyyy"]), SHIFTS, 1e-3)
     expected = np.array(test(SHIFTS[4:], SHIFTS[:4]).confidence_interval())
     assert found == pytest.approx(expected, abs=0.06 * np.ptp(expected))
 
 
 def test_with_one_sample_a_side_only_the_errors_count():
-    found = overall_changes(Design.of([*"ab"], [*"xy"]), SHIFTS[:2], np.full(2, 0.1), ENDS)[0]
+    found = interval(Design.of([*"ab"], [*"xy"]), SHIFTS[:2], 0.1)
     assert found == pytest.approx(stats.norm.ppf(ENDS, SHIFTS[1] - SHIFTS[0], 0.02**0.5), abs=0.005)
 
 
-def test_the_interval_widens_only_against_calling_the_shallower_level_noisier():
-    design = Design.of([*"abcdef"], [*"xxyyzz"])
-    found = depth_allowance(design, np.array([1, 1, 0.2, 0.2, 5, 5]))
-    assert found == pytest.approx(0.15 * np.log(5) * np.array([[-1, 0], [0, 1]]))
+def test_a_change_that_comes_with_one_in_depth_is_in_doubt():
+    design, in_y = Design.of([*"abcdef"], [*"xxxyyy"]), np.repeat([0, 1], 3)
+    shifts = 0.24 * in_y + np.array([0.01, -0.01, 0, 0, 0.02, -0.02])
+    assert interval(design, shifts, 0.01)[0] > 0.15 and interval(design, shifts, 0.01, in_y * np.log(0.2))[0] < 0
 
 
 def test_real_cells_are_no_noisier_for_being_sequenced_less(shared_data):

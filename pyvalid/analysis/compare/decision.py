@@ -1,0 +1,97 @@
+"""From a fitted group to its lists: which genes are called, and with what probability."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.analysis.calls import efdr
+from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds
+from pyvalid.study.design.matrix import Change
+from pyvalid.study.group import FEW_COUNTS, QUANTILES, Evidence, GroupFit
+from pyvalid.study.inference import change_prior
+
+type Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Testing:
+    """How genes are tested. ``compare`` describes the fields."""
+
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    change_prior: str = "learned"
+    chosen: NDArray[np.bool_] | None = None
+
+
+class Judgement(NamedTuple):
+    """Each gene's change in natural logs, with its 95% interval, and its two probabilities."""
+
+    change: Floats
+    low: Floats
+    high: Floats
+    tail_prob: Floats
+    prob: Floats
+
+
+def judge(evidence: Evidence, threshold: float, usable: NDArray[np.bool_], *, learned: bool = True) -> Judgement:
+    """The posterior probability that each gene's change d lies beyond the threshold t, in the direction estimated.
+
+    The fit gives d's posterior q under a wide Normal prior, so its likelihood is L = q / N. Under the prior g that the
+    ``usable`` genes make most probable,
+
+        prob = integral over d > t of L g  /  integral of L g.
+
+    Part of d may be shared by all the genes, and its error e is then the same in each: g would learn it as a change
+    that every gene has. So g is learned again at each node of a quadrature rule for e, and prob is the weighted sum.
+    ``tail_prob`` and the interval are under the wide prior, as ``prob`` is too unless g is ``learned``.
+    """
+    edges: Floats = change_prior.interval_edges(threshold)
+    wide: Floats = np.zeros((2, len(usable)))  # above t, and below -t
+    under_learned: Floats = np.zeros((2, int(usable.sum())))
+    for error, weight in zip(evidence.errors, evidence.probabilities, strict=True):
+        posterior = evidence.marginal.shifted(error)
+        below: Floats = posterior.below(np.array([threshold, -threshold])).T
+        wide += weight * np.array([1 - below[0], below[1]])
+        if learned and usable.any():
+            likelihood: Floats = posterior.select(usable).likelihood(edges)
+            density: Floats = change_prior.learn_density(likelihood, edges)
+            under_learned += weight * change_prior.beyond(likelihood * density[None, :], edges, threshold)
+    beyond: Floats = wide.copy()
+    if learned:
+        beyond[:, usable] = under_learned
+
+    change, low, high = evidence.marginal.quantiles(QUANTILES).T
+    # The two errors are independent, so the reaches of their intervals add in squares (Zou and Donner 2008).
+    down: Floats = np.hypot(change - low, evidence.error_interval[0])
+    up: Floats = np.hypot(high - change, evidence.error_interval[1])
+    tail: Floats = wide.sum(axis=0) if threshold else np.abs(wide[0] - wide[1])
+    prob: Floats = np.where(change > 0, beyond[0], beyond[1])
+    return Judgement(change, change - down, change + up, tail.clip(0, 1), prob.clip(0, 1))
+
+
+def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, testing: Testing) -> dict[str, Outcome]:
+    """The three lists of one change. ``genes`` has a row for each of the study's, and any columns to start with."""
+    seen = (group.tally.detected @ change.samples.T).min(axis=1)
+    rare, found = efdr.too_rare(seen), dict[str, Outcome]()
+    chosen = np.ones(len(seen), bool) if testing.chosen is None else testing.chosen[group.fitted]
+    strays = np.bincount(group.set_aside["gene"], minlength=len(genes))
+    for test, evidence in group.evidence(name, change).items():
+        quantity, fold = QUANTITIES[test], testing.thresholds.folds[test]
+        obstacles = [(efdr.UNCHOSEN, ~chosen)] if test == "mean" else [(efdr.UNCHOSEN, ~chosen), rare]
+        if test == "dispersion":
+            obstacles.append((efdr.MEAN_DIFFERS, found["mean"].calls.called[group.fitted]))
+        usable = np.all([np.ones_like(chosen), *(~applies for _, applies in obstacles[1:])], axis=0)
+        judged = judge(evidence, np.log(fold), usable, learned=testing.change_prior == "learned")
+        unit = np.log(2) if quantity.is_ratio else 1
+        values = np.column_stack([evidence.sides, *(each / unit for each in judged[:3]), *judged[3:]])
+        if test != "mean":  # the estimates would be the prior's
+            values[rare[1]] = np.nan
+        columns = ["first", "second", quantity.change, *Judgement._fields[1:]]
+        table = pd.concat([genes, pd.DataFrame(group.spread(values), genes.index, columns)], axis=1)
+        table["reason"] = group.spread(efdr.reasons(obstacles), FEW_COUNTS)
+        if test != "mean":
+            table["strays"] = strays
+        found[test] = Outcome.of(table, quantity, fold, testing.thresholds.rule, change.labels)
+    return found

@@ -1,0 +1,30 @@
+"""Options that say which study to fit. Their names are the keywords of ``fit_study``."""
+
+from pathlib import Path
+
+import click
+
+from pyvalid.cli.options import adjust_option, option, together
+from pyvalid.study import MIN_SAMPLE_CELLS, OFFSETS
+
+_OFFSET = "Scale each sample by its typical gene, or take --size-factors as they are."
+
+keep_strays_option = option("--keep-strays", is_flag=True, help="Believe every count, however extreme.")
+design_options = together(
+    option("--condition", metavar="COLUMN", help="What to test: levels, or a number such as age."),
+    option("--subject", metavar="COLUMN", help="The replicates: donors, mice or plates."),
+    option("--by", metavar="COLUMN", help="Compare within each of these groups, such as cell types."),
+    option("--reference", metavar="LEVEL", help="The level that the others are compared with.", shown="the first"),
+    option("--per", type=float, metavar="STEP", help="The step of a numeric condition.", shown="twice its sd"),
+    adjust_option,
+    option("--size-factors", metavar="COLUMN", help="Your own size factors."),
+    option("--offset", type=click.Choice(OFFSETS), help=_OFFSET, shown="none with --size-factors"),
+    keep_strays_option,
+    option("--min-sample-cells", type=int, help="Cells that a subject needs in a condition.", shown=MIN_SAMPLE_CELLS),
+)
+save_option = option(
+    "--save",
+    type=click.Path(path_type=Path),
+    metavar="STUDY.nc",
+    help="Keep the fitted study, which can then stand in place of the counts.",
+)

@@ -1,0 +1,166 @@
+"""The fit of one group of cells, such as a cell type."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial import hermite_e
+from numpy.typing import NDArray
+from scipy import special
+
+from pyvalid.study.cells.passes import Tallied
+from pyvalid.study.cells.tally import Tally
+from pyvalid.study.design.matrix import Change, Design
+from pyvalid.study.design.samples import Arrangement
+from pyvalid.study.inference.estimates import Estimates, estimate
+from pyvalid.study.inference.learning import LEAST_COUNTS, learn
+from pyvalid.study.inference.marginals import Marginals
+from pyvalid.study.inference.noise import overall_change
+from pyvalid.study.model.priors import Priors, departure
+from pyvalid.support.errors import InputError
+from pyvalid.support.progress import Advance
+
+FEW_COUNTS = f"fewer than {LEAST_COUNTS} counts in all"
+LEAST_GENES = 10
+QUANTILES = np.array([0.5, 0.025, 0.975])
+"""An estimate, and the ends of its interval."""
+_POINTS, _WEIGHTS = hermite_e.hermegauss(5)
+# About this share of the time goes on learning the priors.
+_LEARNING = 0.4
+
+
+class Evidence(NamedTuple):
+    """What the counts say about one change in one quantity, gene by gene, in natural logs."""
+
+    marginal: Marginals
+    """Its posterior under the wide prior, with any part that all genes share at its median."""
+    sides: NDArray[np.float64]
+    """(gene, 2): mu, delta or epsilon on the change's positive side and on its negative side."""
+    errors: NDArray[np.float64] = np.zeros(1)
+    probabilities: NDArray[np.float64] = np.ones(1)
+    """A quadrature rule for the error of that median, which is the same error in every gene."""
+    error_interval: NDArray[np.float64] = np.zeros(2)
+    """The 95% interval of that error."""
+
+
+@dataclass(frozen=True, eq=False)
+class GroupFit:
+    """Arrays over genes are of the ``fitted`` ones, unless they say otherwise."""
+
+    design: Design
+    members: NDArray[np.intp]
+    """The positions of its cells among the study's."""
+    fitted: NDArray[np.intp]
+    """The positions of the genes that have enough counts."""
+    tally: Tally
+    priors: Priors
+    estimates: Estimates
+    set_aside: pd.DataFrame
+    """A row for each stray count: its ``gene`` and ``cell`` (positions among the study's), ``count`` and ``cap``."""
+    molecules: NDArray[np.float64]
+    detected: NDArray[np.intp]
+    """Of every gene of the study: its counts in all, and the cells that it is seen in."""
+    notes: tuple[str, ...] = ()
+    """Which samples and levels were left out."""
+
+    @classmethod
+    def of(cls, tallied: Tallied, arranged: Arrangement, advance: Advance = lambda done, total, note="": None) -> Self:
+        """Learn the priors from all the genes, and then work out each gene's posterior. No cell is read."""
+        whole, design, strays = tallied.tally, arranged.design, tallied.set_aside
+        fitted = np.flatnonzero(whole.totals.sum(axis=1) >= LEAST_COUNTS)
+        if design.changes and len(fitted) < LEAST_GENES:
+            raise InputError(
+                f"Only {len(fitted)} genes have {LEAST_COUNTS} counts, and the priors are learned from at least "
+                f"{LEAST_GENES}. Give all the genes, and name those to test with `genes`."
+            )
+        if not len(fitted):
+            raise InputError(f"No gene has {LEAST_COUNTS} counts, so none can be tested.")
+        tally = whole.select(fitted)
+        priors = learn(tally, design)
+
+        def onwards(done: float, total: float, note: str = "") -> None:
+            advance(_LEARNING + (1 - _LEARNING) * done / total, 1)
+
+        onwards(0, 1)
+        beyond_caps = np.bincount(strays["gene"], strays["count"] - strays["cap"], len(whole.totals))
+        return cls(
+            design=design,
+            members=np.flatnonzero(arranged.sample >= 0),
+            fitted=fitted,
+            tally=tally,
+            priors=priors,
+            estimates=estimate(tally, design, priors, design.changes, advance=onwards),
+            set_aside=strays,
+            molecules=whole.totals.sum(axis=1) + beyond_caps,
+            detected=whole.detected.sum(axis=1),
+            notes=arranged.notes,
+        )
+
+    @property
+    def sample(self) -> NDArray[np.integer]:
+        """Each member's row in the design."""
+        return self.tally.sample
+
+    @property
+    def size_factors(self) -> NDArray[np.float64]:
+        return self.tally.size_factors
+
+    def spread(self, values: NDArray, fill: object = np.nan) -> NDArray:
+        """Along the first axis, from the fitted genes to all."""
+        full = np.full((len(self.molecules), *values.shape[1:]), fill, values.dtype)
+        full[self.fitted] = values
+        return full
+
+    def with_changes(self, changes: Mapping[str, Change]) -> Self:
+        """With the posterior of these changes too. Any that is new comes from the tally, and not from the cells."""
+        if not (new := {name: change for name, change in changes.items() if name not in self.estimates.changes}):
+            return self
+        found = estimate(self.tally, self.design, self.priors, new)
+        return replace(self, estimates=replace(self.estimates, changes=self.estimates.changes | found.changes))
+
+    def refitted(self, genes: NDArray[np.intp], design: Design | None = None, priors: Priors | None = None) -> Self:
+        """Some of the fitted genes alone, under another design of the same samples or under other priors."""
+        tally, design, priors = self.tally.select(genes), design or self.design, priors or self.priors
+        found = estimate(tally, design, priors, design.changes)
+        return replace(self, design=design, fitted=self.fitted[genes], tally=tally, priors=priors, estimates=found)
+
+    def log_mu_at(self, rows: NDArray) -> NDArray[np.float64]:
+        """(gene, row): log mu in a typical sample with that row of X."""
+        return self.tally.level[:, None] + self.estimates.mean.coefficients @ rows.T
+
+    def log_delta_at(self, rows: NDArray) -> NDArray[np.float64]:
+        """The same for log delta, without the shifts."""
+        level, log_mu, coefficients = self.tally.level, self.log_mu_at(rows), self.estimates.dispersion.coefficients
+        own = coefficients[:, :-1] @ rows.T + coefficients[:, -1:] * departure(log_mu - level[:, None])
+        return self.priors.expected(level, log_mu) + own
+
+    @cached_property
+    def shift_errors(self) -> NDArray[np.float64]:
+        """The standard error of each sample's shift of log delta."""
+        found = self.estimates.dispersion
+        return (np.nansum(1 / (found.own_sd**2 + found.scales[:, :1] ** 2), axis=0) + 1e-6) ** -0.5
+
+    def noise(self, change: Change, probabilities: NDArray = QUANTILES) -> NDArray[np.float64]:
+        """Posterior quantiles of the change in log delta that all genes share, in a gene of average expression."""
+        shifts, depth = self.priors.shifts[0], self.priors.depth
+        return overall_change(self.design, change.weights, shifts, self.shift_errors, depth, probabilities)
+
+    def evidence(self, name: str, change: Change) -> dict[str, Evidence]:
+        """About the change of that name, in the mean, the over-dispersion and the residual over-dispersion."""
+        marginals, rows, sides = self.estimates.changes[name], change.rows, change.sides
+        middle, low, high, *nodes = self.noise(change, np.append(QUANTILES, special.ndtr(_POINTS)))
+        # The shared change may differ between low and high genes, which matters little enough to be taken as known.
+        tilt = change.weights @ np.linalg.lstsq(self.design.matrix, self.priors.shifts[1])[0]
+        shared = middle + tilt * self.priors.position(self.tally.level)[:, 1]
+        positive = change.samples[change.signs > 0].sum() / change.samples.sum()
+        log_delta = self.log_delta_at(rows) @ sides + np.outer(shared, [1 - positive, -positive])
+        own = self.estimates.dispersion.coefficients[:, 1:-1] @ rows[:, 1:].T @ sides
+        doubt = np.array(nodes) - middle, _WEIGHTS / _WEIGHTS.sum(), np.array([low, high]) - middle
+        return {
+            "mean": Evidence(marginals["mean"], np.exp(self.log_mu_at(rows) @ sides)),
+            "dispersion": Evidence(marginals["dispersion"].shifted(shared), np.exp(log_delta), *doubt),
+            "residual": Evidence(marginals["residual"], self.estimates.epsilon.centre[:, None] + own),
+        }

@@ -1,0 +1,304 @@
+"""``fit_study``: from a study's counts to its StudyFit."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.data.cells import columns_of, labels
+from pyvalid.data.counts import ONE_BATCH, Counts
+from pyvalid.data.opening import open_counts
+from pyvalid.data.options import ReadOptions
+from pyvalid.data.stream import CountStream
+from pyvalid.replicates.runner import Placement, PlacementOptions
+from pyvalid.study import LEAST_GROUP, MIN_SAMPLE_CELLS, OFFSETS
+from pyvalid.study.cells.passes import tally_counts
+from pyvalid.study.design.samples import Arrangement, Study, formula_columns, size_factor_column
+from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
+from pyvalid.study.group import GroupFit
+from pyvalid.study.work import Work
+from pyvalid.support.errors import InputError
+from pyvalid.support.options import check_whole, options_of, public, take
+from pyvalid.support.progress import say
+from pyvalid.support.provenance import inherit, note
+from pyvalid.support.wording import amount
+
+_MOST_GROUPS = 500
+# The options of reading that change the numbers, and so are needed to read a saved study's counts again.
+_READING = ("layer", "transpose", "round", "keep", "leave_out", "no_spikes")
+
+
+class SourceOptions(ReadOptions, PlacementOptions, total=False):
+    pass
+
+
+@public()
+def fit_study(
+    source: Any,
+    *,
+    subject: str | None = None,
+    condition: str | None = None,
+    reference: str | float | None = None,
+    per: float | None = None,
+    adjust: str | None = None,
+    by: str | None = None,
+    size_factors: str | None = None,
+    offset: str | None = None,
+    keep_strays: bool = False,
+    min_sample_cells: int | None = None,
+    min_cell_counts: int | None = None,
+    **options: Unpack[SourceOptions],
+) -> StudyFit:
+    """Fit the multi-sample model, in which each gene has a mean and an over-dispersion in each sample.
+
+    Parameters
+    ----------
+    source
+        Raw counts: a path, an AnnData, a DataFrame with a row for each gene, or Counts. A large file is streamed.
+    subject
+        The column of donors, mice or plates. A subject that is in several conditions is compared with itself.
+    condition
+        The column of the cell table to test. It has levels, or is a quantity if it holds more than two numbers.
+    reference
+        The level that each other one is compared with: by default the first, in sorted order or as a category.
+    per
+        For a numeric condition, the step that changes are given for and tested over: by default twice its sd.
+    adjust
+        Covariates of the samples, as a formula such as ``"sex + age"``.
+    by
+        A column, such as the cell type, whose groups are each fitted on their own.
+    size_factors
+        The column of your own size factors. By default they are estimated.
+    offset
+        ``"ratios"`` scales each sample so that its typical gene is like the others'. ``"none"`` takes
+        ``size_factors`` as they are, and is the default if they are given.
+    keep_strays
+        Believe every count. By default a gene's few most extreme counts are censored, which guards its over-dispersion.
+    min_sample_cells
+        A sample, which is a subject's cells in one condition and group, is left out if it has fewer cells. The default
+        is 10, or 1 without a condition.
+    min_cell_counts
+        Leave out the cells that have fewer counts.
+    jobs
+        The most threads to use, or with a ``checkpoint`` the most processes: by default, one on every core.
+    scheduler
+        A Dask scheduler's address, or a cluster object, whose workers each read and fit a group.
+    checkpoint
+        A folder that keeps each finished group, and from which a later run resumes.
+
+    Returns
+    -------
+    StudyFit
+        What ``compare``, ``variable`` and ``validate`` read. ``save`` keeps it.
+    """
+    placement, reading = Placement(**take(options, PlacementOptions)), take(options, ReadOptions)
+    if min_sample_cells is None:
+        min_sample_cells = 1 if condition is None else MIN_SAMPLE_CELLS
+    _check_columns(condition, subject, by, adjust, options.get("batch"))
+    _check_sizes(offset, size_factors)
+    check_whole("min_sample_cells", min_sample_cells, least=1 if condition is None else 2)
+    check_whole("min_cell_counts", min_cell_counts or 0, least=0)
+
+    tell = partial(note, show=placement.progress)
+    columns = [condition, subject, by, size_factors, *formula_columns(adjust)]
+    stream = open_counts(source, columns=columns, need_molecules=False, tell=tell, **reading)
+    if min_cell_counts:
+        stream = _with_counts(stream, min_cell_counts)
+    table, unit = _with_subjects(stream, subject, condition)
+    study = Study.of(table, subject=unit, condition=condition, reference=reference, per=per, adjust=adjust)
+    arranged, skipped = _arrange(study, None if by is None else labels(table, by), by, min_sample_cells)
+    say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
+    work = Work(
+        stream,
+        [*arranged.values()],
+        size_factors=None if size_factors is None else size_factor_column(table, size_factors),
+        rescale=offset == "ratios" or size_factors is None,
+        keep_strays=keep_strays,
+        check_droplets=min_cell_counts is None,
+    )
+    found = dict(zip(arranged, work.run(placement), strict=True))
+    skipped |= {name: reason for name, reason in found.items() if isinstance(reason, str)}
+    if not (groups := {name: group for name, group in found.items() if isinstance(group, GroupFit)}):
+        raise _nothing_left(skipped, by)
+    design = {"subject": subject, "condition": condition, "adjust": adjust, "by": by, "levels": study.levels}
+    return StudyFit(
+        groups=groups,
+        skipped=skipped,
+        settings=design | {"size_factors": size_factors, "offset": offset, "keep_strays": keep_strays},
+        genes=stream.genes,
+        cells=stream.cells,
+        symbols=stream.symbols,
+        spike_totals=_spike_totals(stream),
+        source=str(Path(source).expanduser().resolve()) if isinstance(source, str | os.PathLike) else None,
+        reading={name: reading[name] for name in _READING if name in reading},
+        stream=stream,
+    )
+
+
+@options_of(fit_study)
+class StudyOptions(SourceOptions, total=False):
+    subject: str | None
+    condition: str | None
+    reference: str | float | None
+    per: float | None
+    adjust: str | None
+    by: str | None
+    size_factors: str | None
+    offset: str | None
+    keep_strays: bool
+    min_sample_cells: int | None
+    min_cell_counts: int | None
+
+
+def study_of(source: Any, options: Mapping[str, Any]) -> StudyFit:
+    """The study that was given, or else a fit of these counts under those of the ``options`` that concern it."""
+    options = take(options, StudyOptions)
+    if not is_study(source):
+        inherit(study := fit_study(source, **options))
+        return study
+    study = load_study(source)
+    for name, value in options.items():
+        if value is not None and name not in ("jobs", "progress") and value != study.settings.get(name):
+            raise InputError(f"`{name}` is for counts, but this is a study that is already fitted. Give the counts.")
+    return study
+
+
+def fit_in_memory(
+    counts: Counts, *, size_factors: NDArray | None = None, keep_strays: bool = False, **design: Any
+) -> StudyFit:
+    """The work of ``fit_study`` for counts that are already checked, as one group. It takes one sample a side too.
+
+    ``design`` has the arguments of ``Study.of``, and ``size_factors`` are one for each cell.
+    """
+    design = {"subject": None, "condition": None} | design
+    study = Study.of(counts.cell_table, **design)
+    arranged = study.arrange()
+    tallied = tally_counts(
+        counts.matrix, arranged.sample, size_factors=size_factors, most_strays=0 if keep_strays else None
+    )
+    stream = CountStream(counts)
+    settings = dict.fromkeys(["adjust", "by", "size_factors"]) | design
+    return StudyFit(
+        groups={ALL_CELLS: GroupFit.of(tallied, arranged)},
+        skipped={},
+        settings=settings | {"levels": study.levels, "keep_strays": keep_strays},
+        genes=counts.genes,
+        cells=counts.cells,
+        symbols=counts.symbols,
+        spike_totals=_spike_totals(stream),
+        stream=stream,
+    )
+
+
+def fit_batches(counts: Counts) -> StudyFit:
+    """The same with no condition, and with each batch as a subject."""
+    table = pd.DataFrame({"batch": counts.batch}, counts.cells)
+    return fit_in_memory(replace(counts, cell_table=table), subject="batch")
+
+
+def _check_columns(
+    condition: str | None, subject: str | None, by: str | None, adjust: str | None, batch: str | None
+) -> None:
+    if by is not None and by in (condition, subject):
+        raise InputError(f"`by` splits the cells into groups that are fitted apart, so it cannot be {by!r}.")
+    if condition is None:
+        return
+    if batch is not None:
+        raise InputError("A comparison takes no `batch`. Give batches as the `subject`, or as a covariate in `adjust`.")
+    if subject is None:
+        raise InputError("Give `subject`: the column of donors, mice or plates, which are the replicates.")
+    if subject == condition:
+        raise InputError(
+            f"There is no replication: {subject!r} is both the subject and the condition. `subject` is the column of "
+            "donors, mice or plates, of which each condition needs several."
+        )
+    if condition in formula_columns(adjust):
+        raise InputError(f"`adjust` is for covariates other than the condition, so leave {condition!r} out of it.")
+
+
+def _check_sizes(offset: str | None, size_factors: str | None) -> None:
+    if offset not in (None, *OFFSETS):
+        raise InputError(f"`offset` is one of {', '.join(OFFSETS)}, not {offset!r}.")
+    if offset == "none" and size_factors is None:
+        raise InputError('`offset="none"` takes your own `size_factors` as they are, so give those too.')
+
+
+def _with_counts(stream: CountStream, least: int) -> CountStream:
+    totals = np.concatenate([chunk.matrix.sum(axis=1) for chunk in stream.chunks()])
+    if totals.max() < least:
+        raise InputError(f"No cell has {least:,} counts: the most is {totals.max():,}. Lower `min_cell_counts`.")
+    return stream.select(cells=totals >= least)
+
+
+def _with_subjects(stream: CountStream, subject: str | None, condition: str | None) -> tuple[pd.DataFrame, str | None]:
+    """The cell table, and its column of replicates. Without a condition, each batch of a subject is one."""
+    table = columns_of(stream)
+    if condition is not None or (stream.batch == ONE_BATCH).all():
+        return table, subject
+    names = stream.batch if subject is None else labels(table, subject) + ", " + stream.batch
+    return table.assign(**{subject or "batch": names}), subject or "batch"
+
+
+def _spike_totals(stream: CountStream) -> NDArray[np.float64] | None:
+    if stream.molecules.empty:
+        return None
+    chunks = stream.select(genes=np.arange(1)).chunks()
+    return np.concatenate([chunk.spike_counts.sum(axis=0, dtype=float) for chunk in chunks])
+
+
+def _arrange(
+    study: Study, groups: NDArray[np.str_] | None, by: str | None, min_cells: int
+) -> tuple[dict[str, Arrangement], dict[str, str]]:
+    """The groups that can be fitted, and why each of the others cannot."""
+    names, group = ([ALL_CELLS], None) if groups is None else np.unique(groups, return_inverse=True)
+    if len(names) > _MOST_GROUPS:
+        raise InputError(f"`by` makes {len(names):,} groups of {by!r}, and the most is {_MOST_GROUPS}.")
+    arranged, skipped, compared = {}, {}, study.levels != [""]
+    for at, name in enumerate(map(str, names)):
+        try:
+            cells = None if group is None else group == at
+            if cells is not None and cells.sum() < LEAST_GROUP:
+                raise InputError(f"It has {amount(cells.sum(), 'cell')}, and a group needs {LEAST_GROUP}.")
+            # A group that has lost all but one subject of a level is too far from the study as it was planned.
+            arrangement = study.arrange(cells, min_cells=min_cells, min_subjects=2 if compared and by else 1)
+            _check_replication(arrangement, study.name)
+            arranged[name] = arrangement
+        except InputError as error:
+            skipped[name] = str(error)
+    if not arranged:
+        raise _nothing_left(skipped, by)
+    return arranged, skipped
+
+
+def _check_replication(arrangement: Arrangement, condition: str) -> None:
+    design, cells = arrangement.design, int((arrangement.sample >= 0).sum())
+    subjects, samples = len(set(design.subjects)), len(design.subjects)
+    if cells <= samples:
+        raise InputError(
+            f"Each of the {amount(cells, 'cell')} is a subject or batch of its own, so nothing shows how cells vary "
+            "within one. Name a column that holds each cell's donor, mouse or plate."
+        )
+    if not design.changes or (subjects > 1 and design.freedom[0]):
+        return
+    if subjects > 1 and design.covariates.shape[1] and samples > len(design.levels):
+        raise InputError(
+            f"There is no replication left: {condition} and the covariates together fit all {samples} samples exactly, "
+            "so nothing shows how far subjects differ by chance. Leave some out of `adjust`."
+        )
+    found = "all the cells are of one subject" if subjects == 1 else f"each level of {condition} has one subject"
+    raise InputError(
+        f"There is no replication: {found}, so a change with {condition} cannot be told from a difference between "
+        "samples. To compare just these samples, with cells as the replicates, fit each and use `differential`. "
+        + " ".join(arrangement.notes)
+    )
+
+
+def _nothing_left(skipped: dict[str, str], by: str | None) -> InputError:
+    name, reason = next(iter(skipped.items()))
+    return InputError(reason.strip() if by is None else f"No group of {by!r} can be fitted. In {name}: {reason}")
