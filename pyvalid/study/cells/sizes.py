@@ -28,6 +28,8 @@ class Mode(NamedTuple):
     """The commonest log ratio, and the commonest of those that are at least 1.5-fold from it."""
 
     centre: float
+    is_median: bool
+    """Whether the centre is the median, because no other ratio is clearly commoner."""
     rival: float
     rival_density: float
     """As a share of the density at the centre."""
@@ -50,7 +52,11 @@ def gene_weights(totals: NDArray, pairs: NDArray, cells: int) -> NDArray[np.floa
 
 
 def mode_of_ratios(log_ratios: NDArray, variances: NDArray | float = 0.0) -> Mode:
-    """The peak of f(m) = sum_i Normal(log ratio_i | m, bandwidth^2 + variance_i), in which noisy genes count little."""
+    """The peak of f(m) = sum_i Normal(log ratio_i | m, bandwidth^2 + variance_i), in which noisy genes count little.
+
+    A median is far more precise than a mode, so it is taken if it is near the peak, and if f is not lower there by
+    three standard errors.
+    """
     precision = np.broadcast_to(1 / (_BANDWIDTH**2 + np.asarray(variances)), log_ratios.shape)
 
     def kernel(at: NDArray | float) -> NDArray[np.float64]:
@@ -61,8 +67,13 @@ def mode_of_ratios(log_ratios: NDArray, variances: NDArray | float = 0.0) -> Mod
     centre = grid[density.argmax()]
     for _ in range(20):  # The mean shift climbs from the best point of the grid to the peak.
         centre = np.average(log_ratios, weights=kernel(centre) * precision)
+    median = np.median(log_ratios)
+    gains = kernel(centre) - kernel(median)
+    is_median = bool(abs(centre - median) < _APART / 2 and gains.sum() <= 3 * gains.std() * np.sqrt(len(gains)))
     rival = np.where(np.abs(grid - centre) >= _APART, density, 0).argmax()
-    return Mode(float(centre), float(grid[rival]), float(density[rival] / density.max()))
+    return Mode(
+        float(median if is_median else centre), is_median, float(grid[rival]), float(density[rival] / density.max())
+    )
 
 
 def mode_between(totals: NDArray, exposure: NDArray, first: NDArray, second: NDArray) -> Mode:
@@ -128,8 +139,8 @@ def _steady(totals: NDArray, exposure: NDArray) -> NDArray[np.bool_]:
         along = centred(axis / (axis[axis > 0].mean() - axis[axis < 0].mean()), 1)
         variances = 1 / (precision * along**2).sum(axis=1)
         slopes = (precision * along * ratios).sum(axis=1) * variances
-        centre = mode_of_ratios(slopes[steady], variances[steady]).centre
-        near = steady & (np.abs(slopes - centre) < np.maximum(_APART, 2 * np.sqrt(variances)))
-        if near.sum() >= min(_LEAST_GENES, len(totals) / 3):
+        mode = mode_of_ratios(slopes[steady], variances[steady])
+        near = steady & (np.abs(slopes - mode.centre) < np.maximum(_APART, 2 * np.sqrt(variances)))
+        if not mode.is_median and near.sum() >= min(_LEAST_GENES, len(totals) / 3):
             steady = near
     return steady
