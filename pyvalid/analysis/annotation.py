@@ -1,11 +1,13 @@
 """Adding results to a user's AnnData, in memory or on disk, without touching what is already there."""
 
+import json
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +16,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from pyvalid.analysis import aligning
 from pyvalid.data.assay import as_text
 from pyvalid.data.rules.features import distinct_names
 from pyvalid.report.result import Result
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, rewriting
 from pyvalid.support.hdf5_output import write_hdf5
-from pyvalid.support.threads import slices
 from pyvalid.support.wording import amount
 
 if TYPE_CHECKING:
@@ -31,8 +33,15 @@ if TYPE_CHECKING:
 SCANPY_MASK = "highly_variable"
 _AXES = {"var": "gene", "obs": "cell"}
 
+_PLACES = (*_AXES, "varm", "layers", "uns")
+# HDF5 lists a table's columns in one attribute of at most 64 kB, which holds about 4,090. The user needs room too.
+_MOST_COLUMNS = 3500
+_MOST_NAMED = 30
+# What a command adds to var unless it is run by group. Two commands may share a name.
+_USUAL_COLUMNS = {"compare": "mean_call", "differential": "mean_call", "variable": SCANPY_MASK, "denoise": "denoised"}
+
 type Additions = dict[str, dict[str, Any]]
-"""New entries by name, for each of var, obs, layers and uns."""
+"""New entries by name, for each of var, obs, varm, layers and uns."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,10 +49,30 @@ class Annotation:
     """What a result adds. Every name gains the user's key as a prefix."""
 
     var: pd.DataFrame
+    parts: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """A table of some of those genes for each group or contrast, under a name from ``distinct_labels``.
+
+    They become columns of ``var`` while it has room for them, and otherwise a table each in ``varm``.
+    """
+    part_column: str = "{column}_{part}"
+    """What a part's column is called in ``var``."""
     obs: pd.DataFrame | None = None
     layers: Mapping[str, NDArray | sparse.sparray] = field(default_factory=dict)
     """(gene, cell), for the first rows of ``var`` and all of ``obs``."""
     uns: Mapping[str, Mapping[str, Any]]
+    """The settings, under the command's name."""
+
+
+def distinct_labels(labels: Sequence[str], slash: str) -> list[str]:
+    """Names for groups that HDF5 can hold, for it reads a slash as a path.
+
+    Where two would then be the same, as "L2/3" and "L2_3" are, the one that was changed or comes later is numbered.
+    """
+    safe, found = [re.sub(r"[/\\]", slash, label) for label in labels], dict[int, str]()
+    for at in sorted(range(len(labels)), key=lambda at: safe[at] != labels[at]):
+        numbered = (name for number in count(2) if (name := f"{safe[at]} ({number})") not in [*safe, *found.values()])
+        found[at] = next(numbered) if safe[at] in found.values() else safe[at]
+    return [found[at] for at in range(len(labels))]
 
 
 class Analysis(Result):
@@ -55,16 +84,41 @@ class Analysis(Result):
     def annotate(self, data: "AnnData | PathLike", *, key: str = "basics", force: bool = False) -> str:
         """Add this result to an AnnData or an ``.h5ad`` file, under names that start with ``key``. Say what was added.
 
-        Genes and cells are matched by name. Nothing is replaced, except entries of the same names under ``force``.
+        Genes and cells are matched by name. Nothing is replaced, except under ``force``: entries of the same names,
+        and with them all else that the earlier result had added.
         """
-        if not re.fullmatch(r"\w[\w.-]*", key):
-            raise InputError(f"The key {key!r} must be a name of letters, digits and underscores.")
+        _check_key(key)
+        annotation, made = self.annotation(), self.whole_provenance()
+        record = {"provenance": json.dumps(made.facts)} | ({"notes": [*made.notes]} if made.notes else {})
+        annotation = replace(annotation, uns={name: {**each, **record} for name, each in annotation.uns.items()})
         write = _into_file if isinstance(data, str | os.PathLike) else _into_memory
-        return write(self.annotation(), data, key, force)
+        return write(annotation, data, key, force)
 
 
-def check_annotatable(path: PathLike) -> Path:
-    """Refuse a file that results cannot be added to. Call it before the work."""
+def check_free(path: PathLike, command: str, *, key: str, by_group: bool, force: bool) -> None:
+    """Refuse a file that the results of ``command`` cannot be added to under this key. Call it before the work."""
+    _check_key(key)
+    with _opened(_check_annotatable(path)) as file:
+        wanted = {"uns": command} | (
+            {} if by_group or command not in _USUAL_COLUMNS else {"var": _USUAL_COLUMNS[command]}
+        )
+        taken = [f"{key}_{name}" for place, name in wanted.items() if f"{key}_{name}" in file.get(place, ())]
+    if taken and not force:
+        raise _clash(taken)
+
+
+def _check_key(key: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]*", key):
+        raise InputError(f"The key {key!r} must be a name of letters, digits and underscores.")
+
+
+def _clash(taken: list[str]) -> InputError:
+    return InputError(
+        f"The AnnData already has {some(taken, 3)}. Choose another `key`, or replace them with `force=True`."
+    )
+
+
+def _check_annotatable(path: PathLike) -> Path:
     path = Path(path).expanduser()
     with _opened(path) as file:
         if "mod" in file:
@@ -98,11 +152,17 @@ def _into_memory(annotation: Annotation, data: Any, key: str, force: bool) -> st
         raise InputError(f"Results can be added to an AnnData or an .h5ad file, not to a {type(data).__name__}.")
     if data.is_view:
         raise InputError("This AnnData is a view of another. Add the results to that one, or to a .copy().")
-    held = {"var": data.var, "obs": data.obs, "layers": data.layers, "uns": data.uns}
-    additions, message = _plan(annotation, held, key, force)
-    for place, entries in additions.items():
-        for name, value in entries.items():
-            held[place][name] = value
+    held = {place: getattr(data, place) for place in _PLACES}
+    additions, stale, message = _plan(annotation, held, key, force)
+    for place in _PLACES:
+        for name in stale[place]:
+            del held[place][name]
+        if place == "var":  # All at once, since pandas slows with each column that is added alone.
+            new = pd.DataFrame(additions[place], data.var.index)
+            data.var = pd.concat([data.var.drop(columns=new.columns, errors="ignore"), new], axis=1)
+        else:
+            for name, value in additions[place].items():
+                held[place][name] = value
     return message
 
 
@@ -117,40 +177,43 @@ def _into_file(annotation: Annotation, path: Any, key: str, force: bool) -> str:
             for place, entries in additions.items():
                 if entries and place not in file:
                     write_elem(file, place, {})
+                for name in stale[place]:
+                    del file[place][name]
                 for name, value in entries.items():
                     write_elem(file[place], name, value)
-                if place in _AXES and entries:
-                    order = dict.fromkeys([*held[place].columns, *entries])
+                if place in _AXES and (entries or stale[place]):
+                    order = dict.fromkeys([*held[place].columns.drop(stale[place]), *entries])
                     file[place].attrs["column-order"] = np.array(list(order), dtype=h5py.string_dtype())
 
-    with rewriting(check_annotatable(path)) as draft:
+    with rewriting(_check_annotatable(path)) as draft:
         with _opened(draft) as file:
             held: dict[str, Any] = {axis: read_elem(file[axis]) for axis in _AXES}
-            held |= {place: list(file.get(place, ())) for place in ("layers", "uns")}
-        additions, message = _plan(annotation, held, key, force)
+            held |= {place: dict.fromkeys(file.get(place, ())) for place in ("varm", "layers", "uns")}
+            for name in held["uns"]:
+                if f"uns/{name}/added" in file and name.startswith(f"{key}_"):
+                    held["uns"][name] = {"added": read_elem(file[f"uns/{name}/added"])}
+        additions, stale, message = _plan(annotation, held, key, force)
         write_hdf5(draft, add)
     return message
 
 
-def _plan(annotation: Annotation, held: Mapping[str, Any], key: str, force: bool) -> tuple[Additions, str]:
-    """Everything to write, and the message. Whatever can be refused is refused here, before anything changes."""
+def _plan(
+    annotation: Annotation, held: Mapping[str, Any], key: str, force: bool
+) -> tuple[Additions, dict[str, list[str]], str]:
+    """What to write, what to remove, and the message. Whatever can be refused is refused here, before any change."""
     tables = {"var": annotation.var} | ({} if annotation.obs is None else {"obs": annotation.obs})
     theirs = {"var": distinct_names(held["var"]), "obs": as_text(held["obs"].index)}
-    found = {axis: _positions(table.index, theirs[axis], _AXES[axis]) for axis, table in tables.items()}
-    contents: dict[str, Any] = {**tables, "layers": annotation.layers, "uns": annotation.uns}
-    names = {place: {f"{key}_{name}": name for name in entries} for place, entries in contents.items()}
-    if not force and (taken := [name for place in names for name in names[place] if name in held[place]]):
-        raise InputError(
-            f"The AnnData already has {some(taken, 3)}. Choose another `key`, or replace them with `force=True`."
-        )
-
-    def value(place: str, name: str) -> Any:
-        if place in _AXES:
-            return _column(tables[place][name], found[place])
-        return _layer(annotation.layers[name], **found) if place == "layers" else dict(annotation.uns[name])
-
-    additions = {place: {full: value(place, name) for full, name in names[place].items()} for place in names}
-    notes = []
+    found = {axis: aligning.positions(table.index, theirs[axis], _AXES[axis]) for axis, table in tables.items()}
+    earlier = _earlier_results(held, key)
+    own = sum(len(earlier.get(f"{key}_{command}", {}).get("var", ())) for command in annotation.uns)
+    room = _MOST_COLUMNS - held["var"].shape[1] + own
+    entries = _entries(annotation, held["var"].index, theirs["var"], found, room)
+    additions = {place: {f"{key}_{name}": value for name, value in entries[place].items()} for place in _PLACES}
+    if not force and (taken := [name for place in _PLACES for name in additions[place] if name in held[place]]):
+        raise _clash(taken)
+    added = {place: [*additions[place]] for place in _PLACES if additions[place]}
+    additions["uns"] = {name: {**settings, "added": added} for name, settings in additions["uns"].items()}
+    stale, notes = _stale(additions, held, key)
     if SCANPY_MASK in annotation.var:
         var, ours = held["var"], f"{key}_{SCANPY_MASK}"
         if SCANPY_MASK not in var or (ours in var and var[ours].equals(var[SCANPY_MASK])):
@@ -163,49 +226,70 @@ def _plan(annotation: Annotation, held: Mapping[str, Any], key: str, force: bool
             notes.append(f"There is no result for {amount(missing, _AXES[axis])} of the AnnData ({blanks}).")
         if absent := len(tables[axis]) - (len(at) - missing):
             notes.append(f"The AnnData lacks {amount(absent, _AXES[axis])} of the result.")
-    added = [f"Added to {place}: {', '.join(entries)}." for place, entries in additions.items() if entries]
-    return additions, "\n".join(added + notes)
+    return additions, stale, "\n".join([_added_to(place, [*each]) for place, each in additions.items() if each] + notes)
 
 
-def _positions(ours: pd.Index, theirs: pd.Index, kind: str) -> NDArray[np.intp]:
-    """Where each of the AnnData's names stands in the result, or -1."""
-    at = ours.get_indexer(theirs)
-    if (at < 0).all():
-        raise InputError(
-            f"None of the result's {kind}s ({some(ours, 3)}) is in the AnnData, whose {kind}s are {some(theirs, 3)}. "
-            "Give the AnnData that was fitted."
-        )
-    if (repeated := theirs.duplicated() & (at >= 0)).any():
-        raise InputError(f"The AnnData has several {kind}s called {some(theirs[repeated].unique())}. Rename them.")
-    return at
+def _added_to(place: str, names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    return f"Added to {place}: {', '.join(names[:_MOST_NAMED])}{rest}."
 
 
-def _column(values: pd.Series, at: NDArray[np.intp]) -> Any:
-    if pd.api.types.is_bool_dtype(values):
-        return values.to_numpy()[at] & (at >= 0)
-    if pd.api.types.is_numeric_dtype(values):
-        return np.where(at >= 0, values.to_numpy(dtype=float)[at], np.nan)
-    codes, labels = pd.factorize(values.mask(values == ""), sort=True)
-    return pd.Categorical.from_codes(np.where(at >= 0, codes[at], -1), pd.Index(labels, dtype=object))
+def _stale(additions: Additions, held: Mapping[str, Any], key: str) -> tuple[dict[str, list[str]], list[str]]:
+    """The entries to remove, and what to say of them.
 
-
-def _layer(matrix: Any, var: NDArray[np.intp], obs: NDArray[np.intp]) -> Any:
-    """(cell, gene) in the AnnData's order, as float32.
-
-    Dense values for under half of the AnnData are stored sparse, since a dense layer would be mostly NaN.
+    An earlier result that loses any entry goes whole, or its other entries would pass for the new one's.
     """
-    genes, cells = np.flatnonzero((var >= 0) & (var < matrix.shape[0])), np.flatnonzero(obs >= 0)
-    shape = len(obs), len(var)
-    if sparse.issparse(matrix):
-        known = matrix.astype(np.float32)[np.ix_(var[genes], obs[cells])].tocoo()
-        return sparse.csr_matrix((known.data, (cells[known.col], genes[known.row])), shape=shape)
-    whole = 2 * len(genes) * len(cells) >= len(obs) * len(var)
-    layer = np.full(shape if whole else (len(cells), len(genes)), np.nan, dtype=np.float32)
-    for part in slices(len(genes), len(cells)):
-        place = np.ix_(cells, genes[part]) if whole else (slice(None), part)
-        layer[place] = matrix[np.ix_(var[genes[part]], obs[cells])].T
-    if whole:
-        return layer
-    index = sparse.get_index_dtype(maxval=max(layer.size, *shape))
-    starts = np.append(0, np.cumsum((obs >= 0) * len(genes))).astype(index)
-    return sparse.csr_matrix((layer.ravel(), np.tile(genes.astype(index), len(cells)), starts), shape=shape)
+    earlier = _earlier_results(held, key)
+    replaced = [each for each in earlier.values() if any(additions[place].keys() & each[place] for place in each)]
+    stale = {}
+    for place in _PLACES:
+        listed = set().union(*(each.get(place, ()) for each in replaced)) - additions[place].keys()
+        stale[place] = [name for name in held[place] if name in listed]
+    notes = [f"Removed from {place} the earlier result's {some(names, 3)}." for place, names in stale.items() if names]
+    if any(name in held["uns"] and name not in earlier for name in additions["uns"]):
+        known = set(additions["var"]).union(*(each.get("var", ()) for each in earlier.values()))
+        if left := [name for name in map(str, held["var"]) if name.startswith(f"{key}_") and name not in known]:
+            notes.append(f"Warning: {some(left, 3)} in var may be of the result that was replaced. If so, remove them.")
+    return stale, notes
+
+
+def _earlier_results(held: Mapping[str, Any], key: str) -> dict[str, dict[str, set[str]]]:
+    """The entries that each earlier result under this key says it added. Those of 0.3.0 and before do not say."""
+    records = {name: each for name, each in held["uns"].items() if str(name).startswith(f"{key}_")}
+    lists = {name: each.get("added") for name, each in records.items() if isinstance(each, Mapping)}
+    return {
+        name: {
+            place: {*filter(lambda name: name.startswith(f"{key}_"), added[place])}
+            for place in added.keys() & {*_PLACES}
+        }
+        for name, added in lists.items()
+        if isinstance(added, Mapping)
+    }
+
+
+def _entries(
+    annotation: Annotation, index: pd.Index, genes: pd.Index, found: Mapping[str, NDArray[np.intp]], room: int
+) -> Additions:
+    """Every new entry, in the order of an AnnData whose var has this ``index``, and ``room`` for so many columns."""
+
+    def columns(table: pd.DataFrame, at: NDArray[np.intp]) -> dict[str, Any]:
+        return {str(name): aligning.column(values, at) for name, values in table.items()}
+
+    var, varm = columns(annotation.var, found["var"]), {}
+    parts = {part: columns(table, table.index.get_indexer(genes)) for part, table in annotation.parts.items()}
+    flat = {
+        annotation.part_column.format(column=name, part=part): values
+        for part, table in parts.items()
+        for name, values in table.items()
+    }
+    if len(flat | var) == sum(map(len, parts.values())) + len(var) <= room:
+        var = flat | var
+    else:
+        varm = {f"{'_'.join(annotation.uns)}_{part}": pd.DataFrame(table, index) for part, table in parts.items()}
+    return {
+        "var": var,
+        "obs": {} if annotation.obs is None else columns(annotation.obs, found["obs"]),
+        "varm": varm,
+        "layers": {name: aligning.layer(matrix, **found) for name, matrix in annotation.layers.items()},
+        "uns": dict(annotation.uns),
+    }

@@ -75,27 +75,26 @@ def analyse[Kind: "Analysis"](
     run: Callable[..., Kind], options: dict[str, Any], show: Callable[[Kind], "pd.DataFrame"]
 ) -> None:
     """``report``, and the results into the user's AnnData if they asked. ``options`` include ``analysis_output``'s."""
-    from pyvalid.analysis.annotation import check_annotatable
+    from pyvalid.analysis.annotation import check_free
 
     out, into, key, force = map(options.pop, ("out", "into", "key", "force"))
     save = options.pop("save", None)
     if out is not None and out.suffix.lower() in (".h5ad", ".csv"):
         raise InputError(f"--out is a folder for the results, not a file like {out}. To add to an .h5ad, use --into.")
 
-    def run_and_annotate() -> Kind:
-        if into is not None:
-            check_annotatable(into)
-        if save is not None:
-            check_target(save, force=force)
-        result = run(**given(options))
+    if into is not None:
+        check_free(into, run.__name__, key=key, by_group=options.get("by") is not None, force=force)
+    if save is not None:
+        check_target(save, force=force)
+
+    def keep(result: Kind) -> None:
         if save is not None:
             if (study := getattr(result, "study", None)) is None:
                 raise InputError("BASiCS's rule reads a fit's draws, so there is no study to save. Leave out --save.")
-            click.echo(f"Study: {study.save(save, force=force)}\n")
+            click.echo(f"Study: {study.save(save, force=force)}")
         if into is not None:
-            click.echo(f"{into}:\n{result.annotate(into, key=key, force=force)}\n")
-        return result
+            click.echo(f"\n{into}:\n{result.annotate(into, key=key, force=force)}")
 
-    report(run_and_annotate, out, force=force, show=show)
+    report(lambda: run(**given(options)), out, force=force, show=show, then=keep)
     if out is None and into is None and save is None:
         click.echo("Nothing was saved: give --out DIR or --into DATA.h5ad.")

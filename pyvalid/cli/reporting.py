@@ -25,8 +25,12 @@ def report[Kind: "Result"](
     force: bool,
     strict: bool = False,
     show: Callable[[Kind], "pd.DataFrame"] | None = None,
+    then: Callable[[Kind], None] = lambda result: None,
 ) -> None:
-    """Check ``out``, run the work, print its finding (and the table that ``show`` picks), save it and exit."""
+    """Check ``out``, run the work, print its finding (and the table that ``show`` picks), save it and exit.
+
+    ``then`` writes the result elsewhere too. If either way of saving fails, the other is still tried.
+    """
     if out is not None:
         check_target(out, force=force, folder=True)
     with tidying_last():
@@ -38,10 +42,11 @@ def report[Kind: "Result"](
             click.echo(str(page))
             print_warnings(result)
         finally:  # A standard output that is full or closed must not cost the user the result.
-            if out is not None:
-                saved = result.save(out, force=force)
-        if out is not None:
-            click.echo(f"Report: {saved}")
+            try:
+                if out is not None:
+                    click.echo(f"Report: {result.save(out, force=force)}")
+            finally:
+                then(result)
     if strict and page.verdict != "pass":
         raise SystemExit(NOT_PASSED)
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.support.errors import InputError
+from pyvalid.support.hdf5_output import locking
 from pyvalid.support.memory import require_memory
 from pyvalid.support.threads import slices
 
@@ -57,7 +58,7 @@ def open_store(path: Path, what: str) -> Iterator[Any]:
         else:
             import h5py
 
-            with h5py.File(path, "r") as file:
+            with h5py.File(path, "r", **locking(path)) as file:
                 yield file
     except (InputError, MemoryError):
         raise

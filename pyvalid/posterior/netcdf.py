@@ -22,7 +22,7 @@ from pyvalid.posterior.counts_group import from_group, to_group
 from pyvalid.posterior.missing_counts import covering, known_counts
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
-from pyvalid.support.hdf5_output import write_hdf5
+from pyvalid.support.hdf5_output import locking, write_hdf5
 from pyvalid.support.provenance import Provenance
 
 FORMAT_VERSION = 2
@@ -116,11 +116,13 @@ def reading_fit(path: PathLike) -> Iterator[Stored]:
     try:
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
-        with h5py.File(path) as file:  # h5netcdf prints a traceback of its own if the root is damaged
+        with h5py.File(path, **(options := locking(path))) as file:  # h5netcdf would print a traceback if it is damaged
             version = int(np.ravel(file.attrs["pyvalid_format"])[0])
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}, from a newer pyvalid. Upgrade pyvalid to open it.")
-        with xr.open_datatree(path, engine="h5netcdf", phony_dims="access", mask_and_scale=False) as tree:
+        with xr.open_datatree(
+            path, engine="h5netcdf", phony_dims="access", mask_and_scale=False, driver_kwds=options
+        ) as tree:
             yield _stored(tree.load())
     except InputError:
         raise

@@ -1,5 +1,6 @@
 """What every result can do."""
 
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pyvalid.report import contents
 from pyvalid.report.page import Page, Picture, Table
 from pyvalid.support import progress
 from pyvalid.support.files import PathLike, writing
@@ -28,10 +30,14 @@ class Result(Recorded):
         """What the report says."""
         return self._page_module().page(self)
 
-    def _recorded_page(self) -> Page:
+    def whole_provenance(self) -> Provenance:
+        """Its provenance as it is written out, also if it was not made by a public function."""
         made = self.provenance or Provenance()
         notes = dict.fromkeys(map(progress.respell, [*made.notes, *self.own_notes()]))
-        return replace(self.page(), provenance=replace(made, notes=(*notes,)))
+        return replace(made, notes=(*notes,))
+
+    def _recorded_page(self) -> Page:
+        return replace(self.page(), provenance=self.whole_provenance())
 
     def _page_module(self) -> ModuleType:
         ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("pyvalid."))
@@ -42,9 +48,17 @@ class Result(Recorded):
         self._recorded_page().write(folder)
 
     def save(self, folder: PathLike, *, force: bool = False) -> Path:
-        """Write ``report.html``, ``summary.json``, CSV tables and figures. Give the path of the page."""
+        """Write ``report.html``, ``summary.json``, CSV tables and figures. Give the path of the page.
+
+        With ``force``, the tables and figures of an earlier report there go too, unless they have been edited.
+        """
+        inputs = {each["name"] for each in self.whole_provenance().inputs}
         with writing(folder, force=force, folder=True) as draft:
             self.write(draft)
+            stale = contents.left_over(Path(folder).expanduser(), keep=inputs | contents.record(draft))
+        for path in stale:
+            with suppress(OSError):  # The new report is whole, and its summary.json says which files are its own.
+                path.unlink()
         return Path(folder) / "report.html"
 
     def plot(self, name: str | None = None) -> "Figure":

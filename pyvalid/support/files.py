@@ -1,10 +1,11 @@
 """Output that appears whole or not at all, and never replaces anything unasked."""
 
+import errno
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,8 @@ _SCRATCH = ".pyvalid-"
 _MATRIX_PARTS = {".mtx", ".tsv", ".txt"}
 # A folder that holds one of these is a Zarr store, all of which is input.
 ZARR_MARKS = ("zarr.json", ".zgroup")
+# Some network file systems answer with the kernel's own ENOTSUPP, 524.
+_NO_LOCKS = {errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, 524}
 
 _inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
 
@@ -104,19 +107,36 @@ def writing(path: PathLike, *, force: bool, folder: bool = False) -> Iterator[Pa
 def rewriting(target: Path) -> Iterator[Path]:
     """Yield a copy of a file, which takes its place, mode and owner once the block has ended well.
 
-    Other processes that rewrite the same file wait their turn, so that each adds to what the last one left.
+    Other processes that rewrite the same file wait their turn, so that each adds to what the last one left. Where the
+    file system has no locks, or the other program takes none, the one that would undo the other's work is refused.
     """
     with (
         _explained(target),
-        _locked(target.with_name(f"{_SCRATCH}{target.name}.lock")),
+        _locked(target.with_name(f"{_SCRATCH}{target.name}.lock")) if can_lock(target) else nullcontext(),
         tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=target.parent) as home,
     ):
-        draft, before = Path(shutil.copy2(target, home)), target.stat()
+        before, draft = target.stat(), Path(shutil.copy2(target, home))
         yield draft
         for owner in [(-1, before.st_gid), (before.st_uid, -1)] if hasattr(os, "chown") else []:
             with suppress(PermissionError):  # Only root may give a file away, and others only to their own groups.
                 os.chown(draft, *owner)
+        if any(getattr(target.stat(), name) != getattr(before, name) for name in ("st_ino", "st_size", "st_mtime_ns")):
+            raise InputError(f"Another program changed {target} meanwhile, so it was left alone. Try again.")
         draft.replace(target)
+
+
+def can_lock(path: Path) -> bool:
+    """Whether the file system that holds this file has locks. Many of those on clusters do not."""
+    try:
+        import fcntl
+
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except ImportError:  # Windows always has.
+        pass
+    except OSError as error:
+        return error.errno not in _NO_LOCKS
+    return True
 
 
 @contextmanager

@@ -11,8 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pyvalid.support.files import can_lock
+
 if TYPE_CHECKING:
     from anndata import AnnData
+
+
+def locking(path: Path) -> dict[str, bool]:
+    """The options with which h5py can open this file. HDF5 refuses to read where it cannot lock, unless it is told."""
+    return {} if can_lock(path) else {"locking": False}
 
 
 def write_hdf5(path: Path, write: Callable[[Any], object]) -> None:

@@ -1,4 +1,7 @@
+import errno
+import json
 import multiprocessing
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +13,7 @@ import pytest
 
 import pyvalid
 from pyvalid import InputError
+from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from tests.fits import made_up_fit
 
 
@@ -216,3 +220,61 @@ def test_a_mudata_file_is_refused(path, results):
         file.create_group("mod")
     with pytest.raises(InputError, match="is a MuData file"):
         results[0].annotate(path)
+
+
+class ByGroup(Analysis):
+    """Each group's genes have the group's position as their value, in each of 21 columns."""
+
+    def __init__(self, genes, groups, command="compare"):
+        self.genes, self.groups, self.command = genes, groups, command
+
+    def annotation(self):
+        tables = [pd.DataFrame(at, self.genes, [f"c{n}" for n in range(21)]) for at in range(len(self.groups))]
+        parts = dict(zip(distinct_labels(self.groups, "_"), tables, strict=True))
+        return Annotation(var=pd.DataFrame(index=self.genes), parts=parts, uns={self.command: {"by": "type"}})
+
+
+def test_groups_that_differ_only_in_a_slash_are_both_kept(data, path):
+    ByGroup(data.var_names[:3], ["L2/3 IT", "L2_3 IT", "L2_3 IT (2)", "a/b"]).annotate(path)
+    found = anndata.read_h5ad(path).var.filter(like="basics_c0_").iloc[0].to_dict()
+    assert found == {"basics_c0_L2_3 IT (3)": 0, "basics_c0_L2_3 IT": 1, "basics_c0_L2_3 IT (2)": 2, "basics_c0_a_b": 3}
+
+
+def test_a_result_too_wide_for_hdf5_goes_to_varm(data, tmp_path):
+    ByGroup(data.var_names[:3], [f"type {n}" for n in range(210)]).annotate(data)
+    assert not data.var.columns.str.startswith("basics").any() and len(data.varm) == 210
+    np.testing.assert_array_equal(data.varm["basics_compare_type 209"]["c20"][:4], [209, 209, 209, np.nan])
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_force_removes_all_of_the_result_that_it_replaces_and_nothing_else(data, path, results, on_disk, monkeypatch):
+    target, genes = path if on_disk else data, data.var_names[:3]
+
+    def held():
+        now = anndata.read_h5ad(path) if on_disk else data
+        return [*now.var.filter(like="c0_"), *now.varm, *sorted(now.uns.keys() - {"model", "true_theta"})], now
+
+    results[0].annotate(target)
+    others = held()[0]
+    ByGroup(genes, ["B", "T"], "differential").annotate(target)
+    assert "Removed from var" in ByGroup(genes, ["B"]).annotate(target, force=True)
+    assert {*held()[0]} == {*others, "basics_c0_B", "basics_compare"}
+    monkeypatch.setattr("pyvalid.analysis.annotation._MOST_COLUMNS", 50)
+    ByGroup(genes, ["NK", "T", "DC"]).annotate(target, force=True)
+    assert {*held()[0]} == {*others, "basics_compare", *(f"basics_compare_{name}" for name in ["NK", "T", "DC"])}
+    ByGroup(genes, ["T"]).annotate(target, force=True)
+    names, now = held()
+    assert {*names} == {*others, "basics_c0_T", "basics_compare"}
+    assert {"basics_epsilon", "highly_variable", "molecules"} <= {*now.var}
+    assert json.loads(now.uns["basics_variable"]["provenance"])["command"].startswith("pyvalid.variable(")
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS])
+def test_a_file_system_without_locks_serves(path, results, code, monkeypatch):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    results[0].annotate(path)
+    assert "basics_epsilon" in anndata.read_h5ad(path).var
+    assert list(path.parent.iterdir()) == [path]

@@ -92,3 +92,14 @@ def test_simulate_makes_two_conditions_with_their_truth():
     data = anndata.read_h5ad("two.h5ad")
     assert data.obs["condition"].value_counts().to_dict() == {"control": 5, "treated": 5}
     assert data.var["true_mean_fold"].value_counts().to_dict() == {1: 16, 5: 2, 0.2: 2}
+
+
+def test_into_finds_an_earlier_run_before_the_work_and_a_later_clash_costs_no_report(tmp_path):
+    data = anndata.read_h5ad("data.h5ad")
+    data.layers["basics_rates"] = data.X.copy()
+    data.write_h5ad("data.h5ad")
+    late = run("denoise wild.nc --out out --into data.h5ad")
+    assert (late.exit_code, (tmp_path / "out" / "denoised.h5ad").exists()) == (2, True)
+    assert run("differential mutant.nc wild.nc --into data.h5ad").exit_code == 0
+    for line in "differential absent.nc absent.nc", "compare absent.h5ad --subject a --condition b":
+        assert "already has 'basics_" in run(f"{line} --into data.h5ad").stderr

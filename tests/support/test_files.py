@@ -141,3 +141,11 @@ def test_rewrites_take_turns_and_keep_the_mode_and_owner(tmp_path):
         True
     ] * 3
     assert [each.name for each in tmp_path.iterdir()] == ["data"]
+
+
+def test_a_rewrite_does_not_undo_what_a_program_without_the_lock_wrote_meanwhile(tmp_path):
+    (path := tmp_path / "data").write_text("old")
+    with pytest.raises(InputError, match="Another program changed"), rewriting(path) as draft:
+        draft.write_text("ours")
+        path.write_text("theirs")
+    assert path.read_text() == "theirs"
