@@ -1,0 +1,1 @@
+"""The parts that measure engines, and the checks of a fit."""

@@ -1,0 +1,1 @@
+"""The parts that measure lists of genes."""
