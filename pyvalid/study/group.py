@@ -11,6 +11,7 @@ from numpy.polynomial import hermite_e
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.study.artefacts.handling import Handling
 from pyvalid.study.cells.passes import Tallied
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Change, Design
@@ -65,6 +66,8 @@ class GroupFit:
     """Of every gene of the study: its counts in all, and the cells that it is seen in."""
     notes: tuple[str, ...] = ()
     """Which samples and levels were left out."""
+    handling: Handling | None = None
+    """Its samples' depth, foreign cells and ambient RNA, if they were looked for."""
 
     @classmethod
     def of(cls, tallied: Tallied, arranged: Arrangement, advance: Advance = lambda done, total, note="": None) -> Self:

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from pyvalid.data.cells import columns_of, labels
 from pyvalid.data.counts import ONE_BATCH, Counts
-from pyvalid.data.opening import open_counts
 from pyvalid.data.options import ReadOptions
 from pyvalid.data.stream import CountStream
 from pyvalid.replicates.runner import Placement, PlacementOptions
 from pyvalid.study import LEAST_GROUP, MIN_SAMPLE_CELLS, OFFSETS
+from pyvalid.study.artefacts.surroundings import Surroundings, sound_cells
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.design.samples import Arrangement, Study, formula_columns, size_factor_column
 from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
@@ -51,6 +51,9 @@ def fit_study(
     size_factors: str | None = None,
     offset: str | None = None,
     keep_strays: bool = False,
+    cell_type: str | None = None,
+    ambient: Any = None,
+    keep_artefacts: bool = False,
     min_sample_cells: int | None = None,
     min_cell_counts: int | None = None,
     **options: Unpack[SourceOptions],
@@ -80,6 +83,14 @@ def fit_study(
         ``size_factors`` as they are, and is the default if they are given.
     keep_strays
         Believe every count. By default a gene's few most extreme counts are censored, which guards its over-dispersion.
+    cell_type
+        The column of cell types, whose other types show what doublets and ambient RNA look like. By default it is found
+        by its name.
+    ambient
+        The ambient RNA's profile: a raw matrix with its empty droplets, or a table of genes with one column of amounts,
+        or with one for each sample. By default it is that of each sample's cells of all types.
+    keep_artefacts
+        Keep doublets and cells of another type, make no allowance for ambient RNA, and withhold no call for either.
     min_sample_cells
         A sample, which is a subject's cells in one condition and group, is left out if it has fewer cells. The default
         is 10, or 1 without a condition.
@@ -107,16 +118,24 @@ def fit_study(
 
     tell = partial(note, show=placement.progress)
     columns = [condition, subject, by, size_factors, *formula_columns(adjust)]
-    stream = open_counts(source, columns=columns, need_molecules=False, tell=tell, **reading)
+    around, stream = Surroundings.open(
+        source, reading, columns=columns, libraries=[subject, condition], by=by, cell_type=cell_type, tell=tell
+    )
     if min_cell_counts:
         stream = _with_counts(stream, min_cell_counts)
     table, unit = _with_subjects(stream, subject, condition)
     study = Study.of(table, subject=unit, condition=condition, reference=reference, per=per, adjust=adjust)
-    arranged, skipped = _arrange(study, None if by is None else labels(table, by), by, min_sample_cells)
+    arrange = partial(_arrange, study, None if by is None else labels(table, by), by, min_sample_cells)
+    arranged, skipped = arrange(np.ones(len(table), bool))
     say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
+    screened = around.screen(stream, arranged, ambient)
+    if not keep_artefacts and not (sound := sound_cells(screened, len(table))).all():
+        arranged, skipped = arrange(sound)
     work = Work(
         stream,
         [*arranged.values()],
+        [screened[name] for name in arranged],
+        keep_artefacts=keep_artefacts,
         size_factors=None if size_factors is None else size_factor_column(table, size_factors),
         rescale=offset == "ratios" or size_factors is None,
         keep_strays=keep_strays,
@@ -127,6 +146,7 @@ def fit_study(
     if not (groups := {name: group for name, group in found.items() if isinstance(group, GroupFit)}):
         raise _nothing_left(skipped, by)
     design = {"subject": subject, "condition": condition, "adjust": adjust, "by": by, "levels": study.levels}
+    design |= {"cell_type": around.cell_type, "keep_artefacts": keep_artefacts}
     return StudyFit(
         groups=groups,
         skipped=skipped,
@@ -152,6 +172,9 @@ class StudyOptions(SourceOptions, total=False):
     size_factors: str | None
     offset: str | None
     keep_strays: bool
+    cell_type: str | None
+    ambient: Any
+    keep_artefacts: bool
     min_sample_cells: int | None
     min_cell_counts: int | None
 
@@ -164,9 +187,13 @@ def study_of(source: Any, options: Mapping[str, Any]) -> StudyFit:
         return study
     study = load_study(source)
     for name, value in options.items():
-        if value is not None and name not in ("jobs", "progress") and value != study.settings.get(name):
+        if value is not None and name not in ("jobs", "progress") and not _as_fitted(study, name, value):
             raise InputError(f"`{name}` is for counts, but this is a study that is already fitted. Give the counts.")
     return study
+
+
+def _as_fitted(study: StudyFit, name: str, value: Any) -> bool:
+    return name != "ambient" and value == study.settings.get(name)
 
 
 def fit_in_memory(
@@ -253,7 +280,7 @@ def _spike_totals(stream: CountStream) -> NDArray[np.float64] | None:
 
 
 def _arrange(
-    study: Study, groups: NDArray[np.str_] | None, by: str | None, min_cells: int
+    study: Study, groups: NDArray[np.str_] | None, by: str | None, min_cells: int, kept: NDArray[np.bool_]
 ) -> tuple[dict[str, Arrangement], dict[str, str]]:
     """The groups that can be fitted, and why each of the others cannot."""
     names, group = ([ALL_CELLS], None) if groups is None else np.unique(groups, return_inverse=True)
@@ -262,8 +289,8 @@ def _arrange(
     arranged, skipped, compared = {}, {}, study.levels != [""]
     for at, name in enumerate(map(str, names)):
         try:
-            cells = None if group is None else group == at
-            if cells is not None and cells.sum() < LEAST_GROUP:
+            cells = kept if group is None else kept & (group == at)
+            if group is not None and cells.sum() < LEAST_GROUP:
                 raise InputError(f"It has {amount(cells.sum(), 'cell')}, and a group needs {LEAST_GROUP}.")
             # A group that has lost all but one subject of a level is too far from the study as it was planned.
             arrangement = study.arrange(cells, min_cells=min_cells, min_subjects=2 if compared and by else 1)

@@ -12,12 +12,14 @@ from scipy import sparse
 from pyvalid.data.droplets import refuse_empty_droplets
 from pyvalid.data.stream import CountStream
 from pyvalid.replicates.runner import Placement, replicate
+from pyvalid.study.artefacts.handling import allow_for
+from pyvalid.study.artefacts.screening import Screened
 from pyvalid.study.cells.passes import Tallied, tally_groups
 from pyvalid.study.design.samples import Arrangement
 from pyvalid.study.group import GroupFit
 from pyvalid.study.records import flatten, rebuild
 from pyvalid.support.errors import EngineError, InputError
-from pyvalid.support.progress import progress_bar
+from pyvalid.support.progress import Advance, progress_bar
 
 # Each sample in a chunk has a fixed cost, so chunks are joined until they have this many counts for each, or in all.
 _ENTRIES_A_SAMPLE, _MOST_ENTRIES = 50_000, 2**25
@@ -27,6 +29,8 @@ _ENTRIES_A_SAMPLE, _MOST_ENTRIES = 50_000, 2**25
 class Work:
     stream: CountStream
     groups: Sequence[Arrangement]
+    screened: Sequence[Screened]
+    keep_artefacts: bool
     size_factors: NDArray[np.float64] | None
     rescale: bool
     keep_strays: bool
@@ -53,9 +57,9 @@ class Work:
             def within(done: float, total: float, note: str = "") -> None:
                 advance(len(found) + done / total, len(self.groups))
 
-            for group in self.groups:
+            for index in range(len(self.groups)):
                 try:
-                    found.append(GroupFit.of(tallies.pop(0), group, within))
+                    found.append(self._fit(index, tallies.pop(0), within))
                 except InputError as error:
                     found.append(str(error))
         return found
@@ -63,7 +67,12 @@ class Work:
     def _one(self, index: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """A replicate. It reads only its own group's cells, and has no use for the random stream."""
         (tallied,) = replace(self, groups=[self.groups[index]])._tally(progress=False)
-        return flatten(GroupFit.of(tallied, self.groups[index]))
+        return flatten(self._fit(index, tallied))
+
+    def _fit(self, index: int, tallied: Tallied, *advance: Advance) -> GroupFit:
+        group = self.groups[index]
+        tally, handling = allow_for(self.screened[index], group.sample, tallied.tally, act=not self.keep_artefacts)
+        return replace(GroupFit.of(replace(tallied, tally=tally), group, *advance), handling=handling)
 
     def _tally(self, progress: bool) -> list[Tallied]:
         used = np.flatnonzero(np.any([group.sample >= 0 for group in self.groups], axis=0))
@@ -95,7 +104,8 @@ class Work:
     def _identity(self) -> dict[str, Any]:
         """What a checkpoint must match. A file that is not in memory counts by its parts' sizes and times."""
         digest = hashlib.sha256(self.stream.known.digest().encode())
-        for array in (self.size_factors, *(group.sample for group in self.groups)):
+        profiles = {id(each.profiles): each.profiles for each in self.screened}.values()
+        for array in (self.size_factors, *profiles, *(group.sample for group in self.groups)):
             digest.update(b"-" if array is None else array.tobytes())
         if (unread := self.stream.unread) is not None:
             path = unread.matrix.path
@@ -108,6 +118,7 @@ class Work:
             "designs": designs,
             "rescale": self.rescale,
             "keep_strays": self.keep_strays,
+            "keep_artefacts": self.keep_artefacts,
         }
 
 

@@ -166,6 +166,7 @@ class _Group:
             size_factors=self.factors,
             censored=sparse.csr_array((genes, len(self.sample)), dtype=np.int32),
             log_kept=np.zeros((genes, samples)),
+            log_diluted=np.zeros((genes, samples)),
             rough_delta=np.ones(genes),
             silent=self.totals.T == 0,
         )

@@ -56,7 +56,10 @@ class Tally:
     censored: sparse.csr_array
     """(gene, cell): the caps of the counts of which the model believes only that they are at least so high."""
     log_kept: NDArray[np.float64]
-    """(gene, sample) log w: the share of the molecules that the negative binomial accounts for."""
+    """(gene, sample) log w: the share of the molecules that the negative binomial accounts for, times the
+    factor by which ambient RNA raises the gene there."""
+    log_diluted: NDArray[np.float64]
+    """(gene, sample): what ambient RNA, which is Poisson, adds to log delta."""
     rough_delta: NDArray[np.float64]
     """Each gene's over-dispersion within samples, by moments."""
     silent: NDArray[np.bool_]
@@ -136,6 +139,7 @@ class Tally:
             node_counts=self.node_counts[:, kept][..., samples],
             histogram=self.histogram[rows.ravel()],
             log_kept=self.log_kept[kept][:, samples],
+            log_diluted=self.log_diluted[kept][:, samples],
             rough_delta=self.rough_delta[kept],
             silent=self.silent[kept][:, samples],
             **cells,

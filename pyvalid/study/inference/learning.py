@@ -68,7 +68,7 @@ def learn(tally: Tally, design: Design) -> Priors:
             residual_sd=max(0.2, priors.residual_sd * _sd_step(estimate[:, 0], variance[:, 0], priors.residual_sd)),
             slope_sd=np.clip(priors.slope_sd * _sd_step(estimate[:, -1], variance[:, -1], priors.slope_sd), 0.1, 1),
         )
-        regression = priors.of_dispersion(design, level, log_mu)
+        regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted)
         if len(design.levels) > 1:
             unit = design.correlation[1, 1]
             estimate, variance = estimate[:, changes] / np.sqrt(unit), variance[:, changes] / unit

@@ -43,6 +43,7 @@ class Constants(NamedTuple):
     trend_share: Any
     slope_sd: Any
     shift: Any
+    log_diluted: Any
     mean: LayerPrior
     dispersion: LayerPrior
 
@@ -51,7 +52,7 @@ class Constants(NamedTuple):
         level = jnp.asarray(self.level)[:, None]
         across, within = (trend_basis(each, jnp.asarray(self.knots)) @ self.trend for each in (level, log_mu))
         own = slope[:, None] * departure(log_mu + self.depth - level)
-        return across + self.trend_share * (within - across) + own + self.shift
+        return across + self.trend_share * (within - across) + own + self.shift + self.log_diluted
 
     def in_likelihood(self, delta: Array) -> Array:
         """A sample that has no count of a gene says nothing about its delta."""
@@ -66,7 +67,7 @@ def constants(fixed: Resolved) -> Constants:
         *(design.matrix, [effect.matrix for effect in design.random_effects], level),
         *(fixed.log_kept, fixed.rough_delta, fixed.silent, priors.depth + np.zeros((1, len(design.subjects)))),
         *(priors.knots, priors.trend),
-        *(np.asarray(priors.trend_share), np.asarray(priors.slope_sd), priors.shift(level)),
+        *(np.asarray(priors.trend_share), np.asarray(priors.slope_sd), priors.shift(level), fixed.log_diluted),
         mean=LayerPrior(mean.covariance[0], mean.centre, mean.spread),
         dispersion=LayerPrior(dispersion.covariance[0, :-1, :-1], dispersion.centre, dispersion.spread),
     )

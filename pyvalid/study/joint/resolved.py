@@ -14,12 +14,12 @@ from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.model.priors import Priors
 
-_OF_GENES = ("level", "log_kept", "rough_delta", "silent")
+_OF_GENES = ("level", "log_kept", "log_diluted", "rough_delta", "silent")
 
 
 @dataclass(frozen=True, eq=False)
 class Resolved:
-    """The last four fields are as in a Tally."""
+    """The last five fields are as in a Tally."""
 
     design: Design
     priors: Priors
@@ -30,6 +30,7 @@ class Resolved:
     level: NDArray[np.float64]
     """The centre of each gene's prior on log mu."""
     log_kept: NDArray[np.float64]
+    log_diluted: NDArray[np.float64]
     rough_delta: NDArray[np.float64]
     silent: NDArray[np.bool_]
     censored: sparse.csr_array
@@ -49,7 +50,7 @@ class Resolved:
         strays = pd.DataFrame({"gene": caps.row, "cell": caps.col, "count": count, "cap": caps.data})
         options: dict[str, Any] = {"size_factors": self.factors, "most_strays": 0}
         tallied = tally_counts(counts.matrix, self.sample, known_strays=strays[count >= caps.data], **options)
-        return replace(tallied.tally, log_kept=self.log_kept, rough_delta=self.rough_delta, silent=self.silent)
+        return replace(tallied.tally, **{name: getattr(self, name) for name in _OF_GENES[1:]})
 
     def describe(self) -> dict[str, Any]:
         """As JSON values."""
@@ -66,6 +67,7 @@ class Resolved:
         design, priors = Design.from_description(description["design"]), Priors.from_description(description["priors"])
         shape = len(description["level"]), len(design.subjects)
         plain = {"log_kept": np.zeros(shape), "rough_delta": np.ones(shape[0]), "silent": np.zeros(shape, bool)}
+        plain["log_diluted"] = np.zeros(shape)
         arrays = (np.array((plain | description)[name]) for name in ("sample", "factors", *_OF_GENES))
         caps, *places = np.array(description.get("censored", [[], [], []]), np.int32)
         censored = sparse.csr_array((caps, places), shape=(shape[0], len(description["sample"])))

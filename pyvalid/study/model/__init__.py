@@ -4,9 +4,10 @@ A sample is one subject in one condition. For gene i, and cell j of sample s wit
 
     x_ij         ~ NegBin(mean k_j mu_is w_is, over-dispersion delta_is), censored at the cap of a stray count
     log mu_is    = level_i + X_s a_i + random effects
-    log delta_is = trend_i(log mu_is w_is) + shift_is + X_s c_i + random effects
+    log delta_is = trend_i(log mu_is w_is) + shift_is + v_is + X_s c_i + random effects
 
-w_is is the share of the sample's molecules that the negative binomial accounts for, which is 1 without stray counts.
+w_is is the share of the sample's molecules that the negative binomial accounts for, which is 1 without stray counts,
+times a factor for ambient RNA, and v_is is how that RNA dilutes delta. Both are known: see ``artefacts.ambient``.
 ``likelihood`` and ``censoring`` have the first line, ``mixed`` solves the other two, and ``priors`` has the terms that
 genes share.
 """

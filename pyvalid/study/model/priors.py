@@ -106,13 +106,15 @@ class Priors:
             spread=self.mean_spread,
         )
 
-    def of_dispersion(self, design: Design, level: NDArray, log_mu: NDArray) -> Regression:
+    def of_dispersion(
+        self, design: Design, level: NDArray, log_mu: NDArray, log_diluted: NDArray | float = 0.0
+    ) -> Regression:
         """The prior of log delta, given each sample's own log mu. The gene's slope is the last coefficient."""
         covariance = np.pad(self.dispersion_sd**2 * design.correlation, (0, 1))
         covariance[0, 0], covariance[-1, -1] = self.residual_sd**2, self.slope_sd**2
         shared = np.broadcast_to(design.matrix, (len(level), *design.matrix.shape))
         return Regression(
-            offset=self.expected(level, log_mu) + self.shift(level),
+            offset=self.expected(level, log_mu) + self.shift(level) + log_diluted,
             matrix=np.concatenate([shared, self.departed(level, log_mu)[..., None]], axis=-1),
             covariance=np.broadcast_to(covariance, (len(level), *covariance.shape)),
             effects=design.random_effects,
