@@ -10,6 +10,18 @@ from pyvalid.study import MIN_SAMPLE_CELLS, OFFSETS
 _OFFSET = "Scale each sample by its typical gene, or take --size-factors as they are."
 
 keep_strays_option = option("--keep-strays", is_flag=True, help="Believe every count, however extreme.")
+artefact_options = together(
+    option(
+        "--cell-type", metavar="COLUMN", help="Each cell's type, for doublets and ambient RNA.", shown="by its name"
+    ),
+    option(
+        "--ambient",
+        type=click.Path(path_type=Path),
+        help="The ambient RNA's profile, or a raw matrix with empty droplets.",
+        shown="each sample's tissue",
+    ),
+    option("--keep-artefacts", is_flag=True, help="Keep doublets, and make no allowance for ambient RNA."),
+)
 design_options = together(
     option("--condition", metavar="COLUMN", help="What to test: levels, or a number such as age."),
     option("--subject", metavar="COLUMN", help="The replicates: donors, mice or plates."),
@@ -20,6 +32,7 @@ design_options = together(
     option("--size-factors", metavar="COLUMN", help="Your own size factors."),
     option("--offset", type=click.Choice(OFFSETS), help=_OFFSET, shown="none with --size-factors"),
     keep_strays_option,
+    artefact_options,
     option("--min-sample-cells", type=int, help="Cells that a subject needs in a condition.", shown=MIN_SAMPLE_CELLS),
 )
 save_option = option(

@@ -18,6 +18,7 @@ from pyvalid.analysis.variable.result import Variable, VariableByGroup
 from pyvalid.data.filters import GeneFilter
 from pyvalid.data.options import DataOptions, FilterOptions, ReadOptions
 from pyvalid.data.prepare import prepare_counts
+from pyvalid.study.artefacts.reads import check_molecules
 from pyvalid.study.fit import StudyFit, is_study
 from pyvalid.study.group import GroupFit
 from pyvalid.study.run import study_of
@@ -34,6 +35,10 @@ def variable(
     subject: str | None = None,
     by: str | None = None,
     keep_strays: bool | None = None,
+    cell_type: str | None = None,
+    ambient: Any = None,
+    keep_artefacts: bool | None = None,
+    rank_reads: bool = False,
     rule: str | None = None,
     percentile: float | None = None,
     high: float | None = None,
@@ -61,6 +66,10 @@ def variable(
         share of the variance) or ``"share-from-nu"`` (the same where the prior has inflated theta).
     keep_strays
         For counts, believe every one. By default a gene's few most extreme counts are censored.
+    cell_type, ambient, keep_artefacts
+        For counts, as in ``fit_study``. By default doublets are left out, and ambient RNA is allowed for.
+    rank_reads
+        Rank counts of reads, which have no UMIs. By default they are refused, since amplification decides most calls.
     rule
         ``"counts"``, the default, works from each sample's counts. ``"basics"`` calls by a fit's draws as the R package
         does, and is the default for a fit that lacks its counts.
@@ -87,14 +96,18 @@ def variable(
     bound = Rule(efdr, min_prob)
     if rule not in (None, *RULES):
         raise InputError(f"`rule` is one of {', '.join(RULES)}, not {rule!r}.")
+    artefacts = {"cell_type": cell_type, "ambient": ambient, "keep_artefacts": keep_artefacts}
     if is_fit(source):
-        from pyvalid.analysis.draws import load_basics
+        from pyvalid.analysis.draws import holds_its_counts, load_basics
         from pyvalid.analysis.variable.of_fit import evidence_in
 
-        refuse_for_a_fit({"subject": subject, "keep_strays": keep_strays, **options})
+        refuse_for_a_fit({"subject": subject, "keep_strays": keep_strays, **artefacts, **options})
         fit = load_basics(source)
         if by is None and rule is None and "epsilon" not in fit.draws and (high, low) != (None, None):
             raise InputError('Say what the thresholds are of, with `by="share"` or `by="epsilon"`.')
+        if holds_its_counts(fit):  # BASiCS's own rule is there to reproduce the R package, so it only warns.
+            matrix, allowed = fit.counts.matrix, rank_reads or rule == "basics"
+            check_molecules(matrix.sum(axis=1), (matrix > 0).sum(axis=1), matrix.shape[1], allowed, progress)
         evidence, by, unmixed = evidence_in(fit, by, rule, min_ess)
         genes, cuts, calls = call_genes(evidence, Cuts(by, percentile, high, low), bound, unmixed)
         return Variable(with_symbols(genes, fit.counts.symbols), cuts, calls, by, bound, evidence, fit)
@@ -104,8 +117,11 @@ def variable(
         )
     wanted, given = Cuts("epsilon", percentile, high, low), {k: v for k, v in options.items() if v is not None}
     fitting = {"subject": subject, "by": by, "keep_strays": keep_strays, "jobs": jobs, "progress": progress}
+    fitting |= artefacts
     study, passes = _fitted(source, given, {name: value for name, value in fitting.items() if value is not None})
     groups, skipped = {}, dict(study.skipped)
+    largest = max(study.groups.values(), key=lambda group: len(group.members))
+    check_molecules(largest.molecules, largest.detected, len(largest.members), rank_reads, progress)
     for name, group in study.groups.items():
         where = f" in {name}" * (study.settings["by"] is not None)
         evidence = FromStudy(study, group, _shown(study, group, passes, where, progress))

@@ -8,7 +8,7 @@ from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, RULES, SHARE_C
 from pyvalid.cli.analysis_options import analyse, analysis_output, call_options, min_ess_option
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import jobs_option, option, progress_option
-from pyvalid.cli.study_options import keep_strays_option, save_option
+from pyvalid.cli.study_options import artefact_options, keep_strays_option, save_option
 
 _ROWS_PRINTED = 10
 _NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
@@ -29,6 +29,8 @@ _NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
 @call_options(EFDR)
 @min_ess_option
 @keep_strays_option
+@artefact_options
+@option("--rank-reads", is_flag=True, help="Rank counts that have no UMIs, though amplification decides most calls.")
 @data_options
 @jobs_option
 @progress_option
