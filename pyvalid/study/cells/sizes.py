@@ -28,8 +28,6 @@ class Mode(NamedTuple):
     """The commonest log ratio, and the commonest of those that are at least 1.5-fold from it."""
 
     centre: float
-    is_median: bool
-    """Whether the centre is the median, because no other ratio is clearly commoner."""
     rival: float
     rival_density: float
     """As a share of the density at the centre."""
@@ -71,9 +69,7 @@ def mode_of_ratios(log_ratios: NDArray, variances: NDArray | float = 0.0) -> Mod
     gains = kernel(centre) - kernel(median)
     is_median = bool(abs(centre - median) < _APART / 2 and gains.sum() <= 3 * gains.std() * np.sqrt(len(gains)))
     rival = np.where(np.abs(grid - centre) >= _APART, density, 0).argmax()
-    return Mode(
-        float(median if is_median else centre), is_median, float(grid[rival]), float(density[rival] / density.max())
-    )
+    return Mode(float(median if is_median else centre), float(grid[rival]), float(density[rival] / density.max()))
 
 
 def mode_between(totals: NDArray, exposure: NDArray, first: NDArray, second: NDArray) -> Mode:
@@ -141,6 +137,6 @@ def _steady(totals: NDArray, exposure: NDArray) -> NDArray[np.bool_]:
         slopes = (precision * along * ratios).sum(axis=1) * variances
         mode = mode_of_ratios(slopes[steady], variances[steady])
         near = steady & (np.abs(slopes - mode.centre) < np.maximum(_APART, 2 * np.sqrt(variances)))
-        if not mode.is_median and near.sum() >= min(_LEAST_GENES, len(totals) / 3):
+        if near.sum() >= min(_LEAST_GENES, len(totals) / 3):
             steady = near
     return steady
