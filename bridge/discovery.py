@@ -71,10 +71,20 @@ def installation(*, load: bool = False) -> Installation:
     if basics is None:
         return Installation(r, rpy2, None, True, "The R package BASiCS is not installed.", f"Run: {_INSTALL_BASICS}")
     found = Installation(r, rpy2, basics[0], True)
-    if found.basics not in TESTED_BASICS:
-        caveat = f"BASiCS {found.basics} is untested; the tested versions are {' and '.join(TESTED_BASICS)}."
-        found = replace(found, caveat=caveat)
+    found = replace(found, caveat=version_caveat(basics[0]))
     return _loaded(found) if load else found
+
+
+def version_caveat(version: str) -> str | None:
+    """Why a version of BASiCS is in doubt, if it is.
+
+    Bioconductor raises the second number twice a year whether or not the code has changed, so a later one is no cause
+    for doubt. Loading it shows whether its internal steps are still the same.
+    """
+    found, first = (tuple(map(int, re.findall(r"\d+", each))) for each in (version, TESTED_BASICS[0]))
+    if found >= first and found[0] == first[0]:
+        return None
+    return f"BASiCS {version} is untested; the tested versions are {' and '.join(TESTED_BASICS)}."
 
 
 def _loaded(found: Installation) -> Installation:

@@ -19,6 +19,9 @@ _CLOSURE = """function() {
         list(version = about$Version, bioconductor = bioconductor, needs = needs(name)[[1]])
     })
 }"""
+# The versions to lock in place of installed ones. Debian's BH is an empty stand-in for the system's Boost headers,
+# which CRAN does not have, and Bioconductor 3.16 ended with a later BASiCS than the one in its public repository.
+_SERVED = {("BH", "1.74.0-1"): "1.81.0-1", ("BASiCS", "2.10.4"): "2.10.5"}
 
 
 @click.command(help=__doc__)
@@ -27,7 +30,11 @@ def main(bioconductor: str) -> None:
     packages = {}
     for name, about in sorted(bridge.call(_CLOSURE).items()):
         source = {"Source": "Bioconductor"} if about["bioconductor"] else {"Source": "Repository", "Repository": "CRAN"}
-        packages[name] = {"Package": name, "Version": about["version"][0], **source}
+        packages[name] = {
+            "Package": name,
+            "Version": _SERVED.get((name, about["version"][0]), about["version"][0]),
+            **source,
+        }
         packages[name]["Requirements"] = sorted(about["needs"])
     lock = {
         "R": {"Version": bridge.installation().r, "Repositories": []},

@@ -25,7 +25,6 @@ jobs:
         run: |
           sudo apt-get update -qq
           sudo apt-get install -y -qq libcurl4-openssl-dev libglpk-dev libtirpc-dev libxml2-dev
-          # The locked BH is Debian's placeholder, which CRAN does not have.
-          Rscript -e 'install.packages(c("renv", "BH"))'
-          Rscript -e 'renv::restore(lockfile = "renv.lock", library = .libPaths()[1], exclude = "BH", prompt = FALSE)'
+          Rscript -e 'install.packages("renv")'
+          Rscript -e 'renv::restore(lockfile = "renv.lock", library = .libPaths()[1], prompt = FALSE)'
       - run: .ci/run

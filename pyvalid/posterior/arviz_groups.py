@@ -10,11 +10,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 from numpyro import handlers, validation_enabled
+from numpyro.ops.provenance import eval_provenance
 
 from pyvalid.data.counts import Counts
 from pyvalid.models.backend import jax_setup  # noqa: F401
 from pyvalid.models.backend.tracing import exclusive
 from pyvalid.models.model import Model
+from pyvalid.models.program import PlainProgram
 from pyvalid.posterior.netcdf import without_slashes
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
@@ -52,7 +54,8 @@ def arviz_tree(
         coords = {"chain": draws["chain"], "draw": draws["draw"], **labels}
         groups[name] = xr.Dataset({"counts": (("chain", "draw", "gene", "cell"), values)}, coords)
     if log_prior:
-        groups["log_prior"] = _log_prior(draws, model, counts).isel(gene=genes, missing_dims="ignore")
+        for name, group in _log_priors(draws, model, counts).items():
+            groups[name] = group.isel(gene=genes, missing_dims="ignore")
     return xr.DataTree.from_dict({name: without_slashes(group) for name, group in groups.items()})
 
 
@@ -74,35 +77,51 @@ def _by_count(
     return {"log_likelihood": masses, "posterior_predictive": predicted}
 
 
-def _log_prior(draws: xr.Dataset, model: Model, counts: Counts) -> xr.Dataset:
-    """The log density of each sample site of the plain program: by entry where it has one, and otherwise in total."""
+def _log_priors(draws: xr.Dataset, model: Model, counts: Counts) -> dict[str, xr.Dataset]:
+    """Each block's log prior density, on the scale that the plain program states it on: by entry, or else in total.
+
+    Power-scaling should leave alone a prior that depends on other parameters, as that of nu does on s and theta
+    (Kallioinen et al. 2024), and ArviZ scales all of ``log_prior``. So those go in ``log_conditional_prior``.
+    """
     program = model.plain_program(counts, genes=np.arange(1), cells=np.arange(1))
     values = {name: draws[name].values.astype(float) for name in model.parameters}
     values |= {name: site.read(values[site.block]) for name, site in program.sites.items()}
-    found = {}
-    for name, density in _log_densities(program.model, program.args, values).items():
+    densities, read = _log_densities(program.model, program.args, values), _sites_read(program, values)
+    groups: dict[str, dict[str, xr.Variable]] = {}
+    for name, density in densities.items():
         block = draws[program.sites[name].block if name in program.sites else name]
+        group = groups.setdefault("log_conditional_prior" if read[name] - {name} else "log_prior", {})
         if density.shape == block.shape:
-            found[name] = block.dims, np.asarray(density)
+            term = xr.Variable(block.dims, np.asarray(density))
         else:
-            found[name] = ("chain", "draw"), np.reshape(density, (*block.shape[:2], -1)).sum(axis=2)
-    return xr.Dataset(found, draws.coords)
+            term = xr.Variable(("chain", "draw"), np.reshape(density, (*block.shape[:2], -1)).sum(axis=2))
+        group[str(block.name)] = group.get(str(block.name), 0) + term  # A block may be made of several sites.
+    return {name: xr.Dataset(group, draws.coords) for name, group in groups.items()}
+
+
+@exclusive
+def _sites_read(program: PlainProgram, values: Mapping[str, NDArray]) -> dict[str, frozenset[str]]:
+    """The sample sites whose values each one's density depends on, itself among them."""
+    first = {name: block[0, 0] for name, block in values.items()}
+    with validation_enabled(False):
+        return eval_provenance(lambda **draw: _of_draw(program.model, program.args, draw), **first)
 
 
 @partial(jax.jit, static_argnums=0)
 @exclusive
 def _log_densities(program: Callable[..., None], args: tuple[Any, ...], values: Mapping[str, Any]) -> dict[str, Any]:
-    def one_draw(values: Mapping[str, Any]) -> dict[str, Any]:
-        def value_of(site: Mapping[str, Any]) -> Any:
-            if site["type"] != "sample" or site["is_observed"]:
-                return None
-            if site["name"] not in values:
-                raise InputError(f"The site {site['name']!r} is not among the draws. Give `log_prior=False`.")
-            return values[site["name"]]
-
-        trace = handlers.trace(handlers.substitute(program, substitute_fn=value_of)).get_trace(*args)
-        sampled = {name: site for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]}
-        return {name: site["fn"].log_prob(site["value"]) for name, site in sampled.items()}
-
     with validation_enabled(False):  # Draws in single precision meet a constraint only roughly.
-        return jax.lax.map(partial(jax.lax.map, one_draw), values)
+        return jax.lax.map(partial(jax.lax.map, partial(_of_draw, program, args)), values)
+
+
+def _of_draw(program: Callable[..., None], args: tuple[Any, ...], values: Mapping[str, Any]) -> dict[str, Any]:
+    def value_of(site: Mapping[str, Any]) -> Any:
+        if site["type"] != "sample" or site["is_observed"]:
+            return None
+        if site["name"] not in values:
+            raise InputError(f"The site {site['name']!r} is not among the draws. Give `log_prior=False`.")
+        return values[site["name"]]
+
+    trace = handlers.trace(handlers.substitute(program, substitute_fn=value_of)).get_trace(*args)
+    sampled = {name: site for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]}
+    return {name: site["fn"].log_prob(site["value"]) for name, site in sampled.items()}

@@ -193,7 +193,8 @@ class Fit(Recorded):
         -------
         xarray.DataTree
             The groups ``posterior`` and ``log_prior``, and the genes' ``counts`` in ``observed_data``,
-            ``log_likelihood`` and ``posterior_predictive``.
+            ``log_likelihood`` and ``posterior_predictive``. Priors that depend on other parameters, which
+            ``psense_summary`` should not scale, are apart in ``log_conditional_prior``.
         """
         from pyvalid.posterior.arviz_groups import arviz_tree
 

@@ -260,6 +260,8 @@ def _with_counts(stream: CountStream, least: int) -> CountStream:
     totals = np.concatenate([chunk.matrix.sum(axis=1) for chunk in stream.chunks()])
     if totals.max() < least:
         raise InputError(f"No cell has {least:,} counts: the most is {totals.max():,}. Lower `min_cell_counts`.")
+    if shallow := int((totals < least).sum()):
+        note(f"Left out {amount(shallow, 'cell')} with fewer than {least:,} counts, as asked.", show=False)
     return stream.select(cells=totals >= least)
 
 

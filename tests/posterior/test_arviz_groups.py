@@ -29,7 +29,7 @@ def test_the_groups_hold_the_models_own_densities_for_the_chosen_genes(fit, tree
     mass = stats.nbinom.logpmf(observed, 1 / at["delta"].values[:, None], 1 / (1 + at.delta * at.mu * at.phi * at.nu))
     np.testing.assert_allclose(tree.log_likelihood["counts"][1, 7], mass, rtol=1e-4)
     density = stats.norm.logpdf(np.log(at["mu"]), priors.mu_mu[[3, 1]], np.sqrt(priors.s2_mu))
-    np.testing.assert_allclose(tree.log_prior["log_mu"][1, 7], density, rtol=1e-4)
+    np.testing.assert_allclose(tree.log_prior["mu"][1, 7], density, rtol=1e-4)
     totals = tree.posterior_predictive["counts"].sum("cell")
     assert (abs(totals.mean(["chain", "draw"]) - observed.sum("cell")) < totals.std(["chain", "draw"])).all()
 
@@ -44,9 +44,18 @@ def test_arvizs_own_tools_run(tree):
     plt.close("all")
 
 
+def test_only_the_top_level_priors_are_there_to_be_scaled_under_their_parameters_names(fit, tree):
+    assert set(tree.log_prior.data_vars) == {"mu", "sigma2", "theta", "s", "phi"}
+    assert set(tree.log_conditional_prior.data_vars) == {"beta", "delta", "nu"}
+    at = tree.posterior.dataset.isel(chain=0, draw=3)
+    theta = at["theta"].values[fit.counts.batch_codes]
+    density = stats.gamma.logpdf(at["nu"], 1 / theta, scale=at["s"] * theta)
+    np.testing.assert_allclose(tree.log_conditional_prior["nu"][0, 3], density, rtol=1e-4)
+
+
 def test_without_spike_ins_the_pinned_genes_have_one_finite_prior():
     fit = pyvalid.fit(pyvalid.simulate(genes=25, cells=14, spikes=0, batches=2), draws=10, progress=False)
-    density = fit.to_arviz([0]).log_prior["pinned_spread"]
+    density = fit.to_arviz([0]).log_prior["mu"]
     assert density.dims == ("chain", "draw") and np.isfinite(density).all()
 
 

@@ -11,7 +11,7 @@ from pyvalid.data.assay import as_text
 from pyvalid.data.formats.delimited import existing, open_text
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
-from pyvalid.support.progress import say
+from pyvalid.support.provenance import note
 
 
 def listed_genes(genes: Iterable[str] | PathLike) -> pd.Index:
@@ -29,5 +29,6 @@ def chosen_mask(known: pd.Index, symbols: pd.Series | None, genes: Iterable[str]
         raise InputError(
             f"None of the chosen genes ({some(names, 3)}) is in the counts, which have {some(symbols, 3)}."
         )
-    say(f"The counts lack the chosen genes {some(unknown)}.", show=len(unknown) > 0)
+    if len(unknown):
+        note(f"The counts lack the chosen genes {some(unknown)}.")
     return known.isin(names) | np.asarray(symbols.isin(names))

@@ -32,7 +32,7 @@ _CAPTIONS = {
     "tests": "The calls, and their expected false discovery (efdr) and negative (efnr) rates.",
     "reach": "Among the genes with no call: the largest fold change that the interval of the median gene allows, and "
     "that of the gene at the 90th centile. Then the genes nearest to a call, with their probabilities.",
-    "skipped": "The groups that could not be compared.",
+    "skipped": "The groups, and the levels within groups, that could not be compared.",
     "not-tested": "Why genes were not tested.",
     "noise": "The typical gene's over-dispersion as a multiple of the reference's, with a 95% interval.",
     "samples": "Each sample's cells, its mean size factor, and the shift of its genes' log delta.",

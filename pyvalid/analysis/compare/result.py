@@ -1,6 +1,5 @@
 """What ``compare`` found, over all its groups and contrasts."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from pyvalid.analysis.annotation import Analysis, Annotation
+from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from pyvalid.analysis.calls.changes import QUANTITIES, reach
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
 from pyvalid.analysis.compare.decision import Testing
@@ -132,11 +131,20 @@ class Comparison(Analysis):
             tables[test] = self._by_contrast(lambda group, level, test=test: group.contrasts[level][test].ranked)  # type: ignore[misc]
         optional = {
             "not-tested": self._by_contrast(GroupComparison.untested),
-            "skipped": pd.Series(self.skipped, name="reason", dtype=str).rename_axis("group").to_frame(),
+            "skipped": self._left_out(),
             "strays": self._by_group(lambda group: group.strays),
         }
         tables |= {"reach": self.reach, "noise": self.noise, "samples": self.samples, "relabelled": self.relabelled}
         return tables | {name: table for name, table in optional.items() if len(table)}
+
+    def _left_out(self) -> pd.DataFrame:
+        """Each group that was skipped, and each ``level`` that a group had too few subjects or cells of."""
+        rows = [(name, reason, "") for name, reason in self.skipped.items()]
+        for name, group in self.groups.items():
+            dropped = [level for level in self.study.settings["levels"] or () if level not in group.design.levels]
+            rows += [(name, "Too few of its subjects have enough cells.", level) for level in dropped]
+        table = pd.DataFrame(rows, columns=["group", "reason", "level"], dtype=str).set_index("group")
+        return table if any(table["level"]) else table.drop(columns="level")
 
     def group(self, name: str | None = None) -> GroupComparison:
         """The comparison within one group of ``by``. The name may be left out if there is only one."""
@@ -155,15 +163,14 @@ class Comparison(Analysis):
         return by_sample([(self.group(group), gene, "") for gene in genes], self.condition)
 
     def annotation(self) -> Annotation:
-        columns: dict[str, pd.Series] = {}
+        labels, tables = [], []
         for name, group, level in self.contrasts():
-            # A slash would start a folder in an .h5ad file.
-            ending = re.sub(r"[/\\]", "-", f"_{name}" * (self.by is not None) + f"_{level}" * self.several)
-            for test, outcome in group.contrasts[level].items():
-                for column, values in outcome.table.drop(
-                    columns=["symbol", "first", "second"], errors="ignore"
-                ).items():
-                    if columns.setdefault(key := f"{test}_{column}{ending}", values) is not values:
-                        raise InputError(f"Two groups or levels would both be written as {key!r}. Rename one of them.")
-        settings = {name: value for name, value in self.settings.items() if value is not None}
-        return Annotation(var=pd.DataFrame(columns), uns={"compare": settings})
+            labels.append("_".join([name] * (self.by is not None) + [level] * self.several))
+            tests = {test: outcome.table for test, outcome in group.contrasts[level].items()}
+            table = pd.concat(tests, axis=1).drop(columns=["symbol", "first", "second"], level=1, errors="ignore")
+            tables.append(table.set_axis(table.columns.map("_".join), axis=1))
+        uns = {"compare": {name: value for name, value in self.settings.items() if value is not None}}
+        if labels == [""]:
+            return Annotation(var=tables[0], uns=uns)
+        parts = dict(zip(distinct_labels(labels, "-"), tables, strict=True))
+        return Annotation(var=pd.DataFrame(index=tables[0].index), parts=parts, uns=uns)

@@ -8,8 +8,10 @@ import pandas as pd
 from pyvalid.analysis.calls.chosen import listed_genes
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.data.assay import as_text
+from pyvalid.data.sharing import shareable
 from pyvalid.posterior.excerpts import has_counts
 from pyvalid.posterior.fit import Fit
+from pyvalid.posterior.missing_counts import known_counts
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike
 
@@ -33,12 +35,12 @@ def chosen_genes(known: pd.Index, symbols: pd.Series | None, genes: Iterable[str
 
 
 def group_labels(given: Sequence[str] | None, fits: Pair[Fit], sources: Pair[Fit | PathLike]) -> Pair[str]:
-    """The names that were given, or else from a column of the cell table or from the files' names."""
+    """The names that were given, or else from a column that the fits used or from the files' names."""
     if given is not None:
         if isinstance(given, str) or len(given) != 2 or str(given[0]) == str(given[1]):
             raise InputError(f"`labels` takes two different names, one for each group, not {given!r}.")
         return str(given[0]), str(given[1])
-    tables = [fit.counts.cell_table for fit in fits]
+    tables = [shareable(known_counts(fit.counts)).cell_table for fit in fits]
     values = [[as_text(table[name]).unique() for table in tables] for name in tables[0] if name in tables[1]]
     columns = [(a[0], b[0]) for a, b in values if len(a) == len(b) == 1 and "" != a[0] != b[0] != ""]
     first, second = ("" if isinstance(source, Fit) else Path(source).stem for source in sources)

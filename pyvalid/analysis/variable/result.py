@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pyvalid.analysis.annotation import Analysis, Annotation
+from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from pyvalid.analysis.calls.efdr import Calls, Rule
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.variable.from_study import FromStudy
@@ -140,11 +140,14 @@ class VariableByGroup(Analysis):
 
     def annotation(self) -> Annotation:
         """Each group's columns start with its name. ``highly_variable`` is that in any group."""
-        genes, var, settings = self.genes.index.unique(), {}, {}
-        for group, result in self.groups.items():
-            own, prefix = result.annotation(), group.replace("/", "_")  # HDF5 reads a slash as a path
-            for name, values in own.var.items():
-                var[f"{prefix}_{name}"] = values.reindex(genes, fill_value=False if values.dtype == bool else np.nan)
-            settings[prefix] = dict(own.uns["variable"])
-        table = pd.DataFrame(var | {"highly_variable": genes.isin(self.highly_variable)}, genes)
-        return Annotation(var=table, uns={"variable": {"by": self.column, "groups": settings}})
+        labels, genes = distinct_labels([*self.groups], "_"), self.genes.index.unique()
+        own = {label: result.annotation() for label, result in zip(labels, self.groups.values(), strict=True)}
+        settings = {
+            label: {"group": name, **own[label].uns["variable"]} for label, name in zip(own, self.groups, strict=True)
+        }
+        return Annotation(
+            var=pd.DataFrame({"highly_variable": genes.isin(self.highly_variable)}, genes),
+            parts={label: each.var for label, each in own.items()},
+            part_column="{part}_{column}",
+            uns={"variable": {"by": self.column, "groups": settings}},
+        )

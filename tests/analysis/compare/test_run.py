@@ -12,6 +12,7 @@ from scipy import sparse
 
 import pyvalid
 from pyvalid.cli import main
+from pyvalid.report.page import Table
 from pyvalid.study.group import GroupFit
 from pyvalid.study.run import fit_in_memory
 from tests.subjects import change, study
@@ -279,3 +280,19 @@ def test_one_subject_with_cells_of_another_type_makes_no_call():
     dense = counts.matrix.toarray()
     dense[markers, -60:] += rng.poisson(30 * dense[markers].mean(axis=1, keepdims=True), (30, 60))
     assert compare(replace(counts, matrix=sparse.csr_array(dense))).tests["called"].tolist() == [0, 0, 0]
+
+
+def test_a_dropped_level_is_in_a_table_and_groups_that_differ_in_a_slash_are_both_written():
+    kinds, levels = ["L2/3"] * 6 + ["L2_3"] * 5, [*"AABBCC", *"AABBC"]
+    counts = study(genes=30, cells=30, conditions=levels, kind=kinds)
+    result = pyvalid.compare(counts, subject="donor", condition="condition", by="kind", jobs=1)
+    assert result.tables["skipped"]["level"].to_dict() == {"L2_3": "C"}
+    assert "skipped" in {table.name for table in result.page().parts(Table)}
+    assert any(note.startswith("In L2_3: ") and "C has 1" in note for note in result.provenance.notes)
+    data = anndata.AnnData(var=pd.DataFrame(index=counts.genes))
+    result.annotate(data)
+    assert [*data.var.filter(like="mean_prob")] == [f"basics_mean_prob_{end}" for end in ["L2-3_B", "L2-3_C", "L2_3_B"]]
+    variable = pyvalid.variable(counts, subject="donor", by="kind", jobs=1)
+    variable.annotate(data)
+    for kind, label in {"L2/3": "L2_3 (2)", "L2_3": "L2_3"}.items():
+        np.testing.assert_array_equal(data.var[f"basics_{label}_mu"], variable[kind].genes["mu"].reindex(counts.genes))
