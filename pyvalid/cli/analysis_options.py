@@ -11,7 +11,7 @@ from pyvalid.analysis.differential import CHANGE_PRIORS, FOLDS, OFFSETS
 from pyvalid.cli.options import Decorator, given, option, output, together
 from pyvalid.cli.reporting import report
 from pyvalid.support.errors import InputError
-from pyvalid.support.files import check_target
+from pyvalid.support.files import check_target, write_csv, writing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,23 +78,29 @@ def analyse[Kind: "Analysis"](
     from pyvalid.analysis.annotation import check_free
 
     out, into, key, force = map(options.pop, ("out", "into", "key", "force"))
-    save = options.pop("save", None)
+    save, per_sample = options.pop("save", None), options.pop("per_sample", None)
     if out is not None and out.suffix.lower() in (".h5ad", ".csv"):
         raise InputError(f"--out is a folder for the results, not a file like {out}. To add to an .h5ad, use --into.")
 
     if into is not None:
         check_free(into, run.__name__, key=key, by_group=options.get("by") is not None, force=force)
-    if save is not None:
-        check_target(save, force=force)
+    for path in filter(None, [save, per_sample]):
+        check_target(path, force=force)
 
     def keep(result: Kind) -> None:
+        study: Any = getattr(result, "study", None)
+        if study is None and (save or per_sample):
+            flag = "--save" if save else "--per-sample"
+            raise InputError(f"BASiCS's rule reads a fit's draws, so there is no study to save. Leave out {flag}.")
         if save is not None:
-            if (study := getattr(result, "study", None)) is None:
-                raise InputError("BASiCS's rule reads a fit's draws, so there is no study to save. Leave out --save.")
             click.echo(f"Study: {study.save(save, force=force)}")
+        if per_sample is not None:
+            with writing(per_sample, force=force) as draft:
+                write_csv(study.by_sample(), draft)
+            click.echo(f"Genes by sample: {per_sample}")
         if into is not None:
             click.echo(f"\n{into}:\n{result.annotate(into, key=key, force=force)}")
 
     report(lambda: run(**given(options)), out, force=force, show=show, then=keep)
-    if out is None and into is None and save is None:
+    if not any([out, into, save, per_sample]):
         click.echo("Nothing was saved: give --out DIR or --into DATA.h5ad.")

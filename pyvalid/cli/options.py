@@ -16,6 +16,7 @@ from pyvalid.support.provenance import typed_as
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 NOT_PASSED = 3
+_OUTPUTS = ("out", "save", "per_sample")
 
 
 def together(*options: Decorator) -> Decorator:
@@ -65,7 +66,7 @@ def output(what: str, **settings: Any) -> Decorator:
     def guard(command: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(command)
         def guarded(**options: Any) -> Any:
-            paths = [each for name, each in options.items() if isinstance(each, Path) and name not in ("out", "save")]
+            paths = [each for name, each in options.items() if isinstance(each, Path) and name not in _OUTPUTS]
             with protecting([*paths, options.get("engine")]), typed_as(command_line(click.get_current_context())):
                 return command(**options)
 

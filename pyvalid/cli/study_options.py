@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from pyvalid.cli.analysis_options import or_none
 from pyvalid.cli.options import adjust_option, option, together
 from pyvalid.study import MIN_SAMPLE_CELLS, OFFSETS
 
@@ -22,11 +23,23 @@ artefact_options = together(
     ),
     option("--keep-artefacts", is_flag=True, help="Keep doublets, and make no allowance for ambient RNA."),
 )
+sample_option = option(
+    "--sample", metavar="COLUMN", help="The libraries, where a subject has several.", shown="what the cell table shows"
+)
 design_options = together(
     option("--condition", metavar="COLUMN", help="What to test: levels, or a number such as age."),
     option("--subject", metavar="COLUMN", help="The replicates: donors, mice or plates."),
+    sample_option,
     option("--by", metavar="COLUMN", help="Compare within each of these groups, such as cell types."),
     option("--reference", metavar="LEVEL", help="The level that the others are compared with.", shown="the first"),
+    option(
+        "--contrast",
+        multiple=True,
+        callback=or_none,
+        metavar="TEXT",
+        help="Test this, as in 'B - C'; repeat it for several.",
+    ),
+    option("--interaction", metavar="COLUMN", help="Test whether the response differs between this column's levels."),
     option("--per", type=float, metavar="STEP", help="The step of a numeric condition.", shown="twice its sd"),
     adjust_option,
     option("--size-factors", metavar="COLUMN", help="Your own size factors."),
@@ -35,9 +48,17 @@ design_options = together(
     artefact_options,
     option("--min-sample-cells", type=int, help="Cells that a subject needs in a condition.", shown=MIN_SAMPLE_CELLS),
 )
-save_option = option(
-    "--save",
-    type=click.Path(path_type=Path),
-    metavar="STUDY.nc",
-    help="Keep the fitted study, which can then stand in place of the counts.",
+save_option = together(
+    option(
+        "--save",
+        type=click.Path(path_type=Path),
+        metavar="STUDY.nc",
+        help="Keep the fitted study, which can then stand in place of the counts.",
+    ),
+    option(
+        "--per-sample",
+        type=click.Path(path_type=Path),
+        metavar="FILE.csv",
+        help="Write every gene's estimates in every sample.",
+    ),
 )

@@ -94,6 +94,8 @@ class Page:
     advice: str
     """What to do about it."""
     answers: Sequence[Answer] = ()
+    design: Sequence[str] = ()
+    """A study's design read back in words, for the console and the first screen."""
     facts: Sequence[str] = ()
     """What was run, on what."""
     terms: Mapping[str, str] = field(default_factory=dict)
@@ -115,6 +117,7 @@ class Page:
         for table in self.parts(Table):
             write_csv(table.frame, folder / table.file)
         summary = ({"verdict": self.verdict} if self.verdict else {}) | {"headline": self.headline, **self.summary}
+        summary |= {"design": [*self.design]} if self.design else {}
         summary |= {"notes": [*self.provenance.notes], "provenance": self.provenance.facts}
         (folder / "summary.json").write_text(json.dumps(plain(summary), indent=2) + "\n", encoding="utf-8")
         (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")
@@ -129,4 +132,4 @@ class Page:
     def __str__(self) -> str:
         answers = [f"  {answer.question} [{answer.word}] {answer.text}" for answer in self.answers]
         opening = f"{self.verdict.upper()}: {self.headline}" if self.verdict else self.headline
-        return "\n".join(filter(None, [opening, *answers, self.advice]))
+        return "\n".join(filter(None, [opening, *answers, self.advice, *self.design]))

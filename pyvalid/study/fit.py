@@ -1,10 +1,10 @@
 """A fitted study, and its file."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 
 from pyvalid.data.opening import open_counts
 from pyvalid.data.stream import CountStream
+from pyvalid.study.design.contrasts import parse_contrasts
+from pyvalid.study.design.reading import read_back
 from pyvalid.study.group import GroupFit
+from pyvalid.study.per_sample import sample_table
 from pyvalid.study.records import UNSAVED, flatten, rebuild
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, writing
@@ -67,6 +70,33 @@ class StudyFit(Recorded):
         if str(name) not in self.groups:
             raise InputError(f"Choose a `group` among {some(self.groups, 20)}" + (f", not {name!r}." if name else "."))
         return str(name)
+
+    def read_back(self) -> list[str]:
+        """The design in words."""
+        used = np.zeros(len(self.cells), bool)
+        for group in self.groups.values():
+            used[group.members] = True
+        return read_back([group.design for group in self.groups.values()], self.settings, int(used.sum()), len(used))
+
+    def with_contrasts(self, contrast: str | Sequence[str]) -> Self:
+        """The same study with these comparisons of levels, such as ``"B - C"``. No cell is read."""
+        contrasts, groups, skipped = parse_contrasts(contrast, self.settings["levels"]), {}, dict(self.skipped)
+        for name, group in self.groups.items():
+            design = replace(group.design, contrasts=contrasts)
+            try:
+                notes = tuple(dict.fromkeys([*group.notes, *design.lacking()]))
+                groups[name] = replace(group, design=design, notes=notes).with_changes(design.every_change)
+            except InputError as error:
+                skipped[name] = str(error)
+        if not groups:
+            raise InputError(skipped[name])
+        return replace(self, groups=groups, skipped=skipped, settings={**self.settings, "contrast": [*contrasts]})
+
+    def by_sample(self) -> pd.DataFrame:
+        """Every gene in every sample: ``log_mu``, ``log_delta`` and ``epsilon``, each with its standard error."""
+        tables = {name: sample_table(group, self.genes, self.symbols) for name, group in self.groups.items()}
+        table = pd.concat(tables, names=["group"]).reset_index("group")
+        return table.drop(columns="group") if self.settings["by"] is None else table
 
     def set_aside(self, group: GroupFit) -> pd.DataFrame:
         """A group's stray counts by gene: the ``cell``, the ``count``, and the ``cap`` at which it was censored."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
     marginal: Marginals
     """Its posterior under the wide prior, with any part that all genes share at its median."""
     sides: NDArray[np.float64]
-    """(gene, 2): mu, delta or epsilon on the change's positive side and on its negative side."""
+    """(gene, 2): mu, delta or epsilon on the change's positive side and on its negative side, or the two responses."""
     errors: NDArray[np.float64] = np.zeros(1)
     probabilities: NDArray[np.float64] = np.ones(1)
     """A quadrature rule for the error of that median, which is the same error in every gene."""
@@ -95,7 +95,7 @@ class GroupFit:
             fitted=fitted,
             tally=tally,
             priors=priors,
-            estimates=estimate(tally, design, priors, design.changes, advance=onwards),
+            estimates=estimate(tally, design, priors, design.every_change, advance=onwards),
             set_aside=strays,
             molecules=whole.totals.sum(axis=1) + beyond_caps,
             detected=whole.detected.sum(axis=1),
@@ -160,10 +160,13 @@ class GroupFit:
         shared = middle + tilt * self.priors.position(self.tally.level)[:, 1]
         positive = change.samples[change.signs > 0].sum() / change.samples.sum()
         log_delta = self.log_delta_at(rows) @ sides + np.outer(shared, [1 - positive, -positive])
+        if change.is_interaction:  # The two responses share the average of their shifts.
+            log_delta += sides.mean(axis=1) @ rows @ np.linalg.lstsq(self.design.matrix, self.priors.shifts[0])[0]
+        unlog: Any = np.asarray if change.is_interaction else np.exp  # a response stays a change in the log
         own = self.estimates.dispersion.coefficients[:, 1:-1] @ rows[:, 1:].T @ sides
         doubt = np.array(nodes) - middle, _WEIGHTS / _WEIGHTS.sum(), np.array([low, high]) - middle
         return {
-            "mean": Evidence(marginals["mean"], np.exp(self.log_mu_at(rows) @ sides)),
-            "dispersion": Evidence(marginals["dispersion"].shifted(shared), np.exp(log_delta), *doubt),
+            "mean": Evidence(marginals["mean"], unlog(self.log_mu_at(rows) @ sides)),
+            "dispersion": Evidence(marginals["dispersion"].shifted(shared), unlog(log_delta), *doubt),
             "residual": Evidence(marginals["residual"], self.estimates.epsilon.centre[:, None] + own),
         }

@@ -1,7 +1,7 @@
 """``fit_study``: from a study's counts to its StudyFit."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from pyvalid.replicates.runner import Placement, PlacementOptions
 from pyvalid.study import LEAST_GROUP, MIN_SAMPLE_CELLS, OFFSETS
 from pyvalid.study.artefacts.surroundings import Surroundings, sound_cells
 from pyvalid.study.cells.passes import tally_counts
+from pyvalid.study.design.formula import Formula
 from pyvalid.study.design.samples import Arrangement, Study, formula_columns, size_factor_column
 from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
 from pyvalid.study.group import GroupFit
@@ -44,7 +45,10 @@ def fit_study(
     *,
     subject: str | None = None,
     condition: str | None = None,
+    sample: str | None = None,
     reference: str | float | None = None,
+    contrast: str | Sequence[str] | None = None,
+    interaction: str | None = None,
     per: float | None = None,
     adjust: str | None = None,
     by: str | None = None,
@@ -68,8 +72,15 @@ def fit_study(
         The column of donors, mice or plates. A subject that is in several conditions is compared with itself.
     condition
         The column of the cell table to test. It has levels, or is a quantity if it holds more than two numbers.
+    sample
+        The column of libraries, where a subject has several in one condition. Without it, the cell table is searched
+        for such a column, and for donors that group the subjects.
     reference
         The level that each other one is compared with: by default the first, in sorted order or as a category.
+    contrast
+        Comparisons of levels to test in place of those, such as ``"B - C"`` or ``"(A + B)/2 - C"``.
+    interaction
+        A column, such as sex or the cell type: is the response to the condition different between its levels?
     per
         For a numeric condition, the step that changes are given for and tested over: by default twice its sd.
     adjust
@@ -112,20 +123,24 @@ def fit_study(
     if min_sample_cells is None:
         min_sample_cells = 1 if condition is None else MIN_SAMPLE_CELLS
     _check_columns(condition, subject, by, adjust, options.get("batch"))
+    _check_interaction(interaction, condition, subject, adjust)
     _check_sizes(offset, size_factors)
     check_whole("min_sample_cells", min_sample_cells, least=1 if condition is None else 2)
     check_whole("min_cell_counts", min_cell_counts or 0, least=0)
 
     tell = partial(note, show=placement.progress)
-    columns = [condition, subject, by, size_factors, *formula_columns(adjust)]
+    columns = [condition, subject, sample, interaction, by, size_factors, *formula_columns(adjust)]
     around, stream = Surroundings.open(
         source, reading, columns=columns, libraries=[subject, condition], by=by, cell_type=cell_type, tell=tell
     )
     if min_cell_counts:
         stream = _with_counts(stream, min_cell_counts)
     table, unit = _with_subjects(stream, subject, condition)
-    study = Study.of(table, subject=unit, condition=condition, reference=reference, per=per, adjust=adjust)
-    arrange = partial(_arrange, study, None if by is None else labels(table, by), by, min_sample_cells)
+    design: dict[str, Any] = {"condition": condition, "sample": sample, "adjust": adjust, "interaction": interaction}
+    study = Study.of(table, subject=unit, **design, reference=reference, per=per, contrast=contrast, search=True)
+    for each in study.nesting.notes if condition is not None else ():  # Only a test counts replicates.
+        tell(f"Warning: {each}")
+    arrange = partial(_arrange, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
     arranged, skipped = arrange(np.ones(len(table), bool))
     say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
     screened = around.screen(stream, arranged, ambient)
@@ -145,7 +160,8 @@ def fit_study(
     skipped |= {name: reason for name, reason in found.items() if isinstance(reason, str)}
     if not (groups := {name: group for name, group in found.items() if isinstance(group, GroupFit)}):
         raise _nothing_left(skipped, by)
-    design = {"subject": subject, "condition": condition, "adjust": adjust, "by": by, "levels": study.levels}
+    design |= {"subject": subject, "by": by, "levels": study.levels, "contrast": [*study.contrasts] or None}
+    design |= {"replicates": study.nesting.subject, "divided_by": study.nesting.samples}
     design |= {"cell_type": around.cell_type, "keep_artefacts": keep_artefacts}
     return StudyFit(
         groups=groups,
@@ -165,7 +181,10 @@ def fit_study(
 class StudyOptions(SourceOptions, total=False):
     subject: str | None
     condition: str | None
+    sample: str | None
     reference: str | float | None
+    contrast: str | Sequence[str] | None
+    interaction: str | None
     per: float | None
     adjust: str | None
     by: str | None
@@ -185,11 +204,11 @@ def study_of(source: Any, options: Mapping[str, Any]) -> StudyFit:
     if not is_study(source):
         inherit(study := fit_study(source, **options))
         return study
-    study = load_study(source)
+    study, contrast = load_study(source), options.pop("contrast", None)
     for name, value in options.items():
         if value is not None and name not in ("jobs", "progress") and not _as_fitted(study, name, value):
             raise InputError(f"`{name}` is for counts, but this is a study that is already fitted. Give the counts.")
-    return study
+    return study if contrast is None else study.with_contrasts(contrast)
 
 
 def _as_fitted(study: StudyFit, name: str, value: Any) -> bool:
@@ -249,6 +268,14 @@ def _check_columns(
         raise InputError(f"`adjust` is for covariates other than the condition, so leave {condition!r} out of it.")
 
 
+def _check_interaction(interaction: str | None, condition: str | None, subject: str | None, adjust: str | None) -> None:
+    if interaction is not None and (condition is None or interaction in (condition, subject)):
+        raise InputError("`interaction` needs a `condition`, and is a column other than that and the `subject`.")
+    formula = Formula.parse(adjust)
+    if any(formula.reads(term) == [interaction] for term in formula.terms):
+        raise InputError(f"`interaction` already adjusts for {interaction!r}, so leave that out of `adjust`.")
+
+
 def _check_sizes(offset: str | None, size_factors: str | None) -> None:
     if offset not in (None, *OFFSETS):
         raise InputError(f"`offset` is one of {', '.join(OFFSETS)}, not {offset!r}.")
@@ -289,19 +316,23 @@ def _arrange(
     if len(names) > _MOST_GROUPS:
         raise InputError(f"`by` makes {len(names):,} groups of {by!r}, and the most is {_MOST_GROUPS}.")
     arranged, skipped, compared = {}, {}, study.levels != [""]
-    for at, name in enumerate(map(str, names)):
+    studies = {str(name): (study, at) for at, name in enumerate(names)}
+    if study.moderator is not None and study.moderator.name == by:  # Each group has its lists, and all the interaction.
+        studies = {name: (replace(study, moderator=None), at) for name, (_, at) in studies.items()}
+        studies[ALL_CELLS] = study, -1
+    for name, (own, at) in studies.items():
         try:
-            cells = kept if group is None else kept & (group == at)
+            cells = kept if group is None or at < 0 else kept & (group == at)
             if group is not None and cells.sum() < LEAST_GROUP:
                 raise InputError(f"It has {amount(cells.sum(), 'cell')}, and a group needs {LEAST_GROUP}.")
             # A group that has lost all but one subject of a level is too far from the study as it was planned.
-            arrangement = study.arrange(cells, min_cells=min_cells, min_subjects=2 if compared and by else 1)
+            arrangement = own.arrange(cells, min_cells=min_cells, min_subjects=2 if compared and by else 1)
             _check_replication(arrangement, study.name)
             arranged[name] = arrangement
         except InputError as error:
             skipped[name] = str(error)
     if not arranged:
-        raise _nothing_left(skipped, by)
+        raise _nothing_left({name: " ".join([why, *study.nesting.notes]) for name, why in skipped.items()}, by)
     return arranged, skipped
 
 
@@ -313,13 +344,15 @@ def _check_replication(arrangement: Arrangement, condition: str) -> None:
             f"Each of the {amount(cells, 'cell')} is a subject or batch of its own, so nothing shows how cells vary "
             "within one. Name a column that holds each cell's donor, mouse or plate."
         )
-    if not design.changes or (subjects > 1 and design.freedom[0]):
+    if not design.changes or design.replicated:
         return
-    if subjects > 1 and design.covariates.shape[1] and samples > len(design.levels):
+    if design.covariates.shape[1] and replace(design, covariates=design.covariates[[]]).replicated:
         raise InputError(
-            f"There is no replication left: {condition} and the covariates together fit all {samples} samples exactly, "
-            "so nothing shows how far subjects differ by chance. Leave some out of `adjust`."
+            f"There is no replication left: {condition} and the covariates fit all {subjects} subjects exactly, "
+            f"so nothing shows how far they differ. `adjust` has {'; '.join(design.adjusted)}. Leave some out."
         )
+    if design.moderator is not None:
+        condition = f"{condition} and {design.moderator.name}"
     found = "all the cells are of one subject" if subjects == 1 else f"each level of {condition} has one subject"
     raise InputError(
         f"There is no replication: {found}, so a change with {condition} cannot be told from a difference between "

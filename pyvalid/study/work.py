@@ -15,6 +15,7 @@ from pyvalid.replicates.runner import Placement, replicate
 from pyvalid.study.artefacts.handling import allow_for
 from pyvalid.study.artefacts.screening import Screened
 from pyvalid.study.cells.passes import Tallied, tally_groups
+from pyvalid.study.design.copies import fingerprints, refuse_copies
 from pyvalid.study.design.samples import Arrangement
 from pyvalid.study.group import GroupFit
 from pyvalid.study.records import flatten, rebuild
@@ -84,13 +85,20 @@ class Work:
         def chunks() -> Iterator[sparse.csr_array]:
             nonlocal done
             totals: list[NDArray] | None = [] if self.check_droplets and not done else None
+            prints: list[NDArray] | None = None if done else []
             for chunk in held or _joined(stream, entries):
                 yield chunk
                 advance(done := done + chunk.shape[0], passes * len(used))
                 if totals is not None:
                     totals.append(chunk.sum(axis=1))
+                if prints is not None:
+                    prints.append(fingerprints(chunk))
             if totals:
                 refuse_empty_droplets(np.concatenate(totals))
+            if prints:
+                everyone = np.concatenate(prints)
+                for group in self.groups:
+                    refuse_copies(everyone, group.sample[used], group.design.samples)
 
         with progress_bar("reading", show=progress and held is None) as advance:
             samples = [group.sample[used] for group in self.groups]

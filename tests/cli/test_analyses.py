@@ -73,7 +73,7 @@ def test_variable_takes_counts_without_loading_what_a_fit_needs(tmp_path):
     line = "variable plain.h5ad --subject batch --out out --into plain.h5ad".split()
     code = f"import sys, pyvalid.cli; pyvalid.cli.main({line}, standalone_mode=False); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "2 subjects" in printed and {"jax", "scipy.stats", "pyvalid.posterior.fit"}.isdisjoint(printed.split())
+    assert "2 samples" in printed and {"jax", "scipy.stats", "pyvalid.posterior.fit"}.isdisjoint(printed.split())
     assert pd.read_csv("out/genes.csv", index_col="gene").loc["gene_9", "symbol"] == "Sym8"
     assert "basics_epsilon" in anndata.read_h5ad("plain.h5ad").var
 

@@ -85,7 +85,8 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
         usable = np.all([np.ones_like(chosen), *(~applies for _, applies in obstacles[1:])], axis=0)
         judged = judge(evidence, np.log(fold), usable, learned=testing.change_prior == "learned")
         unit = np.log(2) if quantity.is_ratio else 1
-        values = np.column_stack([evidence.sides, *(each / unit for each in judged[:3]), *judged[3:]])
+        sides = evidence.sides / (unit if change.is_interaction else 1)
+        values = np.column_stack([sides, *(each / unit for each in judged[:3]), *judged[3:]])
         if test != "mean":  # the estimates would be the prior's
             values[rare[1]] = np.nan
         columns = ["first", "second", quantity.change, *Judgement._fields[1:]]

@@ -13,7 +13,7 @@ from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.compare import RELABELLINGS
 from pyvalid.analysis.compare.decision import Testing, outcomes
-from pyvalid.study.design.matrix import Design
+from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.fit import StudyFit
 from pyvalid.study.group import FEW_COUNTS, GroupFit
 from pyvalid.study.model.priors import Priors
@@ -64,7 +64,15 @@ class GroupComparison:
     @cached_property
     def contrasts(self) -> dict[str, dict[str, Outcome]]:
         """The outcome of each test, for each level but the reference."""
-        genes, changes = self._named(pd.DataFrame(index=self.genes)), self.design.changes
+        return self._tested(self.design.changes)
+
+    @cached_property
+    def interactions(self) -> dict[str, dict[str, Outcome]]:
+        """The same for each difference between two responses."""
+        return self._tested(self.design.interactions)
+
+    def _tested(self, changes: dict[str, Change]) -> dict[str, dict[str, Outcome]]:
+        genes = self._named(pd.DataFrame(index=self.genes))
         return {name: outcomes(self.fit, name, change, genes, self.testing) for name, change in changes.items()}
 
     @property

@@ -10,6 +10,7 @@ from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
 from pyvalid.analysis.compare import figures
 from pyvalid.analysis.compare.group import GroupComparison
+from pyvalid.analysis.compare.interactions import interaction_headline, interaction_sections
 from pyvalid.analysis.compare.result import Comparison
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.report.verdict import Verdict
@@ -62,6 +63,7 @@ def page(result: Comparison) -> Page:
     sections = [
         Section("Overview", among("tests", "reach", "skipped", "not-tested")),
         *(_test_section(result, test) for test in QUANTITIES),
+        *interaction_sections(result),
         *gene_sections(groups, result.condition),
         Section(_NOISE, [noise_picture(groups, result.condition), *among("noise", "samples")]),
         *[Section(_RELABELLED, [shuffling, *among("relabelled")])] * (len(result.relabelled) > len(groups)),
@@ -70,7 +72,8 @@ def page(result: Comparison) -> Page:
     return Page(
         title=f"Changes with {result.condition}" if result.several else " against ".join(first.labels()),
         verdict=None,
-        headline=_headline(result),
+        headline=_headline(result) + interaction_headline(result),
+        design=result.study.read_back(),
         advice=" ".join([*_warnings(result, groups), noise_advice(groups) or _advice(result), *_empty(result)]),
         answers=[noise_answer(groups, _NOISE), *relabelled_answers(groups, _RELABELLED).values()],
         terms=_TERMS,
@@ -217,7 +220,8 @@ def _warnings(result: Comparison, groups: Named) -> list[str]:
     if result.skipped:
         warnings.append(f"Skipped {amount(len(result.skipped), 'group')}: see skipped.csv for why.")
     for _, group in groups:
-        if group.design.per is None and (np.bincount(group.design.values.astype(int)) == 1).any():
+        levels = [level for _, level in {*zip(group.design.subjects, group.design.condition.places, strict=True)}]
+        if group.design.per is None and (np.bincount(levels) == 1).any():
             warnings.append("A level has only one subject, which is taken to vary as much as the others do.")
     if result.settings["change_prior"] == "basics":
         warnings.append("The wide prior presumes that most genes change, so more calls are false than the EFDR says.")
@@ -229,21 +233,16 @@ def _warnings(result: Comparison, groups: Named) -> list[str]:
 
 
 def _facts(result: Comparison, first: GroupComparison) -> list[str]:
-    subject, adjust, size_factors = (result.settings[name] for name in ("subject", "adjust", "size_factors"))
-    adjusted = f", adjusted for {adjust}" if adjust else ""
+    size_factors = result.settings["size_factors"]
     sizes = f"from the column {size_factors}" if size_factors else "estimated from the genes"
-    step = f" Changes are for a step of {first.design.per:g}." if first.design.per else ""
-    tested = f"Tested {result.condition}{adjusted}, with each {subject} as a replicate.{step}"
-    return [f"{tested} Size factors were {sizes}. {first.thresholds.rule}"]
+    return [f"Size factors were {sizes}. {first.thresholds.rule}"]
 
 
 def _group_facts(name: str, group: GroupComparison) -> str:
     design = group.design
-    repeats = np.unique(design.subjects, return_counts=True)[1]
-    pairing = "unpaired" if not design.random_effects else "paired" if repeats.min() > 1 else "partly paired"
     sentences = [
         f"{len(group.fit.members):,} cells in {amount(len(design.subjects), 'sample')} of "
-        f"{amount(len(repeats), 'subject')}, {pairing}.",
+        f"{amount(len(set(design.subjects)), 'subject')}.",
         f"Capped {amount(len(group.fit.set_aside), 'stray count')}.",
         f"Within a gene, delta follows {group.priors.trend_share:.0%} of the trend across genes.",
     ]

@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
-from pyvalid.analysis.calls.changes import QUANTITIES, reach
+from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, overview, reach
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
 from pyvalid.analysis.compare.decision import Testing
 from pyvalid.analysis.compare.group import GroupComparison
+from pyvalid.study.design.matrix import Change
 from pyvalid.study.fit import StudyFit
 from pyvalid.support.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+INTERACTION = "interaction-"
+"""What the names of the tests of an interaction start with."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +29,7 @@ class Comparison(Analysis):
 
     Changes are of a level (``first``) over the reference (``second``). Each group and contrast has a list of calls, and
     an EFDR, of its own. Tables have the column ``group`` with ``by``, and ``contrast`` with more than two levels.
+    With an ``interaction`` there are also ``result["interaction-mean"]`` and so on.
     """
 
     study: StudyFit
@@ -51,13 +56,14 @@ class Comparison(Analysis):
     @property
     def several(self) -> bool:
         """Whether there are several contrasts."""
-        return len(self.study.settings["levels"] or ()) > 2
+        return len(self.study.settings["levels"] or ()) > 2 or bool(self.study.settings.get("contrast"))
 
     @property
     def settings(self) -> dict[str, Any]:
         """What was fitted, and how it was tested."""
         first, names = next(iter(self.groups.values())), ("condition", "subject", "adjust", "by", "size_factors")
         return {name: self.study.settings[name] for name in (*names, "keep_strays")} | {
+            **{name: self.study.settings.get(name) for name in ("sample", "interaction", "contrast")},
             "reference": first.design.levels[0],
             "per": first.design.per,
             "change_prior": first.testing.change_prior,
@@ -66,6 +72,12 @@ class Comparison(Analysis):
         }
 
     def __getitem__(self, test: str) -> pd.DataFrame:
+        if (
+            self.settings["interaction"] is not None
+            and (kind := test.removeprefix(INTERACTION)) in QUANTITIES
+            and kind != test
+        ):
+            return self._by_interaction(lambda found, labels: found[kind].table)
         if test not in QUANTITIES:
             raise KeyError(f"There is no test {test!r}. The tests are: {', '.join(QUANTITIES)}.")
         return self._by_contrast(lambda group, level: group.contrasts[level][test].table)
@@ -79,16 +91,29 @@ class Comparison(Analysis):
         return ((name, group, level) for name, group in self.groups.items() for level in group.design.changes)
 
     def _by_contrast(self, part: Callable[[GroupComparison, str], pd.DataFrame]) -> pd.DataFrame:
-        parts = (self._marked(part(group, level), name, group.labels(level)) for name, group, level in self.contrasts())
+        parts = (
+            self._marked(part(group, level), name, group.design.changes[level])
+            for name, group, level in self.contrasts()
+        )
+        return pd.concat(parts)
+
+    def _by_interaction(self, part: Callable[[dict[str, Outcome], tuple[str, str]], pd.DataFrame]) -> pd.DataFrame:
+        parts = []
+        for name, group in self.groups.items():
+            for key, change in group.design.interactions.items():
+                parts.append(table := self._marked(part(group.interactions[key], change.labels), name, change))
+                place = sum(column in table for column in ("symbol", "group", "contrast"))
+                table.insert(place, "between", " against ".join(change.labels))
         return pd.concat(parts)
 
     def _by_group(self, part: Callable[[GroupComparison], pd.DataFrame]) -> pd.DataFrame:
         return pd.concat(self._marked(part(group), name) for name, group in self.groups.items())
 
-    def _marked(self, table: pd.DataFrame, group: str, labels: tuple[str, str] | None = None) -> pd.DataFrame:
+    def _marked(self, table: pd.DataFrame, group: str, change: Change | None = None) -> pd.DataFrame:
         table, place = table.copy(), int("symbol" in table)
-        if labels and self.several:
-            table.insert(place, "contrast", " against ".join(labels))
+        if change and self.several:
+            name, weights = change.comparison
+            table.insert(place, "contrast", name if self.study.settings.get("contrast") else " against ".join(weights))
         if self.by is not None:
             table.insert(place, "group", group)
         return table
@@ -96,8 +121,7 @@ class Comparison(Analysis):
     @property
     def tests(self) -> pd.DataFrame:
         """One row for each test, group and contrast."""
-        table = self._by_contrast(GroupComparison.tests)
-        return table.fillna(dict.fromkeys(table.columns[table.columns.str.startswith("higher in ")], 0))
+        return _with_zeros(self._by_contrast(GroupComparison.tests))
 
     @property
     def noise(self) -> pd.DataFrame:
@@ -129,6 +153,10 @@ class Comparison(Analysis):
         tables = {"tests": self.tests}
         for test in QUANTITIES:
             tables[test] = self._by_contrast(lambda group, level, test=test: group.contrasts[level][test].ranked)  # type: ignore[misc]
+        if self.settings["interaction"] is not None:
+            tables[f"{INTERACTION}tests"] = _with_zeros(self._by_interaction(overview))
+            for test in QUANTITIES:
+                tables[INTERACTION + test] = self._by_interaction(lambda found, _, test=test: found[test].ranked)  # type: ignore[misc]
         optional = {
             "not-tested": self._by_contrast(GroupComparison.untested),
             "skipped": self._left_out(),
@@ -165,12 +193,23 @@ class Comparison(Analysis):
     def annotation(self) -> Annotation:
         labels, tables = [], []
         for name, group, level in self.contrasts():
-            labels.append("_".join([name] * (self.by is not None) + [level] * self.several))
-            tests = {test: outcome.table for test, outcome in group.contrasts[level].items()}
+        lists = [(name, [level] * self.several, "", group.contrasts[level]) for name, group, level in self.contrasts()]
+        responses = [(name, *each) for name, group in self.groups.items() for each in group.interactions.items()]
+        lists += [(name, [key] * (self.several or len(self.groups[name].interactions) > 1), "interaction_", found) for name, key, found in responses]
+        parts: dict[tuple[str, ...], list[pd.DataFrame]] = {}
+        for name, level, start, found in lists:
+            tests = {start + test: outcome.table for test, outcome in found.items()}
             table = pd.concat(tests, axis=1).drop(columns=["symbol", "first", "second"], level=1, errors="ignore")
-            tables.append(table.set_axis(table.columns.map("_".join), axis=1))
+            label = *[name] * (self.by is not None), *level
+            parts.setdefault(label, []).append(table.set_axis(table.columns.map("_".join), axis=1))
+        labels, tables = [*map("_".join, parts)], [pd.concat(each, axis=1) for each in parts.values()]
         uns = {"compare": {name: value for name, value in self.settings.items() if value is not None}}
         if labels == [""]:
             return Annotation(var=tables[0], uns=uns)
-        parts = dict(zip(distinct_labels(labels, "-"), tables, strict=True))
-        return Annotation(var=pd.DataFrame(index=tables[0].index), parts=parts, uns=uns)
+        named = dict(zip(distinct_labels(labels, "-"), tables, strict=True))
+        return Annotation(var=pd.DataFrame(index=tables[0].index), parts=named, uns=uns)
+
+
+def _with_zeros(tests: pd.DataFrame) -> pd.DataFrame:
+    """A list has no call that names another list's level."""
+    return tests.fillna(dict.fromkeys(tests.columns[tests.columns.str.startswith("higher in ")], 0))

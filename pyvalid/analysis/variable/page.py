@@ -51,6 +51,7 @@ def page(result: Variable | VariableByGroup) -> Page:
         headline=f"{_found(result)} {result.rule}",
         advice=" ".join([*_warnings(result), _TAKE]),
         answers=answers,
+        design=result.study.read_back() if result.study and fit is None else (),
         terms=trust.GENE_TERMS,
         facts=[
             rule,
@@ -88,6 +89,7 @@ def _page_of_groups(result: VariableByGroup) -> Page:
         f"{amount(len(groups), 'group')}. {first.rule}",
         advice=" ".join([*skipped, _TAKE]),
         answers=[_subjects(max(groups.values(), key=lambda own: own.samples))],
+        design=result.study.read_back() if result.study else (),
         terms=trust.GENE_TERMS,
         facts=[f"{group}: {_found(own)} {_size(own)}" for group, own in groups.items()],
         sections=[
@@ -134,7 +136,7 @@ def _subjects(result: Variable) -> Answer:
     if not result.from_counts:
         return Answer(question, "fail", "BASiCS's rule takes all cells alike, and believes every count.")
     if samples > 1:
-        what = "subjects" if result.fit is None else "batches"
+        what = "samples" if result.fit is None else "batches"
         return Answer(question, "pass", f"Each gene has a mean of its own in each of the {samples:,} {what}.")
     advice = "give --subject COLUMN" if result.fit is None else "run `pyvalid variable COUNTS --subject COLUMN`"
     return Answer(question, None, f"All cells were taken as one sample. If they come from several, {advice}.")

@@ -33,6 +33,7 @@ def variable(
     source: Any,
     *,
     subject: str | None = None,
+    sample: str | None = None,
     by: str | None = None,
     keep_strays: bool | None = None,
     cell_type: str | None = None,
@@ -60,6 +61,8 @@ def variable(
         Counts, as a path, an AnnData, a DataFrame or Counts. Or a StudyFit or a fit of BASiCS, or the file of one.
     subject
         For counts, the column that holds each cell's donor, mouse or plate.
+    sample
+        For counts, the column of libraries, where a subject has several. By default the cell table is searched for one.
     by
         For counts, a column such as the cell type: each of its groups gets lists of its own. For a fit, the measure:
         ``"epsilon"`` (the residual over-dispersion, and the default), or by BASiCS's rule ``"share"`` (the biological
@@ -101,7 +104,7 @@ def variable(
         from pyvalid.analysis.draws import holds_its_counts, load_basics
         from pyvalid.analysis.variable.of_fit import evidence_in
 
-        refuse_for_a_fit({"subject": subject, "keep_strays": keep_strays, **artefacts, **options})
+        refuse_for_a_fit({"subject": subject, "sample": sample, "keep_strays": keep_strays, **artefacts, **options})
         fit = load_basics(source)
         if by is None and rule is None and "epsilon" not in fit.draws and (high, low) != (None, None):
             raise InputError('Say what the thresholds are of, with `by="share"` or `by="epsilon"`.')
@@ -117,7 +120,7 @@ def variable(
         )
     wanted, given = Cuts("epsilon", percentile, high, low), {k: v for k, v in options.items() if v is not None}
     fitting = {"subject": subject, "by": by, "keep_strays": keep_strays, "jobs": jobs, "progress": progress}
-    fitting |= artefacts
+    fitting |= {"sample": sample, **artefacts}
     study, passes = _fitted(source, given, {name: value for name, value in fitting.items() if value is not None})
     groups, skipped = {}, dict(study.skipped)
     largest = max(study.groups.values(), key=lambda group: len(group.members))

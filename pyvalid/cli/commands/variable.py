@@ -8,7 +8,7 @@ from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, RULES, SHARE_C
 from pyvalid.cli.analysis_options import analyse, analysis_output, call_options, min_ess_option
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import jobs_option, option, progress_option
-from pyvalid.cli.study_options import artefact_options, keep_strays_option, save_option
+from pyvalid.cli.study_options import artefact_options, keep_strays_option, sample_option, save_option
 
 _ROWS_PRINTED = 10
 _NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
@@ -17,6 +17,7 @@ _NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
 @click.command()
 @click.argument("source", type=click.Path(path_type=Path), metavar="COUNTS|STUDY|FIT")
 @option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
+@sample_option
 @option(
     "--by",
     metavar="COLUMN|MEASURE",

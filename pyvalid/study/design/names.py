@@ -39,7 +39,12 @@ def words(name: str) -> frozenset[str]:
     return frozenset(found | {word[:-2] for word in found if word[:-2] in DONORS | OCCASIONS and word.endswith("id")})
 
 
-def names_donors(name: str) -> bool:
+def of_donors(name: str) -> bool:
     """True of 'patient' and 'Mouse.ID', and not of 'patient_age' or 'mouse_strain'."""
     others = {word for word in words(name) - DONORS - _FILLERS if word.removesuffix("id") not in DONORS}
     return bool(words(name) & DONORS) and not others
+
+
+def of_cell_states(name: str) -> bool:
+    """True of 'cell_type' and 'leiden', and not of 'tissue_type'."""
+    return bool(words(name) & (CELL_STATES - {"type"} if words(name) & OCCASIONS else CELL_STATES))

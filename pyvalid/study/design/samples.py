@@ -1,22 +1,29 @@
 """From the columns of a cell table to samples and their Design."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.data.assay import as_text
-from pyvalid.data.cells import column, labels
+from pyvalid.data.cells import column, labels, spelt
+from pyvalid.study import MIN_SAMPLE_CELLS
 from pyvalid.study.design.adjustment import Adjustment
+from pyvalid.study.design.contrasts import parse_contrasts
+from pyvalid.study.design.factor import Coding
 from pyvalid.study.design.formula import Formula
-from pyvalid.study.design.matrix import Design, find_samples
+from pyvalid.study.design.matrix import Design
+from pyvalid.study.design.nesting import Nesting, crossed, find_nesting
 from pyvalid.study.design.variables import Variable
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.wording import amount
 
-_MOST_LEVELS = 50
+# Samples that were found, and not asked for, are kept apart only if that leaves this share of the cells in use.
+_LEAST_KEPT = 0.8
+_MOST_MODERATORS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +37,33 @@ class Arrangement:
     """What was left out, in sentences."""
     cell_covariates: pd.DataFrame
     """(cell that takes part, column): the terms of ``adjust`` that vary within a sample, with labels as indicators."""
-    adjusted: tuple[str, ...]
-    """How each term of ``adjust`` was read, in words."""
+
+
+class Samples(NamedTuple):
+    of_cell: NDArray[np.intp]
+    table: pd.DataFrame
+    """Their ``subject``, ``condition``, ``moderator`` and ``part``, sorted by those."""
+
+    @classmethod
+    def of(cls, cells: pd.DataFrame) -> Self:
+        groups = cells.groupby([*cells])
+        return cls(groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False))
+
+    def sizes(self, cells: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.bincount(self.of_cell[cells], minlength=len(self.table))
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
     """Every cell's sample, and what is known about the samples."""
 
-    sample: NDArray[np.intp]
-    samples: pd.DataFrame
-    """Their ``subject`` and ``condition``."""
-    name: str
-    """The condition's."""
-    levels: list[str] | None
-    per: float | None
+    samples: Samples
+    nesting: Nesting
+    may_pool: bool
+    """Whether the columns that divide subjects into samples were found, and not asked for."""
+    condition: Coding
+    moderator: Coding | None
+    contrasts: dict[str, dict[str, float]]
     formula: Formula
     variables: dict[str, Variable]
     """The columns that the ``formula`` reads."""
@@ -57,104 +76,135 @@ class Study:
         *,
         subject: str | None,
         condition: str | None,
+        sample: str | None = None,
         reference: object = None,
         per: float | None = None,
         adjust: str | None = None,
+        interaction: str | None = None,
+        contrast: str | Sequence[str] | None = None,
         of_cells: bool = False,
+        search: bool = False,
     ) -> Self:
-        """Unless ``of_cells`` is true, a term of ``adjust`` that varies within a sample is refused."""
-        subjects = np.full(len(table), "all") if subject is None else labels(table, subject)
-        values: NDArray = np.full(len(table), "")
-        levels: list[str] | None = [""]
-        if condition is not None:
-            tested = Variable.of(table, condition, subject)
-            if reference is None and _is_quantity(tested, per):
-                levels, values = None, tested.as_numbers()
-            else:
-                levels, values = _levels(table[condition], reference), np.asarray(tested.labels, dtype=str)
-        sample, samples = find_samples(subjects, values)
-        if levels is None:
-            if not np.isfinite(values).all():
-                raise InputError(f"Column {condition!r} holds a number that is not finite.")
-            per = float(f"{2 * samples['condition'].std(ddof=0):.2g}") if per is None else per
-            if not 0 < per < np.inf:
-                raise InputError(f"`per` must be a positive number, not {per}.")
-        elif per is not None:
-            raise InputError(f"`per` is for a numeric condition, but {condition!r} has the levels {some(levels)}.")
-        formula = Formula.parse(adjust)
-        variables = {name: Variable.of(table, name, subject) for name in formula.columns}
-        return cls(sample, samples, condition or "condition", levels, per, formula, variables, of_cells)
+        """Unless ``of_cells`` is true, a term of ``adjust`` that varies within a sample is refused.
+
+        With ``search`` and no ``sample``, the table's other columns may show donors or samples that were not named.
+        """
+        formula, tested = Formula.parse(adjust), [name for name in (condition, interaction) if name is not None]
+        nesting = Nesting(subject, () if sample is None else (sample,))
+        if search and sample is None and subject is not None:
+            for name in (subject, *tested):
+                labels(table, name, subject)
+            nesting = find_nesting(table, subject, tested, formula.columns)
+        subject = nesting.subject
+        cells = pd.DataFrame({"subject": np.full(len(table), "all") if subject is None else labels(table, subject)})
+        coding, cells["condition"] = Coding.of(table, condition, subject, reference, per)
+        moderator, cells["moderator"] = Coding.of(table, interaction, subject)
+        cells["part"] = _parts(table, nesting.samples) if sample is None else labels(table, sample, subject)
+        if len(moderator.levels or ()) > _MOST_MODERATORS:
+            raise InputError(
+                f"`interaction` has {len(moderator.levels or ()):,} levels, and the most is {_MOST_MODERATORS}. Choose "
+                "some with `where`, or swap it with `condition`."
+            )
+        samples = Samples.of(cells)
+        return cls(
+            samples=samples,
+            nesting=nesting,
+            may_pool=sample is None and bool(nesting.samples),
+            condition=coding.with_step(samples.table["condition"]),
+            moderator=None if interaction is None else moderator.with_step(samples.table["moderator"]),
+            contrasts=parse_contrasts(contrast, coding.levels),
+            formula=formula,
+            variables={name: Variable.of(table, name, subject) for name in formula.columns},
+            of_cells=of_cells,
+        )
+
+    @property
+    def name(self) -> str:
+        """The condition's."""
+        return self.condition.name
+
+    @property
+    def levels(self) -> list[str] | None:
+        return self.condition.levels
+
+    @cached_property
+    def _pooled(self) -> Samples:
+        pooled = Samples.of(self.samples.table.assign(part=""))
+        return Samples(pooled.of_cell[self.samples.of_cell], pooled.table)
 
     def arrange(
         self, cells: NDArray[np.bool_] | None = None, *, min_cells: int = 1, min_subjects: int = 1
     ) -> Arrangement:
         """Of the chosen ``cells``, keep the samples with enough cells, and then the levels with enough subjects."""
-        sample = self.sample if cells is None else np.where(cells, self.sample, -1)
-        sizes = np.bincount(sample[sample >= 0], minlength=len(self.samples))
-        kept, notes, levels = sizes >= min_cells, [], self.levels
-        if not kept.any():
+        cells = np.ones(len(self.samples.of_cell), bool) if cells is None else cells
+        samples, notes = self._divided(cells, min_cells)
+        sizes, table = samples.sizes(cells), samples.table
+        if not (kept := sizes >= min_cells).any():
             raise InputError(
                 f"No sample has {min_cells} cells: the largest has {sizes.max()}. A sample is the cells of one subject "
                 f"with one value of {self.name}, and `min_sample_cells` sets how many it needs."
             )
         if (small := ~kept & (sizes > 0)).any():
-            names = self.samples[small].astype(str).agg(", ".join, axis=1)
+            names = [", ".join(filter(None, row)) for row in table[small].astype(str).to_numpy()]
             notes.append(f"Left out {amount(len(names), 'sample')} with fewer than {min_cells} cells: {some(names)}.")
-        conditions = self.samples["condition"]
-        if levels is None:
-            if conditions[kept].nunique() < 2:
-                raise InputError(f"The samples with {min_cells} cells all have the same {self.name}.")
-        else:
-            subjects = conditions[kept].value_counts().reindex(levels, fill_value=0)
-            levels = subjects.index[subjects >= min_subjects].tolist()
-            lacking = ", ".join(f"{level} has {count}" for level, count in subjects.drop(levels).items())
-            need = f"level of {self.name} needs {amount(min_subjects, 'subject')} with {amount(min_cells, 'cell')}"
-            if lacking and (len(levels) < 2 or levels[0] != subjects.index[0]):
-                raise InputError(f"Each {need}, but {lacking}.")
-            notes += [f"A {need} to be compared, but {lacking}."] * bool(lacking)
-            kept &= conditions.isin(levels).to_numpy()
-        rows = self.samples[kept]
-        sample = np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32)[sample]
-        used, names = np.flatnonzero(sample >= 0), pd.Index(rows["subject"])
+        levels = None
+        if self.levels is not None:
+            levels = self._usable_levels(table[kept], min_cells, min_subjects, notes)
+            kept &= table["condition"].isin(levels).to_numpy()
+        elif table["condition"][kept].nunique() < 2:
+            raise InputError(f"The samples with {min_cells} cells all have the same {self.name}.")
+        rows = table[kept]
+        sample = np.where(cells & kept[samples.of_cell], (kept.cumsum() - 1)[samples.of_cell], -1).astype(np.int32)
+        used = np.flatnonzero(sample >= 0)
         variables = {name: variable[used] for name, variable in self.variables.items()}
-        adjustment = Adjustment.of(self.formula, variables, sample[used], names, of_cells=self.of_cells)
+        adjusted = Adjustment.of(
+            self.formula, variables, sample[used], pd.Index(rows["subject"]), of_cells=self.of_cells
+        )
         design = Design.of(
             rows["subject"],
             rows["condition"],
             levels=levels,
-            per=self.per,
-            covariates=adjustment.of_samples,
+            per=self.condition.per,
+            covariates=adjusted.of_samples,
             name=self.name,
+            moderator=self.moderator and self.moderator.among(rows["moderator"]),
+            parts=rows["part"].tolist() if rows.drop(columns="part").duplicated().any() else (),
         )
-        return Arrangement(sample, design, tuple(notes), adjustment.of_cells, adjustment.phrases)
+        design = replace(design, contrasts=self.contrasts, adjusted=adjusted.phrases)
+        return Arrangement(sample, design, (*notes, *design.lacking()), adjusted.of_cells)
+
+    def _divided(self, cells: NDArray[np.bool_], min_cells: int) -> tuple[Samples, list[str]]:
+        """The samples of these cells. Those that were found are pooled again where they are too small to use."""
+        if not self.may_pool:
+            return self.samples, []
+        least = max(min_cells, MIN_SAMPLE_CELLS)
+        apart, together = self.samples.sizes(cells), self._pooled.sizes(cells)
+        kept = cells & (apart >= least)[self.samples.of_cell]
+        enough = kept.sum() >= _LEAST_KEPT * together[together >= least].sum()
+        if kept.any() and enough and self._pooled.sizes(kept)[together >= least].all():
+            return self.samples, []
+        note = f"Pooled each subject's cells over {some(self.nesting.samples)}, since they are too few to keep apart."
+        return self._pooled, [note] if np.count_nonzero(apart) > np.count_nonzero(together) else []
+
+    def _usable_levels(self, rows: pd.DataFrame, min_cells: int, min_subjects: int, notes: list[str]) -> list[str]:
+        subjects = rows.groupby("condition")["subject"].nunique().reindex(self.levels, fill_value=0)
+        levels = subjects.index[subjects >= min_subjects].tolist()
+        short = [f"{level} has {count}" for level, count in subjects.drop(levels).items()]
+        lacking = ", ".join(short[:10]) + f" and so on for {len(short) - 10:,} more" * (len(short) > 10)
+        need = f"level of {self.name} needs {amount(min_subjects, 'subject')} with {amount(min_cells, 'cell')}"
+        if short and (len(levels) < 2 or (levels[0] != subjects.index[0] and not self.contrasts)):
+            raise InputError(f"Each {need}, but {lacking}.")
+        notes += [f"A {need} to be compared, but {lacking}."] * bool(short)
+        return levels
 
 
-def _is_quantity(condition: Variable, per: float | None) -> bool:
-    """Whether a condition with no ``reference`` is numeric. Two values are always levels."""
-    if len(condition.labels.categories) <= 2:
-        return False
-    if per is not None:
-        return not np.isnan(condition.numbers).all()
-    # A few doses are a quantity to test, though as a covariate they would be safer as labels.
-    return condition.is_quantity or not (condition.is_text or condition.is_code)
-
-
-def _levels(values: pd.Series, reference: object) -> list[str]:
-    """In sorted order, or that of the categories, with the reference first."""
-    distinct = values.drop_duplicates()
-    ordered = isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(values)
-    levels = as_text(distinct.sort_values()).tolist() if ordered else sorted(set(as_text(distinct)))
-    if len(levels) < 2:
-        raise InputError(f"Every cell has {values.name}={levels[0]}, so there is nothing to compare.")
-    if len(levels) > _MOST_LEVELS:
-        raise InputError(
-            f"Column {values.name!r} has {len(levels):,} levels ({some(levels, 3)}), and the most is {_MOST_LEVELS}. "
-            "If it is a quantity such as age, store it as numbers and leave out `reference`."
-        )
-    first = levels[0] if reference is None else as_text([reference])[0]
-    if first not in levels:
-        raise InputError(f"`reference` is {first!r}, but the levels of {values.name!r} are {some(levels, 20)}.")
-    return [first, *(level for level in levels if level != first)]
+def _parts(table: pd.DataFrame, names: Sequence[str]) -> NDArray[np.str_] | str:
+    """Each cell's labels in these columns, joined."""
+    if not names:
+        return ""
+    texts = [spelt(table, name) for name in names]
+    codes = crossed(*(text.factorize()[0] for text in texts))
+    return np.array([", ".join(text[at] for text in texts) for at in np.unique(codes, return_index=True)[1]])[codes]
 
 
 def formula_columns(adjust: str | None) -> list[str]:

@@ -116,7 +116,7 @@ def test_pairing_finds_what_the_subjects_hide():
     changes = {"mean_change": subjects + change(60, UP, IN_B, 1), "mean_sd": 0.05}
     counts = study(genes=60, subjects=[*"abcabc"], alone=[*"abcdef"], **changes)
     assert called(compare(counts), "mean") == {*UP}
-    assert len(compare(counts, subject="alone").called("mean")) <= 2
+    assert len(compare(counts, subject="alone", sample="alone").called("mean")) <= 2
 
 
 def test_a_covariate_takes_its_own_effect_away():

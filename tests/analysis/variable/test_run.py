@@ -79,7 +79,7 @@ def test_a_difference_between_subjects_is_not_variability(fold):
     assert called(within, slice(20)) == 0 < called(pooled, slice(20))
     between = within.shares["overall", "between_subjects"]
     assert between[:20].median() > 0.1 > 10 * between[20:].median()
-    assert "give --subject" in str(pooled) and "3 subjects" in str(within)
+    assert "give --subject" in str(pooled) and "3 samples" in str(within)
 
 
 def test_strays_are_capped_and_a_marker_of_few_cells_is_not():
@@ -201,7 +201,11 @@ def test_bad_options_for_a_fit_are_refused(made_up, options, message):
 def test_bad_options_for_counts_are_refused(options, message):
     counts, _ = cells(genes=30, size=12)
     with pytest.raises(InputError, match=message):
-        pyvalid.variable(replace(counts, cell_table=counts.cell_table.assign(own=counts.cells)), **options, **QUIET)
+        pyvalid.variable(
+            replace(counts, cell_table=counts.cell_table.drop(columns="donor").assign(own=counts.cells)),
+            **options,
+            **QUIET,
+        )
 
 
 @pytest.mark.parametrize("genes", [1, 2, 5])

@@ -27,7 +27,7 @@ def study(name, values, **options):
 def test_codes_and_dates_are_labels(name, values):
     arranged = study(name, values, adjust=name).arrange()
     assert arranged.design.covariates.shape[1] == len(set(values)) - 1
-    assert arranged.adjusted[0].startswith(f"{name} as {len(set(values))} labels")
+    assert arranged.design.adjusted[0].startswith(f"{name} as {len(set(values))} labels")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_measurements_are_quantities_however_they_are_stored(name, values):
 
 
 def test_a_formula_overrules_the_guess_and_the_reading_says_how():
-    assert study("batch", [1, 2, 3] * 4, adjust="batch").arrange().adjusted == (
+    assert study("batch", [1, 2, 3] * 4, adjust="batch").arrange().design.adjusted == (
         "batch as 3 labels (for a line, write numeric(batch))",
     )
     assert study("batch", [1, 2, 3] * 4, adjust="numeric(batch)").arrange().design.covariates.shape[1] == 1

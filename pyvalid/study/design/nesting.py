@@ -1,0 +1,118 @@
+"""What the cell table shows beyond the columns that were named: donors above the subjects, and samples below them.
+
+Lanes taken for subjects are counted as replicates that they are not. Visits pooled into one sample turn a difference
+between their means into variability between cells.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.data.assay import as_text
+from pyvalid.data.cells import is_missing
+from pyvalid.data.panels import PANEL
+from pyvalid.study.design import names
+
+type Codes = NDArray[np.intp]
+
+_CELLS_A_LABEL = 5
+
+
+class Nesting(NamedTuple):
+    subject: str | None
+    """The column of the true subjects."""
+    samples: tuple[str, ...]
+    """The columns that divide a subject's cells in one condition into samples."""
+    notes: tuple[str, ...] = ()
+
+
+def find_nesting(table: pd.DataFrame, subject: str, tested: list[str], adjusted: Collection[str]) -> Nesting:
+    """``tested`` names the condition and the column of an interaction, where there are such."""
+    columns = dict(label_columns(table, leave_out=[subject, *tested]))
+    subjects, conditions = codes(table[subject]), [codes(table[name]) for name in tested]
+    coarser = {
+        name: each
+        for name, each in columns.items()
+        if name not in adjusted and 0 < each.max() < subjects.max() and determines(subjects, each)
+    }
+    donor, notes = _donor_column(table, subject, coarser, conditions[0] if conditions else None)
+    samples = [] if donor is None else [subject]
+    pieces = crossed(subjects, *conditions)
+    owners = subjects if donor is None else columns[donor]
+    states = [each for name, each in columns.items() if names.of_cell_states(name) and not determines(pieces, each)]
+    for name, each in columns.items():
+        if names.of_cell_states(name) or determines(pieces, each):
+            continue
+        # Labels such as 'donor 1, B cells' lie within a donor too, but are no libraries.
+        is_library = bool(names.words(name) & names.PREPARATIONS) or not any(determines(each, one) for one in states)
+        is_nested = is_library and owners.max() > 0 and determines(each, owners)
+        if is_nested or names.words(name) & names.OCCASIONS or names.of_donors(name):
+            samples.append(name)
+            pieces = crossed(pieces, each)
+    return Nesting(donor or subject, tuple(samples), notes)
+
+
+def _donor_column(
+    table: pd.DataFrame, subject: str, coarser: dict[str, Codes], condition: Codes | None
+) -> tuple[str | None, tuple[str, ...]]:
+    """The column, among those that group the subjects, whose groups are individuals; and what to tell the user."""
+    first = ~table[subject].duplicated().to_numpy()
+    own, found, doubtful = as_text(table[subject][first]), [], []
+    for name, groups in coarser.items():
+        if is_missing(text := as_text(table[name][first])).any() or names.words(name) & names.QUANTITIES:
+            continue
+        # Unlike sex or batch, individuals each lie in one condition, and there are several in each.
+        within = condition is not None and determines(groups, condition)
+        like_donors = within and pd.Series(groups).groupby(condition).nunique().min() > 1
+        if names.of_donors(name) or (like_donors and all(map(_is_part_of, text, own))):
+            found.append(name)
+        elif like_donors and 2 * (groups.max() + 1) <= len(own):
+            doubtful.append(name)
+    if found:
+        donor = min(found, key=lambda name: (not names.of_donors(name), coarser[name].max()))
+        return donor, (
+            f"The {len(own):,} values of {subject!r} come from {coarser[donor].max() + 1:,} of {donor!r}, so those are "
+            f'taken for the subjects. If they are independent all the same, add `sample="{subject}"`.',
+        )
+    return None, tuple(
+        f"{name!r} groups the subjects within each condition. If those in a group are not independent, as a donor's "
+        f'libraries or a cage\'s mice are not, give `subject="{name}"` and `sample="{subject}"`.'
+        for name in doubtful[:1]
+    )
+
+
+def _is_part_of(label: str, whole: str) -> bool:
+    """As 'd1' is of 'd1_lane2', and not of 'd12_lane2'."""
+    return not label.isdigit() and bool(re.search(rf"(?<![^\W_]){re.escape(label)}(?![^\W_])", whole))
+
+
+def label_columns(table: pd.DataFrame, leave_out: Collection[str | None]) -> Iterator[tuple[str, Codes]]:
+    """The columns that sort the cells into groups of some size, with each cell's group."""
+    for name, column in table.items():
+        if isinstance(name, str) and name not in (*leave_out, PANEL):
+            if column.dtype.kind == "f" and (column.iloc[:1000] % 1 > 0).any():
+                continue
+            if 0 < (each := codes(column)).max() < len(table) / _CELLS_A_LABEL:
+                yield name, each
+
+
+def codes(column: pd.Series) -> Codes:
+    return pd.factorize(column.astype(str) if column.dtype == object else column, use_na_sentinel=False)[0]
+
+
+def crossed(first: Codes, *others: Codes) -> Codes:
+    """A code for each combination that occurs."""
+    for other in others:
+        first = pd.factorize(first.astype(np.int64) * (int(other.max()) + 1) + other)[0]
+    return first
+
+
+def determines(finer: Codes, coarser: Codes) -> bool:
+    """Whether the cells of each group of ``finer`` all lie in one group of ``coarser``."""
+    last = np.zeros(finer.max() + 1, coarser.dtype)
+    last[finer] = coarser
+    return np.array_equal(last[finer], coarser)
