@@ -191,11 +191,12 @@ class Comparison(Analysis):
         return by_sample([(self.group(group), gene, "") for gene in genes], self.condition)
 
     def annotation(self) -> Annotation:
-        labels, tables = [], []
-        for name, group, level in self.contrasts():
         lists = [(name, [level] * self.several, "", group.contrasts[level]) for name, group, level in self.contrasts()]
         responses = [(name, *each) for name, group in self.groups.items() for each in group.interactions.items()]
-        lists += [(name, [key] * (self.several or len(self.groups[name].interactions) > 1), "interaction_", found) for name, key, found in responses]
+        lists += [
+            (name, [key] * (self.several or len(self.groups[name].interactions) > 1), "interaction_", found)
+            for name, key, found in responses
+        ]
         parts: dict[tuple[str, ...], list[pd.DataFrame]] = {}
         for name, level, start, found in lists:
             tests = {start + test: outcome.table for test, outcome in found.items()}
