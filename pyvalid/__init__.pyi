@@ -3,6 +3,7 @@ from .analysis.denoise.run import denoise as denoise
 from .analysis.differential.planted import simulate_groups as simulate_groups
 from .analysis.differential.run import differential as differential
 from .analysis.perturb.run import perturb as perturb
+from .analysis.programs.run import programs as programs
 from .analysis.variable.run import variable as variable
 from .checks.audit.run import audit as audit
 from .checks.calls.run import check_calls as check_calls

@@ -26,6 +26,7 @@ artefact_options = together(
 sample_option = option(
     "--sample", metavar="COLUMN", help="The libraries, where a subject has several.", shown="what the cell table shows"
 )
+size_factors_option = option("--size-factors", metavar="COLUMN", help="Your own size factors.")
 design_options = together(
     option("--condition", metavar="COLUMN", help="What to test: levels, or a number such as age."),
     option("--subject", metavar="COLUMN", help="The replicates: donors, mice or plates."),
@@ -42,7 +43,7 @@ design_options = together(
     option("--interaction", metavar="COLUMN", help="Test whether the response differs between this column's levels."),
     option("--per", type=float, metavar="STEP", help="The step of a numeric condition.", shown="twice its sd"),
     adjust_option,
-    option("--size-factors", metavar="COLUMN", help="Your own size factors."),
+    size_factors_option,
     option("--offset", type=click.Choice(OFFSETS), help=_OFFSET, shown="none with --size-factors"),
     keep_strays_option,
     artefact_options,

@@ -13,6 +13,7 @@ from scipy import special
 
 from pyvalid.study.artefacts.handling import Handling
 from pyvalid.study.cells.passes import Tallied
+from pyvalid.study.cells.subset import Subset
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.design.samples import Arrangement
@@ -21,6 +22,7 @@ from pyvalid.study.inference.learning import LEAST_COUNTS, learn
 from pyvalid.study.inference.marginals import Marginals
 from pyvalid.study.inference.noise import overall_change
 from pyvalid.study.model.priors import Priors, departure
+from pyvalid.study.programs.finding import Programs
 from pyvalid.support.errors import InputError
 from pyvalid.support.progress import Advance
 
@@ -68,6 +70,8 @@ class GroupFit:
     """Which samples and levels were left out."""
     handling: Handling | None = None
     """Its samples' depth, foreign cells and ambient RNA, if they were looked for."""
+    subset: Subset | None = None
+    """The counts of up to 20,000 of its cells, from which its programs are learned."""
 
     @classmethod
     def of(cls, tallied: Tallied, arranged: Arrangement, advance: Advance = lambda done, total, note="": None) -> Self:
@@ -100,6 +104,7 @@ class GroupFit:
             molecules=whole.totals.sum(axis=1) + beyond_caps,
             detected=whole.detected.sum(axis=1),
             notes=arranged.notes,
+            subset=tallied.subset and tallied.subset.select(fitted),
         )
 
     @property
@@ -110,6 +115,17 @@ class GroupFit:
     @property
     def size_factors(self) -> NDArray[np.float64]:
         return self.tally.size_factors
+
+    @property
+    def cells(self) -> Subset:
+        """The ``subset``, for work that cannot do without it."""
+        if self.subset is None:
+            raise InputError("This study holds no single cells, which programs are found in. Give the counts.")
+        return self.subset
+
+    @cached_property
+    def programs(self) -> Programs:
+        return Programs.find(self.cells, self.tally.rough_delta)
 
     def spread(self, values: NDArray, fill: object = np.nan) -> NDArray:
         """Along the first axis, from the fitted genes to all."""
@@ -128,7 +144,9 @@ class GroupFit:
         """Some of the fitted genes alone, under another design of the same samples or under other priors."""
         tally, design, priors = self.tally.select(genes), design or self.design, priors or self.priors
         found = estimate(tally, design, priors, design.changes)
-        return replace(self, design=design, fitted=self.fitted[genes], tally=tally, priors=priors, estimates=found)
+        return replace(
+            self, design=design, fitted=self.fitted[genes], tally=tally, priors=priors, estimates=found, subset=None
+        )
 
     def log_mu_at(self, rows: NDArray) -> NDArray[np.float64]:
         """(gene, row): log mu in a typical sample with that row of X."""

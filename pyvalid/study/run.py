@@ -19,6 +19,7 @@ from pyvalid.replicates.runner import Placement, PlacementOptions
 from pyvalid.study import LEAST_GROUP, MIN_SAMPLE_CELLS, OFFSETS
 from pyvalid.study.artefacts.surroundings import Surroundings, sound_cells
 from pyvalid.study.cells.passes import tally_counts
+from pyvalid.study.cells.subset import MOST_ENTRIES
 from pyvalid.study.design.formula import Formula
 from pyvalid.study.design.samples import Arrangement, Study, formula_columns, size_factor_column
 from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
@@ -84,7 +85,8 @@ def fit_study(
     per
         For a numeric condition, the step that changes are given for and tested over: by default twice its sd.
     adjust
-        Covariates of the samples, as a formula such as ``"sex + age"``.
+        Covariates, as a formula such as ``"sex + age + percent_mt"``. One that varies between the cells of a sample is
+        fitted within samples, so that the over-dispersion is what it leaves.
     by
         A column, such as the cell type, whose groups are each fitted on their own.
     size_factors
@@ -137,7 +139,9 @@ def fit_study(
         stream = _with_counts(stream, min_cell_counts)
     table, unit = _with_subjects(stream, subject, condition)
     design: dict[str, Any] = {"condition": condition, "sample": sample, "adjust": adjust, "interaction": interaction}
-    study = Study.of(table, subject=unit, **design, reference=reference, per=per, contrast=contrast, search=True)
+    study = Study.of(
+        table, subject=unit, **design, reference=reference, per=per, contrast=contrast, search=True, of_cells=True
+    )
     for each in study.nesting.notes if condition is not None else ():  # Only a test counts replicates.
         tell(f"Warning: {each}")
     arrange = partial(_arrange, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
@@ -155,6 +159,7 @@ def fit_study(
         rescale=offset == "ratios" or size_factors is None,
         keep_strays=keep_strays,
         check_droplets=min_cell_counts is None,
+        subset_entries=MOST_ENTRIES // len(arranged),
     )
     found = dict(zip(arranged, work.run(placement), strict=True))
     skipped |= {name: reason for name, reason in found.items() if isinstance(reason, str)}

@@ -14,6 +14,7 @@ from pyvalid.data.stream import CountStream
 from pyvalid.replicates.runner import Placement, replicate
 from pyvalid.study.artefacts.handling import allow_for
 from pyvalid.study.artefacts.screening import Screened
+from pyvalid.study.cells.covariates import Covariates
 from pyvalid.study.cells.passes import Tallied, tally_groups
 from pyvalid.study.design.copies import fingerprints, refuse_copies
 from pyvalid.study.design.samples import Arrangement
@@ -36,6 +37,7 @@ class Work:
     rescale: bool
     keep_strays: bool
     check_droplets: bool
+    subset_entries: int
 
     def run(self, placement: Placement) -> list[GroupFit | str]:
         """Each group's fit, or why it was refused. Where the work is placed does not change them."""
@@ -80,7 +82,7 @@ class Work:
         stream = self.stream if len(used) == len(self.stream.cells) else self.stream.select(cells=used)
         entries = min(_MOST_ENTRIES, _ENTRIES_A_SAMPLE * sum(len(group.design.subjects) for group in self.groups))
         held = None if stream.unread else [*_joined(stream, entries)]
-        passes, done = 3 if self.size_factors is None else 2, 0
+        passes, done = 3, 0
 
         def chunks() -> Iterator[sparse.csr_array]:
             nonlocal done
@@ -103,8 +105,9 @@ class Work:
         with progress_bar("reading", show=progress and held is None) as advance:
             samples = [group.sample[used] for group in self.groups]
             factors = None if self.size_factors is None else self.size_factors[used]
-            options = {"rescale": self.rescale, "most_strays": 0 if self.keep_strays else None}
-            tallies = tally_groups(chunks, len(stream.genes), samples, size_factors=factors, **options)  # type: ignore[arg-type]
+            options: dict[str, Any] = {"rescale": self.rescale, "most_strays": 0 if self.keep_strays else None}
+            options |= {"covariates": [*map(covariates_of, self.groups)], "subset_entries": self.subset_entries}
+            tallies = tally_groups(chunks, len(stream.genes), samples, size_factors=factors, **options)
         for tallied in tallies:
             tallied.set_aside["cell"] = used[tallied.set_aside["cell"]].astype(np.int32)
         return tallies
@@ -115,6 +118,8 @@ class Work:
         profiles = {id(each.profiles): each.profiles for each in self.screened}.values()
         for array in (self.size_factors, *profiles, *(group.sample for group in self.groups)):
             digest.update(b"-" if array is None else array.tobytes())
+        for group in self.groups:
+            digest.update(group.cell_covariates.to_numpy(float).tobytes())
         if (unread := self.stream.unread) is not None:
             path = unread.matrix.path
             stats = [file.stat() for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
@@ -128,6 +133,12 @@ class Work:
             "keep_strays": self.keep_strays,
             "keep_artefacts": self.keep_artefacts,
         }
+
+
+def covariates_of(arranged: Arrangement) -> Covariates | None:
+    """The terms of ``adjust`` that vary within a sample, if there are any."""
+    values, level = arranged.cell_covariates.to_numpy(float).T, arranged.design.strata
+    return Covariates.of(values, level[arranged.sample[arranged.sample >= 0]]) if len(values) else None
 
 
 def _joined(stream: CountStream, entries: int) -> Iterator[sparse.csr_array]:

@@ -30,6 +30,7 @@ QUICK = [
     "variable {counts} --subject donor --by condition --out out",
     "differential {first} {second} --out out",
     f"compare {{counts}} {DESIGN} --jobs 1 --checkpoint kept --save study.nc --out out",
+    f"programs {{counts}} {DESIGN} --jobs 1 --out out",
     f"fit {{counts}} --cell-table {{table}} --batch donor {SHORT} --out fit.nc",
 ]
 SLOW = [

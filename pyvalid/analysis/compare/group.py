@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyvalid.analysis.calls.causes import explained
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds, higher_in, overview
 from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.symbols import with_symbols
@@ -74,6 +75,13 @@ class GroupComparison:
     def _tested(self, changes: dict[str, Change]) -> dict[str, dict[str, Outcome]]:
         genes = self._named(pd.DataFrame(index=self.genes))
         return {name: outcomes(self.fit, name, change, genes, self.testing) for name, change in changes.items()}
+
+    @cached_property
+    def explained(self) -> dict[str, dict[str, Outcome]]:
+        """Both of those, with the cause of each call of variability. Only this step looks at single cells."""
+        return explained(
+            self.fit, self.design.every_change, self.contrasts | self.interactions, self.genes, self.symbols
+        )
 
     @property
     def outcomes(self) -> dict[str, Outcome]:

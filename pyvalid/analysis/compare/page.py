@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from pyvalid.analysis.calls import causes
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
@@ -12,6 +13,7 @@ from pyvalid.analysis.compare import figures
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.interactions import interaction_headline, interaction_sections
 from pyvalid.analysis.compare.result import Comparison
+from pyvalid.analysis.sets import page as sets_page
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.wording import amount
@@ -64,15 +66,17 @@ def page(result: Comparison) -> Page:
         Section("Overview", among("tests", "reach", "skipped", "not-tested")),
         *(_test_section(result, test) for test in QUANTITIES),
         *interaction_sections(result),
+        *sets_page.sections(result.tables.get("sets")),
         *gene_sections(groups, result.condition),
         Section(_NOISE, [noise_picture(groups, result.condition), *among("noise", "samples")]),
         *[Section(_RELABELLED, [shuffling, *among("relabelled")])] * (len(result.relabelled) > len(groups)),
         Section("Stray counts", [strays, *among("strays")] if "strays" in tables else ["No count was capped."]),
     ]
+    findings = _causes(result), sets_page.finding(result.tables.get("sets"))
     return Page(
         title=f"Changes with {result.condition}" if result.several else " against ".join(first.labels()),
         verdict=None,
-        headline=_headline(result) + interaction_headline(result),
+        headline=_headline(result) + interaction_headline(result) + "".join(f" {each}" for each in findings if each),
         design=result.study.read_back(),
         advice=" ".join([*_warnings(result, groups), noise_advice(groups) or _advice(result), *_empty(result)]),
         answers=[noise_answer(groups, _NOISE), *relabelled_answers(groups, _RELABELLED).values()],
@@ -99,6 +103,13 @@ def _headline(result: Comparison) -> str:
     return f"Genes that differ {between}, of {tests.loc['mean', 'tested']:,} tested: {', '.join(some)} and {last}."
 
 
+def _causes(result: Comparison) -> str:
+    found = (
+        causes.summary(result.tables[test], f"calls in {QUANTITIES[test].title}") for test in ("residual", "dispersion")
+    )
+    return next(filter(None, found), "")
+
+
 def _test_section(result: Comparison, test: str) -> Section:
     quantity, contrasts = QUANTITIES[test], list(enumerate(result.contrasts(), 1))
     most = sorted(contrasts, key=lambda each: -each[1][1].contrasts[each[1][2]][test].calls.called.sum())
@@ -113,7 +124,7 @@ def _test_section(result: Comparison, test: str) -> Section:
     caption = (
         f"Estimates of {quantity.block} in {level} and in {reference}, and the change with its 95% interval. "
         "Calls come first, and are made by prob. tail_prob is under a wide prior, as BASiCS's is."
-    )
+    ) + f" {causes.CAPTION}" * (test != "mean")
     headers = {"first": f"in {level}", "second": f"in {reference}"}
     return Section(quantity.title.capitalize(), [*parts, Table(test, caption, result.tables[test], headers)])
 

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
+from pyvalid.analysis.calls.adjusted import with_calls
+from pyvalid.analysis.calls.causes import shown_names
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, overview, reach
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
+from pyvalid.analysis.calls.marking import has_several_contrasts, marked
 from pyvalid.analysis.compare.decision import Testing
 from pyvalid.analysis.compare.group import GroupComparison
-from pyvalid.study.design.matrix import Change
+from pyvalid.analysis.sets.testing import changes_in_sets
 from pyvalid.study.fit import StudyFit
 from pyvalid.support.errors import InputError
 
@@ -34,6 +39,8 @@ class Comparison(Analysis):
 
     study: StudyFit
     groups: Mapping[str, GroupComparison]
+    gene_sets: Mapping[str, NDArray[np.intp]] | None = None
+    """The positions of each set's genes."""
 
     @classmethod
     def of(cls, study: StudyFit, testing: Testing, relabellings: int | None = 0, seed: int = 0) -> Self:
@@ -56,7 +63,7 @@ class Comparison(Analysis):
     @property
     def several(self) -> bool:
         """Whether there are several contrasts."""
-        return len(self.study.settings["levels"] or ()) > 2 or bool(self.study.settings.get("contrast"))
+        return has_several_contrasts(self.study)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -80,7 +87,7 @@ class Comparison(Analysis):
             return self._by_interaction(lambda found, labels: found[kind].table)
         if test not in QUANTITIES:
             raise KeyError(f"There is no test {test!r}. The tests are: {', '.join(QUANTITIES)}.")
-        return self._by_contrast(lambda group, level: group.contrasts[level][test].table)
+        return self._by_contrast(lambda group, level: group.explained[level][test].table)
 
     def called(self, test: str) -> pd.DataFrame:
         """The rows of one test's calls: in each group and contrast, the surest and largest first."""
@@ -92,31 +99,20 @@ class Comparison(Analysis):
 
     def _by_contrast(self, part: Callable[[GroupComparison, str], pd.DataFrame]) -> pd.DataFrame:
         parts = (
-            self._marked(part(group, level), name, group.design.changes[level])
+            marked(self.study, part(group, level), name, group.design.changes[level])
             for name, group, level in self.contrasts()
         )
         return pd.concat(parts)
 
     def _by_interaction(self, part: Callable[[dict[str, Outcome], tuple[str, str]], pd.DataFrame]) -> pd.DataFrame:
-        parts = []
-        for name, group in self.groups.items():
-            for key, change in group.design.interactions.items():
-                parts.append(table := self._marked(part(group.interactions[key], change.labels), name, change))
-                place = sum(column in table for column in ("symbol", "group", "contrast"))
-                table.insert(place, "between", " against ".join(change.labels))
-        return pd.concat(parts)
+        return pd.concat(
+            marked(self.study, part(group.explained[key], change.labels), name, change)
+            for name, group in self.groups.items()
+            for key, change in group.design.interactions.items()
+        )
 
     def _by_group(self, part: Callable[[GroupComparison], pd.DataFrame]) -> pd.DataFrame:
-        return pd.concat(self._marked(part(group), name) for name, group in self.groups.items())
-
-    def _marked(self, table: pd.DataFrame, group: str, change: Change | None = None) -> pd.DataFrame:
-        table, place = table.copy(), int("symbol" in table)
-        if change and self.several:
-            name, weights = change.comparison
-            table.insert(place, "contrast", name if self.study.settings.get("contrast") else " against ".join(weights))
-        if self.by is not None:
-            table.insert(place, "group", group)
-        return table
+        return pd.concat(marked(self.study, part(group), name) for name, group in self.groups.items())
 
     @property
     def tests(self) -> pd.DataFrame:
@@ -132,6 +128,20 @@ class Comparison(Analysis):
     def reach(self) -> pd.DataFrame:
         """For each list, how large a change it could have missed, and the genes that came nearest to a call."""
         return self._by_contrast(lambda group, level: reach(group.contrasts[level]))
+
+    @cached_property
+    def sets(self) -> pd.DataFrame:
+        """For each of the ``gene_sets``, the average change of its genes in each quantity. Calls come first."""
+        if self.gene_sets is None:
+            raise InputError("Give `gene_sets` to test sets of genes.")
+        names = shown_names(self.study.genes, self.study.symbols)
+        parts = [
+            marked(self.study, table, name, group.design.every_change[key], mixed=True)
+            for name, group in self.groups.items()
+            for key, table in changes_in_sets(group.fit, group.design.every_change, self.gene_sets, names).items()
+        ]
+        rate = next(iter(self.groups.values())).thresholds.efdr
+        return with_calls(pd.concat(parts), rate).sort_values("p_value", kind="stable")
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -152,7 +162,7 @@ class Comparison(Analysis):
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"tests": self.tests}
         for test in QUANTITIES:
-            tables[test] = self._by_contrast(lambda group, level, test=test: group.contrasts[level][test].ranked)  # type: ignore[misc]
+            tables[test] = self._by_contrast(lambda group, level, test=test: group.explained[level][test].ranked)  # type: ignore[misc]
         if self.settings["interaction"] is not None:
             tables[f"{INTERACTION}tests"] = _with_zeros(self._by_interaction(overview))
             for test in QUANTITIES:
@@ -162,6 +172,8 @@ class Comparison(Analysis):
             "skipped": self._left_out(),
             "strays": self._by_group(lambda group: group.strays),
         }
+        if self.gene_sets is not None:
+            tables["sets"] = self.sets
         tables |= {"reach": self.reach, "noise": self.noise, "samples": self.samples, "relabelled": self.relabelled}
         return tables | {name: table for name, table in optional.items() if len(table)}
 
@@ -191,8 +203,10 @@ class Comparison(Analysis):
         return by_sample([(self.group(group), gene, "") for gene in genes], self.condition)
 
     def annotation(self) -> Annotation:
-        lists = [(name, [level] * self.several, "", group.contrasts[level]) for name, group, level in self.contrasts()]
-        responses = [(name, *each) for name, group in self.groups.items() for each in group.interactions.items()]
+        lists = [(name, [level] * self.several, "", group.explained[level]) for name, group, level in self.contrasts()]
+        responses = [
+            (name, key, each.explained[key]) for name, each in self.groups.items() for key in each.interactions
+        ]
         lists += [
             (name, [key] * (self.several or len(self.groups[name].interactions) > 1), "interaction_", found)
             for name, key, found in responses

@@ -1,6 +1,7 @@
 """``compare``: from a study, or its counts, to its lists of genes."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Unpack
 
 from pyvalid.analysis.calls.changes import ThresholdOptions, Thresholds
@@ -8,6 +9,7 @@ from pyvalid.analysis.calls.chosen import chosen_mask
 from pyvalid.analysis.compare import CHANGE_PRIORS
 from pyvalid.analysis.compare.decision import Testing
 from pyvalid.analysis.compare.result import Comparison
+from pyvalid.analysis.sets.reading import GeneSets, members, read_sets
 from pyvalid.engines import SEED
 from pyvalid.study.fit import is_study
 from pyvalid.study.run import StudyOptions, study_of
@@ -28,6 +30,7 @@ def compare(
     *,
     change_prior: str = CHANGE_PRIORS[0],
     genes: Iterable[str] | PathLike | None = None,
+    gene_sets: GeneSets | None = None,
     relabellings: int | None = None,
     seed: int = SEED,
     **options: Unpack[CompareOptions],
@@ -43,6 +46,8 @@ def compare(
         that most genes change, and so gives more false calls than the EFDR says.
     genes
         Test only these: their names or symbols, or a file with one on each line. All genes still inform the priors.
+    gene_sets
+        Test these sets of genes too: a GMT file, or a mapping from each set's name to its genes' names or symbols.
     relabellings
         How many other labellings of the subjects to count calls under. By default, 4 in each group that has a call.
     seed
@@ -61,9 +66,11 @@ def compare(
         raise InputError(f"`relabellings` must be a whole number from 0 to {_MOST_RELABELLINGS:,}, not {relabellings}.")
     if options.get("condition") is None and not is_study(source):
         raise InputError("Give `condition`, the column to test, and `subject`, the column of donors, mice or plates.")
+    sets = None if gene_sets is None else read_sets(gene_sets)
     study = study_of(source, options)
     if study.settings["condition"] is None:
         raise InputError("This study was fitted without a condition. Give its counts, with `condition` and `subject`.")
     chosen = None if genes is None else chosen_mask(study.genes, study.symbols, genes)
     testing = Testing(thresholds=thresholds, change_prior=change_prior, chosen=chosen)
-    return Comparison.of(study, testing, relabellings, seed)
+    result = Comparison.of(study, testing, relabellings, seed)
+    return result if sets is None else replace(result, gene_sets=members(sets, study.genes, study.symbols))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pyvalid.analysis import trust
+from pyvalid.analysis.calls import causes
 from pyvalid.analysis.variable import MEASURES
 from pyvalid.analysis.variable.lists import HIGH, LOW
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
@@ -48,7 +49,7 @@ def page(result: Variable | VariableByGroup) -> Page:
     return Page(
         title="Variable genes",
         verdict=None,
-        headline=f"{_found(result)} {result.rule}",
+        headline=" ".join(filter(None, [_found(result), _causes(result), str(result.rule)])),
         advice=" ".join([*_warnings(result), _TAKE]),
         answers=answers,
         design=result.study.read_back() if result.study and fit is None else (),
@@ -91,7 +92,10 @@ def _page_of_groups(result: VariableByGroup) -> Page:
         answers=[_subjects(max(groups.values(), key=lambda own: own.samples))],
         design=result.study.read_back() if result.study else (),
         terms=trust.GENE_TERMS,
-        facts=[f"{group}: {_found(own)} {_size(own)}" for group, own in groups.items()],
+        facts=[
+            " ".join(filter(None, [f"{group}:", _found(own), _causes(own), _size(own)]))
+            for group, own in groups.items()
+        ],
         sections=[
             Section("Calls", [tables["lists"], *pictures("variable", _CALLS, _draw_calls), tables["genes"]]),
             Section("Variance decomposition", [*pictures("shares", _SHARES, _draw_shares), tables["shares"]]),
@@ -107,7 +111,10 @@ def _page_of_groups(result: VariableByGroup) -> Page:
 
 
 def _tables(result: Variable | VariableByGroup) -> dict[str, Table]:
-    return {name: Table(name, _CAPTIONS[name], table) for name, table in result.tables.items()}
+    return {
+        name: Table(name, _CAPTIONS[name] + f" {causes.CAPTION}" * ("cause" in table), table)
+        for name, table in result.tables.items()
+    }
 
 
 def _untested(result: Variable) -> dict[str, int]:
@@ -124,6 +131,10 @@ def _found(result: Variable) -> str:
     high, low, tested = len(result.highly_variable), len(result.lowly_variable), result.calls[HIGH].tested
     how = "" if result.from_counts else ", by BASiCS's rule"
     return f"{high:,} highly and {low:,} lowly variable genes, of {tested:,} tested{how}."
+
+
+def _causes(result: Variable) -> str:
+    return causes.summary(result.genes[result.genes["call"] == HIGH], "highly variable")
 
 
 def _size(result: Variable) -> str:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import MIN_PROB
+from pyvalid.analysis.calls.causes import causes_of_variability, shown_names, with_causes
 from pyvalid.analysis.calls.efdr import Rule
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.sources import is_fit, refuse_for_a_fit
 from pyvalid.analysis.variable import EFDR, RULES
 from pyvalid.analysis.variable.from_study import FromStudy
-from pyvalid.analysis.variable.lists import Cuts, call_genes
+from pyvalid.analysis.variable.lists import HIGH, LOW, Cuts, call_genes
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
 from pyvalid.data.filters import GeneFilter
 from pyvalid.data.options import DataOptions, FilterOptions, ReadOptions
@@ -35,6 +36,8 @@ def variable(
     subject: str | None = None,
     sample: str | None = None,
     by: str | None = None,
+    adjust: str | None = None,
+    size_factors: str | None = None,
     keep_strays: bool | None = None,
     cell_type: str | None = None,
     ambient: Any = None,
@@ -67,6 +70,10 @@ def variable(
         For counts, a column such as the cell type: each of its groups gets lists of its own. For a fit, the measure:
         ``"epsilon"`` (the residual over-dispersion, and the default), or by BASiCS's rule ``"share"`` (the biological
         share of the variance) or ``"share-from-nu"`` (the same where the prior has inflated theta).
+    adjust
+        For counts, covariates as a formula such as ``"percent_mt + phase"``. Variability is what they leave.
+    size_factors
+        For counts, the column of your own size factors. By default they are estimated.
     keep_strays
         For counts, believe every one. By default a gene's few most extreme counts are censored.
     cell_type, ambient, keep_artefacts
@@ -99,12 +106,18 @@ def variable(
     bound = Rule(efdr, min_prob)
     if rule not in (None, *RULES):
         raise InputError(f"`rule` is one of {', '.join(RULES)}, not {rule!r}.")
-    artefacts = {"cell_type": cell_type, "ambient": ambient, "keep_artefacts": keep_artefacts}
+    of_counts: dict[str, Any] = {
+        "subject": subject,
+        "adjust": adjust,
+        "size_factors": size_factors,
+        "keep_strays": keep_strays,
+    }
+    of_counts |= {"sample": sample, "cell_type": cell_type, "ambient": ambient, "keep_artefacts": keep_artefacts}
     if is_fit(source):
         from pyvalid.analysis.draws import holds_its_counts, load_basics
         from pyvalid.analysis.variable.of_fit import evidence_in
 
-        refuse_for_a_fit({"subject": subject, "sample": sample, "keep_strays": keep_strays, **artefacts, **options})
+        refuse_for_a_fit({**of_counts, **options})
         fit = load_basics(source)
         if by is None and rule is None and "epsilon" not in fit.draws and (high, low) != (None, None):
             raise InputError('Say what the thresholds are of, with `by="share"` or `by="epsilon"`.')
@@ -119,8 +132,7 @@ def variable(
             '`rule="basics"` and `min_ess` concern the draws of a fit, but these are counts. Fit them first.'
         )
     wanted, given = Cuts("epsilon", percentile, high, low), {k: v for k, v in options.items() if v is not None}
-    fitting = {"subject": subject, "by": by, "keep_strays": keep_strays, "jobs": jobs, "progress": progress}
-    fitting |= {"sample": sample, **artefacts}
+    fitting = of_counts | {"by": by, "jobs": jobs, "progress": progress}
     study, passes = _fitted(source, given, {name: value for name, value in fitting.items() if value is not None})
     groups, skipped = {}, dict(study.skipped)
     largest = max(study.groups.values(), key=lambda group: len(group.members))
@@ -130,6 +142,9 @@ def variable(
         evidence = FromStudy(study, group, _shown(study, group, passes, where, progress))
         try:
             genes, cuts, calls = call_genes(evidence, wanted, bound)
+            above, below = (study.genes.get_indexer(genes.index[genes["call"] == call]) for call in (HIGH, LOW))
+            causes = causes_of_variability(group, above, below, shown_names(study.genes, study.symbols))
+            genes = with_causes(genes, causes, study.genes)
             groups[name] = Variable(with_symbols(genes, study.symbols), cuts, calls, wanted.by, bound, evidence)
         except InputError as error:
             skipped[name] = str(error)

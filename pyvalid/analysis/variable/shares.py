@@ -57,7 +57,7 @@ def between_samples(tally: Tally) -> NDArray[np.float64]:
     A sample's mean m_s has the variance m_s / sum(k) + delta m_s^2 sum(k^2) / sum(k)^2 from its cells alone. What the
     means vary by beyond that is b m^2. Samples are weighted by their cells.
     """
-    means, weight = tally.totals / tally.exposure[None, :], tally.cells / tally.cells.sum()
+    means, weight = tally.totals / tally.exposures, tally.cells / tally.cells.sum()
     mean = means @ weight
-    noise = means / tally.exposure[None, :] + np.outer(tally.rough_delta, tally.squares / tally.exposure**2) * means**2
+    noise = means / tally.exposures + tally.rough_delta[:, None] * tally.squares * (means / tally.exposures) ** 2
     return np.maximum((means - mean[:, None]) ** 2 @ weight - noise @ (weight * (1 - weight)), 0) / mean**2

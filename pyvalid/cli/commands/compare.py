@@ -20,6 +20,7 @@ _PRIOR = "Learn from all genes how common changes are, or keep a wide prior."
 @option("--change-prior", type=click.Choice(CHANGE_PRIORS), help=_PRIOR, shown=CHANGE_PRIORS[0])
 @threshold_options
 @option("--genes", type=_PATH, metavar="FILE", help="Test only these, one name or symbol a line.")
+@option("--gene-sets", type=_PATH, metavar="FILE.gmt", help="Test these sets of genes too.")
 @option("--min-cell-counts", type=int, help="Leave out the cells that have fewer counts.")
 @option("--relabellings", type=int, help="Other labellings of the subjects to try.", shown=RELABELLINGS)
 @read_options

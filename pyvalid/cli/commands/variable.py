@@ -7,11 +7,17 @@ import pyvalid
 from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, RULES, SHARE_CUTS
 from pyvalid.cli.analysis_options import analyse, analysis_output, call_options, min_ess_option
 from pyvalid.cli.data_options import data_options
-from pyvalid.cli.options import jobs_option, option, progress_option
-from pyvalid.cli.study_options import artefact_options, keep_strays_option, sample_option, save_option
+from pyvalid.cli.options import adjust_option, jobs_option, option, progress_option
+from pyvalid.cli.study_options import (
+    artefact_options,
+    keep_strays_option,
+    sample_option,
+    save_option,
+    size_factors_option,
+)
 
 _ROWS_PRINTED = 10
-_NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
+_NOT_PRINTED = "epsilon_(low|high)|strays|one_cell|reason|own_.*|.*_seen"
 
 
 @click.command()
@@ -23,6 +29,8 @@ _NOT_PRINTED = ["epsilon_low", "epsilon_high", "strays", "one_cell", "reason"]
     metavar="COLUMN|MEASURE",
     help=f"For counts: analyse each group of this column. For a fit: the measure, one of {', '.join(MEASURES)}.",
 )
+@adjust_option
+@size_factors_option
 @option("--rule", type=click.Choice(RULES), help="Work from each sample's counts, or as BASiCS does.", shown=RULES[0])
 @option("--percentile", type=float, help="Set the thresholds by rank.", shown=f"{PERCENTILE} for epsilon")
 @option("--high", type=float, help="The threshold of a highly variable gene.", shown=f"{SHARE_CUTS[0]} for shares")
@@ -46,4 +54,4 @@ def _top(result: Any) -> Any:
     """The first genes, or with several groups each one's lists."""
     if "group" in result.genes:
         return result.lists
-    return result.genes.head(_ROWS_PRINTED).drop(columns=_NOT_PRINTED, errors="ignore")
+    return result.genes.head(_ROWS_PRINTED).loc[:, ~result.genes.columns.str.fullmatch(_NOT_PRINTED)]

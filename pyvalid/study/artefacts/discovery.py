@@ -9,7 +9,6 @@ rarely seen genes. So does a real rare state. What tells them apart is the rest 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -43,7 +42,9 @@ def discover(counts: sparse.csr_array, sample: NDArray[np.integer], symbols: pd.
     Cells of another type are foreign only if the group is meant to be of ``one_type``.
     """
     partners: list[Partner] = []
-    for _ in range(_SEARCHES):  # The first kinds that are found take most of the axes, so the search goes on without them.
+    for _ in range(
+        _SEARCHES
+    ):  # The first kinds that are found take most of the axes, so the search goes on without them.
         cells, taken = _Cells(counts, sample), np.zeros(len(sample), bool)
         for seeds in cells.tails():
             members, markers = cells.refined(seeds & ~taken)
@@ -76,7 +77,9 @@ def _partner(cells: "_Cells", members: NDArray, markers: NDArray, symbols: pd.In
     if none_lowered and np.median(folds) >= _LARGER:
         added = size / OVERLAP - 1
         share = (observed - singlets)[markers].sum() / observed.sum() * (1 + added) / added
-        return Partner(name, np.array([markers, np.zeros_like(markers)]), np.array([share, 0]), added, occurs_alone=False)
+        return Partner(
+            name, np.array([markers, np.zeros_like(markers)]), np.array([share, 0]), added, occurs_alone=False
+        )
     return None
 
 

@@ -56,7 +56,9 @@ def foreign_probabilities(scores: NDArray, sample: NDArray[np.integer], partners
         for x, theirs, doublet_delta, alone_delta in zip(marked, shares, _DOUBLET_DELTA, _ALONE_DELTA, strict=True):
             base, delta = _singlets(x, n, singlet, sample, by_sample)
             log_ratio -= _log_mass(x, n * base, delta)
-            log_ratio[0] += _log_mass(x, n * ((1 - filled) * base + filled * theirs), np.full_like(delta, doublet_delta))
+            log_ratio[0] += _log_mass(
+                x, n * ((1 - filled) * base + filled * theirs), np.full_like(delta, doublet_delta)
+            )
             log_ratio[1] += _log_mass(x, n * theirs + 1e-3, np.full_like(delta, alone_delta))
         ratio = np.exp(log_ratio.clip(-100, 100))
         for _ in range(_SHARE_ROUNDS):

@@ -1,7 +1,7 @@
 """What a cell of another type adds to a droplet: its markers, which the group's own cells nearly lack.
 
-Counts are capped at 2 throughout, so that a cell is judged by how many of a type's genes it has. A burst in one gene, or
-a rare state that raises a few, cannot pass for a whole second cell.
+Counts are capped at 2 throughout, so that a cell is judged by how many of a type's genes it has. A burst in one gene,
+or a rare state that raises a few, cannot pass for a whole second cell.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ _FEWEST_MARKERS, _FEWEST_COUNTS = 4, 3
 
 
 def capped(counts: sparse.csr_array) -> sparse.csr_array:
-    return sparse.csr_array((np.minimum(counts.data, _CAP, dtype=np.float32), counts.indices, counts.indptr), counts.shape)
+    return sparse.csr_array(
+        (np.minimum(counts.data, _CAP, dtype=np.float32), counts.indices, counts.indptr), counts.shape
+    )
 
 
 class Profile(NamedTuple):

@@ -11,10 +11,13 @@ from scipy import sparse
 
 from pyvalid.models import interpolation
 from pyvalid.study.cells import sizes, strays
+from pyvalid.study.cells.covariates import Covariates
+from pyvalid.study.cells.subset import Subset, choose_cells, subset_size
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.model.censoring import expected_excess, tail_ratio
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
+from pyvalid.support.threads import slices
 
 type Chunks = Callable[[], Iterable[sparse.csr_array]]
 """Each call goes through all the cells in order, as (cell, gene) chunks of counts without stored zeros."""
@@ -22,6 +25,7 @@ type Chunks = Callable[[], Iterable[sparse.csr_array]]
 LARGEST_COUNT = 2**31 - 2
 # The nodes' error bound is for errors that all add up, which they are far from doing.
 _SLACK = 30
+_VALUES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,7 @@ class Tallied:
     tally: Tally
     set_aside: pd.DataFrame
     """A row for each stray count: its ``gene`` and ``cell`` (positions among all), ``count`` and ``cap``."""
+    subset: Subset | None = None
 
 
 def tally_counts(matrix: sparse.csr_array, sample: NDArray[np.integer], **options: Any) -> Tallied:
@@ -48,6 +53,8 @@ def tally_groups(
     rescale: bool | None = None,
     most_strays: int | None = None,
     known_strays: pd.DataFrame | None = None,
+    covariates: Sequence[Covariates | None] | None = None,
+    subset_entries: int = 0,
 ) -> list[Tallied]:
     """Tally several groups of cells, such as cell types, in the same passes. Groups do not affect each other.
 
@@ -63,8 +70,13 @@ def tally_groups(
         How many of a gene's counts may be capped: by default 0.5% of the group's cells, but from 2 to 200.
     known_strays
         For one group of all the cells, the counts to censor in place of those, in the form of ``set_aside``.
+    covariates
+        For each group, properties of its cells. Unless they have the genes' slopes, those are learned from the subset.
+    subset_entries
+        If it is not 0, each group keeps a subset of its cells, with about so many counts above zero at most.
     """
-    groups = [_Group(sample, genes, most_strays) for sample in samples]
+    pairs = zip(samples, covariates or [None] * len(samples), strict=True)
+    groups = [_Group(sample, genes, most_strays, own) for sample, own in pairs]
 
     def run(step: Callable[[_Group, int, NDArray, sparse.csr_array], None]) -> None:
         start = 0
@@ -75,9 +87,9 @@ def tally_groups(
             start += chunk.shape[0]
 
     run(_Group.add_totals)
-    if size_factors is None:
-        for group in groups:
-            group.weights = sizes.gene_weights(group.totals.T, group.pairs, len(group.sample))
+    for group in groups:
+        group.plan(weigh=size_factors is None, subset_entries=subset_entries)
+    if size_factors is None or subset_entries:
         run(_Group.add_sizes)
     for group in groups:
         group.place_nodes(size_factors, size_factors is None if rescale is None else rescale)
@@ -88,9 +100,10 @@ def tally_groups(
 class _Group:
     """The running sums of one group. Arrays lead with the sample, so that each step works in one stretch of memory."""
 
-    weights: NDArray[np.float64]
-
-    def __init__(self, sample: NDArray[np.integer], genes: int, most_strays: int | None) -> None:
+    def __init__(
+        self, sample: NDArray[np.integer], genes: int, most_strays: int | None, covariates: Covariates | None
+    ) -> None:
+        self.covariates, self.entries = covariates, 0
         self.members = np.flatnonzero(sample >= 0)
         self.sample = np.asarray(sample[self.members], np.intp)
         self.totals, self.pairs = np.zeros((self.sample.max() + 1, genes)), np.zeros(genes)
@@ -113,11 +126,36 @@ class _Group:
         self.totals[sample] += counts.T @ np.ones(len(cells))
         library = np.maximum(counts @ np.ones(rows.shape[1]), 1)
         counts.data *= counts.data - 1
+        self.entries += rows.nnz
         self.pairs += counts.T @ (1 / library)
 
+    def plan(self, *, weigh: bool, subset_entries: int) -> None:
+        """Decide what the next pass gathers: the cells' sizes, and the counts of the subset."""
+        self.weights = sizes.gene_weights(self.totals.T, self.pairs, len(self.sample)) if weigh else None
+        self.chosen, self.kept = np.zeros(len(self.sample), bool), dict[int, list[sparse.csr_array]]()
+        if subset_entries:
+            self.chosen[choose_cells(self.sample, subset_size(subset_entries, self.entries / len(self.sample)))] = True
+
     def add_sizes(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
-        # A cell without counts says nothing, and is given the size of a fraction of one.
-        self.factors[cells] = np.maximum(rows @ self.weights, self.weights.min() / 2)
+        if self.weights is not None:
+            # A cell without counts says nothing, and is given the size of a fraction of one.
+            self.factors[cells] = np.maximum(rows @ self.weights, self.weights.min() / 2)
+        if self.chosen[cells].any():
+            rows = rows[self.chosen[cells]]
+            rows.data = rows.data.astype(np.uint16 if rows.data.max(initial=0) < 2**16 else np.int32)
+            self.kept.setdefault(sample, []).append(rows)
+
+    def _subset(self) -> Subset | None:
+        """The cells that were kept. Any slopes that are still unknown are learned from them."""
+        if not self.kept:
+            return None
+        counts = sparse.vstack([part for sample in sorted(self.kept) for part in self.kept.pop(sample)], format="csr")
+        positions = np.flatnonzero(self.chosen)[np.argsort(self.sample[self.chosen], kind="stable")]
+        subset = Subset(counts.T.tocsr(), self.sample[positions], self.factors[positions], positions)
+        if self.covariates is not None and not self.covariates.slopes.shape[1]:
+            found = subset.regress(np.arange(counts.shape[1]), self.covariates.select(cells=positions))
+            self.covariates = replace(found, values=self.covariates.values, level=self.covariates.level)
+        return replace(subset, covariates=self.covariates and self.covariates.select(cells=positions))
 
     def place_nodes(self, given: NDArray | None, rescale: bool) -> None:
         samples, genes = self.totals.shape
@@ -129,28 +167,62 @@ class _Group:
             self.factors /= self.factors.mean()
         self.mu = (self.totals + 0.3) / np.bincount(self.sample, self.factors)[:, None]
         ends = pd.Series(np.log(self.factors)).groupby(self.sample).agg(["min", "max"]).to_numpy()
+        self.subset = self._subset()
+        if self.covariates is not None:
+            by_sample = pd.Series(self.sample).groupby(self.sample).indices
+            ends = ends + [self.covariates.reach(by_sample[sample]) for sample in range(samples)]
         self.centre, self.radius = ends.mean(axis=1), np.ptp(ends, axis=1) / 2 + 0.01
         self.nodes = max(6, interpolation.nodes_needed(2 * self.radius.max(), self.totals.max() / _SLACK))
         work = f"A study of {genes:,} genes in {samples:,} samples"
         require_memory(8 * (self.nodes + 10) * genes * samples, work, "Are the subjects really so many?")
-        self.node_cells, self.node_counts = np.zeros((samples, self.nodes)), np.zeros((samples, genes, self.nodes))
+        # With covariates there are twice as many sums, and each is kept in half the memory.
+        columns, kind = (1, np.float64) if self.covariates is None else (genes, np.float32)
+        self.node_cells = np.zeros((samples, columns, self.nodes), kind)
+        self.node_counts = np.zeros((samples, genes, self.nodes), kind)
         self.histograms = [sparse.csr_array((genes, LARGEST_COUNT + 1), dtype=np.int32)] * samples
 
-    def _shares(self, cells: NDArray) -> NDArray[np.float64]:
-        """(cell, node): how each cell is shared out among its sample's nodes."""
+    def _shares(self, cells: NDArray, factors: NDArray) -> NDArray[np.float64]:
+        """(cell, node): how each cell is shared out among its sample's nodes, if it has this size factor."""
         own = self.sample[cells]
-        return interpolation.basis((np.log(self.factors[cells]) - self.centre[own]) / self.radius[own], self.nodes).T
+        return interpolation.basis((np.log(factors) - self.centre[own]) / self.radius[own], self.nodes).T
+
+    def _add_by_gene(self, covariates: Covariates, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
+        """Each gene shares the cells out in its own way. The shares are linear in the Chebyshev polynomials T of the
+        cells' places, so it is enough to sum those, by the recurrence T' = 2 x T - T''."""
+        covariates, by_gene = covariates.select(cells=cells), rows.T.tocsr().astype(np.float32)
+        centred, radius = (
+            (np.log(self.factors[cells]) - self.centre[sample]).astype(np.float32),
+            float(self.radius[sample]),
+        )
+        sums = np.empty((2, rows.shape[1], self.nodes))
+        for genes in slices(rows.shape[1], len(cells), values=_VALUES_AT_ONCE):
+            counts, twice = (
+                by_gene[genes].toarray(),
+                (covariates.log_factors(genes=genes) + centred[None, :]) * (2 / radius),
+            )
+            before, polynomial, ones = twice / 2, np.ones_like(twice), np.ones(len(cells), np.float32)
+            for degree in range(self.nodes):
+                sums[:, genes, degree] = polynomial @ ones, np.vecdot(polynomial, counts)
+                before, polynomial = polynomial, np.subtract(twice * polynomial, before, out=before)
+        self.node_cells[sample] += sums[0] @ interpolation.to_coefficients(self.nodes)
+        self.node_counts[sample] += sums[1] @ interpolation.to_coefficients(self.nodes)
 
     def add_to_nodes(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
-        shares = self._shares(cells)
-        self.node_cells[sample] += shares.sum(axis=0)
-        self.node_counts[sample] += rows.T @ shares
+        if self.covariates is None:
+            shares = self._shares(cells, self.factors[cells])
+            self.node_cells[sample] += shares.sum(axis=0)
+            self.node_counts[sample] += rows.T @ shares
+        else:
+            self._add_by_gene(self.covariates, sample, cells, rows)
         several = np.flatnonzero(rows.data > 1)
         gene, count = rows.indices[several], rows.data[several].astype(np.int32)
         self.histograms[sample] = self.histograms[sample] + _histogram(gene, count, rows.shape[1])
         if self.extremes is not None:
             cell = np.repeat(cells, np.diff(np.searchsorted(several, rows.indptr)))
-            self.extremes.offer(gene, cell, count, self.mu[sample, gene] * self.factors[cell])
+            mean = self.mu[sample, gene] * self.factors[cell]
+            if self.covariates is not None:
+                mean *= np.exp(self.covariates.log_factors_at(gene, cell))
+            self.extremes.offer(gene, cell, count, mean)
 
     def finish(self, known: pd.DataFrame | None) -> Tallied:
         """Lower the stray counts to their caps: the ``known`` ones, or else those that the extremes show."""
@@ -169,12 +241,14 @@ class _Group:
             log_diluted=np.zeros((genes, samples)),
             rough_delta=np.ones(genes),
             silent=self.totals.T == 0,
+            covariates=self.covariates,
         )
         set_aside = self._strays(tally) if known is None else known
         gene, cell, count, cap = set_aside.to_numpy(np.int64).T
         own, molecules = self.sample[cell], tally.totals.copy()
         np.subtract.at(self.totals, (own, gene), count - cap)
-        np.subtract.at(self.node_counts, (own, gene), (count - cap)[:, None] * self._shares(cell))
+        shares = self._shares(cell, tally.factors_at(gene, cell))
+        np.subtract.at(self.node_counts, (own, gene), (count - cap)[:, None] * shares)
         row, size = gene * samples + own, genes * samples
         before, after = (_histogram(row[each > 1], each[each > 1], size) for each in (count, cap))
         censored = sparse.csr_array((cap.astype(np.int32), (gene, cell)), shape=tally.censored.shape)
@@ -182,13 +256,15 @@ class _Group:
         delta = strays.moment_delta(np.exp(tally.log_mu), tally.weighted, tally.pairs, tally.squares)
         tally = replace(tally, rough_delta=delta)
         tally = replace(tally, log_kept=_log_kept(tally, molecules))
-        return Tallied(tally, set_aside.assign(cell=self.members[cell].astype(np.int32)))
+        return Tallied(tally, set_aside.assign(cell=self.members[cell].astype(np.int32)), self.subset)
 
     def _strays(self, tally: Tally) -> pd.DataFrame:
         entries, cap = np.empty(0, strays.ENTRY), np.empty(0, np.int64)
         if self.extremes is not None:
-            entries, sums = self.extremes.entries(), (tally.totals, tally.weighted, tally.pairs)
-            cap = strays.caps(entries, self.extremes.size, self.sample, self.factors, sums)
+            entries = self.extremes.entries()
+            sums = tally.totals, tally.weighted, tally.pairs, tally.exposures, tally.squares
+            own, factor = self.sample[entries["cell"]], tally.factors_at(entries["gene"], entries["cell"])
+            cap = strays.caps(entries, self.extremes.size, own, factor, sums)
         table = pd.DataFrame({name: entries[name] for name in ("gene", "cell", "count")} | {"cap": cap}, dtype=np.int32)
         return table[table["cap"] < table["count"]].reset_index(drop=True)
 
@@ -196,7 +272,7 @@ class _Group:
 def _log_kept(tally: Tally, molecules: NDArray) -> NDArray[np.float64]:
     """log w: the total that the censored negative binomial accounts for, over the ``molecules`` that were counted."""
     stray = tally.strays
-    mean = stray.at(tally.totals / tally.exposure) * stray.size_factor
+    mean = stray.at(tally.totals / tally.exposures) * stray.size_factor
     delta = tally.rough_delta[stray.site // stray.shape[1]]
     excess = expected_excess(stray.cap, mean, delta, np.maximum(tail_ratio(stray.cap, mean, delta), 1))
     return np.log(np.maximum(tally.totals + stray.total(excess), 1) / np.maximum(molecules, 1))

@@ -9,6 +9,7 @@ sample they fall. A count is lowered only if it is among the gene's most extreme
 By the first rule a marker of 2% of the cells keeps its high counts, and by the second so does a well-fitted gene.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -69,16 +70,13 @@ class Extremes:
         return entries[np.arange(len(entries)) - np.searchsorted(entries["gene"], entries["gene"]) < self.size]
 
 
-def caps(
-    entries: NDArray, size: int, sample: NDArray, factors: NDArray, sums: tuple[NDArray, NDArray, NDArray]
-) -> NDArray[np.int64]:
+def caps(entries: NDArray, size: int, own: NDArray, factor: NDArray, sums: Sequence[NDArray]) -> NDArray[np.int64]:
     """What each of the ``entries`` of an ``Extremes`` of that ``size`` is lowered to. Most stay as they are.
 
-    ``sample`` and ``factors`` are the cells'. ``sums`` are the (gene, sample) sums of x, x k and x (x - 1).
+    ``own`` is each entry's sample, and ``factor`` its size factor k. ``sums`` are the (gene, sample) sums of x, x k,
+    x (x - 1), k and k^2.
     """
-    gene, count, shape = entries["gene"], entries["count"], sums[0].shape
-    own, factor = sample[entries["cell"]], factors[entries["cell"]]
-    exposure, squares = (np.bincount(sample, factors**power, shape[1]) for power in (1, 2))
+    gene, count, shape, (*sums, exposure, squares) = entries["gene"], entries["count"], sums[0].shape, sums
     full = np.bincount(gene, minlength=shape[0]) == size
 
     def moments(capped: NDArray) -> tuple[NDArray, NDArray]:
@@ -98,19 +96,19 @@ def caps(
         least = np.where(full, np.inf, _LEAST_SCORE)
         np.minimum.at(least, gene, (count - mean) / _scale(mean))
         capped = np.clip(np.ceil(mean + least[gene] * _scale(mean) - 1e-6), 1, count)
-    return np.clip(_upper_quantile(*moments(capped)), capped, count).astype(np.int64)
+    return np.clip(upper_quantile(*moments(capped)), capped, count).astype(np.int64)
 
 
 def moment_delta(mu: NDArray, weighted: NDArray, pairs: NDArray, squares: NDArray) -> NDArray[np.float64]:
     """Each gene's delta within samples, as sum [(x - k mu)^2 - x] / sum (k mu)^2, and at least 0.01.
 
-    ``weighted`` and ``pairs`` are (gene, sample) sums of x k and x (x - 1), and ``squares`` the samples' sums of k^2.
+    ``weighted``, ``pairs`` and ``squares`` are (gene, sample) sums of x k, x (x - 1) and k^2.
     """
-    return np.maximum((pairs - 2 * mu * weighted).sum(axis=1) / (mu**2 @ squares) + 1, 0.01)
+    return np.maximum((pairs - 2 * mu * weighted).sum(axis=1) / (mu**2 * squares).sum(axis=1) + 1, 0.01)
 
 
-def _upper_quantile(mean: NDArray, delta: NDArray) -> NDArray:
-    """The negative binomial's, from the shifted gamma with the same three moments, which is a hundred times quicker."""
+def upper_quantile(mean: NDArray, delta: NDArray) -> NDArray:
+    """The negative binomial's 99.9% point, from the shifted gamma with the same three moments, which is far quicker."""
     scale = 0.5 + delta * mean
     shape = mean * (1 + delta * mean) / scale**2
     return np.ceil(mean + scale * np.sqrt(shape) * np.interp(np.log(shape), *_gamma_quantiles()) - 0.5)

@@ -10,11 +10,13 @@ their counts to a few Chebyshev nodes. Nothing after the tally costs anything fo
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+from pyvalid.study.cells.covariates import Covariates
 
 
 class Strays(NamedTuple):
@@ -45,7 +47,7 @@ class Tally:
     node_sizes: NDArray[np.float64]
     """(node, sample) size factors at which the likelihood is evaluated."""
     node_cells: NDArray[np.float64]
-    """(node, sample): each sample's cells, shared out among its nodes."""
+    """(node, 1, sample): each sample's cells, shared out among its nodes. With ``covariates``, (node, gene, sample)."""
     node_counts: NDArray[np.float64]
     """(node, gene, sample): their counts, likewise."""
     histogram: sparse.csr_array
@@ -64,26 +66,33 @@ class Tally:
     """Each gene's over-dispersion within samples, by moments."""
     silent: NDArray[np.bool_]
     """(gene, sample): where there is no count. The likelihood has ``rough_delta`` there, in place of the sample's."""
+    covariates: Covariates | None = None
+    """Properties of the cells, by which a cell's size factor differs from gene to gene."""
 
-    @property
+    @cached_property
     def cells(self) -> NDArray[np.intp]:
         """The number of cells in each sample."""
-        return self.node_cells.sum(axis=0).round().astype(np.intp)
+        return np.bincount(self.sample, minlength=self.totals.shape[1])
 
     @cached_property
     def exposure(self) -> NDArray[np.float64]:
         """Each sample's sum of size factors."""
-        return (self.node_cells * self.node_sizes).sum(axis=0)
+        return np.bincount(self.sample, self.size_factors, self.totals.shape[1])
+
+    @cached_property
+    def exposures(self) -> NDArray[np.float64]:
+        """The same as (1, sample), or with ``covariates`` as (gene, sample)."""
+        return np.einsum("ngs,ns->gs", self.node_cells, self.node_sizes)
 
     @property
     def log_mu(self) -> NDArray[np.float64]:
         """(gene, sample) log means, from each sample alone. Half a count is added, so that they are finite."""
-        return np.log((self.totals + 0.5) / self.exposure)
+        return np.log((self.totals + 0.5) / self.exposures)
 
     @property
     def level(self) -> NDArray[np.float64]:
         """Each gene's log mean, with every sample given the same weight."""
-        return np.log((self.totals / self.exposure).mean(axis=1) + 0.5 / self.exposure.sum())
+        return np.log((self.totals / self.exposures).mean(axis=1) + 0.5 / self.exposure.sum())
 
     @property
     def detected(self) -> NDArray[np.intp]:
@@ -102,14 +111,18 @@ class Tally:
 
     @property
     def squares(self) -> NDArray[np.float64]:
-        """Each sample's sum of k^2."""
-        return (self.node_cells * self.node_sizes**2).sum(axis=0)
+        """Sums of k^2, in the shape of ``exposures``."""
+        return np.einsum("ngs,ns->gs", self.node_cells, self.node_sizes**2)
 
     @cached_property
     def strays(self) -> Strays:
         gene, cell = np.repeat(np.arange(len(self.totals)), np.diff(self.censored.indptr)), self.censored.indices
         site = gene * self.totals.shape[1] + self.sample[cell]
-        return Strays(site, self.size_factors[cell], self.censored.data.astype(float), self.totals.shape)
+        return Strays(site, self.factors_at(gene, cell), self.censored.data.astype(float), self.totals.shape)
+
+    def factors_at(self, gene: NDArray[np.integer], cell: NDArray[np.integer]) -> NDArray[np.float64]:
+        """The size factors of single counts."""
+        return self.size_factors[cell] * (np.exp(self.covariates.log_factors_at(gene, cell)) if self.covariates else 1)
 
     def in_likelihood(self, log_delta: NDArray) -> NDArray[np.float64]:
         """(..., gene, sample) log delta as the likelihood takes it, so that a sample with no count says nothing."""
@@ -126,7 +139,8 @@ class Tally:
         rows = kept[:, None] * self.totals.shape[1] + np.arange(self.totals.shape[1])[None, samples]
         number = np.full(self.totals.shape[1], -1, np.int32)
         number[samples] = np.arange(rows.shape[1])
-        cells = {"censored": self.censored[kept]}
+        cells: dict[str, Any] = {"censored": self.censored[kept]}
+        own: NDArray | slice = slice(None)
         if not np.array_equal(number, np.arange(len(number))):
             own = np.flatnonzero(number[self.sample] >= 0)
             cells = {"censored": cells["censored"][:, own], "size_factors": self.size_factors[own]}
@@ -135,12 +149,13 @@ class Tally:
             self,
             totals=self.totals[kept][:, samples],
             node_sizes=self.node_sizes[:, samples],
-            node_cells=self.node_cells[:, samples],
+            node_cells=(self.node_cells[:, kept] if self.covariates else self.node_cells)[..., samples],
             node_counts=self.node_counts[:, kept][..., samples],
             histogram=self.histogram[rows.ravel()],
             log_kept=self.log_kept[kept][:, samples],
             log_diluted=self.log_diluted[kept][:, samples],
             rough_delta=self.rough_delta[kept],
             silent=self.silent[kept][:, samples],
+            covariates=self.covariates and self.covariates.select(kept, own),
             **cells,
         )

@@ -40,7 +40,7 @@ class _Statistics(NamedTuple):
 def program(fixed: Resolved, counts: Counts) -> Program:
     tally = fixed.tally(counts)
     entries, near = tally.histogram.tocoo(), approximate(tally, fixed.design, fixed.priors, fixed.level)
-    nodes = tally.node_sizes[:, None, :], tally.node_cells[:, None, :], tally.node_counts
+    nodes = tally.node_sizes[:, None, :], tally.node_cells, tally.node_counts
     histogram = entries.row, entries.col.astype(float), entries.data.astype(float)
     statistics = _Statistics(tally.totals, *nodes, *histogram, *tally.strays[:3])
     layers, own = {"mean": near.mean, "dispersion": near.dispersion}, near.dispersion.coefficients[0]

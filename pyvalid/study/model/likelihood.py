@@ -38,7 +38,7 @@ def dispersion_table(
     log_ratios, tail_slopes = _tails(tally, log_mu, LOG_DELTA[:, None])
     table, means = _rising_table(tally) + np.moveaxis(log_ratios, 0, -1), tally.node_sizes[:, None, :] * np.exp(log_mu)
     for place, delta in enumerate(np.exp(LOG_DELTA)):
-        odds, weight = delta * means, tally.node_counts + tally.node_cells[:, None, :] / delta
+        odds, weight = delta * means, tally.node_counts + tally.node_cells / delta
         table[..., place] -= np.einsum("ngs,ngs->gs", weight, np.log1p(odds))
         failure = 1 / (1 + odds)
         weight *= odds * failure
@@ -58,7 +58,7 @@ def mean_likelihood(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> SiteLi
     log_delta = tally.in_likelihood(log_delta)
     totals = tally.totals + _tails(tally, log_mu, tally.strays.at(log_delta))[1]
     odds = tally.node_sizes[:, None, :] * np.exp(log_mu + log_delta)
-    success, weight = odds / (1 + odds), tally.node_counts + tally.node_cells[:, None, :] * np.exp(-log_delta)
+    success, weight = odds / (1 + odds), tally.node_counts + tally.node_cells * np.exp(-log_delta)
     first = np.maximum((weight * success).sum(axis=0), 1e-300)
     typical = ((weight * success**2).sum(axis=0) / first).clip(1e-12, 1 - 1e-12)
     scale, offset = first / typical, special.logit(typical) - log_mu
@@ -67,7 +67,7 @@ def mean_likelihood(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> SiteLi
 
 def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray], NDArray]:
     """The log-likelihood of (log mu, log delta), exact but for a spline through its values where log mu is ``near``."""
-    sizes, cells, stray = tally.node_sizes[:, None, :], tally.node_cells[:, None, :], tally.strays
+    sizes, cells, stray = tally.node_sizes[:, None, :], tally.node_cells, tally.strays
 
     def at_nodes(log_mu: NDArray, log_delta: NDArray) -> NDArray:
         weight = tally.node_counts + cells * np.exp(-log_delta)[..., None, :, :]

@@ -1,0 +1,90 @@
+"""Whether a set's genes change together, with the subjects as the replicates.
+
+Each sample gives each set one score: the weighted average over its genes of their log mu, log delta or residual in that
+sample, less what the study's other genes do there. The scores are then tested as a single gene's values would be. Genes
+that rise and fall together make the score vary between subjects, so they do not count as separate evidence.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pyvalid.analysis.calls.adjusted import SIDES
+from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.sets import LEAST_GENES
+from pyvalid.study.design.matrix import Change
+from pyvalid.study.group import GroupFit
+from pyvalid.study.inference.replicates import across_subjects
+
+FEW_GENES = f"fewer than {LEAST_GENES} of its genes have enough counts"
+_GENES_LISTED = 5
+# A sample's error is taken as this share of how far single genes stray in it. The rest is learned as its effects.
+_ERROR_SHARE = 0.4
+
+
+def changes_in_sets(
+    group: GroupFit, changes: Mapping[str, Change], sets: Mapping[str, NDArray], names: NDArray
+) -> dict[str, pd.DataFrame]:
+    """For each change, a row for each set and quantity. ``sets`` have positions among all the study's ``names``."""
+    place = group.spread(np.arange(len(group.fitted)), -1)
+    own = [genes[genes >= 0] for genes in (place[genes] for genes in sets.values())]
+    sizes = np.array([*map(len, own)])
+    tested, rows = np.flatnonzero(sizes >= LEAST_GENES), np.array([change.weights for change in changes.values()])
+    belongs = sparse.csr_array(
+        (np.ones(sizes.sum()), np.concatenate(own), np.append(0, sizes.cumsum())), (len(own), len(group.fitted))
+    )[tested]
+    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in changes}
+    for test in QUANTITIES:
+        values, weights = _departures(group, test)
+        # In these units a set of independent genes has a variance of 1, whatever its size.
+        unit = np.sqrt(belongs @ (values**2).mean(axis=1)) + 1e-9
+        errors = _ERROR_SHARE * np.sqrt((values**2).mean(axis=0) / (values**2).mean())
+        found = across_subjects(belongs @ values / unit[:, None], errors, group.design, rows)
+        found = found.times(unit / (belongs @ weights) / np.log(2))
+        by_gene = rows @ np.linalg.lstsq(group.design.matrix, values.T)[0]
+        for at, name in enumerate(changes):
+            one = found.row(at)
+            leading = (
+                own[each][np.argsort(-np.sign(change) * by_gene[at, own[each]])[:_GENES_LISTED]]
+                for each, change in zip(tested, one.centre, strict=True)
+            )
+            columns = dict(
+                zip(
+                    ["log2_fold_change", "low", "high", "p_value"],
+                    [one.centre, *one.interval(), one.p_value()],
+                    strict=True,
+                )
+            )
+            table = pd.DataFrame(columns, tested).assign(
+                leading=[", ".join(map(str, names[group.fitted[genes]])) for genes in leading]
+            )
+            table = table.reindex(range(len(sets))).fillna({"leading": ""}).set_axis(pd.Index(sets, name="set"))
+            table.insert(0, "test", test)
+            table.insert(1, "genes", sizes)
+            tables[name].append(
+                table.assign(
+                    reason=np.where(sizes < LEAST_GENES, FEW_GENES, ""),
+                    **dict(zip(SIDES, changes[name].labels, strict=True)),
+                )
+            )
+    return {name: pd.concat(parts) for name, parts in tables.items()}
+
+
+def _departures(group: GroupFit, test: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """(gene, sample) values, less the gene's average and the sample's, times the genes' weights; and those weights.
+
+    A weight is 1 over how far the gene strays among all the samples. It does not depend on their conditions.
+    """
+    found, level = group.estimates, group.tally.level
+    layer = found.mean if test == "mean" else found.dispersion
+    values = layer.own - (group.priors.expected(level, found.mean.own) if test == "residual" else 0.0)
+    known = np.isfinite(values)
+    values, count = np.where(known, values, 0).astype(float), np.maximum(known.sum(axis=1), 1)
+    values = known * (values - (values.sum(axis=1) / count)[:, None])
+    weights = ((values**2 + np.where(known, layer.own_sd, 1) ** 2).sum(axis=1) / count) ** -0.5
+    terms = weights[:, None] * group.priors.position(level)[:, :2]
+    values *= weights[:, None]
+    return known * (values - terms @ np.linalg.lstsq(terms, values)[0]), weights
