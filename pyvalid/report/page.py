@@ -116,9 +116,12 @@ class Page:
             (folder / f"{_stem(name)}.png").write_bytes(image.png)
         for table in self.parts(Table):
             write_csv(table.frame, folder / table.file)
-        summary = ({"verdict": self.verdict} if self.verdict else {}) | {"headline": self.headline, **self.summary}
+        summary = ({"verdict": self.verdict} if self.verdict else {}) | {
+            "headline": self.headline,
+            "advice": self.advice,
+        }
         summary |= {"design": [*self.design]} if self.design else {}
-        summary |= {"notes": [*self.provenance.notes], "provenance": self.provenance.facts}
+        summary |= {**self.summary, "notes": [*self.provenance.notes], "provenance": self.provenance.facts}
         (folder / "summary.json").write_text(json.dumps(plain(summary), indent=2) + "\n", encoding="utf-8")
         (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")
 

@@ -24,7 +24,7 @@ QUICK = [
     "summary {fit} --out out",
     "audit {fit} --out out",
     "crosscheck {fit} {again} --out out",
-    "ppc {fit} --draws 30 --out out",
+    "ppc {fit} --cell-table {counts} --draws 30 --out out",
     "denoise {fit} --out out",
     "variable {fit} --out out",
     "variable {counts} --subject donor --by condition --out out",
@@ -49,7 +49,9 @@ WITHOUT_USERS_DATA = {"doctor", "simulate", "reproduce"}
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp(MARKER)
-    counts = study(genes=30, cells=12, dose=np.arange(6.0), patient=[f"Ada {MARKER}"] * 3 + [f"Byron {MARKER}"] * 3)
+    patients = [f"{name} {MARKER}" for name in "AABCCD"]  # A study finds these above the donors, and the visits within.
+    counts = study(genes=30, cells=40, dose=np.arange(6.0), patient=patients)
+    counts.cell_table["visit"] = [f"{MARKER} 1", f"{MARKER} 2"] * 120
     genes = pd.DataFrame({"remark": MARKER}, counts.genes)
     anndata.AnnData(counts.matrix.T.tocsr(), counts.cell_table, genes).write_h5ad(folder / "counts.h5ad")
     counts.cell_table[["patient"]].add_prefix("other_").to_csv(folder / "table.csv")
@@ -102,10 +104,19 @@ def test_no_output_holds_the_marker(line, inputs, tmp_path, monkeypatch):
         assert f'"command": "pyvalid {line.split()[0]} ' in Path("out/summary.json").read_text()
 
 
-def test_a_figure_numbers_the_groups_of_an_unused_column_that_explains_a_pattern():
+def test_the_columns_that_a_study_finds_are_used_under_other_labels(inputs):
+    design = pyvalid.fit_study(inputs["counts"], subject="donor", condition="condition", jobs=1).group().design
+    assert sorted({*design.subjects}) == [f"patient of s{number}" for number in (0, 2, 3, 5)]
+    assert [*design.parts[:2]] == ["s0, visit #1", "s0, visit #2"]
+
+
+def test_a_figure_numbers_the_groups_of_an_unused_column_that_explains_a_pattern(tmp_path):
     raised = np.outer(np.arange(40) < 20, [2, 2, 2, 0, 0, 0])
     counts = study(genes=40, cells=15, mean_change=raised, patient=[MARKER] * 3 + ["Byron"] * 3)
     counts = replace(counts, cell_table=counts.cell_table[["patient"]].assign(plate=np.arange(90) % 2))
     fit = pyvalid.fit(counts, batch="plate", **RUN)
-    (legend,) = pyvalid.ppc(fit, draws=30).plot("dependence").legends
-    assert [text.get_text() for text in legend.get_texts()] == ["group 1", "group 2"]
+    saved, data = fit.save(tmp_path / "fit.nc"), anndata.AnnData(counts.matrix.T, counts.cell_table)
+    assert not pyvalid.ppc(saved, draws=30).plot("dependence").legends
+    for check in pyvalid.ppc(fit, draws=30), pyvalid.ppc(saved, cell_table=data, draws=30):
+        (legend,) = check.plot("dependence").legends
+        assert [text.get_text() for text in legend.get_texts()] == ["group 1", "group 2"]

@@ -63,9 +63,9 @@ def _dependence(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, 
     else:
         detail += " No column that the fit holds explains it."
         remedy = (
-            "A saved fit holds only the columns that it used, and those of fit --keep-column COLUMN. "
-            "Look for cell types, the cell cycle or doublets among the genes and cells at the ends of the column "
-            "pattern, in genes.csv and cells.csv. If you find groups, run: "
+            "A saved fit holds only the columns that it used: to try the others, give --cell-table COUNTS. "
+            "Otherwise look for cell types, the cell cycle or doublets among the genes and cells at the ends of the "
+            "column pattern, in genes.csv and cells.csv. If you find groups, run: "
             "pyvalid variable COUNTS --cell-table GROUPS.csv --by GROUP"
         )
     return f"genes vary together ({size})", detail, remedy

@@ -1,6 +1,8 @@
 """``ppc``: do data simulated from the posterior look like the data?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from pyvalid.checks.ppc.predictive import Predictions, memory_needed
 from pyvalid.checks.ppc.result import PredictiveCheck
 from pyvalid.checks.ppc.waic import WaicComparison
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
+from pyvalid.data.formats import holds_cell_table, load
+from pyvalid.data.opening import open_counts
 from pyvalid.engines.settings import Settings
 from pyvalid.posterior.excerpts import with_counts
 from pyvalid.posterior.fit import Fit, load_fit
@@ -28,6 +32,7 @@ def ppc(
     fit: Fit | PathLike,
     *,
     compare: Fit | PathLike | None = None,
+    cell_table: Any = None,
     draws: int | None = None,
     entries: Sequence[tuple[str, str]] = (),
     false_alarm: float = FALSE_ALARM,
@@ -43,6 +48,9 @@ def ppc(
         A Fit, or the path of one.
     compare
         A fit of another model to the same counts. The two are compared by WAIC.
+    cell_table
+        A table of the cells, or the counts that were fitted, whose columns may explain a pattern among the genes. A
+        saved fit holds only the columns that it used.
     draws
         The number of data sets to simulate. By default it is 400, or fewer for large data.
     entries
@@ -64,6 +72,11 @@ def ppc(
     """
     check_false_alarm(false_alarm)
     settings, fit = Settings(seed=seed, jobs=jobs, progress=progress), with_counts(load_fit(fit), "ppc")
+    if cell_table is not None:
+        table = load(cell_table).cells.reset_index(names="") if holds_cell_table(cell_table) else cell_table
+        described = open_counts(fit.counts, cell_table=table, need_molecules=False).cell_table
+        own = fit.counts.cell_table  # The model must go on seeing the columns that it was fitted to.
+        fit = replace(fit, counts=replace(fit.counts, cell_table=own.join(described.drop(columns=own.columns))))
     counts, other = fit.counts, None if compare is None else with_counts(load_fit(compare), "ppc")
     if draws is None:
         draws = int(np.clip(_SIMULATED_COUNTS / len(counts.genes) / len(counts.cells), LEAST_DRAWS, USUAL_DRAWS))

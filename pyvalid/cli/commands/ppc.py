@@ -21,6 +21,7 @@ from pyvalid.cli.reporting import report
 @click.command()
 @click.argument("fit", type=click.Path(path_type=Path))
 @click.option("--compare", type=click.Path(path_type=Path), metavar="FIT", help="Another model's fit of these counts.")
+@option("--cell-table", type=click.Path(path_type=Path), metavar="FILE", help="Columns that may explain misfit.")
 @option("--draws", type=int, help="Data sets to simulate.", shown=f"{USUAL_DRAWS}, or fewer for large data")
 @click.option("--entry", "entries", nargs=2, multiple=True, metavar="GENE CELL", help="Plot this count's predictions.")
 @seed_option

@@ -41,6 +41,13 @@ def load(source: Any, layer: str | None = None) -> Assay:
     return replace(assay, place=place)
 
 
+def holds_cell_table(source: Any) -> bool:
+    """Whether it is counts of a kind that describes its cells too, as opposed to a plain table."""
+    if isinstance(source, str | os.PathLike):
+        return _reader(existing(source)) in ("annotated", "r_objects")
+    return not isinstance(source, pd.DataFrame)
+
+
 def _load(source: Any, layer: str | None) -> Assay:
     if isinstance(source, str | os.PathLike):
         path = existing(source)

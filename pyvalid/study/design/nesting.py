@@ -56,6 +56,24 @@ def find_nesting(table: pd.DataFrame, subject: str, tested: list[str], adjusted:
     return Nesting(donor or subject, tuple(samples), notes)
 
 
+def without_found_labels(table: pd.DataFrame, nesting: Nesting, subject: str, named: Collection[str]) -> pd.DataFrame:
+    """The table with other labels in the columns that were found and not named, which may hold names or dates.
+
+    A donor goes by its first ``subject``, as "donor of s1", unless that spells it out anyway. The rest are numbered in
+    sorted order, as "visit #2".
+    """
+    own, coded = as_text(table[subject]), {}
+    for name in {nesting.subject or subject, *nesting.samples} - {subject, *named}:
+        at, labels = as_text(table[name]).factorize(sort=True)
+        if name == nesting.subject:
+            firsts = pd.Series(own).groupby(at).min()
+            is_spelt = all(map(_is_part_of, labels, firsts))
+            coded[name] = (labels if is_spelt else pd.Index(f"{name} of " + firsts))[at]
+        else:
+            coded[name] = pd.Index([f"{name} #{number + 1}" for number in range(len(labels))])[at]
+    return table.assign(**coded)
+
+
 def _donor_column(
     table: pd.DataFrame, subject: str, coarser: dict[str, Codes], condition: Codes | None
 ) -> tuple[str | None, tuple[str, ...]]:

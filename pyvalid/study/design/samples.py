@@ -16,7 +16,7 @@ from pyvalid.study.design.contrasts import parse_contrasts
 from pyvalid.study.design.factor import Coding
 from pyvalid.study.design.formula import Formula
 from pyvalid.study.design.matrix import Design
-from pyvalid.study.design.nesting import Nesting, crossed, find_nesting
+from pyvalid.study.design.nesting import Nesting, crossed, find_nesting, without_found_labels
 from pyvalid.study.design.variables import Variable
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.wording import amount
@@ -95,6 +95,7 @@ class Study:
             for name in (subject, *tested):
                 labels(table, name, subject)
             nesting = find_nesting(table, subject, tested, formula.columns)
+            table = without_found_labels(table, nesting, subject, named=formula.columns)
         subject = nesting.subject
         cells = pd.DataFrame({"subject": np.full(len(table), "all") if subject is None else labels(table, subject)})
         coding, cells["condition"] = Coding.of(table, condition, subject, reference, per)
