@@ -1,6 +1,7 @@
 """A sample sheet that names a file or folder of counts for each library, read as one study."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from pyvalid.support.wording import amount
 
 _ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 _MOST_BYTES = 2**21
+_NAME_HEADING = re.compile(r"(?i)(sample|library)[ _.-]?(id|name)?")
 # Where Cell Ranger's `count` and `multi` leave the cells' matrix, below a sample's folder.
 _FILTERED = [
     f"{folder}{prefix}filtered_feature_bc_matrix{ending}"
@@ -160,9 +162,15 @@ def _files(paths: list[Path]) -> Iterator[Path]:
 
 
 def _names(sheet: pd.DataFrame) -> pd.Index:
-    """The first column that tells the rows apart, with those headed 'sample' or 'library' first and the path last."""
-    order = sorted(sheet, key=lambda name: (name == "path", not str(name).lower().startswith(("sample", "library"))))
-    return next(text for name in order if (text := as_text(sheet[name])).is_unique and "" not in text)
+    """From a column of samples or libraries, or else a part of the paths, or else the rows' numbers.
+
+    Names reach every result, so no other column is used: it might identify people.
+    """
+    headed = [as_text(sheet[name]) for name in sheet if _NAME_HEADING.fullmatch(str(name))]
+    parts = [Path(text).parts[::-1] for text in as_text(sheet["path"])]
+    of_paths = [as_text([part.split(".")[0] for part in each]) for each in zip(*parts, strict=False)]
+    numbers = as_text(np.arange(len(sheet)) + 1)
+    return next(text for text in (*headed, *of_paths, numbers) if text.is_unique and "" not in text)
 
 
 def _all_genes(parts: list[CountStream], names: pd.Index) -> tuple[pd.DataFrame, list[NDArray[np.intp]]]:

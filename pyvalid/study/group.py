@@ -21,6 +21,7 @@ from pyvalid.study.inference.estimates import Estimates, estimate
 from pyvalid.study.inference.learning import LEAST_COUNTS, learn
 from pyvalid.study.inference.marginals import Marginals
 from pyvalid.study.inference.noise import overall_change
+from pyvalid.study.inference.screens import Block, blocks, is_screen, learn_in_blocks
 from pyvalid.study.model.priors import Priors, departure
 from pyvalid.study.programs.finding import Programs
 from pyvalid.support.errors import InputError
@@ -86,7 +87,7 @@ class GroupFit:
         if not len(fitted):
             raise InputError(f"No gene has {LEAST_COUNTS} counts, so none can be tested.")
         tally = whole.select(fitted)
-        priors = learn(tally, design)
+        priors = learn_in_blocks(learn, tally, design) if is_screen(design) else learn(tally, design)
 
         def onwards(done: float, total: float, note: str = "") -> None:
             advance(_LEARNING + (1 - _LEARNING) * done / total, 1)
@@ -164,22 +165,40 @@ class GroupFit:
         found = self.estimates.dispersion
         return (np.nansum(1 / (found.own_sd**2 + found.scales[:, :1] ** 2), axis=0) + 1e-6) ** -0.5
 
+    @cached_property
+    def _fitted_shifts(self) -> NDArray[np.float64]:
+        """(2, coefficient): the regression of the shifts on X."""
+        return self.priors.shifts @ self.design.pseudoinverse.T
+
+    @cached_property
+    def _blocks(self) -> dict[str, Block]:
+        """In a screen, the block of levels that holds each comparison."""
+        comparisons = dict(change.comparison for change in self.design.changes.values())
+        found = blocks(self.design, comparisons) if is_screen(self.design) else []
+        return {name: block for block in found for name in block.design.contrasts}
+
     def noise(self, change: Change, probabilities: NDArray = QUANTILES) -> NDArray[np.float64]:
         """Posterior quantiles of the change in log delta that all genes share, in a gene of average expression."""
         shifts, depth = self.priors.shifts[0], self.priors.depth
-        return overall_change(self.design, change.weights, shifts, self.shift_errors, depth, probabilities)
+        if (block := self._blocks.get(change.comparison[0])) is None:
+            return overall_change(self.design, change.weights, shifts, self.shift_errors, depth, probabilities)
+        design, kept = block
+        own = next(each for each in design.every_change.values() if each.is_like(change))
+        return overall_change(
+            design, own.weights, shifts[kept], self.shift_errors[kept], np.asarray(depth)[kept], probabilities
+        )
 
     def evidence(self, name: str, change: Change) -> dict[str, Evidence]:
         """About the change of that name, in the mean, the over-dispersion and the residual over-dispersion."""
         marginals, rows, sides = self.estimates.changes[name], change.rows, change.sides
         middle, low, high, *nodes = self.noise(change, np.append(QUANTILES, special.ndtr(_POINTS)))
         # The shared change may differ between low and high genes, which matters little enough to be taken as known.
-        tilt = change.weights @ np.linalg.lstsq(self.design.matrix, self.priors.shifts[1])[0]
+        tilt = change.weights @ self._fitted_shifts[1]
         shared = middle + tilt * self.priors.position(self.tally.level)[:, 1]
         positive = change.samples[change.signs > 0].sum() / change.samples.sum()
         log_delta = self.log_delta_at(rows) @ sides + np.outer(shared, [1 - positive, -positive])
         if change.is_interaction:  # The two responses share the average of their shifts.
-            log_delta += sides.mean(axis=1) @ rows @ np.linalg.lstsq(self.design.matrix, self.priors.shifts[0])[0]
+            log_delta += sides.mean(axis=1) @ rows @ self._fitted_shifts[0]
         unlog: Any = np.asarray if change.is_interaction else np.exp  # a response stays a change in the log
         own = self.estimates.dispersion.coefficients[:, 1:-1] @ rows[:, 1:].T @ sides
         doubt = np.array(nodes) - middle, _WEIGHTS / _WEIGHTS.sum(), np.array([low, high]) - middle

@@ -133,7 +133,7 @@ def fit_study(
     tell = partial(note, show=placement.progress)
     columns = [condition, subject, sample, interaction, by, size_factors, *formula_columns(adjust)]
     around, stream = Surroundings.open(
-        source, reading, columns=columns, libraries=[subject, condition], by=by, cell_type=cell_type, tell=tell
+        source, reading, columns=columns, libraries=[subject, condition, sample], by=by, cell_type=cell_type, tell=tell
     )
     if min_cell_counts:
         stream = _with_counts(stream, min_cell_counts)

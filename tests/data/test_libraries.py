@@ -39,7 +39,7 @@ def test_libraries_are_read_side_by_side_without_the_genes_that_one_lacks(librar
     assert (stream.unread is not None) == streamed
     assert stream.read().matrix.toarray().tolist() == expected[1:].tolist()
     assert stream.select(cells=[1, 9, 11]).read().matrix.toarray().tolist() == expected[1:, [1, 9, 11]].tolist()
-    assert stream.cell_table.loc[f"d2_{BARCODES[0]}", ["donor", "age", "sample"]].tolist() == ["d2", 40, "d2"]
+    assert stream.cell_table.loc[f"b_{BARCODES[0]}", ["donor", "age", "sample"]].tolist() == ["d2", 40, "b"]
     assert said[-1] == "Left out 1 gene that some samples never measured: 'G0'."
 
 

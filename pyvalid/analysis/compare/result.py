@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 INTERACTION = "interaction-"
 """What the names of the tests of an interaction start with."""
+# With more levels than this, the table of tests has no column for each.
+_MOST_NAMED = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,10 +116,12 @@ class Comparison(Analysis):
     def _by_group(self, part: Callable[[GroupComparison], pd.DataFrame]) -> pd.DataFrame:
         return pd.concat(marked(self.study, part(group), name) for name, group in self.groups.items())
 
-    @property
+    @cached_property
     def tests(self) -> pd.DataFrame:
         """One row for each test, group and contrast."""
-        return _with_zeros(self._by_contrast(GroupComparison.tests))
+        if len(self.study.settings["levels"] or ()) <= _MOST_NAMED:
+            return _with_zeros(self._by_contrast(GroupComparison.tests))
+        return self._by_contrast(lambda group, level: _by_side(group.tests(level)))
 
     @property
     def noise(self) -> pd.DataFrame:
@@ -228,3 +232,7 @@ class Comparison(Analysis):
 def _with_zeros(tests: pd.DataFrame) -> pd.DataFrame:
     """A list has no call that names another list's level."""
     return tests.fillna(dict.fromkeys(tests.columns[tests.columns.str.startswith("higher in ")], 0))
+
+
+def _by_side(tests: pd.DataFrame) -> pd.DataFrame:
+    return tests.set_axis([*tests.columns[:-2], "higher in first", "higher in second"], axis=1)

@@ -62,7 +62,10 @@ class Surroundings:
     def screen(self, stream: CountStream, groups: Mapping[str, Arrangement], ambient: Any) -> dict[str, Screened]:
         """Find the foreign cells and the ambient profile of each group of the ``stream``'s cells."""
         group = np.full(len(stream.cells), -1)
-        for at, arranged in enumerate(groups.values()):
+        for at, (name, arranged) in enumerate(groups.items()):
+            if (group[arranged.sample >= 0] >= 0).any():  # as the group of an interaction holds the others' cells
+                rest = {other: each for other, each in groups.items() if other != name}
+                return self.screen(stream, rest, ambient) | self.screen(stream, {name: arranged}, ambient)
             group[arranged.sample >= 0] = at
         found = screen(self.tissue, stream, group, cell_type=self.cell_type, libraries=self.libraries, ambient=ambient)
         return dict(zip(groups, found, strict=True))

@@ -89,12 +89,12 @@ class Tally:
         """(gene, sample) log means, from each sample alone. Half a count is added, so that they are finite."""
         return np.log((self.totals + 0.5) / self.exposures)
 
-    @property
+    @cached_property
     def level(self) -> NDArray[np.float64]:
         """Each gene's log mean, with every sample given the same weight."""
         return np.log((self.totals / self.exposures).mean(axis=1) + 0.5 / self.exposure.sum())
 
-    @property
+    @cached_property
     def detected(self) -> NDArray[np.intp]:
         """(gene, sample): in how many cells there is a count."""
         return (self.totals - self._sum_over_cells(self.histogram.indices - 1.0)).round().astype(np.intp)

@@ -1,6 +1,6 @@
 """Which subject and condition each sample is, as a design matrix and the changes that are tested in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -41,6 +41,10 @@ class Change(NamedTuple):
         """Of the coefficients."""
         return self.signs @ self.rows
 
+    def is_like(self, other: "Change") -> bool:
+        """Whether it asks the same question, perhaps of another design."""
+        return (self.comparison, self.labels) == (other.comparison, other.labels)
+
     @property
     def sides(self) -> NDArray[np.float64]:
         """(kind, 2) weights that give the positive side and the negative side: two levels, or two responses."""
@@ -74,6 +78,8 @@ class Design:
     """The weights of the levels in each comparison that was asked for. By default each is against the reference."""
     adjusted: tuple[str, ...] = ()
     """How each term of ``adjust`` was read, in words."""
+    in_blocks: bool = True
+    """Whether it may be fitted in blocks of levels, if it has many. A block itself is fitted whole."""
 
     @classmethod
     def of(
@@ -185,6 +191,11 @@ class Design:
         unit = np.where(np.isin(covariates, (0, 1)).all(axis=0), 1, 2 * covariates.std(axis=0))
         columns = np.hstack([self._terms(self.values, self._moderator.values), covariates / unit])
         return np.hstack([np.ones((len(columns), 1)), columns - columns.mean(axis=0)])
+
+    @cached_property
+    def pseudoinverse(self) -> NDArray[np.float64]:
+        """(coefficient, sample): it gives the coefficients of least squares."""
+        return np.linalg.pinv(self.matrix)
 
     def _rows(self, levels: Sequence[int] | NDArray, moderator: int) -> NDArray[np.float64]:
         """The rows of X for samples at these levels and one of the moderator's, with average covariates."""
@@ -300,10 +311,9 @@ class Design:
             raise InputError(" ".join(notes))
         return notes
 
-    def block(self, comparisons: Mapping[str, Mapping[str, float]]) -> tuple[Self, NDArray[np.bool_]]:
-        """The design of just the reference and the levels in these comparisons, and which samples it has."""
-        wanted = {self.levels[0], *(level for weights in comparisons.values() for level in weights)}
-        is_wanted = np.array([level in wanted for level in self.levels])
+    def block(self, levels: Set[str], comparisons: Mapping[str, Mapping[str, float]]) -> tuple[Self, NDArray[np.bool_]]:
+        """The design of just these levels, with these ``contrasts``, and which samples it has."""
+        is_wanted = np.array([level in levels for level in self.levels])
         kept = is_wanted[self.condition.places]
         covariates = self.covariates[kept].reset_index(drop=True)
         design = replace(
@@ -314,6 +324,7 @@ class Design:
             covariates=covariates.loc[:, covariates.nunique() > 1],
             moderator=self.moderator and replace(self.moderator, values=self.moderator.values[kept]),
             parts=tuple(compress(self.parts, kept)),
+            in_blocks=False,
             contrasts={name: dict(weights) for name, weights in comparisons.items()},
         )
         return design, kept

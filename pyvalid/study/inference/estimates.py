@@ -12,6 +12,7 @@ from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.inference.marginals import Contrast, Marginals, marginals
 from pyvalid.study.inference.posterior import Posterior, approximate
+from pyvalid.study.inference.screens import estimate_in_blocks, is_screen
 from pyvalid.study.model.priors import Priors, departure
 from pyvalid.support.progress import Advance
 from pyvalid.support.threads import map_threads, slices
@@ -63,6 +64,8 @@ def estimate(
 ) -> Estimates:
     """Genes are independent given the ``priors``, so they are taken in blocks."""
     levels, parts = tally.level if level is None else level, []
+    if is_screen(design):
+        return estimate_in_blocks(estimate, tally, design, priors, changes, levels, advance)
 
     def of_block(genes: slice) -> Estimates:
         return _summarise(approximate(tally.select(genes), design, priors, levels[genes]), changes)
