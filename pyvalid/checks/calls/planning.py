@@ -29,7 +29,7 @@ _MOST_SUBJECTS, _MOST_CELLS = 32, 10_000
 
 def study_sizes(trials: Trials, subjects: Sequence[int] | None, cells: Sequence[int] | None) -> list[tuple[int, int]]:
     """The subjects and the cells in each group of the studies to simulate. By default they lie about the real one's."""
-    samples, levels = len(trials.subjects.subject), trials.subjects.levels
+    samples, levels = trials.subjects.replicates, trials.subjects.levels
     own, own_cells = max(samples // levels, 1), min(len(trials.counts.cells) // levels, _MOST_CELLS)
     if samples == 1 and subjects is not None and max(subjects) > 1:
         raise InputError("These cells are one sample, so nothing shows how subjects differ. Leave out `subjects`.")
@@ -94,7 +94,8 @@ class Plans:
     def _effects(self, layer: str, subject: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.float64]:
         """(gene, sample) random effects. A study of one sample shows none."""
         total = np.zeros((len(self.genes), len(subject)))
-        for effect, unit in {"sample": np.arange(len(subject)), "subject": subject}.items():
+        own = np.arange(len(subject))
+        for effect, unit in {"sample": own, "condition": own, "subject": subject}.items():
             if len(self.trials.subjects.subject) > 1 and (name := f"{layer}_{effect}_sd") in self.genes:
                 total += self.genes[[name]].to_numpy() * rng.normal(size=total.shape)[:, unit]
         return total

@@ -34,9 +34,11 @@ class Planter:
     @classmethod
     def of(cls, counts: Counts) -> Self:
         fit = fit_batches(counts).group()
-        totals = counts.matrix @ sparse.csr_array(np.eye(len(counts.batches))[fit.sample])
+        batch, size = counts.batch_codes, len(counts.cells)
+        totals = counts.matrix @ sparse.csr_array((np.ones(size), batch, np.arange(size + 1)))
+        means = (totals.toarray() + 0.3) / np.bincount(batch, fit.size_factors)
         delta = np.exp(fit.log_delta_at(np.ones((1, 1)))[:, 0])
-        return cls(counts, (totals.toarray() + 0.3) / fit.tally.exposure, fit.size_factors, fit.spread(delta, 1.0))
+        return cls(counts, means, fit.size_factors, fit.spread(delta, 1.0))
 
     def change_means(self, folds: NDArray, first: NDArray[np.bool_], rng: np.random.Generator) -> sparse.csr_array:
         """Counts in which each gene's mean is ``folds`` times as high in the ``first`` cells as in the others."""

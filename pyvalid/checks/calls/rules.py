@@ -31,6 +31,7 @@ class OnCounts:
             counts,
             condition="group",
             subject="subject",
+            sample="sample" if "sample" in table else None,
             reference=GROUPS[1],
             adjust=" + ".join(table.filter(like="covariate_")),
             size_factors=table["size_factor"].to_numpy() if "size_factor" in table else None,

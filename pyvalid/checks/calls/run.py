@@ -33,6 +33,7 @@ from pyvalid.study.design.samples import Study, size_factor_column
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take
 from pyvalid.support.progress import say
+from pyvalid.support.provenance import note
 
 
 class CheckOptions(RepeatOptions, CriteriaOptions, DataOptions):  # type: ignore[misc]
@@ -44,6 +45,7 @@ def check_calls(
     source: Any,
     *,
     subject: str | None = None,
+    sample: str | None = None,
     condition: str | None = None,
     adjust: str | None = None,
     size_factors: str | None = None,
@@ -65,7 +67,7 @@ def check_calls(
     ----------
     source
         A fit of BASiCS or its file, to check ``differential``. Or counts, to check ``compare``.
-    subject, condition, adjust, size_factors
+    subject, sample, condition, adjust, size_factors
         For counts, as in ``compare``. Without ``condition``, all the subjects are taken to be in one.
     sims, splits
         How often to relabel the subjects with changes planted, and how often with none.
@@ -100,7 +102,13 @@ def check_calls(
     sized = [None if each is None else np.atleast_1d(each).tolist() for each in (subjects, cells)]
     if not plan and any(sized):
         raise InputError("`subjects` and `cells` are the sizes of the planned studies, so leave out `plan=False`.")
-    columns = {"subject": subject, "condition": condition, "adjust": adjust, "size_factors": size_factors}
+    columns = {
+        "subject": subject,
+        "sample": sample,
+        "condition": condition,
+        "adjust": adjust,
+        "size_factors": size_factors,
+    }
     if is_fit(source):
         refuse_for_a_fit(columns | take(options, DataOptions))
         require_whole(fit := load_basics(source), "check-calls")
@@ -145,7 +153,11 @@ def _read(source: Any, columns: Mapping[str, Any], options: Mapping[str, Any], s
         raise InputError("For counts, give `subject`: the column that holds each cell's donor, mouse or plate.")
     counts = prepare_counts(source, tell=partial(say, show=show), need_molecules=False, **options)
     table = counts.cell_table
-    study = Study.of(table, subject=columns["subject"], condition=columns["condition"], adjust=columns["adjust"])
+    study = Study.of(
+        table, **{name: columns[name] for name in ("subject", "sample", "condition", "adjust")}, search=True
+    )
+    for each in study.nesting.notes:
+        note(f"Warning: {each}", show=show)
     given = (
         {} if columns["size_factors"] is None else {"size_factor": size_factor_column(table, columns["size_factors"])}
     )

@@ -11,6 +11,7 @@ from pyvalid.cli.analysis_options import fold_option, or_none, test_options
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import option
 from pyvalid.cli.replicating import placement_options, report_replicates
+from pyvalid.cli.study_options import sample_option
 
 
 def _sizes(name: str) -> shared.Decorator:
@@ -21,6 +22,7 @@ def _sizes(name: str) -> shared.Decorator:
 @click.command()
 @click.argument("source", type=click.Path(path_type=Path), metavar="FIT|COUNTS")
 @option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
+@sample_option
 @option("--condition", metavar="COLUMN", help="For counts: the real condition, which the trials adjust for.")
 @shared.adjust_option
 @option("--size-factors", metavar="COLUMN", help="For counts: your own size factors.")

@@ -39,3 +39,10 @@ def test_every_relabelling_is_a_design_that_can_be_tested(real):
 def test_too_few_samples_have_their_cells_halved(conditions, covariates):
     for table in divisions(conditions, **covariates):
         assert (pd.crosstab(table["donor"], table["group"]) == 2).all(axis=None)
+
+
+def test_a_subjects_lanes_go_to_one_group():
+    lanes = Subjects(np.repeat(range(4), 3), np.repeat([0.0, 1], 6), np.repeat([[-0.5], [0.5]], 6, axis=0), 2)
+    table = lanes.divide(np.arange(12), np.random.default_rng(0))
+    assert not lanes.paired and table.groupby("subject")["group"].nunique().tolist() == [1] * 4
+    assert table["sample"].tolist() == [*range(12)]
