@@ -1,6 +1,6 @@
 """What every part is given, and how its results are printed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -36,6 +36,11 @@ class Bench:
         if self.case not in cases:
             raise click.UsageError(f"There is no case {self.case!r}. The cases are: {', '.join(cases)}.")
         return {self.case: cases[self.case]}
+
+    def each(self, cases: Mapping[str, Callable[["Bench"], Figures]]) -> Figures:
+        """The figures of those ``cases``."""
+        for work in self.cases(cases).values():
+            yield from work(self)
 
     def size[T](self, full: T, brief: T) -> T:
         return brief if self.brief else full

@@ -22,9 +22,7 @@ CAPTURE = 0.07
 
 
 def calls(genes: Any, change: Any, adjusted: Any, levels: Sequence[str] = "AB") -> dict[str, str]:
-    found = pd.Series(
-        np.where(np.asarray(change) > 0, f"higher in {levels[1]}", f"higher in {levels[0]}"), np.asarray(genes)
-    )
+    found = "higher in " + pd.Series(np.where(np.asarray(change) > 0, levels[1], levels[0]), np.asarray(genes))
     return found[np.asarray(adjusted) < 0.05].to_dict()
 
 

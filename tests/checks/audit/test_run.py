@@ -15,7 +15,7 @@ from pyvalid import InputError, Settings, audit
 from pyvalid.checks.audit.scores import Scores
 from pyvalid.cli import main
 from pyvalid.engines.fitting import find_engine
-from scripts.measure_audit import VARIANTS, caught, distorted, exact_fits
+from scripts.benchmarks.fits.audit import VARIANTS, caught, distorted, exact_fits
 
 RECORDED = Path(__file__).parents[2] / "recorded"
 

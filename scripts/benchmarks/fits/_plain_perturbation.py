@@ -1,6 +1,6 @@
-"""The second paper's study as a plain NumPyro script, with its authors' settings: the baseline of benchmark_vi.py.
+"""The second paper's study as a plain NumPyro script, with its authors' settings: the baseline of vi.py.
 
-Usage: plain_perturbation.py DATA.npz WARMUP DRAWS. It prints each model's least bulk ESS as JSON.
+Usage: _plain_perturbation.py DATA.npz WARMUP DRAWS. It prints each model's least bulk ESS as JSON.
 """
 
 import json

@@ -1,24 +1,22 @@
-"""Measure what BASiCS's divide and conquer (NSubsets) does to the posterior, and find the cause.
-
-    python scripts/measure_subsets.py
+"""What BASiCS's divide and conquer (NSubsets) does to the posterior, and why.
 
 BASiCS runs as its users run it, with its own start and limits. docs/methods/differences.md holds the results.
 """
 
-import click
 import numpy as np
 import pandas as pd
 from record_chains import default_data
 
 import bridge
 import pyvalid
-from pyvalid.cli.reporting import print_table
 from pyvalid.engines.r.chains import data_in_r, using_r
 from pyvalid.models.basics.model import Basics
 
+from ..bench import Bench, Figures
+
 # With `mend`, the compiled sampler is handed each cell's total count over the exponent that its step for nu then
 # multiplies that total by. Nothing else uses the total, and nothing else changes.
-_RUN = """function(counts, batch, spikes, mu_mu, regression, subsets, mend) {
+_RUN = """function(counts, batch, spikes, mu_mu, regression, subsets, mend, N) {
     data <- as_experiment(counts, batch, spikes)
     if (mend) {
         undo <- quote(sumByGeneAll <- sumByGeneAll / cellExponent)
@@ -27,7 +25,7 @@ _RUN = """function(counts, batch, spikes, mu_mu, regression, subsets, mend) {
     }
     set.seed(1)
     chain <- BASiCS::BASiCS_MCMC(
-        data, N = 6000, Thin = 4, Burn = 4000, Regression = regression,
+        data, N = N, Thin = 4, Burn = N * 2 / 3, Regression = regression,
         PriorParam = BASiCS::BASiCS_PriorParam(data, mu.mu = mu_mu), PrintProgress = FALSE,
         NSubsets = subsets, SubsetBy = "gene", BPPARAM = BiocParallel::SerialParam()
     )
@@ -44,7 +42,7 @@ _THETA_STEP = """function(exponent) {
 _RUNS = {"whole": (1, False), "2 subsets": (2, False), "2 subsets, total mended": (2, True)}
 
 
-def shifts(regression: bool, runs: list[str]) -> pd.DataFrame:
+def shifts(regression: bool, runs: list[str], iterations: int) -> pd.DataFrame:
     """For each run and block, the median over its parameters of the posterior mean less that of gibbs, in its sds."""
     _, counts = default_data(regression=regression)
     model = Basics.from_options(spikes=True, regression=regression, priors={"b_s": 1.0}).resolve(counts)
@@ -53,7 +51,7 @@ def shifts(regression: bool, runs: list[str]) -> pd.DataFrame:
     for label in runs:
         subsets, mend = _RUNS[label]
         given = {"mu_mu": model.priors.mu_mu, "regression": regression, "subsets": subsets, "mend": mend}
-        draws = bridge.call(_RUN, **data_in_r(counts, spikes=True), **given)
+        draws = bridge.call(_RUN, **data_in_r(counts, spikes=True), **given, N=iterations)
         row = {"median nu": np.median(draws["nu"])}
         for name in ("mu", "delta", "nu", "theta"):
             ours = np.log(np.concatenate(exact.flat(name)))
@@ -65,15 +63,11 @@ def shifts(regression: bool, runs: list[str]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-@click.command(help=__doc__)
-def main() -> None:
+def measure(bench: Bench) -> Figures:
+    iterations = bench.size(6000, 60)
     with using_r():
-        tables = [shifts(False, list(_RUNS)), shifts(True, ["2 subsets"])]
-        print_table(pd.concat(tables).rename_axis("run"))
+        tables = [shifts(False, list(_RUNS), iterations), shifts(True, ["2 subsets"], iterations)]
+        yield (pd.concat(tables).rename_axis("run"))
         for exponent in (1, 0.5):
             accepted = bridge.call(_THETA_STEP, exponent=exponent)[0]
-            click.echo(f"With an exponent of {exponent}, theta's step accepts {accepted:.0%} of moves of size 1e-10.")
-
-
-if __name__ == "__main__":
-    main()
+            yield (f"With an exponent of {exponent}, theta's step accepts {accepted:.0%} of moves of size 1e-10.")

@@ -1,24 +1,10 @@
-"""The false alarms, the power and the time of audit.
+"""The false alarms, the power and the time of audit."""
 
-python scripts/measure_audit.py false-alarms     # 200 exact fits, of five variants
-python scripts/measure_audit.py power            # faults planted in each block of genes or cells
-python scripts/measure_audit.py power FIT.nc     # the same, in a saved fit of BASiCS
-python scripts/measure_audit.py time DATA        # whole processes, on Grün and Kang; use a quiet machine
-"""
-
-import os
-import resource
-import subprocess
-import sys
-import tempfile
-import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
-import click
 import numpy as np
 import pandas as pd
 
@@ -33,6 +19,10 @@ from pyvalid.models.basics.trend import design_matrix
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import unconstrained
 
+from ..bench import Bench, Figures
+from ..timing import timed
+from ._shared import PLATES_AND_DROPLETS, flags, real, timed_fit
+
 VARIANTS: dict[str, dict[str, Any]] = {
     "regression": {},
     "no-regression": {"regression": False},
@@ -41,10 +31,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no-spikes": {"spikes": 0, "regression": False},
 }
 FAULTS = {"shifted by 0.3 sd": {"shift": 0.3}, "20% too narrow": {"width": 0.8}}
-REAL_DATA = {
-    "Grün 2i": ["grun2014/counts.h5ad", "--where", "condition=2i", "--batch", "batch"],
-    "Kang CD4 T": ["kang2018.h5ad", "--where", "cell_type=CD4 T cells", "--batch", "donor"],
-}
 # Next to none, so that only the Monte Carlo error stands between exact draws and a false alarm.
 NO_MARGIN = 0.001
 
@@ -86,58 +72,38 @@ def caught(fit: Fit, seed: int) -> Iterator[dict[str, Any]]:
             yield {"fault": fault, "block": name, "fits": 1, "caught": bool(failed), "named": name in failed}
 
 
-@click.group(help=__doc__)
-def main() -> None:
-    pass
-
-
-@main.command("false-alarms")
-@click.option("--fits", default=40, show_default=True, help="Fits of each variant.")
-def false_alarms(fits: int) -> None:
-    for variant in VARIANTS:
+def false_alarms(bench: Bench) -> Figures:
+    for variant in [*VARIANTS][: bench.size(None, 1)]:
         verdicts = {margin: Counter[str]() for margin in (MARGIN, NO_MARGIN)}
-        for fit in exact_fits(variant, range(1000, 1000 + fits)):
+        for fit in exact_fits(variant, range(1000, 1000 + bench.size(40, 1))):
             scores = Scores.of(fit, genes=None, cells=None, draws=DRAWS)
             for margin, counter in verdicts.items():
                 counter[Audit.of(fit, scores, margin, FALSE_ALARM).verdict] += 1
-        print(f"{variant}: {dict(verdicts[MARGIN])}; with no margin, {verdicts[NO_MARGIN]['fail']} fail", flush=True)
+        yield f"{variant}: {dict(verdicts[MARGIN])}; with no margin, {verdicts[NO_MARGIN]['fail']} fail"
 
 
-@main.command()
-@click.argument("saved", type=click.Path(exists=True), required=False)
-@click.option("--fits", default=6, show_default=True, help="Fits of each variant.")
-def power(saved: str | None, fits: int) -> None:
-    simulated = (fit for variant in VARIANTS for fit in exact_fits(variant, range(2000, 2000 + fits)))
-    rows = [
-        row for seed, fit in enumerate([pyvalid.load_fit(saved)] if saved else simulated) for row in caught(fit, seed)
-    ]
-    print(pd.DataFrame(rows).groupby(["fault", "block"], sort=False).sum().sort_index(level=0, sort_remaining=False))
+def _caught_in(fits: Iterable[Fit]) -> pd.DataFrame:
+    rows = pd.DataFrame([row for seed, fit in enumerate(fits) for row in caught(fit, seed)])
+    return rows.groupby(["fault", "block"], sort=False).sum().sort_index(level=0, sort_remaining=False)
 
 
-@main.command("time")
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option("--validate", is_flag=True, help="Time validate too, with R hidden from it.")
-def timing(data: Path, validate: bool) -> None:
-    for label, (counts, *options) in REAL_DATA.items():
-        with tempfile.TemporaryDirectory() as folder:
-            commands = [
-                ["fit", str(data / counts), *options, "--out", f"{folder}/fit.nc"],
-                ["audit", f"{folder}/fit.nc", "--out", f"{folder}/audit", "--strict"],
-                ["validate", str(data / counts), *options, "--out", f"{folder}/report", "--strict"],
-            ]
-            for command in commands[: 2 + validate]:
-                wall, cpu = _run(command, f"{folder}/{command[0]}-cache")
-                print(f"{label}: {command[0]} took {wall:.1f} s, and {cpu:.1f} CPU s.", flush=True)
+def power(bench: Bench) -> Figures:
+    variants, seeds = [*VARIANTS][: bench.size(None, 1)], range(2000, 2000 + bench.size(6, 1))
+    yield _caught_in(fit for variant in variants for fit in exact_fits(variant, seeds))
 
 
-def _run(command: list[str], cache: str) -> tuple[float, float]:
-    """The wall and CPU seconds of a command that starts with an empty cache and finds no R."""
-    environment = {name: value for name, value in os.environ.items() if name != "R_HOME"}
-    environment |= {"XDG_CACHE_HOME": cache, "PATH": ""}
-    began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-m", "pyvalid", *command], env=environment, check=True, capture_output=True)
-    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+def power_kang(bench: Bench) -> Figures:
+    path, options = real(bench, "Kang CD4 T")
+    yield _caught_in([pyvalid.fit(path, progress=False, **options)])
 
 
-if __name__ == "__main__":
-    main()
+def time(bench: Bench) -> Figures:
+    for label in PLATES_AND_DROPLETS[: bench.size(2, 1)]:
+        path, options = real(bench, label)
+        yield f"{label}, fit: {timed_fit(bench, path, *flags(options))[0]}"
+        command = ["audit", bench.folder / "fit.nc", "--out", bench.folder / "audit", "--force", "--strict"]
+        yield f"{label}, audit: {timed(['-m', 'pyvalid', *command])}"
+
+
+def measure(bench: Bench) -> Figures:
+    return bench.each({case.__name__: case for case in (false_alarms, power, power_kang, time)})

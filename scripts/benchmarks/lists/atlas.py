@@ -1,22 +1,13 @@
-"""Time `compare --by` on a simulated atlas, as a whole process, beside memento by donor. It needs Linux.
+"""compare --by on a simulated atlas, as a whole process on one core, beside memento by donor.
 
-    python scripts/benchmark_atlas.py FOLDER [--cells 1000000] [--genes 10000] [--peers PYTHON]
-
-The atlas is written to FOLDER, at 6 bytes for each count above zero, and removed afterwards unless --keep is given.
-Every cell is drawn afresh. Only its counts above zero are drawn, as a Poisson number of logarithmic bursts, which is a
-negative binomial. Cells are stored subject by subject, with the cell types mixed, as when studies are concatenated.
+The atlas takes 6 bytes of disk for each count above zero, and --keep keeps it for the next run. Every cell is drawn
+afresh. Only its counts above zero are drawn, as a Poisson number of logarithmic bursts, which is a negative binomial.
+Cells are stored subject by subject, with the cell types mixed, as when studies are concatenated.
 """
 
-import json
-import os
-import subprocess
-import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import anndata
-import click
 import h5py
 import numpy as np
 import pandas as pd
@@ -26,6 +17,12 @@ from scipy import optimize, sparse
 
 from pyvalid.data.opening import open_counts
 
+from ..bench import Bench, Figures
+from ..peers import has_peer, run_peer
+from ..scoring import score, totals
+from ..timing import on_one_core
+
+CELLS = {"100000": 100_000, "1000000": 1_000_000}
 SUBJECTS, TYPES, DETECTED, CHANGED = 100, 8, 0.15, 0.05
 # memento is given this share of the genes of one cell type, and tests this share of those that pass its filter.
 MEMENTO_GENES, MEMENTO_TESTS = 25, 25
@@ -82,60 +79,31 @@ def write_atlas(path: Path, cells: int, genes: int) -> int:
     return int(starts[-1])
 
 
-def memento_seconds(atlas: Path, peers: Path) -> float:
+def memento_seconds(bench: Bench, atlas: Path) -> float:
     """At its defaults, scaled up to every gene that passes its filter in every cell type."""
     stream = open_counts(atlas, where={"type": "0"})
     counts = stream.select(genes=np.arange(0, len(stream.genes), MEMENTO_GENES)).read()
-    source, out = atlas.with_name("few.h5ad"), atlas.with_name("memento.json")
     data = anndata.AnnData(sparse.csr_matrix(counts.matrix.T), obs=counts.cell_table, var=counts.gene_table)
-    data.write_h5ad(source)
-    runner = Path(__file__).with_name("measure_compare_peers.py")
-    subprocess.run([peers, "-W", "ignore", runner, "memento", source, out, "10000", str(MEMENTO_TESTS)], check=True)
-    return json.loads(out.read_text())["seconds"] * MEMENTO_GENES * TYPES
+    seconds = run_peer(bench, "memento", data, bootstraps=10_000, every=MEMENTO_TESTS)[0]["seconds"]
+    return seconds * MEMENTO_GENES * TYPES
 
 
-@click.command(help=__doc__)
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--cells", default=1_000_000, show_default=True)
-@click.option("--genes", default=10_000, show_default=True)
-@click.option("--jobs", default=1, show_default=True)
-@click.option("--peers", type=click.Path(exists=True, path_type=Path), help="A Python that has memento-de.")
-@click.option("--keep", is_flag=True, help="Keep the atlas for the next run.")
-def main(folder: Path, cells: int, genes: int, jobs: int, peers: Path | None, keep: bool) -> None:
-    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # Idle threads would count as CPU time.
-    folder.mkdir(parents=True, exist_ok=True)
-    atlas, out = folder / f"atlas-{cells}-{genes}.h5ad", folder / "report"
-    try:
+def measure(bench: Bench) -> Figures:
+    for cells, genes in bench.size([(cells, 10_000) for cells in bench.cases(CELLS).values()], [(12_000, 100)]):
+        atlas, out = bench.folder / f"atlas-{cells}-{genes}.h5ad", bench.folder / "report"
         if not atlas.exists():
-            # A child's peak memory starts from its parent's, so the atlas is made in a process of its own.
-            with ProcessPoolExecutor(1) as pool:
-                entries = pool.submit(write_atlas, atlas, cells, genes).result()
-            click.echo(f"Wrote {entries / cells:,.0f} counts above zero a cell.")
-        line = ["compare", atlas, "--condition=condition", "--subject=donor", "--by=type", f"--jobs={jobs}", "--force"]
-        began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, "-m", "pyvalid", *map(str, line), f"--out={out}"])
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise click.ClickException("compare failed.")
-        seconds, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - began
-        click.echo(
-            f"compare: {seconds:,.0f} CPU s, {wall:,.0f} s in all, {usage.ru_maxrss * 1024 / 1e9:.2f} GB at most."
-        )
-        truth = open_counts(atlas).gene_table["truth"]
+            entries = write_atlas(draft := atlas.with_suffix(".part"), cells, genes)
+            draft.rename(atlas)
+            yield f"Wrote {entries / cells:,.0f} counts above zero a cell."
+        design = ["--condition=condition", "--subject=donor", "--by=type", "--force", "--out", out]
+        run = on_one_core(["-m", "pyvalid", "compare", atlas, *design])
+        yield f"{cells:,} cells: {run}"
+        changed, rows = open_counts(atlas).gene_table["truth"], []
         for test in ("mean", "residual"):
+            truth = (changed == test).map({True: "higher in B", False: "none"})
             table = pd.read_csv(out / f"{test}.csv", index_col="gene", low_memory=False)
-            calls = table["call"][table["call"].str.startswith("higher")]
-            right = ((calls == "higher in B").to_numpy() & (truth[calls.index] == test).to_numpy()).sum()
-            click.echo(
-                f"{test}: {right:,} of {TYPES * (truth == test).sum():,} found, with {len(calls) - right:,} false."
-            )
-        if peers:
-            theirs = memento_seconds(atlas, peers)
-            click.echo(f"memento by donor: {theirs:,.0f} CPU s, which is {theirs / seconds:,.0f} times as long.")
-    finally:
-        if not keep:
-            atlas.unlink(missing_ok=True)
-
-
-if __name__ == "__main__":
-    main()
+            rows += [{"test": test} | score(calls, truth) for _, calls in table.groupby("group")["call"]]
+        yield totals(rows, "test")
+        if has_peer(bench, "memento"):
+            theirs = memento_seconds(bench, atlas)
+            yield f"memento by donor: {theirs:,.0f} CPU s, which is {theirs / run.cpu_seconds:,.0f} times as long."

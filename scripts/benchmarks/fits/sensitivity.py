@@ -1,13 +1,10 @@
-"""Check the shifts that ``sensitivity`` finds by reweighting against those of real refits.
-
-    python scripts/measure_sensitivity.py FIT.nc [FIT.nc ...]
+"""The shifts that sensitivity finds by reweighting, beside those of real refits, in the plates of Grün et al.
 
 For each default prior and block it prints the distance by both methods, and the gap: the root-mean-square difference
 between the two methods' shifts of single genes, in posterior sds, with their Monte Carlo noise taken off.
 The largest gap of any one gene includes that noise.
 """
 
-import sys
 import time
 
 import numpy as np
@@ -15,13 +12,17 @@ import pandas as pd
 
 import pyvalid
 
+from ..bench import Bench, Figures
+from ._shared import real
 
-def compare(path: str) -> pd.DataFrame:
-    fit, results = pyvalid.load_fit(path), {}
+
+def measure(bench: Bench) -> Figures:
+    path, options = real(bench, "Grün 2i")
+    fit, results = pyvalid.fit(path, progress=False, **options), {}
     for name, replicates in {"reweighted": None, "refitted": 1}.items():
         start = time.process_time()
         results[name] = result = pyvalid.sensitivity(fit, replicates=replicates, jobs=1, progress=False)
-        print(f"{name} in {time.process_time() - start:.1f} CPU s. {result.verdict}: {result.headline}")
+        yield (f"{name} in {time.process_time() - start:.1f} CPU s. {result.verdict}: {result.headline}")
     quick, slow = results.values()
     rows = {}
     for key, ours in quick.shifts.items():
@@ -34,9 +35,4 @@ def compare(path: str) -> pd.DataFrame:
                 "largest gap": (ours["shift"] - theirs["shift"]).abs().max(),
                 "gap": np.sqrt(max(excess.mean(), 0)),
             }
-    return pd.DataFrame.from_dict(rows, orient="index")
-
-
-if __name__ == "__main__":
-    for path in sys.argv[1:]:
-        print(path, compare(path).round(2).to_string(), sep="\n", flush=True)
+    yield pd.DataFrame.from_dict(rows, orient="index").round(2).rename_axis(["prior", "block"])
