@@ -41,7 +41,7 @@ def report_replicates(
     run: Callable[..., Any], options: dict[str, Any], show: Callable[[Any], Any] | None = lambda result: result.blocks
 ) -> None:
     """``report`` for a verb that takes a ``checkpoint``. ``options`` hold ``out``, ``force`` and any ``strict``."""
-    from pyvalid.replicates.checkpoint import discard
+    from pyvalid.support.checkpoint import discard
 
     out, force, strict = options.pop("out"), options.pop("force"), options.pop("strict", False)
     options = given(options)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pyvalid.data.counts import Counts
-from pyvalid.engines.checkpoint import ChainCheckpoint, Resumable
+from pyvalid.engines.resuming import Resumable, Stretches
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model, Values, derived_blocks
 from pyvalid.posterior.convergence import Convergence
@@ -48,7 +48,7 @@ class Runner:
     """Threads for the chains (JAX releases the interpreter's lock), their progress, checkpoints and interruption."""
 
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
-        self._checkpoint = ChainCheckpoint(engine, model, counts, settings)
+        self._stretches = Stretches(engine, model, counts, settings)
         self._engine, self._settings, self._note = engine, settings, ""
         self._diagnosis = partial(Convergence.of, min_ess=settings.min_ess, derived=derived_blocks(model))
         self._stop = threading.Event()
@@ -67,7 +67,7 @@ class Runner:
         self._stop.set()
         self._stack.close()
         if failure is None:
-            tidy(self._checkpoint.discard)
+            tidy(self._stretches.discard)
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self._pool.map(function, items))
@@ -86,7 +86,7 @@ class Runner:
 
     def stretch(self, name: int | str, chain: Resumable, iterations: int, run: Callable[[], Values]) -> Values:
         """The result of ``run``, which advances a chain and ticks as it goes. A checkpoint may hold it already."""
-        result, resumed = self._checkpoint.stretch(f"chain{name}", chain, run)
+        result, resumed = self._stretches.stretch(name, chain, run)
         self.tick(iterations * resumed)
         return result
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import Runner
-from pyvalid.engines.checkpoint import Resumable
+from pyvalid.engines.resuming import Resumable
 from pyvalid.engines.settings import Settings
 from pyvalid.models.backend.jax_setup import compiler_options
 from pyvalid.models.backend.tracing import exclusive

@@ -13,9 +13,9 @@ import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from pyvalid.engines.memory import SHARED
-from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.job import Failure, Job
 from pyvalid.support import memory
+from pyvalid.support.checkpoint import Record
 from pyvalid.support.errors import EngineError, InputError
 
 # While no replicate ends, the workers are looked at this often. A run that is stuck at so many looks in a row ends.

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
-from pyvalid.replicates.checkpoint import Record
 from pyvalid.support import provenance, threads
+from pyvalid.support.checkpoint import Record
 from pyvalid.support.errors import EngineError, InputError
 
 type Task = Callable[[int, np.random.Generator], Mapping[str, ArrayLike]]

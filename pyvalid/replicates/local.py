@@ -9,8 +9,8 @@ from concurrent.futures import as_completed
 
 import loky
 
-from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.job import Failure, Job, attempt_packed
+from pyvalid.support.checkpoint import Record
 from pyvalid.support.errors import EngineError
 
 # Workers wait this long for another run, which then skips importing and compiling.

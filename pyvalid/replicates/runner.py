@@ -13,10 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import pyvalid
-from pyvalid.replicates.checkpoint import Record, SavedReplicates
 from pyvalid.replicates.cluster import run_on_cluster
 from pyvalid.replicates.job import Failure, Job, Task
 from pyvalid.replicates.local import run_locally
+from pyvalid.support.checkpoint import Checkpoint, Record
 from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.files import PathLike
 from pyvalid.support.fingerprint import package_digest
@@ -107,7 +107,7 @@ def replicate(
     saved, done = None, dict[int, Record | Failure]()
     if placement.checkpoint is not None:
         ours = {"pyvalid": pyvalid.__version__, "pyvalid_code": package_digest(), "seed": int(seed)}
-        saved = SavedReplicates(placement.checkpoint, {**ours, **identity})
+        saved = Checkpoint.at(placement.checkpoint, "replicate", {**ours, **identity})
         done = {index: record for index in range(count) if (record := saved.load(index)) is not None}
         say(f"{label}: resuming with {len(done):,} of {count:,} done.", show=placement.progress and bool(done))
     job, todo = Job(task, seed), [index for index in range(count) if index not in done]

@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 import pyvalid
 from pyvalid import Counts, InputError, Settings, crosscheck
 from pyvalid.cli import main
-from pyvalid.engines import chains, checkpoint, gibbs, nuts
+from pyvalid.engines import chains, gibbs, nuts, resuming
 from pyvalid.models.backend import layout
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.simulation import Simulation, blank_design, simulation_model
@@ -150,17 +150,17 @@ def test_too_many_draws_for_memory_are_refused():
 def test_a_killed_fit_resumes_to_the_same_draws(tmp_path, engine):
     pyvalid.simulate(genes=25, cells=14, batches=2, regression=False).save(tmp_path / "counts.h5ad")
     program = (
-        "from pyvalid.engines import checkpoint as c; c.SECONDS_BEFORE_SAVING = 0; import pyvalid.cli as p; p.main()"
+        "from pyvalid.engines import resuming as c; c.SECONDS_BEFORE_SAVING = 0; import pyvalid.cli as p; p.main()"
     )
     options = f"fit counts.h5ad --batch batch --no-regression --engine {engine} --draws 2000 --thin 2 --out fit.nc"
     command = [sys.executable, "-c", program, *options.split()]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
-        while not list(tmp_path.glob("fit.nc.checkpoint/*/chain0-9.npz")):
+        while not list(tmp_path.glob("fit.nc.checkpoint/*/chain-0-9.npz")):
             assert process.poll() is None
             time.sleep(0.01)
         os.kill(process.pid, signal.SIGKILL)
     assert not (tmp_path / "fit.nc").exists()
-    next(tmp_path.glob("fit.nc.checkpoint/*/chain0-7.npz")).write_bytes(b"cut short")
+    next(tmp_path.glob("fit.nc.checkpoint/*/chain-0-7.npz")).write_bytes(b"cut short")
 
     assert "Resuming" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     whole = pyvalid.fit(
@@ -176,7 +176,7 @@ def test_a_fit_that_cannot_be_saved_keeps_its_checkpoint(tmp_path, monkeypatch):
 
     counts = pyvalid.simulate(genes=25, cells=14, batches=2, regression=False).save(tmp_path / "counts.h5ad")
     command = ["fit", str(counts), "--batch", "batch", "--no-regression", "--out", str(tmp_path / "fit.nc")]
-    monkeypatch.setattr(checkpoint, "SECONDS_BEFORE_SAVING", 0)
+    monkeypatch.setattr(resuming, "SECONDS_BEFORE_SAVING", 0)
     with monkeypatch.context() as patch:
         patch.setattr(pyvalid.Fit, "save", full_disk)
         assert CliRunner().invoke(main, command).exit_code == 2
@@ -198,9 +198,9 @@ def test_a_gene_seen_in_two_cells_follows_the_trend_unless_its_counts_make_it_an
 
 def test_a_checkpoint_under_the_home_folder_is_found_again_and_removed(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(checkpoint, "SECONDS_BEFORE_SAVING", 0)
-    kept = checkpoint.ChainCheckpoint("any", *simulated("spikes"), Settings(checkpoint="~/kept"))
-    runs = [checkpoint.Resumable((), np.random.default_rng(0)) for _ in range(2)]
+    monkeypatch.setattr(resuming, "SECONDS_BEFORE_SAVING", 0)
+    kept = resuming.Stretches("any", *simulated("spikes"), Settings(checkpoint="~/kept"))
+    runs = [resuming.Resumable((), np.random.default_rng(0)) for _ in range(2)]
     assert [kept.stretch("chain", chain, dict)[1] for chain in runs] == [False, True]
     kept.discard()
     assert not any(tmp_path.iterdir())

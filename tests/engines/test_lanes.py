@@ -13,7 +13,7 @@ from click.testing import CliRunner
 import pyvalid
 from pyvalid.analysis.perturb import run as perturb
 from pyvalid.cli import main
-from pyvalid.engines import checkpoint, lanes
+from pyvalid.engines import lanes, resuming
 from pyvalid.engines.settings import Settings
 from pyvalid.models.perturbation.responses import RESPONSES
 from tests.doses import SIMULATION, model
@@ -41,7 +41,7 @@ def stretches(monkeypatch, tmp_path):
         return usual(runner, *work)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checkpoint, "SECONDS_BEFORE_SAVING", 0)
+    monkeypatch.setattr(resuming, "SECONDS_BEFORE_SAVING", 0)
     monkeypatch.setattr(lanes.LaneRunner, "map", counted)
     return watch
 
@@ -111,7 +111,7 @@ def test_an_edited_shape_does_not_resume_the_old_ones_work(stretches, monkeypatc
 def test_short_runs_save_their_work_once_the_whole_job_is_long(monkeypatch, tmp_path):
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checkpoint, "time", clock)
+    monkeypatch.setattr(resuming, "time", clock)
     assert [one_stretch("nothing", value) for value in (1, 2)] == [1, 2]
-    clock.monotonic = lambda: checkpoint.SECONDS_BEFORE_SAVING
+    clock.monotonic = lambda: resuming.SECONDS_BEFORE_SAVING
     assert [one_stretch("linear", value) for value in (3, 4)] == [3, 3]

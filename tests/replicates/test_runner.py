@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import pyvalid
-from pyvalid.replicates.checkpoint import discard
 from pyvalid.replicates.runner import Placement, replicate
 from pyvalid.support import threads
+from pyvalid.support.checkpoint import discard
 from pyvalid.support.errors import EngineError, InputError
 from tests.conjugate import GammaPoisson, design, exact
 

@@ -11,8 +11,8 @@ from scipy import special
 
 from pyvalid.analysis.calls.changes import Thresholds
 from pyvalid.analysis.calls.efdr import Rule
-from pyvalid.replicates.checkpoint import Record
 from pyvalid.report.verdict import Verdict
+from pyvalid.support.checkpoint import Record
 
 # A pass has to show that the realised rate is below this many times the nominal one.
 MARGIN = 2

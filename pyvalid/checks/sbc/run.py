@@ -14,13 +14,13 @@ from pyvalid.checks.repeats import Fitter
 from pyvalid.checks.sbc import MOST_GROWTH, RANK_DRAWS, SIMS
 from pyvalid.checks.sbc.posterior import PosteriorDesign
 from pyvalid.checks.sbc.result import Calibration
-from pyvalid.checks.sbc.trial import Trial
+from pyvalid.checks.sbc.trial import Ranking
 from pyvalid.checks.user_functions import Quantities, find_quantities
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
 from pyvalid.engines.settings import Engine
 from pyvalid.models.model import Model
 from pyvalid.posterior.fit import Fit, load_fit
-from pyvalid.replicates.runner import check_count, replicate
+from pyvalid.replicates.runner import check_count
 from pyvalid.support.errors import EngineError, InputError, some
 from pyvalid.support.files import PathLike
 from pyvalid.support.options import public, take
@@ -84,9 +84,8 @@ def sbc(
         design = _posterior_design(posterior, sims, ess_for, false_alarm, options)
     fitter, placement = Fitter.from_options(engine or design.model.default_engine, dict(options))
     own = None if quantities is None else find_quantities(quantities)
-    trial = Trial(design, fitter, own, int(rank_draws), _blocks(ess_for, design.model), most_growth)
-    seed = fitter.settings.seed
-    runs = replicate(trial, sims, seed=seed, identity=trial.identity(), label="sbc", placement=placement)
+    trial = Ranking(design, fitter, own, int(rank_draws), _blocks(ess_for, design.model), most_growth)
+    runs = trial.run(sims, placement)
     if len({tuple((key, value.shape) for key, value in each.items()) for each in runs.records.values()}) > 1:
         raise EngineError("The test quantities must have the same names and sizes in every simulation.")
     return Calibration(design, fitter.name, runs, min_ess, false_alarm)

@@ -13,7 +13,7 @@ from pyvalid.analysis.variable.run import variable
 from pyvalid.checks.verdicts import USABLE_ESS
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.summaries import CURVE_LEVELS, highest_density, logged, middle, summarise_sorted
-from pyvalid.replicates.checkpoint import Record
+from pyvalid.support.checkpoint import Record
 from pyvalid.support.errors import InputError
 
 UNSTEADY = ""

@@ -11,9 +11,9 @@ from pyvalid.checks.sensitivity.posteriors import Posterior, reduce_fit
 from pyvalid.data.counts import Counts
 from pyvalid.engines import CHAINS
 from pyvalid.models.model import Model
-from pyvalid.replicates.checkpoint import Record
 from pyvalid.replicates.job import Failure
 from pyvalid.replicates.runner import Placement, Replicates, check_count, replicate
+from pyvalid.support.checkpoint import Record
 from pyvalid.support.threads import workers
 
 

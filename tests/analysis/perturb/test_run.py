@@ -81,7 +81,7 @@ def test_six_genes_without_a_library_are_refused(run, tmp_path):
 
 
 def test_a_run_goes_on_where_no_checkpoint_can_be_kept(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("pyvalid.engines.checkpoint.SECONDS_BEFORE_SAVING", 0)
+    monkeypatch.setattr("pyvalid.engines.resuming.SECONDS_BEFORE_SAVING", 0)
     (tmp_path / "found.checkpoint").write_text("mine")
     result = run("perturb doses.h5ad --dose dose --library library --responses linear --engine vi --out found")
     assert result.exit_code == 0

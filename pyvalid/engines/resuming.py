@@ -4,9 +4,7 @@ A run is a function of its seed, so one that is resumed repeats the same stretch
 draws that it would have had without the interruption, and any stretch that is missing is simply computed again.
 """
 
-import hashlib
 import json
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +20,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model, Values
 from pyvalid.posterior.fit import library_versions
-from pyvalid.support.archives import load_arrays, save_arrays
+from pyvalid.support.checkpoint import Checkpoint, discard
 from pyvalid.support.fingerprint import code_digest
 from pyvalid.support.progress import say
 
@@ -45,29 +43,28 @@ class Resumable:
     stretches: int = field(default=0, init=False)
 
 
-class ChainCheckpoint:
-    """Does nothing unless the settings name a folder. Runs that differ in any way keep apart within it."""
+class Stretches:
+    """Those of one run. None is kept unless the settings name a checkpoint, which other runs may share."""
 
     def __init__(self, engine: str, model: Model, counts: Counts, settings: Settings) -> None:
-        self._folder = None
+        self._saved = None
         if settings.checkpoint is None:
             return
         home = Path(settings.checkpoint).expanduser().absolute()
         self._began = _first_use(home)
         options = asdict(replace(settings, jobs=None, progress=False, checkpoint=None))
-        identity = json.dumps(
-            [engine, model.describe(), code_digest(model), counts.digest(), options, library_versions()], default=str
-        )
-        self._folder = home / hashlib.sha256(identity.encode()).hexdigest()[:16]
-        say(f"Resuming from {settings.checkpoint}.", show=settings.progress and self._folder.is_dir())
+        identity = {"engine": engine, "model": model.describe(), "model_code": code_digest(model), **options}
+        identity |= {"counts": counts.digest(), "versions": library_versions()}
+        self._saved = Checkpoint.within(home, "chain", identity)
+        say(f"Resuming from {settings.checkpoint}.", show=settings.progress and self._saved.folder.is_dir())
 
-    def stretch(self, name: str, chain: Resumable, run: Callable[[], Values]) -> tuple[Values, bool]:
+    def stretch(self, name: int | str, chain: Resumable, run: Callable[[], Values]) -> tuple[Values, bool]:
         """The result of ``run``, which advances the chain of that name, and whether an earlier run saved it."""
         chain.stretches += 1
-        if self._folder is None:
+        if self._saved is None:
             return run(), False
-        path, (leaves, shape) = self._folder / f"{name}-{chain.stretches}.npz", jax.tree.flatten(chain.state)
-        if (saved := load_arrays(path)) is not None:
+        piece, (leaves, shape) = f"{name}-{chain.stretches}", jax.tree.flatten(chain.state)
+        if (saved := self._saved.load(piece)) is not None:
             chain.state = jax.tree.unflatten(shape, [saved.pop(f"arr_{index}") for index in range(len(leaves))])
             chain.rng.bit_generator.state = json.loads(saved.pop("_rng").item())
             return saved, True
@@ -75,12 +72,12 @@ class ChainCheckpoint:
         if time.monotonic() - self._began >= SECONDS_BEFORE_SAVING:
             stream = json.dumps(chain.rng.bit_generator.state, default=np.ndarray.tolist)
             state = {f"arr_{index}": leaf for index, leaf in enumerate(jax.tree.leaves(chain.state))}
-            save_arrays(path, {**state, "_rng": stream, **result})
+            self._saved.save(piece, {**state, "_rng": stream, **result})
         return result, False
 
     def discard(self) -> None:
         """Remove this run's files, and the folder if that leaves it empty."""
-        if self._folder is not None:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        if self._saved is not None:
             with suppress(OSError):
-                self._folder.parent.rmdir()
+                discard(self._saved.folder)
+                self._saved.folder.parent.rmdir()
