@@ -1,4 +1,4 @@
-"""The estimate is set against measured peaks by scripts/measure_fit_memory.py."""
+"""The estimate is set against measured peaks by the benchmark's part ``memory``."""
 
 import numpy as np
 import pytest

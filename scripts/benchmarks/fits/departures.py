@@ -77,7 +77,7 @@ def phi(bench: Bench) -> Figures:
     """The ESS of each block in a run of the paper's length."""
     for engine in ("basics", "basics-patched"):
         fit = run(bench, engine, *paper_data(), chains=1, warmup=10_000, draws=1_000, thin=5)
-        yield (fit.convergence.table()[["least_ess", "median_ess"]].rename_axis(engine))
+        yield fit.convergence.table()[["least_ess", "median_ess"]].rename_axis(engine)
 
 
 def design(bench: Bench) -> Figures:
@@ -98,7 +98,7 @@ def design(bench: Bench) -> Figures:
     assert isinstance(simulation.model, Basics)
     for fit in (first, patched):
         gap = design_gap(fit, simulation.model).max()
-        yield (f"{fit.run.engine}: epsilon is up to {gap:.2g} from log delta less the trend at the current mu.")
+        yield f"{fit.run.engine}: epsilon is up to {gap:.2g} from log delta less the trend at the current mu."
 
 
 def locations(bench: Bench) -> Figures:
@@ -110,7 +110,7 @@ def locations(bench: Bench) -> Figures:
         )
         fit = pyvalid.convert(path, counts=counts)
         priors = fit.model.describe()["priors"]
-        yield (f"Seed {seed} ends with bases from {priors['c_min']:.2f} to {priors['c_max']:.2f}.")
+        yield f"Seed {seed} ends with bases from {priors['c_min']:.2f} to {priors['c_max']:.2f}."
         pairs[f"basics, seed {seed}"] = fit, run(bench, "gibbs", fit.model, fit.counts, min_ess=2_000)
     yield distances_of(pairs)
 
@@ -139,9 +139,9 @@ def candidates_of(fit: Fit, exact: Fit) -> str:
 def gamma(bench: Bench) -> Figures:
     """Ask stock BASiCS for the Gamma prior on delta, on data with spike-ins."""
     try:
-        yield (f"It ran, and gave a {bridge.call(_GAMMA_RUN, **data_in_r(paper_data()[1], spikes=True))[0]}.")
+        yield f"It ran, and gave a {bridge.call(_GAMMA_RUN, **data_in_r(paper_data()[1], spikes=True))[0]}."
     except bridge.RError as error:
-        yield (f"BASiCS {bridge.installation().basics}: {error.reason}")
+        yield f"BASiCS {bridge.installation().basics}: {error.reason}"
 
 
 def mixture(bench: Bench) -> Figures:
@@ -190,7 +190,7 @@ def speed(bench: Bench) -> Figures:
             pairs = np.array([[each(stock, counts, False), each(model, counts, True)] for _ in range(3)])
             ratio = np.median(pairs[:, 1] / pairs[:, 0])
             table[name][f"{genes} x {cells}"] = f"{ratio:.2f} of {1e3 * np.median(pairs[:, 0]):.2f} ms"
-    yield (pd.DataFrame.from_dict(table, orient="index").rename_axis("variant"))
+    yield pd.DataFrame.from_dict(table, orient="index").rename_axis("variant")
 
 
 def on_real(label: str, sample: tuple[int, int], length: dict[str, int], engines: list[str], bench: Bench) -> Figures:
@@ -199,13 +199,13 @@ def on_real(label: str, sample: tuple[int, int], length: dict[str, int], engines
     model, counts, _ = prepare(source, None, options)
     assert isinstance(model, Basics)
     part = Part.choose(model, counts, genes=genes, cells=cells, seed=0)
-    yield (f"{part.model}; {part.counts}.")
+    yield f"{part.model}; {part.counts}."
     exact, again = (run(bench, "gibbs", part.model, part.counts, seed=seed) for seed in (0, 1))
     fits = {"gibbs, another seed": again}
     for engine in engines:
         fits[engine] = run(bench, engine, part.model, part.counts, chains=1, thin=4, **length)
     yield distances_of({label: (fit, exact) for label, fit in fits.items()})
-    yield ("\n".join(pyvalid.crosscheck(fits["basics"], exact).known_causes))
+    yield "\n".join(pyvalid.crosscheck(fits["basics"], exact).known_causes)
     if not part.model.spikes:
         for fit in fits.values():
             yield candidates_of(fit, exact)

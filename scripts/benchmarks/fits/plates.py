@@ -47,15 +47,15 @@ def compare_smfish(folder: Path, fits: dict[str, Fit]) -> Figures:
     fish = smfish(folder)
     yield f"Not among the fitted genes: {list(fish.index.levels[0].difference(fits['2i'].counts.genes))}"
     both = fish.add_suffix("_fish").join(pd.concat(estimates, names=["condition"]).swaplevel(), how="inner")
-    yield (both)
+    yield both
     for name in ("mu", "delta"):
         logs = np.log(both[[name, f"{name}_fish"]])
         ratio = np.exp(np.median(logs[name] - logs[f"{name}_fish"]))
-        yield (f"{name}: correlation of logs {logs.corr().iloc[0, 1]:.2f}, median ratio to smFISH {ratio:.2f}")
+        yield f"{name}: correlation of logs {logs.corr().iloc[0, 1]:.2f}, median ratio to smFISH {ratio:.2f}"
     change = np.log2(both.xs("2i", level="condition") / both.xs("serum", level="condition"))[["mu_fish", "mu"]]
     calls = pyvalid.differential(*fits.values()).genes
-    yield (f"log2 (2i / serum) before the offset: correlation {change.corr().iloc[0, 1]:.2f}")
-    yield (change.join(calls[["mean_log2_fold_change", "mean_call", "residual_call"]]))
+    yield f"log2 (2i / serum) before the offset: correlation {change.corr().iloc[0, 1]:.2f}"
+    yield change.join(calls[["mean_log2_fold_change", "mean_call", "residual_call"]])
 
 
 def measure(bench: Bench) -> Figures:

@@ -22,7 +22,7 @@ def measure(bench: Bench) -> Figures:
     for name, replicates in {"reweighted": None, "refitted": 1}.items():
         start = time.process_time()
         results[name] = result = pyvalid.sensitivity(fit, replicates=replicates, jobs=1, progress=False)
-        yield (f"{name} in {time.process_time() - start:.1f} CPU s. {result.verdict}: {result.headline}")
+        yield f"{name} in {time.process_time() - start:.1f} CPU s. {result.verdict}: {result.headline}"
     quick, slow = results.values()
     rows = {}
     for key, ours in quick.shifts.items():

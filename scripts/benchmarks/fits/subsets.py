@@ -67,7 +67,7 @@ def measure(bench: Bench) -> Figures:
     iterations = bench.size(6000, 60)
     with using_r():
         tables = [shifts(False, list(_RUNS), iterations), shifts(True, ["2 subsets"], iterations)]
-        yield (pd.concat(tables).rename_axis("run"))
+        yield pd.concat(tables).rename_axis("run")
         for exponent in (1, 0.5):
             accepted = bridge.call(_THETA_STEP, exponent=exponent)[0]
-            yield (f"With an exponent of {exponent}, theta's step accepts {accepted:.0%} of moves of size 1e-10.")
+            yield f"With an exponent of {exponent}, theta's step accepts {accepted:.0%} of moves of size 1e-10."

@@ -55,9 +55,9 @@ def shifted(bench: Bench) -> Figures:
         lists = within, pooled, pyvalid.differential(*fits).called("residual").index
         rows.append([*(names.isin(each).sum() for each in lists), data.var_names[markers[:20]].isin(within).sum()])
     variable, ignoring, changed, found = np.sum(rows, axis=0)
-    yield (f"Of {60 * len(seeds)} genes whose mean alone differs between donors, {variable} are highly variable")
-    yield (f"({ignoring} without --subject), and {changed} are called as changes in residual over-dispersion.")
-    yield (f"Of {20 * len(seeds)} markers of 2% of the cells, {found} are highly variable.")
+    yield f"Of {60 * len(seeds)} genes whose mean alone differs between donors, {variable} are highly variable"
+    yield f"({ignoring} without --subject), and {changed} are called as changes in residual over-dispersion."
+    yield f"Of {20 * len(seeds)} markers of 2% of the cells, {found} are highly variable."
 
 
 def measure(bench: Bench) -> Figures:
