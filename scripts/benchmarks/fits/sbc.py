@@ -10,6 +10,7 @@ from typing import Any
 
 import psutil
 
+import bridge
 import pyvalid
 from pyvalid.checks.sbc.result import Calibration
 from pyvalid.replicates.runner import Replicates
@@ -75,6 +76,7 @@ def basics_time(bench: Bench) -> Figures:
     """Stock BASiCS needs the paper's preprocessing, so its data sets are a fifth smaller than those of gibbs."""
     sims, draws, growth = bench.size((6, 1_000, 1000), (1, 100, 1))
     run: dict[str, Any] = {"warmup": 10 * draws, "draws": draws, "thin": 5, "most_growth": growth, "seed": 0}
+    bridge.shut_down()  # a worker that an earlier part started would bring its CPU time with it
     began = time.perf_counter()
     result = pyvalid.sbc(
         sims=sims, engine="basics", preset="paper", regression=False, drop_empty_cells=True, jobs=1, **run
