@@ -87,7 +87,7 @@ class _Record:
         inputs = [
             {"argument": name, **(_about_file(value) if name in paths else _about_object(value))}
             for name, value in self.arguments.items()
-            if name in paths or isinstance(value, Recorded) or len(getattr(value, "shape", ())) == 2
+            if name in paths or isinstance(value, Recorded) or _is_matrix(value)
         ]
         notes = [*dict.fromkeys(self.notes)]
         for path in filter(os.path.dirname, map(os.fspath, paths.values())):
@@ -213,6 +213,11 @@ def _spelt(value: Any) -> str:
     if isinstance(value, dict) and len(value) <= _MOST_LISTED:
         return f"{{{', '.join(f'{_spelt(key)}: {_spelt(each)}' for key, each in value.items())}}}"
     return f"<{value.__name__ if callable(value) and hasattr(value, '__name__') else type(value).__name__}>"
+
+
+def _is_matrix(value: Any) -> bool:
+    """A user's model may have a parameter that is called ``shape``."""
+    return isinstance(shape := getattr(value, "shape", None), tuple) and len(shape) == 2
 
 
 def _about_object(value: Any) -> dict[str, Any]:
