@@ -15,6 +15,8 @@ from pyvalid.study.cells.covariates import Covariates
 from pyvalid.study.cells.subset import Subset, choose_cells, subset_size
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.model.censoring import expected_excess, tail_ratio
+from pyvalid.study.model.likelihood import dispersion_table, pooled_log_delta
+from pyvalid.support.threads import slices
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
 from pyvalid.support.threads import slices
@@ -26,6 +28,8 @@ LARGEST_COUNT = 2**31 - 2
 # The nodes' error bound is for errors that all add up, which they are far from doing.
 _SLACK = 30
 _VALUES_AT_ONCE = 2**16
+# Counts come in bursts where their variance is this many times Poisson's.
+_BURSTY = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,7 +258,7 @@ class _Group:
         censored = sparse.csr_array((cap.astype(np.int32), (gene, cell)), shape=tally.censored.shape)
         tally = replace(tally, histogram=tally.histogram - before + after, censored=censored)
         delta = strays.moment_delta(np.exp(tally.log_mu), tally.weighted, tally.pairs, tally.squares)
-        tally = replace(tally, rough_delta=delta)
+        tally = replace(tally, rough_delta=_rough_delta(tally, delta))
         tally = replace(tally, log_kept=_log_kept(tally, molecules))
         return Tallied(tally, set_aside.assign(cell=self.members[cell].astype(np.int32)), self.subset)
 
@@ -267,6 +271,15 @@ class _Group:
             cap = strays.caps(entries, self.extremes.size, own, factor, sums)
         table = pd.DataFrame({name: entries[name] for name in ("gene", "cell", "count")} | {"cap": cap}, dtype=np.int32)
         return table[table["cap"] < table["count"]].reset_index(drop=True)
+
+
+def _rough_delta(tally: Tally, by_moments: NDArray) -> NDArray[np.float64]:
+    """Moments fall far short where the counts come in bursts, as reads do, so there the likelihood is used."""
+    bursty = np.flatnonzero(by_moments * tally.totals.sum(axis=1) / len(tally.sample) > _BURSTY)
+    delta = by_moments.copy()
+    for genes in (bursty[part] for part in slices(len(bursty), tally.node_sizes.size)):
+        delta[genes] = np.exp(pooled_log_delta(dispersion_table(tally.select(genes)), np.log(delta[genes])))
+    return delta
 
 
 def _log_kept(tally: Tally, molecules: NDArray) -> NDArray[np.float64]:

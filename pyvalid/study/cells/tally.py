@@ -63,7 +63,7 @@ class Tally:
     log_diluted: NDArray[np.float64]
     """(gene, sample): what ambient RNA, which is Poisson, adds to log delta."""
     rough_delta: NDArray[np.float64]
-    """Each gene's over-dispersion within samples, by moments."""
+    """Each gene's over-dispersion within samples, as if they all had one."""
     silent: NDArray[np.bool_]
     """(gene, sample): where there is no count. The likelihood has ``rough_delta`` there, in place of the sample's."""
     covariates: Covariates | None = None

@@ -13,7 +13,7 @@ from scipy import special
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference.propagation import Propagation
-from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_likelihood
+from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_likelihood, pooled_log_delta
 from pyvalid.study.model.priors import Priors
 from pyvalid.study.model.splines import Splines
 
@@ -96,7 +96,7 @@ def start_dispersion(tally: Tally, design: Design, priors: Priors, level: NDArra
         tally, log_mu, (1 / np.minimum(variance, 1), (expected - log_mu) / np.maximum(variance, variance**2))
     )
     regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted)
-    pooled = _peak(table.sum(axis=1), regression.offset.mean(axis=1), 2.0)
+    pooled = pooled_log_delta(table, regression.offset.mean(axis=1))
     return Propagation(Splines(LOG_DELTA, table), regression, _peak(table, pooled[:, None], 0.7))
 
 

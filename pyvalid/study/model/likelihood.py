@@ -50,6 +50,11 @@ def dispersion_table(
     return table - table.max(axis=-1, keepdims=True)
 
 
+def pooled_log_delta(table: NDArray, guess: NDArray) -> NDArray[np.float64]:
+    """The posterior mean of each gene's log delta, if all its samples had one, under a wide prior about a ``guess``."""
+    return special.softmax(table.sum(axis=1) - ((LOG_DELTA[None, :] - guess[:, None]) / 2) ** 2 / 2, axis=1) @ LOG_DELTA
+
+
 def mean_likelihood(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> SiteLikelihood:
     """The log-likelihood of log mu at a fixed delta, as if a sample's cells had one size.
 

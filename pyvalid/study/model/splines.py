@@ -28,10 +28,10 @@ class Splines:
         piece = place.clip(0, self._pieces - 1).astype(np.intp)
         place -= piece
         piece += self._first
-        total = self._coefficients[0].take(piece, mode="wrap")  # This mode skips a slow check of the bounds.
+        total = self._coefficients[0].take(piece, mode="clip")  # This mode skips a slow check of the bounds.
         for coefficient in self._coefficients[1:]:
             total *= place
-            total += coefficient.take(piece, mode="wrap")
+            total += coefficient.take(piece, mode="clip")
         return total
 
 
