@@ -16,7 +16,6 @@ from pyvalid.study.cells.subset import Subset, choose_cells, subset_size
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.model.censoring import expected_excess, tail_ratio
 from pyvalid.study.model.likelihood import dispersion_table, pooled_log_delta
-from pyvalid.support.threads import slices
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
 from pyvalid.support.threads import slices

@@ -16,6 +16,10 @@ from pyvalid.study.model.mixed import Conditional, Regression, Sites
 
 _POINTS, _WEIGHTS = hermite_e.hermegauss(5)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+# Minus the second differences of values at those points.
+_BENDS = (
+    -2 * np.diff(np.diff(np.eye(5), axis=0) / np.diff(_POINTS)[:, None], axis=0) / (_POINTS[2:] - _POINTS[:-2])[:, None]
+)
 _COARSE, _REACH = 3, {5: (-1.75, 5.25), 7: (-2.8, 5.6)}
 _STEP, _LEAST_PRECISION = 0.05, 1e-6
 
@@ -66,12 +70,15 @@ class Propagation:
         scores = self.centre + self.width * self._nodes
         self.conditional = normal = Conditional(self.regression, self.sites, scores)
         sd = np.sqrt(normal.variance)
-        self.log_ratios, shares = self.tilt(normal.mean, sd)
+        self.log_ratios, shares, values = self.tilt(normal.mean, sd)
         moved = np.tensordot(_POINTS, shares, 1)
         # A site that is far off puts all the weight on one point. It then needs several bounded steps.
         scaled = (np.tensordot(_POINTS**2, shares, 1) - moved**2).clip(0.25, 3)
         # Negative precisions could leave the Normal improper. Without them the mean is still matched.
-        precision = np.maximum(self.sites.precision + (1 / scaled - 1) / normal.variance, _LEAST_PRECISION)
+        # Nor need a site be sharper than its likelihood is anywhere near, which undoes a bad step at once.
+        sharpest = np.tensordot(_BENDS, values, 1).max(axis=0) / normal.variance
+        precision = np.minimum(self.sites.precision + (1 / scaled - 1) / normal.variance, sharpest)
+        precision = np.maximum(precision, _LEAST_PRECISION)
         shift = self.sites.shift + (precision - self.sites.precision) * (normal.mean + sd * moved) + moved / sd
         self.sites = Sites(precision, shift)
 
@@ -83,14 +90,16 @@ class Propagation:
         if self._following:
             self._follow(log_weights)
 
-    def tilt(self, mean: NDArray, sd: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The log of the mean of likelihood / site over a Normal z, and the share of that at each of five points."""
+    def tilt(self, mean: NDArray, sd: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The log of the mean of likelihood / site over a Normal z, the share of that at each of five points, and the
+        log-likelihood there."""
         z = mean + sd * _POINTS[:, None, None, None]
-        log_ratio = self.likelihood(z) - self.conditional.sites.log_density(z)
+        values = self.likelihood(z)
+        log_ratio = values - self.conditional.sites.log_density(z)
         largest = log_ratio.max(axis=0)
         shares = np.exp(log_ratio - largest) * _WEIGHTS[:, None, None, None]
         total = shares.sum(axis=0)
-        return np.log(total) + largest, shares / total
+        return np.log(total) + largest, shares / total, values
 
     def _follow(self, log_weights: NDArray) -> None:
         """Centre the nodes on the parabola through each score's log posterior, however narrow that is."""

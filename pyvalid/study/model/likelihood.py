@@ -56,18 +56,19 @@ def pooled_log_delta(table: NDArray, guess: NDArray) -> NDArray[np.float64]:
 
 
 def mean_likelihood(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> SiteLikelihood:
-    """The log-likelihood of log mu at a fixed delta, as if a sample's cells had one size.
+    """The log-likelihood of z = log mu at a fixed delta, as T z - (B / beta) log(1 + exp(beta (z - z0))).
 
-    That size and their number are chosen to match the slope and the curvature at ``log_mu``.
+    With T the total count and B = T + cells / delta, it has the true slopes far to either side. It would be exact, with
+    a beta of 1, if the cells had one size. beta and z0 match the true slope and curvature at ``log_mu``.
     """
     log_delta = tally.in_likelihood(log_delta)
-    totals = tally.totals + _tails(tally, log_mu, tally.strays.at(log_delta))[1]
     odds = tally.node_sizes[:, None, :] * np.exp(log_mu + log_delta)
     success, weight = odds / (1 + odds), tally.node_counts + tally.node_cells * np.exp(-log_delta)
-    first = np.maximum((weight * success).sum(axis=0), 1e-300)
-    typical = ((weight * success**2).sum(axis=0) / first).clip(1e-12, 1 - 1e-12)
-    scale, offset = first / typical, special.logit(typical) - log_mu
-    return lambda z: totals * (z - log_mu) - scale * np.log1p(np.exp(np.minimum(z + offset, 500)))
+    whole, tail_slope = weight.sum(axis=0), _tails(tally, log_mu, tally.strays.at(log_delta))[1]
+    share = (((weight * success).sum(axis=0) - tail_slope) / whole).clip(1e-12, 1 - 1e-12)
+    beta = ((weight * success / (1 + odds)).sum(axis=0) / (whole * share * (1 - share))).clip(0.2, 1)
+    scale, offset = whole / beta, special.logit(share) - beta * log_mu
+    return lambda z: tally.totals * (z - log_mu) - scale * np.log1p(np.exp(np.minimum(beta * z + offset, 500)))
 
 
 def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray], NDArray]:
