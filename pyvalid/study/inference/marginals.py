@@ -126,7 +126,7 @@ def marginals(posterior: Posterior, contrast: Contrast) -> Marginals:
     centre, variance = layer.moments(mean, sd**2)
     standard = (centre + np.sqrt(variance) * _POINTS[:, None, None] - mean) / sd
     log = 2 * np.sinh(correction(standard.clip(_CORRECTED_AT[0], _CORRECTED_AT[-1]))) - standard**2 / 2
-    log += np.log(np.maximum(layer.weights, 1e-300) / sd)
+    log += layer.log_weights - np.log(sd)
     largest = log.max(axis=1)
     log_density = (np.log(np.exp(log - largest[:, None]).sum(axis=1)) + largest).T
     prior_sd = np.sqrt(np.vecdot(np.matvec(layer.regression.covariance, weights), weights) + contrast.offset_variance)

@@ -16,10 +16,9 @@ from pyvalid.study.model.mixed import Conditional, Regression, Sites
 
 _POINTS, _WEIGHTS = hermite_e.hermegauss(5)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
-# Minus the second differences of values at those points.
-_BENDS = (
-    -2 * np.diff(np.diff(np.eye(5), axis=0) / np.diff(_POINTS)[:, None], axis=0) / (_POINTS[2:] - _POINTS[:-2])[:, None]
-)
+# The first differences of values at those points, and minus the second.
+_SLOPES = np.diff(np.eye(5), axis=0) / np.diff(_POINTS)[:, None]
+_BENDS = -2 * np.diff(_SLOPES, axis=0) / (_POINTS[2:] - _POINTS[:-2])[:, None]
 _COARSE, _REACH = 3, {5: (-1.75, 5.25), 7: (-2.8, 5.6)}
 _STEP, _LEAST_PRECISION = 0.05, 1e-6
 
@@ -40,6 +39,7 @@ class Propagation:
     """Arrays lead with the node. Call ``sweep`` until ``error`` is small; ``regression`` may change in between."""
 
     conditional: Conditional
+    log_weights: NDArray[np.float64]
     weights: NDArray[np.float64]
     """(node, gene) posterior probabilities."""
     error: NDArray[np.float64]
@@ -74,18 +74,19 @@ class Propagation:
         moved = np.tensordot(_POINTS, shares, 1)
         # A site that is far off puts all the weight on one point. It then needs several bounded steps.
         scaled = (np.tensordot(_POINTS**2, shares, 1) - moved**2).clip(0.25, 3)
+        # A site is never sharper or steeper than its likelihood is nearby, and holding it so undoes a bad step at once.
+        slopes, bends = np.tensordot(_SLOPES, values, 1) / sd, np.tensordot(_BENDS, values, 1) / normal.variance
+        precision = np.minimum(self.sites.precision + (1 / scaled - 1) / normal.variance, bends.max(axis=0))
         # Negative precisions could leave the Normal improper. Without them the mean is still matched.
-        # Nor need a site be sharper than its likelihood is anywhere near, which undoes a bad step at once.
-        sharpest = np.tensordot(_BENDS, values, 1).max(axis=0) / normal.variance
-        precision = np.minimum(self.sites.precision + (1 / scaled - 1) / normal.variance, sharpest)
-        precision = np.maximum(precision, _LEAST_PRECISION)
-        shift = self.sites.shift + (precision - self.sites.precision) * (normal.mean + sd * moved) + moved / sd
+        precision, mean = np.maximum(precision, _LEAST_PRECISION), normal.mean + sd * moved
+        slope = self.sites.shift - self.sites.precision * mean + moved / sd
+        shift = precision * mean + slope.clip(slopes.min(axis=0, initial=0), slopes.max(axis=0, initial=0))
         self.sites = Sites(precision, shift)
 
         log_posterior = normal.log_evidence + self.log_ratios.sum(axis=-1) - (scores**2).sum(axis=-1) / 2
         log_weights = log_posterior + self._log_rule
-        self.weights = np.exp(log_weights - log_weights.max(axis=0))
-        self.weights /= self.weights.sum(axis=0)
+        self.log_weights = log_weights - np.logaddexp.reduce(log_weights, axis=0)
+        self.weights = np.exp(self.log_weights)
         self.error = (self.weights * np.abs(moved).max(axis=-1)).sum(axis=0)
         if self._following:
             self._follow(log_weights)
