@@ -62,6 +62,11 @@ class Annotation:
     uns: Mapping[str, Mapping[str, Any]]
     """The settings, under the command's name."""
 
+    @property
+    def marks_cells(self) -> bool:
+        """Whether ``obs`` is an extra, which is left out of an AnnData whose cells cannot be matched."""
+        return self.obs is not None and self.obs.columns.str.contains("_foreign").all()
+
 
 def distinct_labels(labels: Sequence[str], slash: str) -> list[str]:
     """Names for groups that HDF5 can hold, for it reads a slash as a path.
@@ -203,6 +208,8 @@ def _plan(
     """What to write, what to remove, and the message. Whatever can be refused is refused here, before any change."""
     tables = {"var": annotation.var} | ({} if annotation.obs is None else {"obs": annotation.obs})
     theirs = {"var": distinct_names(held["var"]), "obs": as_text(held["obs"].index)}
+    if annotation.marks_cells and not (theirs["obs"].is_unique and theirs["obs"].isin(tables["obs"].index).any()):
+        return _plan(replace(annotation, obs=None), held, key, force)
     found = {axis: aligning.positions(table.index, theirs[axis], _AXES[axis]) for axis, table in tables.items()}
     earlier = _earlier_results(held, key)
     own = sum(len(earlier.get(f"{key}_{command}", {}).get("var", ())) for command in annotation.uns)

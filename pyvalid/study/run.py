@@ -133,7 +133,13 @@ def fit_study(
     tell = partial(note, show=placement.progress)
     columns = [condition, subject, sample, interaction, by, size_factors, *formula_columns(adjust)]
     around, stream = Surroundings.open(
-        source, reading, columns=columns, libraries=[subject, condition, sample], by=by, cell_type=cell_type, tell=tell
+        source,
+        reading,
+        columns=columns,
+        design=[subject, condition, sample],
+        splitting=[interaction, by],
+        cell_type=cell_type,
+        tell=tell,
     )
     if min_cell_counts:
         stream = _with_counts(stream, min_cell_counts)
@@ -147,7 +153,8 @@ def fit_study(
     arrange = partial(_arrange, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
     arranged, skipped = arrange(np.ones(len(table), bool))
     say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
-    screened = around.screen(stream, arranged, ambient)
+    samples = [unit, condition, sample, interaction, reading.get("batch"), *study.nesting.samples]
+    screened = around.screen(stream, arranged, samples, ambient)
     if not keep_artefacts and not (sound := sound_cells(screened, len(table))).all():
         arranged, skipped = arrange(sound)
     work = Work(

@@ -31,7 +31,7 @@ _ENTRIES_A_SAMPLE, _MOST_ENTRIES = 50_000, 2**25
 class Work:
     stream: CountStream
     groups: Sequence[Arrangement]
-    screened: Sequence[Screened]
+    screened: Sequence[Sequence[Screened]]
     keep_artefacts: bool
     size_factors: NDArray[np.float64] | None
     rescale: bool
@@ -75,7 +75,8 @@ class Work:
     def _fit(self, index: int, tallied: Tallied, *advance: Advance) -> GroupFit:
         group = self.groups[index]
         tally, handling = allow_for(self.screened[index], group.sample, tallied.tally, act=not self.keep_artefacts)
-        return replace(GroupFit.of(replace(tallied, tally=tally), group, *advance), handling=handling)
+        fit = GroupFit.of(replace(tallied, tally=tally), group, *advance)
+        return replace(fit, handling=handling, notes=(*fit.notes, *handling.notes()))
 
     def _tally(self, progress: bool) -> list[Tallied]:
         used = np.flatnonzero(np.any([group.sample >= 0 for group in self.groups], axis=0))
@@ -115,7 +116,7 @@ class Work:
     def _identity(self) -> dict[str, Any]:
         """What a checkpoint must match. A file that is not in memory counts by its parts' sizes and times."""
         digest = hashlib.sha256(self.stream.known.digest().encode())
-        profiles = {id(each.profiles): each.profiles for each in self.screened}.values()
+        profiles = {id(each.profiles): each.profiles for parts in self.screened for each in parts}.values()
         for array in (self.size_factors, *profiles, *(group.sample for group in self.groups)):
             digest.update(b"-" if array is None else array.tobytes())
         for group in self.groups:

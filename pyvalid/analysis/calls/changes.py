@@ -1,14 +1,15 @@
 """The three tests of a change between two groups: their thresholds, and their tables of calls."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import EFDR, FOLD, MIN_PROB
-from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED, Calls, Rule
+from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED, WITHHELD, Calls, Rule
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import options_of
 
@@ -99,17 +100,32 @@ class Outcome:
         call = np.select(kinds, [NOT_TESTED, *map(higher_in, labels)], NO_CALL)
         return cls(table.drop(columns="reason").assign(prob=prob, call=call, reason=reason), found, quantity, fold)
 
+    def withholding(self, reasons: NDArray[np.object_], seeming: NDArray, rule: Rule, labels: Sequence[str]) -> Self:
+        """The list made again from the genes that have no reason to be withheld, so that it keeps its EFDR.
+
+        Of the others, those that were called are marked as withheld, and so are those with a ``seeming`` change.
+        """
+        table, held = self.table, reasons != ""
+        if not (withheld := held & (self.calls.called | seeming) & (table["reason"] == "").to_numpy()).any():
+            return self
+        rest = self.of(
+            table.assign(reason=table["reason"].mask(held, WITHHELD)), self.quantity, self.fold, rule, labels
+        )
+        call = rest.table["call"].mask(held, table["call"]).mask(withheld, WITHHELD)
+        table = table.assign(call=call, reason=table["reason"].mask(withheld, reasons))
+        return replace(self, table=table, calls=replace(rest.calls, tested=self.calls.tested))
+
     @property
     def untested(self) -> pd.Series:
         """How many genes were left out, for each reason."""
-        return self.table["reason"].value_counts().drop("", errors="ignore")
+        return self.table.loc[self.table["call"] == NOT_TESTED, "reason"].value_counts()
 
     @property
     def ranked(self) -> pd.DataFrame:
         """The table with the calls first, the surest and largest at the top."""
         table, size = self.table, self.table[self.quantity.change].abs()
         # Without rounding, the many genes that are certain would be ordered by rounding error.
-        return table.iloc[np.lexsort([-size, -table["prob"].round(6), ~self.calls.called, table["reason"] != ""])]
+        return table.iloc[np.lexsort([-size, -table["prob"].round(6), ~self.calls.called, table["call"] == NOT_TESTED])]
 
 
 def overview(outcomes: Mapping[str, Outcome], labels: Sequence[str]) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.calls import MIN_PROB
 from pyvalid.support.errors import InputError
 
-NO_CALL, NOT_TESTED = "no call", "not tested"
+NO_CALL, NOT_TESTED, WITHHELD = "no call", "not tested", "withheld"
 LOW_ESS = "too few effective draws"
 UNCHOSEN, MEAN_DIFFERS = "not among the chosen genes", "its mean differs"
 LEAST_CELLS = 2

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import efdr
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds
+from pyvalid.analysis.compare.withholding import without_artefacts
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.group import FEW_COUNTS, QUANTILES, Evidence, GroupFit
 from pyvalid.study.inference import change_prior
@@ -77,11 +78,17 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
     rare, found = efdr.too_rare(seen), dict[str, Outcome]()
     chosen = np.ones(len(seen), bool) if testing.chosen is None else testing.chosen[group.fitted]
     strays = np.bincount(group.set_aside["gene"], minlength=len(genes))
-    for test, evidence in group.evidence(name, change).items():
+    evidences, rule = group.evidence(name, change), testing.thresholds.rule
+    for test, evidence in evidences.items():
         quantity, fold = QUANTITIES[test], testing.thresholds.folds[test]
         obstacles = [(efdr.UNCHOSEN, ~chosen)] if test == "mean" else [(efdr.UNCHOSEN, ~chosen), rare]
         if test == "dispersion":
-            obstacles.append((efdr.MEAN_DIFFERS, found["mean"].calls.called[group.fitted]))
+            obstacles.append(
+                (
+                    efdr.MEAN_DIFFERS,
+                    ~found["mean"].table["call"].isin([efdr.NO_CALL, efdr.NOT_TESTED]).to_numpy()[group.fitted],
+                )
+            )
         usable = np.all([np.ones_like(chosen), *(~applies for _, applies in obstacles[1:])], axis=0)
         judged = judge(evidence, np.log(fold), usable, learned=testing.change_prior == "learned")
         unit = np.log(2) if quantity.is_ratio else 1
@@ -94,5 +101,6 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
         table["reason"] = group.spread(efdr.reasons(obstacles), FEW_COUNTS)
         if test != "mean":
             table["strays"] = strays
-        found[test] = Outcome.of(table, quantity, fold, testing.thresholds.rule, change.labels)
+        listed = Outcome.of(table, quantity, fold, rule, change.labels)
+        found[test] = without_artefacts(listed, group, change, evidences, rule)
     return found

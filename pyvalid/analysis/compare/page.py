@@ -11,8 +11,10 @@ from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
 from pyvalid.analysis.compare import figures
 from pyvalid.analysis.compare.group import GroupComparison
+from pyvalid.analysis.compare.handling import handling_answer, handling_section
 from pyvalid.analysis.compare.interactions import interaction_headline, interaction_sections
 from pyvalid.analysis.compare.result import Comparison
+from pyvalid.analysis.handling import offset_warnings
 from pyvalid.analysis.sets import page as sets_page
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.report.verdict import Verdict
@@ -61,13 +63,14 @@ def page(result: Comparison) -> Page:
         "least its cap. The mean still uses every molecule. --keep-strays turns this guard off."
     )
     first, called = groups[0][1], result.tests.groupby("test")["called"].sum()
-    recorded = ("tests", "reach", "noise", "relabelled")
+    recorded = ("tests", "reach", "noise", "relabelled", "handling")
     sections = [
         Section("Overview", among("tests", "reach", "skipped", "not-tested")),
         *(_test_section(result, test) for test in QUANTITIES),
         *interaction_sections(result),
         *sets_page.sections(result.tables.get("sets")),
         *gene_sections(groups, result.condition),
+        handling_section(result),
         Section(_NOISE, [noise_picture(groups, result.condition), *among("noise", "samples")]),
         *[Section(_RELABELLED, [shuffling, *among("relabelled")])] * (len(result.relabelled) > len(groups)),
         Section("Stray counts", [strays, *among("strays")] if "strays" in tables else ["No count was capped."]),
@@ -79,7 +82,11 @@ def page(result: Comparison) -> Page:
         headline=_headline(result) + interaction_headline(result) + "".join(f" {each}" for each in findings if each),
         design=result.study.read_back(),
         advice=" ".join([*_warnings(result, groups), noise_advice(groups) or _advice(result), *_empty(result)]),
-        answers=[noise_answer(groups, _NOISE), *relabelled_answers(groups, _RELABELLED).values()],
+        answers=[
+            handling_answer(result),
+            noise_answer(groups, _NOISE),
+            *relabelled_answers(groups, _RELABELLED).values(),
+        ],
         terms=_TERMS,
         facts=[*_facts(result, first), *(_group_facts(name, group) for name, group in groups)],
         sections=sections,
@@ -236,11 +243,7 @@ def _warnings(result: Comparison, groups: Named) -> list[str]:
             warnings.append("A level has only one subject, which is taken to vary as much as the others do.")
     if result.settings["change_prior"] == "basics":
         warnings.append("The wide prior presumes that most genes change, so more calls are false than the EFDR says.")
-    means = result.tests.loc[["mean"]]
-    most_differ = ((means["fold"] > 1) & (means["called"] > means["tested"] / 2)).any()
-    if most_differ and result.settings["size_factors"] is None:
-        warnings.append("Most means differ, so no size factors are clearly right. Read changes as relative.")
-    return warnings
+    return warnings + offset_warnings(result.study)
 
 
 def _facts(result: Comparison, first: GroupComparison) -> list[str]:

@@ -13,10 +13,11 @@ from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from pyvalid.analysis.calls.adjusted import with_calls
 from pyvalid.analysis.calls.causes import shown_names
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, overview, reach
-from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
+from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED, WITHHELD
 from pyvalid.analysis.calls.marking import has_several_contrasts, marked
 from pyvalid.analysis.compare.decision import Testing
 from pyvalid.analysis.compare.group import GroupComparison
+from pyvalid.analysis.handling import cell_marks, foreign_cells, sample_table
 from pyvalid.analysis.sets.testing import changes_in_sets
 from pyvalid.study.fit import StudyFit
 from pyvalid.support.errors import InputError
@@ -93,7 +94,7 @@ class Comparison(Analysis):
 
     def called(self, test: str) -> pd.DataFrame:
         """The rows of one test's calls: in each group and contrast, the surest and largest first."""
-        return (table := self.tables[test])[~table["call"].isin([NO_CALL, NOT_TESTED])]
+        return (table := self.tables[test])[~table["call"].isin([NO_CALL, NOT_TESTED, WITHHELD])]
 
     def contrasts(self) -> Iterator[tuple[str, GroupComparison, str]]:
         """The name of each group, the group, and each of its levels but the reference."""
@@ -153,6 +154,22 @@ class Comparison(Analysis):
         return self._by_group(lambda group: group.samples)
 
     @property
+    def handling(self) -> pd.DataFrame:
+        """Each sample's cells, its depth in counts a cell, and its shares of foreign cells and of ambient RNA."""
+        return self._by_group(lambda group: group.samples[["subject", "condition"]].join(sample_table(group.fit)))
+
+    @property
+    def withheld(self) -> pd.DataFrame:
+        """The genes that each ``test`` would have called, and the artefact that is the ``reason`` why it did not."""
+
+        def of_contrast(group: GroupComparison, level: str) -> pd.DataFrame:
+            tables = [each.table.assign(test=test) for test, each in group.contrasts[level].items()]
+            table = pd.concat(each[each["call"] == WITHHELD] for each in tables)
+            return table.filter(["symbol", "test", "prob", "reason"])
+
+        return self._by_contrast(of_contrast)
+
+    @property
     def set_aside(self) -> pd.DataFrame:
         """Every stray count, and the ``cap`` at which it was censored."""
         return self._by_group(lambda group: group.set_aside)
@@ -174,6 +191,9 @@ class Comparison(Analysis):
         optional = {
             "not-tested": self._by_contrast(GroupComparison.untested),
             "skipped": self._left_out(),
+            "handling": self.handling,
+            "withheld": self.withheld,
+            "foreign": foreign_cells(self.study),
             "strays": self._by_group(lambda group: group.strays),
         }
         if self.gene_sets is not None:
@@ -223,10 +243,11 @@ class Comparison(Analysis):
             parts.setdefault(label, []).append(table.set_axis(table.columns.map("_".join), axis=1))
         labels, tables = [*map("_".join, parts)], [pd.concat(each, axis=1) for each in parts.values()]
         uns = {"compare": {name: value for name, value in self.settings.items() if value is not None}}
+        obs = cell_marks(self.study, "compare")
         if labels == [""]:
-            return Annotation(var=tables[0], uns=uns)
+            return Annotation(var=tables[0], obs=obs, uns=uns)
         named = dict(zip(distinct_labels(labels, "-"), tables, strict=True))
-        return Annotation(var=pd.DataFrame(index=tables[0].index), parts=named, uns=uns)
+        return Annotation(var=pd.DataFrame(index=tables[0].index), parts=named, obs=obs, uns=uns)
 
 
 def _with_zeros(tests: pd.DataFrame) -> pd.DataFrame:

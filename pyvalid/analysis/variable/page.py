@@ -27,9 +27,17 @@ _CAPTIONS = {
     "shares": "Shares of each gene's variance: biological is between cells, and shot_noise is counting noise.",
     "trend": "The fitted delta, with its 95% interval.",
     "strays": "Counts that the rest of their gene cannot explain, and the cap at which each was censored.",
+    "handling": "Each sample's cells, its counts a cell, and its shares of foreign cells and of ambient RNA.",
+    "foreign": "The cells that seem to be doublets with another type, or of another type.",
     "skipped": "Groups that have no result.",
 }
-_APPENDICES = {"trend": "Trend", "strays": "Stray counts", "skipped": "Skipped groups"}
+_APPENDICES = {
+    "trend": "Trend",
+    "strays": "Stray counts",
+    "handling": "Handling",
+    "foreign": "Foreign cells",
+    "skipped": "Skipped groups",
+}
 _TAKE = "Take the genes by the column call in genes.csv, or give --into DATA.h5ad."
 _MOST_BARS = 25
 

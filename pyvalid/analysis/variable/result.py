@@ -11,6 +11,7 @@ import pandas as pd
 from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from pyvalid.analysis.calls.efdr import Calls, Rule
 from pyvalid.analysis.calls.symbols import with_symbols
+from pyvalid.analysis.handling import cell_marks, foreign_cells, sample_table
 from pyvalid.analysis.variable.from_study import FromStudy
 from pyvalid.analysis.variable.lists import HIGH, LOW, Evidence
 from pyvalid.analysis.variable.shares import OVERALL
@@ -90,13 +91,17 @@ class Variable(Analysis):
             tables["trend"] = self.trend
         if self.from_counts is not None:
             tables["strays"] = with_symbols(self.from_counts.set_aside, symbols)
+            if (group := self.from_counts.group).handling is not None:
+                tables |= {"handling": sample_table(group), "foreign": foreign_cells(self.from_counts.study, [group])}
         return tables
 
     def annotation(self) -> Annotation:
         flags = {"highly_variable": self.genes["call"] == HIGH, "lowly_variable": self.genes["call"] == LOW}
         var = self.genes.drop(columns=["symbol", "call", "reason"], errors="ignore").assign(**flags)
         settings = {"by": self.by, "high": self.cuts[HIGH], "low": self.cuts[LOW], "efdr": self.rule.efdr}
-        return Annotation(var=var, uns={"variable": settings | {"rule": "counts" if self.from_counts else "basics"}})
+        settings["rule"] = "counts" if self.from_counts else "basics"
+        obs = self.from_counts and cell_marks(self.from_counts.study, "variable", [self.from_counts.group])
+        return Annotation(var=var, obs=obs, uns={"variable": settings})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,5 +154,6 @@ class VariableByGroup(Analysis):
             var=pd.DataFrame({"highly_variable": genes.isin(self.highly_variable)}, genes),
             parts={label: each.var for label, each in own.items()},
             part_column="{part}_{column}",
+            obs=cell_marks(self.study, "variable"),
             uns={"variable": {"by": self.column, "groups": settings}},
         )

@@ -12,6 +12,11 @@ from pyvalid.checks.repeats import failure_parts
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.support.wording import amount
 
+_UNSEEN = (
+    "These trials compare groups that are alike by design. They cannot see false calls from anything that differs "
+    "between your real conditions, such as doublets, ambient RNA, depth, or the day or site of the work."
+)
+
 
 def headline(result: CheckedCalls) -> str:
     found = "; ".join(filter(None, [result.readings("fail"), result.readings("pass"), result.readings("inconclusive")]))
@@ -21,7 +26,9 @@ def headline(result: CheckedCalls) -> str:
 def advice(result: CheckedCalls) -> str:
     advice = []
     if passed := result.with_verdict("pass"):
-        advice.append(f"Use the calls for {', '.join(passed)}, but a gene with no call may still have changed.")
+        unlike = result.handling is not None and result.handling.verdict != "pass"
+        start = "Had the conditions been handled alike, you could use" if unlike else "Use"
+        advice.append(f"{start} the calls for {', '.join(passed)}, but a gene with no call may still have changed.")
     for test, row in result.blocks.query("verdict == 'fail' and reading != @SPLIT_CALLS").iterrows():
         advice.append(
             f"No --efdr kept the {test} test's false calls to {result.efdr * 100:g}%: treat them as candidates."
@@ -41,7 +48,7 @@ def advice(result: CheckedCalls) -> str:
         "too many failed fits": "See the table of failed fits.",
     }
     advice += [remedy for reading, remedy in remedies.items() if (result.blocks["reading"] == reading).any()]
-    return " ".join(advice)
+    return " ".join([*advice, _UNSEEN])
 
 
 def section(result: CheckedCalls, title: str = "") -> Section:
@@ -98,7 +105,8 @@ def page(result: CheckedCalls) -> Page:
     page = result.as_page(
         "Checked calls", facts, efdr=result.efdr, cells=cells // 2, plan=result.plan.to_dict("records")
     )
-    return replace(page, answers=[_answer(result, test) for test in result.scores], sections=sections)
+    answers = [*filter(None, [result.handling]), *(_answer(result, test) for test in result.scores)]
+    return replace(page, answers=answers, sections=sections)
 
 
 def _groups(result: CheckedCalls) -> str:

@@ -13,7 +13,8 @@ from pyvalid.checks.calls.trials import Trials
 from pyvalid.checks.repeats import too_many_broke
 from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.replicates.runner import Replicates
-from pyvalid.report.verdict import worst
+from pyvalid.report.page import Answer
+from pyvalid.report.verdict import Verdict, worst
 
 SPLIT_CALLS = "calls where nothing was planted"
 SPLIT_UNTESTED = "too few genes tested where nothing was planted"
@@ -32,6 +33,14 @@ class CheckedCalls(BlockCheck):
     false_alarm: float
     source: Sequence[str]
     """What there is to say of the fit or the counts."""
+    handling: Answer | None = None
+    """Whether the real conditions were handled alike, if there are any."""
+
+    @property
+    def verdict(self) -> Verdict:
+        """The trials mix the real conditions, so they cannot vouch for a study whose conditions differ in handling."""
+        unlike = self.handling is not None and self.handling.verdict != "pass"
+        return worst([super().verdict, "inconclusive" if unlike else "pass"])
 
     @property
     def efdr(self) -> float:

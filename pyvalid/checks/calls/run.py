@@ -11,6 +11,7 @@ from pyvalid.analysis.differential import CHANGED, FOLDS
 from pyvalid.analysis.differential.options import Criteria, CriteriaOptions
 from pyvalid.analysis.differential.planted import Changes
 from pyvalid.analysis.draws import basics_model, load_basics
+from pyvalid.analysis.handling import QUESTION, foreign_cells, handled_alike
 from pyvalid.analysis.sources import is_fit, refuse_for_a_fit
 from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS
 from pyvalid.checks.calls.planning import Plans, study_sizes
@@ -22,14 +23,16 @@ from pyvalid.checks.calls.trials import Trials
 from pyvalid.checks.repeats import Fitter, RepeatOptions
 from pyvalid.checks.verdicts import FALSE_ALARM, check_false_alarm
 from pyvalid.data.counts import Counts
-from pyvalid.data.options import DataOptions
+from pyvalid.data.options import DataOptions, ReadOptions
 from pyvalid.data.prepare import prepare_counts
 from pyvalid.engines.settings import ChainOptions, Engine, Settings
 from pyvalid.posterior.excerpts import require_whole
 from pyvalid.posterior.fit import Fit
 from pyvalid.replicates.runner import Placement, PlacementOptions, Replicates, check_count, replicate
+from pyvalid.report.page import Answer
 from pyvalid.study import MIN_SAMPLE_CELLS
 from pyvalid.study.design.samples import Study, size_factor_column
+from pyvalid.study.run import fit_study
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take
 from pyvalid.support.progress import say
@@ -109,6 +112,7 @@ def check_calls(
         "adjust": adjust,
         "size_factors": size_factors,
     }
+    handling = None
     if is_fit(source):
         refuse_for_a_fit(columns | take(options, DataOptions))
         require_whole(fit := load_basics(source), "check-calls")
@@ -117,7 +121,7 @@ def check_calls(
     else:
         if needs_fit := [*chain, *["offset"] * (criteria.offset != Criteria.offset)]:
             raise InputError(f"`{needs_fit[0]}` is for a fit of BASiCS, but these are counts, which `compare` tests.")
-        samples, counts = _read(source, columns, take(options, DataOptions), placement.progress)
+        samples, counts, handling = _read(source, columns, take(options, DataOptions), placement.progress)
         test, facts = OnCounts(criteria.suited_to()), [f"{counts}."]
 
     rng = np.random.default_rng(seed)
@@ -134,7 +138,7 @@ def check_calls(
     planted = run("simulations", trials.planted, sims)
     halved = run("splits", trials.split, splits) if splits else None
     planned = run("plans", Plans.of(trials, sizes, rng).study, len(sizes), sizes=sizes) if sizes else None
-    return CheckedCalls(trials, planted, halved, planned, sizes, false_alarm, facts)
+    return CheckedCalls(trials, planted, halved, planned, sizes, false_alarm, facts, handling)
 
 
 def _test_of(fit: Fit, criteria: Criteria, chain: dict[str, Any]) -> OnCounts | OnFits:
@@ -147,11 +151,24 @@ def _test_of(fit: Fit, criteria: Criteria, chain: dict[str, Any]) -> OnCounts | 
     return OnFits(criteria, basics_model(fit), Fitter.from_options(engine, chain)[0])
 
 
-def _read(source: Any, columns: Mapping[str, Any], options: Mapping[str, Any], show: bool) -> tuple[Subjects, Counts]:
-    """The study's samples, and counts whose cell table holds only the user's size factors."""
+def _read(
+    source: Any, columns: Mapping[str, Any], options: Mapping[str, Any], show: bool
+) -> tuple[Subjects, Counts, Answer | None]:
+    """The study's samples, the cells that ``compare`` keeps, and whether the conditions were handled alike.
+
+    The cell table holds only the user's size factors.
+    """
     if columns["subject"] is None:
         raise InputError("For counts, give `subject`: the column that holds each cell's donor, mouse or plate.")
     counts = prepare_counts(source, tell=partial(say, show=show), need_molecules=False, **options)
+    reading = {**take(options, ReadOptions), "batch": None, "min_cell_counts": options.get("min_cell_counts")}
+    try:
+        fitted = fit_study(source, **columns, **reading, progress=False)
+    except InputError as error:  # Trials that halve each sample's cells need less of a study than a comparison does.
+        handling = Answer(QUESTION, None, str(error))
+    else:
+        handling = handled_alike(fitted, then="compare allows for that, but these trials do not test how well.")
+        counts = counts.select(cells=~counts.cells.isin(foreign_cells(fitted).index))
     table = counts.cell_table
     study = Study.of(
         table, **{name: columns[name] for name in ("subject", "sample", "condition", "adjust")}, search=True
@@ -161,4 +178,5 @@ def _read(source: Any, columns: Mapping[str, Any], options: Mapping[str, Any], s
     given = (
         {} if columns["size_factors"] is None else {"size_factor": size_factor_column(table, columns["size_factors"])}
     )
-    return Subjects.of_study(replace(counts, cell_table=table[[]].assign(**given)), study, MIN_SAMPLE_CELLS)
+    samples, counts = Subjects.of_study(replace(counts, cell_table=table[[]].assign(**given)), study, MIN_SAMPLE_CELLS)
+    return samples, counts, None if columns["condition"] is None else handling

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from pyvalid.study.artefacts.foreign import OVERLAP
-from pyvalid.study.artefacts.partners import MARKER_FOLD, Partner
+from pyvalid.study.artefacts.partners import MARKER_FOLD, Partner, named_after
 
 _FEWEST_CELLS, _FEWEST_MARKERS = 8, 5
 _RARE = 0.25
@@ -65,7 +65,7 @@ def _partner(cells: "_Cells", members: NDArray, markers: NDArray, symbols: pd.In
     top = symbols[markers][np.argsort((singlets * size - observed)[markers], kind="stable")]
     if len(_DIVISION.intersection(top.str.upper())) >= 3:
         return None
-    name = "cells with " + ", ".join(top[:3])
+    name = named_after(top)
     lacking = observed + 2 * np.sqrt(observed + 1) < singlets * min(size, 1) / MARKER_FOLD
     if singlets[lacking].sum() >= _LACKING * singlets.sum():
         genes = np.array([markers, lacking])

@@ -1,5 +1,6 @@
 """How each sample of a group was handled, as far as its counts show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.study.artefacts.ambient import ambient_of
+from pyvalid.study.artefacts.partners import Partner
 from pyvalid.study.artefacts.screening import Screened
 from pyvalid.study.cells.tally import Tally
+from pyvalid.support.wording import amount
 
 # Another type shows how high a gene is there if it would have this many counts of it, were it as high as in the group.
 _ENOUGH_COUNTS = 30
@@ -28,48 +31,65 @@ class Handling:
     """The kinds of foreign cell that were looked for."""
     markers: NDArray[np.bool_]
     """(partner, gene)."""
-    ambient: NDArray[np.float64] | None
-    """Each sample's share of ambient RNA, or None if nothing in the file shows it."""
+    ambient: NDArray[np.float64]
+    """Each sample's share of ambient RNA, or NaN if nothing in the file shows it."""
     elsewhere: NDArray[np.float64]
     """Each gene's level in the median other type of the same samples, over that in the group. NaN if unknown."""
     allowed_for: bool
     """Whether the foreign cells were left out and the ambient RNA is in the model."""
 
     def foreign_cells(self) -> NDArray[np.intp]:
-        """(partner, sample) numbers of cells."""
-        found = self.foreign[self.foreign["sample"] >= 0]
-        counts = np.zeros((len(self.partners), len(self.depth)), np.intp)
-        np.add.at(counts, (found["partner"].to_numpy(), found["sample"].to_numpy()), 1)
-        return counts
+        """How many each sample has."""
+        sample = self.foreign["sample"].to_numpy()
+        return np.bincount(sample[sample >= 0], minlength=len(self.depth))
+
+    def notes(self) -> list[str]:
+        if not (self.allowed_for and len(self.foreign)):
+            return []
+        commonest = self.foreign["partner"].value_counts().index[:2]
+        return [
+            f"Left out {amount(len(self.foreign), 'cell')} as doublets or of another type, most of them like "
+            f"{' or '.join(self.partners[at] for at in commonest)}. `keep_artefacts=True` keeps them."
+        ]
 
 
-def allow_for(found: Screened, sample: NDArray, tally: Tally, *, act: bool) -> tuple[Tally, Handling]:
+def allow_for(parts: Sequence[Screened], sample: NDArray, tally: Tally, *, act: bool) -> tuple[Tally, Handling]:
     """The tally of all the genes with the terms of ambient RNA, if it is to ``act``, and the record of the samples.
 
-    ``sample`` is the row in the design of each of the study's cells, or -1.
+    ``sample`` is the row in the design of each of the study's cells, or -1. No sample is in two of a group's ``parts``.
     """
-    own, totals, cells = sample[found.cells], tally.totals, tally.cells
-    kept, sizes = np.flatnonzero(own >= 0), np.maximum(totals.sum(axis=0), 1)
-
-    def spread_over(codes: NDArray, size: int) -> sparse.csr_array:
-        """(code, sample): the shares of each sample's cells."""
-        return sparse.csr_array((1 / cells[own[kept]], (codes[kept], own[kept])), shape=(size, len(cells)))
-
-    ambient = None
-    if found.profiles is not None:
-        ambient = ambient_of(totals, found.profiles @ spread_over(found.profile, found.profiles.shape[1]))
-    if act and ambient is not None:
-        tally = replace(tally, log_kept=tally.log_kept + ambient.offsets[0], log_diluted=ambient.offsets[1])
-    row = np.full(found.other_libraries.shape[1], -1)
-    row[found.library[kept]] = own[kept]
-    expected = (found.other_libraries @ spread_over(found.library, len(row))) @ (totals / sizes).T
-    folds = np.where(expected >= _ENOUGH_COUNTS, found.other_totals / np.maximum(expected, 1), np.nan)
+    totals, sizes = tally.totals, np.maximum(tally.totals.sum(axis=0), 1)
+    share, offsets = np.full(len(sizes), np.nan), np.zeros((2, *totals.shape))
+    foreign, partners, folds = [], list[Partner](), []
+    for found in parts:
+        own = sample[found.cells]
+        rows = np.unique(own[own >= 0])
+        if found.profiles is not None and len(rows):
+            profiles = found.profiles @ _spread(found.profile, found.profiles.shape[1], own, tally.cells)
+            if (ambient := ambient_of(totals[:, rows], profiles[:, rows])) is not None:
+                share[rows], offsets[:, :, rows] = ambient
+        of_library = _spread(found.library, found.other_libraries.shape[1], own, tally.cells)
+        expected = (found.other_libraries @ of_library) @ (totals / sizes).T
+        folds.append(np.where(expected >= _ENOUGH_COUNTS, found.other_totals / np.maximum(expected, 1), np.nan))
+        row = np.full(of_library.shape[0], -1)
+        row[found.library[own >= 0]] = own[own >= 0]
+        libraries = found.library[found.cells.searchsorted(found.foreign["cell"])]
+        foreign.append(found.foreign.assign(partner=found.foreign["partner"] + len(partners), sample=row[libraries]))
+        partners += found.partners
+    if act:
+        tally = replace(tally, log_kept=tally.log_kept + offsets[0], log_diluted=offsets[1])
     return tally, Handling(
-        depth=sizes / cells,
-        foreign=found.foreign.assign(sample=row[found.library[found.cells.searchsorted(found.foreign["cell"])]]),
-        partners=tuple(each.name for each in found.partners),
-        markers=np.array([each.genes[0] for each in found.partners], bool).reshape(-1, len(totals)),
-        ambient=None if ambient is None else ambient.share,
-        elsewhere=pd.DataFrame(folds).median().to_numpy(float),
+        depth=sizes / tally.cells,
+        foreign=pd.concat(foreign, ignore_index=True),
+        partners=tuple(each.name for each in partners),
+        markers=np.array([each.genes[0] for each in partners], bool).reshape(-1, len(totals)),
+        ambient=share,
+        elsewhere=pd.DataFrame(np.vstack(folds)).median().to_numpy(float),
         allowed_for=act,
     )
+
+
+def _spread(codes: NDArray, size: int, sample: NDArray, cells: NDArray) -> sparse.csr_array:
+    """(code, sample): the share of each sample's cells that have each code."""
+    kept = sample >= 0
+    return sparse.csr_array((1 / cells[sample[kept]], (codes[kept], sample[kept])), shape=(size, len(cells)))

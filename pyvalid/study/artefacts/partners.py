@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -22,6 +23,11 @@ def capped(counts: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(
         (np.minimum(counts.data, _CAP, dtype=np.float32), counts.indices, counts.indptr), counts.shape
     )
+
+
+def named_after(markers: pd.Index) -> str:
+    """A kind of cell, by the first of its markers."""
+    return "cells with " + ", ".join(markers[:3])
 
 
 class Profile(NamedTuple):
@@ -60,10 +66,15 @@ class Partner:
     """Whether to look for single cells of this kind, as well as for doublets."""
 
     @classmethod
-    def of(cls, name: str, profile: Profile, own: Profile) -> Self | None:
-        """A cell type as the partner of a group, or None if the two are too alike."""
+    def of(cls, name: str | pd.Index, profile: Profile, own: Profile) -> Self | None:
+        """A cell type as the partner of a group, or None if the two are too alike.
+
+        In place of a ``name`` it may be given the genes' symbols, and is then called after its markers.
+        """
         genes = np.array([profile.markers(own), own.markers(profile)])
         shares = genes @ profile.shares
         if genes[0].sum() < _FEWEST_MARKERS or shares[0] * profile.size < _FEWEST_COUNTS:
             return None
+        if not isinstance(name, str):
+            name = named_after(name[genes[0]][np.argsort(-profile.totals[genes[0]], kind="stable")])
         return cls(name, genes, shares, profile.size / own.size)

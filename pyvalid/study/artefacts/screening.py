@@ -51,11 +51,13 @@ def screen(
     *,
     cell_type: str | None,
     libraries: Sequence[str],
+    show_labels: bool = True,
     ambient: Any = None,
 ) -> list[Screened]:
     """Screen each ``group`` of the ``stream``'s cells, which are some or all of those of the ``tissue``.
 
-    ``cell_type`` is the column of types, and the ``libraries`` are the columns that together name a library.
+    ``cell_type`` is the column of types, and the ``libraries`` are the columns that together name a library. A partner
+    is called by its label if that may be shown, and otherwise by its markers. A cell of no group has -1.
     """
     supplied = None if ambient is None else read_profiles(ambient, stream)
     table, at = columns_of(tissue), np.arange(len(group))
@@ -70,13 +72,16 @@ def screen(
     own = [np.unique(kind[at[cells]]) for cells in members]
     others = [np.setdiff1d(present, each) for each in own]
     survey = Survey.of(tissue, kind, in_tissue, library, hold=[g for g, types in enumerate(others) if not len(types)])
+    symbols = pd.Index(stream.genes if stream.symbols is None else stream.symbols.fillna(stream.genes.to_series()), str)
 
     def partners_of(g: int) -> list[Partner]:
         if g in survey.held:
-            symbols = stream.genes if stream.symbols is None else stream.symbols.fillna(stream.genes.to_series())
-            return discover(*survey.held[g], pd.Index(symbols, dtype=str), len(own[g]) == 1 and own[g][0] >= 0)
+            return discover(*survey.held[g], symbols, len(own[g]) == 1 and own[g][0] >= 0)
         commonest = sorted(others[g], key=lambda t: -survey.types[t].cells)
-        found = (Partner.of(str(names[t]), survey.types[t], survey.groups[g]) for t in commonest)
+        labels = (str(names[t]) if show_labels else symbols for t in commonest)
+        found = (
+            Partner.of(label, survey.types[t], survey.groups[g]) for t, label in zip(commonest, labels, strict=True)
+        )
         return [each for each in found if each][:_MOST_PARTNERS]
 
     partners = [partners_of(g) if len(cells) >= 2 * _FEWEST_CELLS else [] for g, cells in enumerate(members)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -23,8 +24,8 @@ class Surroundings:
     tissue: CountStream
     """The cells that meet every condition of ``where`` but those on the cell type."""
     cell_type: str | None
-    libraries: Sequence[str]
-    """The columns that together name the cells that were handled together."""
+    is_given: bool
+    """Whether the user named that column. The labels of one that was only found must not reach a result."""
 
     @classmethod
     def open(
@@ -33,14 +34,17 @@ class Surroundings:
         reading: Mapping[str, Any],
         *,
         columns: Sequence[str | None],
-        libraries: Sequence[str | None],
-        by: str | None,
+        design: Sequence[str | None],
+        splitting: Sequence[str | None],
         cell_type: str | None,
         tell: Tell,
     ) -> tuple[Self, CountStream]:
-        """The surroundings, and the cells that ``open_counts`` gives under the options of ``reading``."""
+        """The surroundings, and the cells that ``open_counts`` gives under the options of ``reading``.
+
+        Of the ``columns`` that are needed, the ``splitting`` ones may hold cell types, and the ``design``'s cannot.
+        """
         where, batch = reading.get("where"), reading.get("batch")
-        named = [name for name in (*libraries, batch) if name is not None]
+        named = [name for name in (*design, batch) if name is not None]
         if cell_type in named:
             raise InputError(f"`cell_type` tells the cells of one sample apart, so it cannot be {cell_type!r}.")
         late = {}
@@ -56,24 +60,34 @@ class Surroundings:
             if len(stream.genes) < len(tissue.genes):
                 tissue = tissue.select(genes=tissue.genes.isin(stream.genes))
         table = columns_of(tissue)
-        cell_type = cell_type or type_column(table, [by, *(column_of(key, table.columns) for key in late)], named)
-        return cls(tissue, cell_type, named), stream
+        choosing = [*splitting, *(column_of(key, table.columns) for key in late)]
+        found = cell_type or type_column(table, choosing, named)
+        return cls(tissue, found, found in (cell_type, *choosing)), stream
 
-    def screen(self, stream: CountStream, groups: Mapping[str, Arrangement], ambient: Any) -> dict[str, Screened]:
-        """Find the foreign cells and the ambient profile of each group of the ``stream``'s cells."""
-        group = np.full(len(stream.cells), -1)
-        for at, (name, arranged) in enumerate(groups.items()):
-            if (group[arranged.sample >= 0] >= 0).any():  # as the group of an interaction holds the others' cells
-                rest = {other: each for other, each in groups.items() if other != name}
-                return self.screen(stream, rest, ambient) | self.screen(stream, {name: arranged}, ambient)
-            group[arranged.sample >= 0] = at
-        found = screen(self.tissue, stream, group, cell_type=self.cell_type, libraries=self.libraries, ambient=ambient)
-        return dict(zip(groups, found, strict=True))
+    def screen(
+        self, stream: CountStream, groups: Mapping[str, Arrangement], samples: Sequence[str | None], ambient: Any
+    ) -> dict[str, list[Screened]]:
+        """Find the foreign cells and the ambient profile of each group of the ``stream``'s cells, part by part.
+
+        The columns of ``samples`` together name a sample. A group has several parts if the cell type is among them, or
+        if it overlaps earlier groups.
+        """
+        part = np.full(len(stream.cells), -1)
+        for at, arranged in reversed([*enumerate(groups.values())]):
+            part[arranged.sample >= 0] = at
+        used, table = part >= 0, columns_of(self.tissue)
+        if self.cell_type is not None and self.cell_type in samples:
+            types = stream.cell_table[self.cell_type].factorize()[0]
+            part[used] = np.unique((part * (types.max() + 2) + types)[used], return_inverse=True)[1]
+        libraries = [name for name in samples if name is not None and name in table and name != self.cell_type]
+        options: dict[str, Any] = {"cell_type": self.cell_type, "show_labels": self.is_given, "ambient": ambient}
+        found = screen(self.tissue, stream, part, libraries=libraries, **options)
+        return {name: [found[at] for at in np.unique(part[each.sample >= 0])] for name, each in groups.items()}
 
 
-def sound_cells(screened: Mapping[str, Screened], cells: int) -> NDArray[np.bool_]:
+def sound_cells(screened: Mapping[str, Sequence[Screened]], cells: int) -> NDArray[np.bool_]:
     """Which of the study's cells are not foreign."""
     sound = np.ones(cells, bool)
-    for found in screened.values():
+    for found in chain(*screened.values()):
         sound[found.foreign["cell"].to_numpy()] = False
     return sound

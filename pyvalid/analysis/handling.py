@@ -1,0 +1,132 @@
+"""Were the conditions handled alike? Each sample's depth, cells, foreign cells and ambient RNA, side against side."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pyvalid.report.page import Answer
+from pyvalid.study.cells.sizes import mode_between
+from pyvalid.study.design.matrix import Change
+from pyvalid.study.fit import StudyFit
+from pyvalid.study.group import GroupFit
+
+QUESTION = "Were the conditions handled alike?"
+# Sides differ if the gap is this large, as a fold or as a difference of shares, and this many standard errors.
+_FOLDS, _GAPS, _ERRORS = {"depth": 1.5, "cells": 3.0}, {"foreign": 0.015, "ambient": 0.025}, 2.5
+_WORDS = {"depth": "counts a cell", "cells": "cells a sample", "foreign": "foreign cells", "ambient": "ambient RNA"}
+_MOST_LISTED = 3
+
+
+class Gap(NamedTuple):
+    """One measure in the average sample of a change's positive side, and in that of its negative side."""
+
+    first: float
+    second: float
+    differs: bool
+
+
+def sample_table(group: GroupFit) -> pd.DataFrame:
+    """Each sample's ``cells``, its ``depth`` in counts a cell, and its shares of ``foreign`` cells and ``ambient`` RNA.
+
+    A share is NaN if nothing in the file could show it.
+    """
+    found, cells = group.handling, group.tally.cells
+    table = pd.DataFrame({"cells": cells, "depth": group.tally.totals.sum(axis=0) / cells}, group.design.samples)
+    if found is None:
+        return table.assign(foreign=np.nan, ambient=np.nan)
+    foreign = found.foreign_cells()
+    return table.assign(
+        depth=found.depth, foreign=foreign / (cells + foreign * found.allowed_for), ambient=found.ambient
+    )
+
+
+def sample_weights(change: Change) -> NDArray[np.float64]:
+    """The contrast as a weighted sum over the samples."""
+    return change.signs @ (change.samples / np.maximum(change.samples.sum(axis=1, keepdims=True), 1))
+
+
+def gaps(group: GroupFit, change: Change) -> dict[str, Gap]:
+    """For each measure of the ``sample_table`` that is known."""
+    weights, found = sample_weights(change), {}
+    for name, column in sample_table(group).dropna(axis=1).items():
+        values = np.log(column.to_numpy(float).clip(1e-3)) if name in _FOLDS else column.to_numpy(float)
+        sides = values[weights > 0], values[weights < 0]
+        first, second = (side.mean() for side in sides)
+        error = np.sqrt(sum(side.var() / max(len(side) - 1, 1) for side in sides))
+        least = np.log(_FOLDS[str(name)]) if name in _FOLDS else _GAPS[str(name)]
+        ends = np.exp([first, second]) if name in _FOLDS else (first, second)
+        found[str(name)] = Gap(ends[0], ends[1], bool(abs(first - second) >= max(least, _ERRORS * error)))
+    return found
+
+
+def _comparisons(study: StudyFit) -> Iterator[tuple[str, GroupFit, Change]]:
+    """Each with the words that say which group it is of."""
+    for name, group in study.groups.items():
+        for change in group.design.changes.values():
+            yield f" in {name}" * (study.settings["by"] is not None), group, change
+
+
+def handled_alike(study: StudyFit, section: str = "", then: str = "") -> Answer:
+    """It is a finding and not a check, so a "no" is no failure. ``then`` follows the differences, if there are any."""
+    unlike, unseen = [], False
+    for where, group, change in _comparisons(study):
+        found = gaps(group, change)
+        unseen |= "ambient" not in found
+        if parts := [_in_words(name, gap) for name, gap in found.items() if gap.differs]:
+            unlike.append(f"{' against '.join(change.labels)}{where} has {', '.join(parts)}")
+    unknown = " Ambient RNA was not measured, for which give other cell types too, or --ambient." * unseen
+    if unlike:
+        rest = f" So too in {len(unlike) - _MOST_LISTED} more." * (len(unlike) > _MOST_LISTED)
+        return Answer(
+            QUESTION,
+            "fail",
+            f"They differ: {'; '.join(unlike[:_MOST_LISTED])}.{rest} {then}".strip() + unknown,
+            section,
+        )
+    measures = "Depth, cells and doublets" if unseen else "Depth, cells, doublets and ambient RNA"
+    return Answer(QUESTION, "pass", f"{measures} show no clear difference.{unknown}", section)
+
+
+def _in_words(name: str, gap: Gap) -> str:
+    form = ",.0f" if name in _FOLDS else ".1%"
+    return f"{gap.first:{form}} against {gap.second:{form}} {_WORDS[name]}"
+
+
+def offset_warnings(study: StudyFit) -> list[str]:
+    """A sentence for each comparison in which it is not clear which genes are the unchanged ones."""
+    if study.settings["size_factors"] is not None and study.settings.get("offset") != "ratios":
+        return []
+    warnings = []
+    for where, group, change in _comparisons(study):
+        weights = sample_weights(change)
+        mode = mode_between(group.tally.totals, group.tally.exposure, weights > 0, weights < 0)
+        if mode.in_doubt:
+            warnings.append(
+                f"It is not clear which genes are unchanged between {' and '.join(change.labels)}{where}, because "
+                "no group of genes that move alike is much the largest."
+            )
+    advice = ["Read changes in mean as relative to other genes, or give your own --size-factors."]
+    return warnings[:_MOST_LISTED] + advice * bool(warnings)
+
+
+def foreign_cells(study: StudyFit, groups: Iterable[GroupFit] | None = None) -> pd.DataFrame:
+    """A row for each foreign cell: what ``kind`` of cell it seems to be, and its ``prob`` of being foreign."""
+    tables = [pd.DataFrame({"kind": pd.Series(dtype=str), "prob": pd.Series(dtype=float)})]
+    for group in groups or study.groups.values():
+        if group.handling is not None and len(found := group.handling.foreign):
+            names = np.array(group.handling.partners, dtype=object)[found["partner"]]
+            kinds = np.where(found["doublet"], "doublet with ", "one of the ") + names
+            tables.append(pd.DataFrame({"kind": kinds, "prob": found["prob"].to_numpy()}, study.cells[found["cell"]]))
+    table = pd.concat(tables[1:] or tables).rename_axis("cell")
+    return table[~table.index.duplicated()]
+
+
+def cell_marks(study: StudyFit | None, command: str, groups: Iterable[GroupFit] | None = None) -> pd.DataFrame | None:
+    """The columns that mark foreign cells in a user's AnnData, or None if there are no such cells."""
+    if study is None or (found := foreign_cells(study, groups)).empty:
+        return None
+    kinds = found["kind"].reindex(study.cells, fill_value="")
+    return pd.DataFrame({f"{command}_foreign": kinds != "", f"{command}_foreign_kind": kinds})
