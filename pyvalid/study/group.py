@@ -1,7 +1,7 @@
 """The fit of one group of cells, such as a cell type."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -73,6 +73,8 @@ class GroupFit:
     """Its samples' depth, foreign cells and ambient RNA, if they were looked for."""
     subset: Subset | None = None
     """The counts of up to 20,000 of its cells, from which its programs are learned."""
+    pooled: dict[str, NDArray[np.int8]] = field(default_factory=dict)
+    """For each column that divides some sample, a code for each cell of the ``subset``."""
 
     @classmethod
     def of(cls, tallied: Tallied, arranged: Arrangement, advance: Advance = lambda done, total, note="": None) -> Self:
@@ -93,6 +95,7 @@ class GroupFit:
             advance(_LEARNING + (1 - _LEARNING) * done / total, 1)
 
         onwards(0, 1)
+        cells = tallied.subset
         beyond_caps = np.bincount(strays["gene"], strays["count"] - strays["cap"], len(whole.totals))
         return cls(
             design=design,
@@ -105,6 +108,7 @@ class GroupFit:
             molecules=whole.totals.sum(axis=1) + beyond_caps,
             detected=whole.detected.sum(axis=1),
             notes=arranged.notes,
+            pooled={name: codes[cells.positions] for name, codes in arranged.pooled.items()} if cells else {},
             subset=tallied.subset and tallied.subset.select(fitted),
         )
 
@@ -146,7 +150,14 @@ class GroupFit:
         tally, design, priors = self.tally.select(genes), design or self.design, priors or self.priors
         found = estimate(tally, design, priors, design.changes)
         return replace(
-            self, design=design, fitted=self.fitted[genes], tally=tally, priors=priors, estimates=found, subset=None
+            self,
+            design=design,
+            fitted=self.fitted[genes],
+            tally=tally,
+            priors=priors,
+            estimates=found,
+            subset=None,
+            pooled={},
         )
 
     def log_mu_at(self, rows: NDArray) -> NDArray[np.float64]:

@@ -23,10 +23,10 @@ OCCASIONS = _set(
 PREPARATIONS = _set("batch lane library lib plate run pool chip flowcell channel well replicate rep experiment seqrun")
 """Samples that differ in these were handled apart."""
 CLUSTERS = _set("cluster clusters subcluster leiden louvain snn res")
-CELL_STATES = CLUSTERS | _set(
-    "type types celltype subtype annotation annot state phase lineage class subclass predicted clone clonotype cdr3 "
-    "tcr bcr guide grna sgrna doublet doublets multiplets"
-)
+CELL_TYPES = _set("type types celltype subtype annotation annot lineage class subclass predicted")
+CELL_STATES = CLUSTERS | CELL_TYPES | _set(
+    "state phase clone clonotype cdr3 tcr bcr guide grna sgrna doublet doublets multiplets"
+)  # fmt: skip
 IDENTIFIERS = DONORS | PREPARATIONS | CLUSTERS | _set(
     "id code date site center centre hospital cohort study group arm cage litter family operator sample"
 )  # fmt: skip

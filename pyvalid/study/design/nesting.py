@@ -20,6 +20,7 @@ from pyvalid.study.design import names
 type Codes = NDArray[np.intp]
 
 _CELLS_A_LABEL = 5
+_MOST_POOLED, _MOST_PARTS = 8, 16
 
 
 class Nesting(NamedTuple):
@@ -106,6 +107,27 @@ def _donor_column(
 def _is_part_of(label: str, whole: str) -> bool:
     """As 'd1' is of 'd1_lane2', and not of 'd12_lane2'."""
     return not label.isdigit() and bool(re.search(rf"(?<![^\W_]){re.escape(label)}(?![^\W_])", whole))
+
+
+def pooled_columns(
+    table: pd.DataFrame, sample: Codes, leave_out: Collection[str | None]
+) -> dict[str, NDArray[np.int8]]:
+    """Columns that cut some samples into a few parts, with each cell's part, numbered within its sample.
+
+    Clusters, phases and the like are worked out from the counts, and so would explain any variability. Cell types are
+    too, but a change in their mix is no change within a type.
+    """
+    found = {}
+    for name, each in label_columns(table, leave_out):
+        said = names.words(name)
+        if said & (names.CELL_STATES - names.CELL_TYPES) or said & names.QUANTITIES or determines(sample, each):
+            continue
+        piece = crossed(sample, each)
+        owner = pd.Series(sample[np.unique(piece, return_index=True)[1]])
+        if (part := owner.groupby(owner).cumcount().to_numpy()).max() < _MOST_PARTS:
+            found[name] = part.astype(np.int8)[piece]
+    known = names.OCCASIONS | names.PREPARATIONS | names.CELL_TYPES
+    return {name: found[name] for name in sorted(found, key=lambda name: not names.words(name) & known)[:_MOST_POOLED]}
 
 
 def label_columns(table: pd.DataFrame, leave_out: Collection[str | None]) -> Iterator[tuple[str, Codes]]:

@@ -16,7 +16,14 @@ from pyvalid.study.design.contrasts import parse_contrasts
 from pyvalid.study.design.factor import Coding
 from pyvalid.study.design.formula import Formula
 from pyvalid.study.design.matrix import Design
-from pyvalid.study.design.nesting import Nesting, crossed, find_nesting, without_found_labels
+from pyvalid.study.design.nesting import (
+    Nesting,
+    crossed,
+    determines,
+    find_nesting,
+    pooled_columns,
+    without_found_labels,
+)
 from pyvalid.study.design.variables import Variable
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.wording import amount
@@ -37,6 +44,8 @@ class Arrangement:
     """What was left out, in sentences."""
     cell_covariates: pd.DataFrame
     """(cell that takes part, column): the terms of ``adjust`` that vary within a sample, with labels as indicators."""
+    pooled: dict[str, NDArray[np.int8]]
+    """For each other column that divides some sample, a code for each cell that takes part."""
 
 
 class Samples(NamedTuple):
@@ -48,6 +57,10 @@ class Samples(NamedTuple):
     def of(cls, cells: pd.DataFrame) -> Self:
         groups = cells.groupby([*cells])
         return cls(groups.ngroup().to_numpy(), groups.size().index.to_frame(index=False))
+
+    def without_parts(self) -> Self:
+        merged = self.of(self.table.assign(part=""))
+        return self._make([merged.of_cell[self.of_cell], merged.table])
 
     def sizes(self, cells: NDArray[np.bool_]) -> NDArray[np.intp]:
         return np.bincount(self.of_cell[cells], minlength=len(self.table))
@@ -68,6 +81,7 @@ class Study:
     variables: dict[str, Variable]
     """The columns that the ``formula`` reads."""
     of_cells: bool
+    pooled: dict[str, NDArray[np.int8]]
 
     @classmethod
     def of(
@@ -107,6 +121,7 @@ class Study:
                 "some with `where`, or swap it with `condition`."
             )
         samples = Samples.of(cells)
+        whole = samples.without_parts().of_cell
         return cls(
             samples=samples,
             nesting=nesting,
@@ -117,6 +132,7 @@ class Study:
             formula=formula,
             variables={name: Variable.of(table, name, subject) for name in formula.columns},
             of_cells=of_cells,
+            pooled=pooled_columns(table, whole, [*tested, *formula.columns]) if search else {},
         )
 
     @property
@@ -129,9 +145,8 @@ class Study:
         return self.condition.levels
 
     @cached_property
-    def _pooled(self) -> Samples:
-        pooled = Samples.of(self.samples.table.assign(part=""))
-        return Samples(pooled.of_cell[self.samples.of_cell], pooled.table)
+    def _merged(self) -> Samples:
+        return self.samples.without_parts()
 
     def arrange(
         self, cells: NDArray[np.bool_] | None = None, *, min_cells: int = 1, min_subjects: int = 1
@@ -172,20 +187,21 @@ class Study:
             parts=rows["part"].tolist() if rows.drop(columns="part").duplicated().any() else (),
         )
         design = replace(design, contrasts=self.contrasts, adjusted=adjusted.phrases)
-        return Arrangement(sample, design, (*notes, *design.lacking()), adjusted.of_cells)
+        pooled = {name: codes[used] for name, codes in self.pooled.items() if not determines(sample[used], codes[used])}
+        return Arrangement(sample, design, (*notes, *design.lacking()), adjusted.of_cells, pooled)
 
     def _divided(self, cells: NDArray[np.bool_], min_cells: int) -> tuple[Samples, list[str]]:
         """The samples of these cells. Those that were found are pooled again where they are too small to use."""
         if not self.may_pool:
             return self.samples, []
         least = max(min_cells, MIN_SAMPLE_CELLS)
-        apart, together = self.samples.sizes(cells), self._pooled.sizes(cells)
+        apart, together = self.samples.sizes(cells), self._merged.sizes(cells)
         kept = cells & (apart >= least)[self.samples.of_cell]
         enough = kept.sum() >= _LEAST_KEPT * together[together >= least].sum()
-        if kept.any() and enough and self._pooled.sizes(kept)[together >= least].all():
+        if kept.any() and enough and self._merged.sizes(kept)[together >= least].all():
             return self.samples, []
         note = f"Pooled each subject's cells over {some(self.nesting.samples)}, since they are too few to keep apart."
-        return self._pooled, [note] if np.count_nonzero(apart) > np.count_nonzero(together) else []
+        return self._merged, [note] if np.count_nonzero(apart) > np.count_nonzero(together) else []
 
     def _usable_levels(self, rows: pd.DataFrame, min_cells: int, min_subjects: int, notes: list[str]) -> list[str]:
         subjects = rows.groupby("condition")["subject"].nunique().reindex(self.levels, fill_value=0)
