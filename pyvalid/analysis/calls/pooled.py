@@ -5,7 +5,7 @@ variation B between them, then
 
     1 + delta = (1 + delta within them) (1 + B).
 
-With T the gene's total and E the sum of the size factors k, in the sample and in each of its L labels, B is estimated as
+With T the gene's total and E the sum of the size factors k, in the sample and in each of its L labels, B is about
 
     sum_l (T_l^2 / E_l) E / T^2  -  1  -  (L - 1) (1 / T + delta sum_j k_j^2 / E^2),
 
