@@ -15,6 +15,7 @@ whose last term is what chance alone would give.
 import numpy as np
 from numpy.typing import NDArray
 
+from pyvalid.analysis.calls import FOLD
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.design.names import of_cell_states
 from pyvalid.study.group import GroupFit
@@ -23,12 +24,17 @@ _LEAST_LEFT = 0.05
 
 
 def explained_changes(group: GroupFit, change: Change, estimate: NDArray, prob: NDArray) -> NDArray[np.object_]:
-    """For each fitted gene, the reason to withhold a change in log delta of which a column brings over half, or ''."""
+    """For each fitted gene, the reason to withhold its change in variability, or ''.
+
+    That is if a column brings over half of the ``estimate``. A residual change also counts the change in mean, which the
+    column distorts too, so it is enough that the column brings over half of the change in log delta itself.
+    """
     reasons, genes = np.full(len(estimate), "", object), np.flatnonzero(prob > 0.5)
     for name in group.pooled if len(genes) else ():
-        delta = np.exp(group.log_delta_at(change.rows)[genes])
-        brought = _brought(group, name, genes, change.samples, delta) @ change.signs
-        reasons[genes[(brought * estimate[genes] > estimate[genes] ** 2 / 2) & (reasons[genes] == "")]] = _reason(name)
+        log_delta, way = group.log_delta_at(change.rows)[genes], np.sign(estimate[genes])
+        brought = way * (_brought(group, name, genes, change.samples, np.exp(log_delta)) @ change.signs)
+        enough = np.minimum(np.abs(estimate[genes]) / 2, np.maximum(way * (log_delta @ change.signs) / 2, np.log(FOLD)))
+        reasons[genes[(brought > enough) & (reasons[genes] == "")]] = _reason(name)
     return reasons
 
 
@@ -49,7 +55,7 @@ def explained_variability(group: GroupFit, threshold: float) -> NDArray[np.objec
 
 
 def _reason(name: str) -> str:
-    return f"its mean differs with {name}, which is pooled within samples"
+    return f"the mean differs with {name}, which is pooled within samples"
 
 
 def _brought(group: GroupFit, name: str, genes: NDArray, kinds: NDArray, delta: NDArray) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import efdr
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds
+from pyvalid.analysis.calls.pooled import explained_changes
 from pyvalid.analysis.compare.withholding import without_artefacts
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.group import FEW_COUNTS, QUANTILES, Evidence, GroupFit
@@ -102,5 +103,10 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
         if test != "mean":
             table["strays"] = strays
         listed = Outcome.of(table, quantity, fold, rule, change.labels)
-        found[test] = without_artefacts(listed, group, change, evidences, rule)
+        pooled = (
+            np.full(len(seen), "", object)
+            if test == "mean"
+            else explained_changes(group, change, judged.change, judged.prob)
+        )
+        found[test] = without_artefacts(listed, group, change, evidences, rule, pooled)
     return found

@@ -32,15 +32,21 @@ _HAEMOGLOBIN = r"HB[ABDEGMQZ]\d?[AB]?|HB[AB]-\w+|HB[AB][AE]\d(\.\d)?"
 
 
 def without_artefacts(
-    outcome: Outcome, group: GroupFit, change: Change, evidence: Mapping[str, Evidence], rule: efdr.Rule
+    outcome: Outcome,
+    group: GroupFit,
+    change: Change,
+    evidence: Mapping[str, Evidence],
+    rule: efdr.Rule,
+    pooled: NDArray,
 ) -> Outcome:
     """Withhold each call whose estimate an artefact could bring within the threshold.
 
     The true ambient profile is not quite the tissue's, so the allowance for it may be wrong by as much again, either
     way. Some foreign cells are always missed, and more of them where more were found or where the counts are few.
+    ``pooled`` has any reason that a fitted gene already has to be withheld.
     """
     if (found := group.handling) is None or not found.allowed_for:
-        return outcome
+        return outcome.withholding(group.spread(pooled, ""), np.zeros(len(outcome.table), bool), rule, change.labels)
     table, is_mean, threshold = outcome.table, outcome.quantity.block == "mu", np.log(outcome.fold)
     logs = table[[outcome.quantity.change, "low", "high"]].to_numpy() / outcome.quantity.from_fold(np.e)
     estimate, low, high = logs[group.fitted].T
@@ -51,6 +57,7 @@ def without_artefacts(
     foreign &= np.abs(estimate) - (np.log(_MISSED_FOLD) if is_mean else np.inf) < threshold
     likely, sure = (each & (not change.is_interaction) for each in _of_an_unseen_source(group, evidence, table))
     reasons = efdr.reasons([(UNSEEN_SOURCE, sure), (AMBIENT, ambient), (FOREIGN, foreign)])
+    reasons = np.where(reasons == "", pooled, reasons)
     # These would be plain changes in mean but for the allowance, so a reader should hear why they are not called.
     seeming = is_mean & ambient & (np.where(allowance > 0, low + allowance, -high - allowance) > threshold)
     outcome = outcome.withholding(group.spread(reasons, ""), group.spread(seeming, False), rule, change.labels)

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.analysis.calls.efdr import Obstacles, too_rare
+from pyvalid.analysis.calls.pooled import explained_variability
 from pyvalid.analysis.variable.shares import OVERALL, between_samples, share_table, split_variance, technical_noise
 from pyvalid.study.fit import StudyFit
 from pyvalid.study.group import FEW_COUNTS, GroupFit
@@ -53,6 +54,10 @@ class FromStudy:
     def tails(self, high: float, low: float) -> NDArray[np.float64]:
         not_above, below = self._of_shown(self.group.estimates.epsilon.below(np.array([high, low]))).T
         return np.round([1 - not_above, below], 6)  # the rest is rounding error
+
+    def explained(self, high: float) -> NDArray[np.object_]:
+        """Each gene's reason not to be called highly variable, or ''."""
+        return self._of_shown(explained_variability(self.group, high), "")
 
     def rank(self, genes: pd.DataFrame) -> list[NDArray]:
         """Genes above the trend by the low end of epsilon's interval, then the others by its high end.

@@ -1,14 +1,14 @@
 """From the evidence about each gene to the lists of highly and lowly variable ones."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.calls.efdr import LOW_ESS, NO_CALL, NOT_TESTED, Calls, Obstacles, Rule, reasons
+from pyvalid.analysis.calls.efdr import LOW_ESS, NO_CALL, NOT_TESTED, WITHHELD, Calls, Obstacles, Rule, reasons
 from pyvalid.analysis.variable import MEASURES, PERCENTILE, SHARE_CUTS
 from pyvalid.support.errors import InputError
 
@@ -78,16 +78,28 @@ class Cuts:
 
 
 def call_genes(
-    evidence: Evidence, wanted: Cuts, rule: Rule, unmixed: NDArray[np.bool_] | bool = False
+    evidence: Evidence,
+    wanted: Cuts,
+    rule: Rule,
+    unmixed: NDArray[np.bool_] | bool = False,
+    explained: Callable[[float], NDArray] | None = None,
 ) -> tuple[pd.DataFrame, Mapping[str, float], Mapping[str, Calls]]:
-    """The table of genes with the most variable first, and each list's threshold and calls."""
+    """The table of genes with the most variable first, and each list's threshold and calls.
+
+    Given the high threshold, ``explained`` gives each gene's reason to be withheld from that list, or ''.
+    """
     estimates = evidence.estimates[MEASURES[wanted.by]].to_numpy()
     reason = reasons([*evidence.obstacles, (LOW_ESS, np.isnan(estimates) | unmixed)])
     cuts = wanted.among(estimates[(reasons(evidence.obstacles) == "") & ~np.isnan(estimates)])
     above, below = np.where(reason == "", evidence.tails(cuts[HIGH], cuts[LOW]), np.nan)
     found = {HIGH: rule.call(above), LOW: rule.call(below)}
-    kinds = [reason != "", found[HIGH].called, found[LOW].called]
+    why = np.full(len(above), "", object) if explained is None else explained(cuts[HIGH])
+    if (withheld := found[HIGH].called & (why != "")).any():  # The list is made again, so that it keeps its EFDR.
+        found[HIGH] = replace(rule.call(np.where(why == "", above, np.nan)), tested=found[HIGH].tested)
+    call = np.select(
+        [reason != "", withheld, found[HIGH].called, found[LOW].called], [NOT_TESTED, WITHHELD, HIGH, LOW], NO_CALL
+    )
     genes = evidence.estimates.assign(prob_high=above, prob_low=below, **evidence.remarks)
-    genes = genes.assign(call=np.select(kinds, [NOT_TESTED, HIGH, LOW], NO_CALL), reason=reason)
+    genes = genes.assign(call=call, reason=np.where(withheld, why, reason))
     order = np.lexsort([*(-key for key in evidence.rank(genes)), reason != ""])
     return genes.iloc[order], cuts, found

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyvalid.analysis import trust
 from pyvalid.analysis.calls import causes
+from pyvalid.analysis.calls.efdr import NOT_TESTED, WITHHELD
 from pyvalid.analysis.variable import MEASURES
 from pyvalid.analysis.variable.lists import HIGH, LOW
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
@@ -126,7 +127,11 @@ def _tables(result: Variable | VariableByGroup) -> dict[str, Table]:
 
 
 def _untested(result: Variable) -> dict[str, int]:
-    return result.genes["reason"].value_counts().drop("", errors="ignore").to_dict()
+    return _reasons(result, NOT_TESTED)
+
+
+def _reasons(result: Variable, call: str) -> dict[str, int]:
+    return result.genes.loc[result.genes["call"] == call, "reason"].value_counts().to_dict()
 
 
 def _summary(result: Variable) -> dict[str, Any]:
@@ -138,7 +143,8 @@ def _summary(result: Variable) -> dict[str, Any]:
 def _found(result: Variable) -> str:
     high, low, tested = len(result.highly_variable), len(result.lowly_variable), result.calls[HIGH].tested
     how = "" if result.from_counts else ", by BASiCS's rule"
-    return f"{high:,} highly and {low:,} lowly variable genes, of {tested:,} tested{how}."
+    withheld = [f" Withheld {amount(count, 'call')}, as {why}." for why, count in _reasons(result, WITHHELD).items()]
+    return f"{high:,} highly and {low:,} lowly variable genes, of {tested:,} tested{how}." + "".join(withheld)
 
 
 def _causes(result: Variable) -> str:

@@ -141,7 +141,7 @@ def variable(
         where = f" in {name}" * (study.settings["by"] is not None)
         evidence = FromStudy(study, group, _shown(study, group, passes, where, progress))
         try:
-            genes, cuts, calls = call_genes(evidence, wanted, bound)
+            genes, cuts, calls = call_genes(evidence, wanted, bound, explained=evidence.explained)
             above, below = (study.genes.get_indexer(genes.index[genes["call"] == call]) for call in (HIGH, LOW))
             causes = causes_of_variability(group, above, below, shown_names(study.genes, study.symbols))
             genes = with_causes(genes, causes, study.genes)

@@ -52,6 +52,24 @@ def test_a_subjects_visits_are_kept_apart_whether_named_or_found(visits):
     assert called(pooled, "residual") & FIRST  # the fault that this guards against
 
 
+def test_a_call_that_a_pooled_column_explains_is_withheld_and_others_stand():
+    arm, lane = np.repeat([*"AB"], 6), np.tile([*"xy"], 6)
+    shift = change(GENES, range(6), (arm == "B") & (lane == "y"), np.log(10))
+    noise = change(GENES, range(6, 12), arm == "B", np.log(6))
+    shape = {"conditions": arm, "subjects": np.repeat([*"abcdef"], 2), "lane": lane}
+    counts = study(genes=GENES, cells=150, mean_sd=0.05, mean_change=shift, dispersion_change=noise, **shape)
+    table = compare(counts)["residual"]
+    withheld, stand = table[table["call"] == "withheld"], set(table.index[table["call"] == "higher in B"])
+    assert len(withheld) >= 3 and set(withheld.index) <= FIRST and withheld["reason"].str.contains("with lane").all()
+    assert len(stand) >= 4 and stand <= SECOND
+
+    def listed(counts):
+        return pyvalid.variable(counts, subject="donor", where={"condition": "B"}, percentile=0.7, **QUIET)
+
+    assert FIRST & set(listed(renamed(counts, lane="cell_type")).highly_variable)
+    assert not FIRST & set((lanes := listed(counts)).highly_variable) and "differs with lane" in str(lanes)
+
+
 def test_visits_that_are_too_small_to_keep_apart_are_pooled_with_a_note(visits):
     fitted = pyvalid.fit_study(visits, condition="condition", subject="donor", min_sample_cells=100, **QUIET)
     assert len(fitted.group().design.subjects) == 6 and "Pooled each subject's cells" in fitted.group().notes[0]
