@@ -26,8 +26,8 @@ _LEAST_LEFT = 0.05
 def explained_changes(group: GroupFit, change: Change, estimate: NDArray, prob: NDArray) -> NDArray[np.object_]:
     """For each fitted gene, the reason to withhold its change in variability, or ''.
 
-    That is if a column brings over half of the ``estimate``. A residual change also counts the change in mean, which the
-    column distorts too, so it is enough that the column brings over half of the change in log delta itself.
+    That is if a column brings over half of the ``estimate``. A residual change also counts the change in mean, which
+    the column distorts too, so it is enough that it brings over half of the change in log delta itself.
     """
     reasons, genes = np.full(len(estimate), "", object), np.flatnonzero(prob > 0.5)
     for name in group.pooled if len(genes) else ():

@@ -66,8 +66,10 @@ def test_a_call_that_a_pooled_column_explains_is_withheld_and_others_stand():
     def listed(counts):
         return pyvalid.variable(counts, subject="donor", where={"condition": "B"}, percentile=0.7, **QUIET)
 
-    assert FIRST & set(listed(renamed(counts, lane="cell_type")).highly_variable)
-    assert not FIRST & set((lanes := listed(counts)).highly_variable) and "differs with lane" in str(lanes)
+    as_types, as_lanes = listed(renamed(counts, lane="cell_type")), listed(counts)
+    lost = set(as_types.highly_variable) - set(as_lanes.highly_variable)
+    assert lost and lost <= FIRST and set(as_lanes.genes.loc[[*lost], "call"]) == {"withheld"}
+    assert "differs with lane" in str(as_lanes)
 
 
 def test_visits_that_are_too_small_to_keep_apart_are_pooled_with_a_note(visits):
