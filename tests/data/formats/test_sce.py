@@ -97,3 +97,10 @@ def test_an_experiment_from_before_bioconductor_3_10_keeps_its_spike_ins_apart_f
     counts = read_counts(OBJECTS / "before_3_10.rds")
     assert counts.molecules.to_dict() == {"RNA_1": 100, "RNA_2": 12.5}
     assert counts.spike_counts.tolist() == [[7, 8, 9], [1, 0, 2]]
+
+
+@pytest.mark.parametrize("name", ["svt.rds", "coo.rds"])
+def test_the_matrices_of_sparse_array(name):
+    counts = read_counts(OBJECTS / name)
+    assert (list(counts.genes), list(counts.cells)) == (["Actb", "Sox2", "Nanog"], ["c1", "c2", "c3"])
+    assert counts.matrix.toarray().tolist() == [[1, 0, 0], [0, 4, 0], [1, 7, 0]]
