@@ -6,7 +6,7 @@ from pathlib import Path
 
 SUMMARY = "summary.json"
 # A fit beside a report may have taken hours, and says itself how it was made.
-_REMOVABLE = (".csv", ".png", ".svg", ".pdf")
+_REMOVABLE = (".csv", ".png", ".svg", ".pdf", ".js")
 
 
 def record(folder: Path) -> set[str]:

@@ -1,15 +1,19 @@
 """What a result has to say, and the folder that it is written to."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pyvalid.report.encoding import Image, plain, table_data
+from pyvalid.report import gene_plots, references
+from pyvalid.report.charts import Chart
+from pyvalid.report.encoding import SCOPES, plain, table_data
+from pyvalid.report.style import entitle
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.files import write_csv
 from pyvalid.support.provenance import Provenance
@@ -17,18 +21,46 @@ from pyvalid.support.provenance import Provenance
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_LETTERS = 60
+
 
 def _stem(name: str) -> str:
     """A parameter of a user's model may give its name to a file, and a scoped one is called, say, "prior/mu"."""
     return re.sub(r'[\\/:*?"<>|]', "_", name)
 
 
+def file_names(start: str, labels: Iterable[str]) -> list[str]:
+    """A name such as ``mean-CD4-T-cells`` for each label. They differ even where a file system ignores case."""
+    names: dict[str, str] = {}
+    for label in labels:
+        name = plain_name = "-".join([start, *re.findall(r"[^\W_]+\+*", label[:_MOST_LETTERS])])
+        for number in itertools.count(2):
+            if name.casefold() not in names:
+                break
+            name = f"{plain_name}-{number}"
+        names[name.casefold()] = name
+    return [*names.values()]
+
+
 @dataclass(frozen=True)
 class Picture:
     name: str
-    """Its file is ``<name>.png``."""
+    """Its files are ``<name>.png`` and ``<name>.svg``."""
     caption: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[[], "Figure | Chart"]
+    title: str = ""
+    """For a Figure that has none. By default it is the title of its section."""
+    scope: Mapping[str, str] = field(default_factory=dict)
+    """The ``group`` or ``contrast`` that it is of. A section shows the first that agrees with the page's menus."""
+
+    @property
+    def stem(self) -> str:
+        return _stem(self.name)
+
+    def titled(self) -> "Figure | Chart":
+        if not isinstance(drawn := self.draw(), Chart):
+            entitle(drawn, self.title)
+        return drawn
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +70,8 @@ class Table:
     caption: str
     frame: pd.DataFrame
     """An index with a name is shown as the first column."""
-    headers: Mapping[str, str] = field(default_factory=dict)
-    """What the page calls some columns, such as a group's name for ``first``. The CSV file keeps the frame's names."""
+    headers: Mapping[str, str | None] = field(default_factory=dict)
+    """What the page calls some columns, or None to leave one out. The CSV file has them all, by the frame's names."""
 
     @property
     def file(self) -> str:
@@ -47,7 +79,8 @@ class Table:
 
     @property
     def shown(self) -> pd.DataFrame:
-        return self.frame.rename(columns=self.headers)
+        hidden = [key for key, header in self.headers.items() if header is None]
+        return self.frame.drop(columns=hidden, errors="ignore").rename(columns=self.headers)
 
 
 @dataclass(frozen=True)
@@ -101,6 +134,12 @@ class Page:
     terms: Mapping[str, str] = field(default_factory=dict)
     """Plain words for the symbols that the page uses."""
     sections: Sequence[Section] = ()
+    genes: Sequence[gene_plots.GenePlots] = ()
+    """The plots on the page of each gene, which also has its rows from every table with a column ``gene``."""
+    grouping: str = "group"
+    """What the menu of the tables' column ``group`` is called, such as cell_type."""
+    methods: str = ""
+    """A paragraph for a paper. The works that it cites from ``references`` are listed beneath it."""
     summary: Mapping[str, Any] = field(default_factory=dict)
     """The rest of ``summary.json``. A check has ``parameters``: each block's ``verdict`` and figures."""
     provenance: Provenance = field(default_factory=Provenance)
@@ -109,28 +148,50 @@ class Page:
     def parts[Kind](self, kind: type[Kind]) -> list[Kind]:
         return [part for section in self.sections for part in section.parts if isinstance(part, kind)]
 
+    @property
+    def pictures(self) -> dict[str, Picture]:
+        """By name, each with a title."""
+        return {
+            part.name: replace(part, title=part.title or section.title)
+            for section in self.sections
+            for part in section.parts
+            if isinstance(part, Picture)
+        }
+
+    @property
+    def references(self) -> list[str]:
+        return references.cited(self.methods)
+
     def write(self, folder: Path) -> None:
         """Fill an existing folder with report.html, summary.json, the tables and the figures."""
-        images = {picture.name: Image.of(picture.draw()) for picture in self.parts(Picture)}
-        for name, image in images.items():
-            (folder / f"{_stem(name)}.png").write_bytes(image.png)
+        from pyvalid.report.images import Image
+
+        images = {}
+        for name, picture in self.pictures.items():
+            images[name] = image = Image.of(picture.titled())
+            (folder / f"{picture.stem}.png").write_bytes(image.png)
+            (folder / f"{picture.stem}.svg").write_text(image.svg, encoding="utf-8")
         for table in self.parts(Table):
             write_csv(table.frame, folder / table.file)
-        summary = ({"verdict": self.verdict} if self.verdict else {}) | {
-            "headline": self.headline,
-            "advice": self.advice,
-        }
+        summary: dict[str, Any] = {"verdict": self.verdict} if self.verdict else {}
+        summary |= {"headline": self.headline, "advice": self.advice}
         summary |= {"design": [*self.design]} if self.design else {}
-        summary |= {**self.summary, "notes": [*self.provenance.notes], "provenance": self.provenance.facts}
-        (folder / "summary.json").write_text(json.dumps(plain(summary), indent=2) + "\n", encoding="utf-8")
-        (folder / "report.html").write_text(self.render("page.html", images), encoding="utf-8")
+        summary |= {**self.summary, "methods": self.methods, "references": self.references}
+        summary |= {"notes": [*self.provenance.notes], "provenance": self.provenance.facts}
+        plots, files = gene_plots.pack(self.genes)
+        files["summary.json"] = json.dumps(plain(summary), indent=2) + "\n"
+        files["report.html"] = self.render("page.html", images=images, gene_plots=plots, scopes=SCOPES)
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
 
-    def render(self, template: str, images: Mapping[str, Image]) -> str:
+    def render(self, template: str, **values: Any) -> str:
         import jinja2
 
-        environment = jinja2.Environment(loader=jinja2.PackageLoader("pyvalid.report"), autoescape=True)
+        loader = jinja2.PackageLoader("pyvalid.report")
+        environment = jinja2.Environment(loader=loader, autoescape=True)
+        environment.globals["source"] = lambda name: loader.get_source(environment, name)[0]
         environment.filters["table_data"] = table_data
-        return environment.get_template(template).render(page=self, images=images)
+        return environment.get_template(template).render(page=self, **values)
 
     def __str__(self) -> str:
         answers = [f"  {answer.question} [{answer.word}] {answer.text}" for answer in self.answers]

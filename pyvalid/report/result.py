@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pyvalid.report import contents
-from pyvalid.report.page import Page, Picture, Table
+from pyvalid.report.charts import Chart
+from pyvalid.report.page import Page, Table
 from pyvalid.support import progress
 from pyvalid.support.files import PathLike, writing
 from pyvalid.support.provenance import Provenance, Recorded
@@ -63,10 +64,11 @@ class Result(Recorded):
 
     def plot(self, name: str | None = None) -> "Figure":
         """The figure of that name (as in the report's file names), or the first."""
-        pictures = {picture.name: picture for picture in self.page().parts(Picture)}
+        pictures = self.page().pictures
         if (chosen := name or next(iter(pictures), None)) not in pictures:
             raise KeyError(f"There is no figure {name!r}. The figures are: {', '.join(pictures) or 'none'}.")
-        return pictures[chosen].draw()
+        drawn = pictures[chosen].titled()
+        return drawn.figure() if isinstance(drawn, Chart) else drawn
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -77,4 +79,4 @@ class Result(Recorded):
         return str(self.page())
 
     def _repr_html_(self) -> str:
-        return self._recorded_page().render("notebook.html", {})
+        return self._recorded_page().render("notebook.html")

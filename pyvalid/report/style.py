@@ -1,9 +1,11 @@
 """One look for every figure. The palette is Okabe and Ito's, which colour-blind readers can tell apart."""
 
+import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,6 +17,8 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = (
 GREY, INK = "#999999", "#222222"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, INK, YELLOW)
 VERDICT_COLOURS = {"pass": GREEN, "fail": VERMILION, "inconclusive": ORANGE}
+DPI, TITLE_SIZE = 110, 11
+KEY_PLACE: Final = "outside lower center"
 _ENGINE_COLOURS = {"gibbs": BLUE, "nuts": GREEN, "basics": ORANGE, "basics-patched": PURPLE, "vi": VERMILION}
 
 
@@ -38,17 +42,28 @@ def dots(points: int) -> dict[str, Any]:
     return {"s": marker_size(points), "alpha": max(0.3, min(0.85, 20 / max(points, 1) ** 0.5)), "linewidths": 0}
 
 
+class Named(NamedTuple):
+    """Points of a drawn figure that a reader can hover over."""
+
+    places: NDArray[np.float64]
+    """(point, 2) pixels from the top left corner."""
+    names: NDArray[np.object_]
+    """As ``hover_labels`` gives them."""
+
+
+def hover_labels(names: Iterable[object], symbols: Iterable[object] | None = None) -> NDArray[np.object_]:
+    """(2, point): each point's name, and its symbol or else empty text."""
+    ids = list(map(str, names))
+    shown = [""] * len(ids) if symbols is None else [each if isinstance(each, str) else "" for each in symbols]
+    return np.array([ids, shown], dtype=object)
+
+
 def named(points: Any, names: Iterable[object], symbols: Iterable[object] | None = None) -> None:
     """Let a report's reader hover over or click the result of ``axis.scatter``, which has one name for each point.
 
-    A click searches the tables of the figure's section for the name. A gene's symbol is shown beside it.
+    A click goes to the row of that name. A gene's symbol is shown beside it.
     """
-    ids = list(map(str, names))
-    pairs = zip(ids, ids if symbols is None else symbols, strict=True)
-    labels = [
-        f"{symbol} ({name})" if isinstance(symbol, str) and symbol not in ("", name) else "" for name, symbol in pairs
-    ]
-    points.names = np.array([ids, labels], dtype=object)
+    points.names = hover_labels(names, symbols)
 
 
 def crosses(points: int) -> dict[str, Any]:
@@ -57,10 +72,22 @@ def crosses(points: int) -> dict[str, Any]:
     return {"s": marker_size(points) + 10, "color": VERMILION, "marker": "x", "linewidths": width}
 
 
-def short(text: object, most: int = 28) -> str:
+def cut(text: object, most: int = 28) -> str:
     """A user's name, cut in the middle to fit over one panel."""
     name = str(text)
-    return literal(name if len(name) <= most else f"{name[: most // 2]}\N{HORIZONTAL ELLIPSIS}{name[1 - most // 2 :]}")
+    return name if len(name) <= most else f"{name[: most // 2]}\N{HORIZONTAL ELLIPSIS}{name[1 - most // 2 :]}"
+
+
+def short(text: object, most: int = 28) -> str:
+    """The same, for Matplotlib."""
+    return literal(cut(text, most))
+
+
+def entitle(figure: "Figure", title: str) -> None:
+    """Put a title above a figure that has none, and make room for it."""
+    if lines := [] if figure.get_suptitle() else textwrap.wrap(title, int(11 * figure.get_figwidth())):
+        figure.set_figheight(figure.get_figheight() + 0.22 * len(lines))
+        figure.suptitle(literal("\n".join(lines)), size=TITLE_SIZE)
 
 
 def log_axes(axis: Any, which: str = "xy") -> None:
@@ -76,8 +103,8 @@ def log_axes(axis: Any, which: str = "xy") -> None:
 
 
 def legend(figure: "Figure", axis: Any, columns: int = 6) -> None:
-    """One axis's key above the whole figure, with markers that can be seen however small the points are."""
-    key = figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=columns, frameon=False)
+    """One axis's key below the whole figure, with markers that can be seen however small the points are."""
+    key = figure.legend(*axis.get_legend_handles_labels(), loc=KEY_PLACE, ncols=columns, frameon=False)
     for handle in filter(None, key.legend_handles):
         handle.set_alpha(1)
         if hasattr(handle, "set_sizes"):

@@ -159,15 +159,18 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
     def inert(value: object) -> object:
         return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
-    safe = table.rename(index=inert, columns=inert)
-    text = safe.select_dtypes(exclude=["number", "bool"]).columns
-    safe[text] = safe[text].map(inert)
-    # float_format alone would test each value for NaN through pandas, which takes most of the time.
-    cells, real = safe.to_numpy(object, copy=True), np.array([dtype.kind == "f" for dtype in safe.dtypes], bool)
-    values = safe.loc[:, real].to_numpy(float, na_value=np.nan)
-    texts = [f"{x:.7g}" if x == x else "" for x in values.ravel().tolist()]
-    cells[:, real] = np.array(texts, object).reshape(values.shape)
-    safe = pd.DataFrame(cells, safe.index, safe.columns, dtype=object)
+    def cells(column: pd.Series) -> object:
+        if column.dtype.kind == "f":  # float_format would test each value for NaN through pandas, which is slow.
+            values = column.to_numpy(float, na_value=np.nan).tolist()
+            return ("%.7g," * len(values) % tuple(values)).replace("nan", "").split(",")[:-1]
+        if isinstance(column.dtype, pd.StringDtype):
+            codes, distinct = column.factorize()
+            return np.array([*map(inert, distinct.tolist()), ""], object)[codes]
+        return [*map(inert, column.tolist())]
+
+    index = table.iloc[:, :0].rename(index=inert).index
+    safe = pd.DataFrame({at: cells(column) for at, (_, column) in enumerate(table.items())}, index, dtype=object)
+    safe.columns = table.iloc[:0].rename(columns=inert).columns
     safe.to_csv(path, index=any(name is not None for name in table.index.names), float_format="%.7g")
 
 

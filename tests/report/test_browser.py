@@ -1,23 +1,17 @@
 """A report in real Chromium, opened from a file and used as a reader would use it."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.report.style import log_axes, named, panels
 
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 SCRIPT = "</script><script>document.title='owned'</script>"
 NAMES = ["Sox2ot", "Sox2", "Calm1", "ESox2", SCRIPT, "NA", "基因", *(f"g{number}" for number in range(993))]
 # Where Calm1 is drawn, far from every other gene, and in a colour of its own.
 LONE, RED = (500.0, 4.0), (255, 0, 0)
-
-pytestmark = pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
 
 
 def genes():
@@ -42,31 +36,21 @@ def scatter():
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    sections = [Section("Mean", [Picture("ma", "MA.", scatter), Table("mean", "Genes.", genes())])]
+    verdicts = Table("blocks", "Verdicts.", pd.DataFrame({"name": ["mu"], "verdict": ["pass"]}))
+    sections = [Section("Mean", [Picture("ma", "MA.", scatter), Table("mean", "Genes.", genes()), verdicts])]
     sections += [Section(f"Part {number}", ["Words."] * 40) for number in range(2)]
     folder = tmp_path_factory.mktemp("report")
     Page(title="A report", verdict=None, headline="Found.", advice="", sections=sections).write(folder)
     return folder
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=BROWSER, args=QUIET)
-
-
 @pytest.fixture
-def page(browser, folder):
-    page, errors = browser.new_page(viewport={"width": 900, "height": 700}, offline=True), []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto((folder / "report.html").as_uri())
-    yield page
-    assert (errors, page.title()) == ([], "A report")
-    page.close()
+def page(visit, folder):
+    return visit(folder)
 
 
 def rows(page, column=1):
-    return page.locator(f"tbody td:nth-child({column})")
+    return page.locator(f"#table-mean tbody:not(.picked) td:nth-child({column})")
 
 
 @pytest.mark.parametrize(
@@ -74,6 +58,7 @@ def rows(page, column=1):
     [
         ("sox2", ["Sox2", "Sox2ot", "ESox2"]),
         ("Cal", ["Calm1"]),
+        ("g3, calm1 Nanog", ["Calm1", "g3"]),
         ("stim", ["Sox2", "g3"]),
         ("12,345", ["NA"]),
         ("yes", ["g7"]),
@@ -87,9 +72,17 @@ def test_search_finds_names_numbers_and_labels(page, query, found):
 
 def test_a_miss_says_what_was_sought_and_can_be_cleared(page):
     page.get_by_role("searchbox").fill("Nanog")
-    expect(page.get_by_role("status")).to_contain_text("None of the 1,000 rows matches “Nanog”")
+    expect(page.get_by_role("status")).to_have_text(
+        "None of the 1,000 rows matches “Nanog”. No gene in this report has that name."
+    )
     page.get_by_role("button", name="Clear").click()
     expect(rows(page)).to_have_count(15)
+
+
+def test_a_miss_that_a_menu_causes_blames_the_menu(page):
+    page.get_by_label("call").select_option("higher in stim")
+    page.get_by_role("searchbox").fill("Calm1")
+    expect(page.get_by_role("status")).to_have_text("“Calm1” matches 1 row, but none with “higher in stim”.")
 
 
 def test_rows_filter_by_call_and_sort(page):
@@ -98,12 +91,13 @@ def test_rows_filter_by_call_and_sort(page):
     page.get_by_role("button", name="Clear").click()
     for first in (f"{genes()['level'].min():.4g}", "12,345"):
         page.get_by_role("button", name="level").click()
-        expect(rows(page, 2).first).to_have_text(first)
+        expect(rows(page, 3).first).to_have_text(first)
 
 
-def test_hovering_names_a_point_and_a_click_finds_its_row(page, folder):
+def test_hovering_names_a_point_and_a_click_shows_its_row_and_disturbs_nothing(page, folder):
     from PIL import Image
 
+    page.get_by_label("call").select_option("higher in stim")
     with Image.open(folder / "ma.png") as png:
         pixels = np.asarray(png.convert("RGB"), dtype=int)
     down, across = np.argwhere(np.abs(pixels - RED).sum(axis=2) < 60).mean(axis=0)
@@ -114,8 +108,13 @@ def test_hovering_names_a_point_and_a_click_finds_its_row(page, folder):
     image.hover(position=place)
     expect(page.locator(".hovered")).to_have_text("CALM1 (Calm1)")
     image.click(position=place)
-    expect(rows(page)).to_have_text(["Calm1"])
-    image.hover(position=place | {"x": place["x"] - 60})
+    picked = page.locator(".picked td.name")
+    expect(picked).to_have_text(["Calm1"])
+    expect(picked).to_be_in_viewport()
+    image.click(position=place | {"x": place["x"] - 60})  # blank space
+    expect(rows(page)).to_have_text(["Sox2", "g3"])
+    expect(picked).to_have_text(["Calm1"])
+    expect(page.locator("#table-blocks td")).to_have_text(["mu", "pass"])
     expect(page.locator(".hovered")).to_be_hidden()
     expect(page.locator(".kept")).to_be_visible()
 
@@ -126,23 +125,27 @@ def test_the_name_of_a_table_gives_its_file(page, folder):
     assert started.value.path().read_bytes() == (folder / "mean.csv").read_bytes()
 
 
-def test_after_back_the_box_and_the_rows_agree(page, folder):
-    page.get_by_role("searchbox").fill("Calm1")
+def test_back_and_a_reload_keep_the_search_the_filter_and_the_order(page, folder):
+    page.get_by_role("searchbox").fill("g99")
     page.get_by_label("call").select_option("no call")
-    expect(rows(page)).to_have_count(1)
+    page.get_by_role("button", name="level").click()
+    wanted = genes().filter(like="g99", axis=0).drop("g99").sort_values("level").index
+    page.get_by_role("link", name="Part 1").click()
     page.goto((folder / "ma.png").as_uri())
-    page.go_back()
-    page.wait_for_timeout(200)  # a browser refills its boxes after the page has loaded
-    seen = page.get_by_role("searchbox").input_value(), page.get_by_label("call").input_value(), rows(page).count()
-    assert seen in [("", "call: any", 15), ("Calm1", "no call", 1)]
+    for step in (page.go_back, page.reload, page.go_back):
+        step()
+        expect(rows(page)).to_have_text(["g99", *wanted])
+        expect(page.get_by_role("searchbox")).to_have_value("g99")
+        expect(page.get_by_label("call")).to_have_value("no call")
 
 
 def test_the_header_the_names_and_the_menu_stay_in_view(page):
     page.get_by_role("button", name="Show more").click()
     expect(rows(page)).to_have_count(60)
-    page.locator(".table .scroll").evaluate("box => { box.scrollIntoView({block: 'center'}); box.scrollTo(1e4, 1e4); }")
+    box = page.locator("#table-mean .scroll")
+    box.evaluate("box => { box.scrollIntoView({block: 'center'}); box.scrollTo(1e4, 1e4); }")
     expect(rows(page).last).to_be_in_viewport()
     expect(rows(page, 2).last).not_to_be_in_viewport()
-    expect(page.locator("th").last).to_be_in_viewport()
+    expect(page.locator("#table-mean th").last).to_be_in_viewport()
     page.locator("footer").scroll_into_view_if_needed()
     expect(page.get_by_role("link", name="Mean", exact=True)).to_be_in_viewport()

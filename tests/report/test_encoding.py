@@ -9,7 +9,8 @@ import pandas as pd
 import PIL.Image
 import pytest
 
-from pyvalid.report.encoding import Image, table_data
+from pyvalid.report.encoding import table_data
+from pyvalid.report.images import Image
 from pyvalid.report.style import BLUE, log_axes, panels
 
 

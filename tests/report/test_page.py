@@ -26,7 +26,7 @@ def page(result, tmp_path_factory):
 
 def test_names_stay_text_in_the_page_the_notebook_and_the_tables(result, page):
     assert "<script>document" not in page.read_text() + result._repr_html_()
-    assert not re.search(r'(src|href)="(?!data:|#|[\w-]+\.csv")', page.read_text())  # it opens offline
+    assert not re.search(r'(src|href)="(?!data:|#|[\w-]+\.(csv|png|svg)")', page.read_text())  # it opens offline
     names = pd.read_csv(page.with_name("parameters.csv"), dtype=str, keep_default_na=False).query("block == 'mu'")[
         "name"
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
@@ -14,6 +15,8 @@ from pyvalid.support.errors import InputError
 from pyvalid.support.options import options_of
 
 _NEAREST = 3
+LEVELS = ("first_level", "second_level")
+"""The columns that name the levels of the columns first and second."""
 
 
 class Quantity(NamedTuple):
@@ -120,12 +123,25 @@ class Outcome:
         """How many genes were left out, for each reason."""
         return self.table.loc[self.table["call"] == NOT_TESTED, "reason"].value_counts()
 
-    @property
+    @cached_property
     def ranked(self) -> pd.DataFrame:
         """The table with the calls first, the surest and largest at the top."""
-        table, size = self.table, self.table[self.quantity.change].abs()
-        # Without rounding, the many genes that are certain would be ordered by rounding error.
-        return table.iloc[np.lexsort([-size, -table["prob"].round(6), ~self.calls.called, table["call"] == NOT_TESTED])]
+        return calls_first(self.table, self.quantity)
+
+
+def in_full(outcomes: Mapping[str, Outcome], test: str, labels: Sequence[str]) -> pd.DataFrame:
+    """A test's table as it stands alone in a paper: with its two levels named, and with the change in mean."""
+    table, mean = outcomes[test].table, outcomes["mean"]
+    more = {} if test == "mean" else {"mean_log2_fold_change": mean.table[mean.quantity.change]}
+    return table.assign(**more, **dict(zip(LEVELS, labels, strict=True)))
+
+
+def calls_first(table: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
+    """The rows of one list or of many: calls, then any that were withheld, each with the surest and largest first."""
+    call, size = table["call"], table[quantity.change].abs()
+    kind = np.select([call.str.startswith(higher_in("")), call == NO_CALL, call == NOT_TESTED], [0, 2, 3], 1)
+    # Without rounding, the many genes that are certain would be ordered by rounding error.
+    return table.iloc[np.lexsort([-size, -table["prob"].round(6), kind])]
 
 
 def overview(outcomes: Mapping[str, Outcome], labels: Sequence[str]) -> pd.DataFrame:

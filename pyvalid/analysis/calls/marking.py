@@ -10,6 +10,15 @@ def has_several_contrasts(study: StudyFit) -> bool:
     return len(study.settings["levels"] or ()) > 2 or bool(study.settings.get("contrast"))
 
 
+def scope(study: StudyFit, group: str, change: Change | None = None) -> dict[str, str]:
+    """The ``group`` and the ``contrast``, each only if the study has several."""
+    found = {} if study.settings["by"] is None else {"group": group}
+    if change and has_several_contrasts(study):
+        name, weights = change.comparison
+        found["contrast"] = name if study.settings.get("contrast") else " against ".join(weights)
+    return found
+
+
 def marked(
     study: StudyFit, table: pd.DataFrame, group: str, change: Change | None = None, *, mixed: bool = False
 ) -> pd.DataFrame:
@@ -20,9 +29,6 @@ def marked(
     table, place = table.copy(), int("symbol" in table)
     if change and (change.is_interaction or (mixed and study.settings.get("interaction"))):
         table.insert(place, "between", " against ".join(change.labels) * change.is_interaction)
-    if change and has_several_contrasts(study):
-        name, weights = change.comparison
-        table.insert(place, "contrast", name if study.settings.get("contrast") else " against ".join(weights))
-    if study.settings["by"] is not None:
-        table.insert(place, "group", group)
+    for column, value in reversed(scope(study, group, change).items()):
+        table.insert(place, column, value)
     return table

@@ -21,14 +21,13 @@ SHARED_NOISE = (
 
 
 def change_picture(
-    name: str, outcomes: Mapping[str, Outcome], test: str, labels: Sequence[str], of: str = ""
+    name: str, outcomes: Mapping[str, Outcome], test: str, labels: Sequence[str], scope: Mapping[str, str] | None = None
 ) -> Picture:
-    """``labels`` name the groups of the columns first and second, and ``of`` starts the caption."""
+    """``labels`` name the groups of the columns first and second; ``scope`` is the Picture's."""
     outcome, (first, second) = outcomes[test], labels
     quantity, level = outcome.quantity, outcomes["mean"].table[["first", "second"]].mean(axis=1)
     label = f"log2 {quantity.block}, {first} / {second}" if quantity.is_ratio else f"epsilon, {first} less {second}"
-    caption = (
-        f"{of}MA and volcano plots of the {quantity.title}, {first} against {second}. Dashes mark a "
-        f"{outcome.fold:g}-fold change."
-    )
-    return Picture(name, caption, partial(changes, outcome, level, label, labels))
+    group = f"{scope['group']}: " if scope and "group" in scope else ""
+    title = f"{group}{quantity.title if group else quantity.title.capitalize()}, {first} against {second}"
+    caption = f"{title}, as MA and volcano plots. Dashes mark a {outcome.fold:g}-fold change."
+    return Picture(name, caption, partial(changes, outcome, level, label, labels, title), scope=scope or {})

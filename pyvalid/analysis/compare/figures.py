@@ -1,59 +1,63 @@
-"""Values sample by sample, so that a reader sees whether the subjects agree."""
+"""The figures of ``compare``, and their places in its report."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
-import numpy as np
-from matplotlib.figure import Figure
-from numpy.typing import NDArray
-
+from pyvalid.analysis.calls import gene_panels
 from pyvalid.analysis.compare.group import GroupComparison
-from pyvalid.report.style import GREY, PALETTE, log_axes, marker_size, named, panels, short
-from pyvalid.study.design.matrix import Design
+from pyvalid.report.charts import Chart
+from pyvalid.report.page import Picture, Section
+from pyvalid.report.style import cut
 
-_QUANTITIES = {"mu": "mean, mu", "delta": "over-dispersion, delta"}
+type Named = Sequence[tuple[str, GroupComparison]]
+"""Groups, each with its name, which is empty if there is only one."""
+
+_TOP_GENES = {"residual": 2, "mean": 2, "dispersion": 2}
+_MOST_PANELS = 24
 
 
-def by_sample(genes: Sequence[tuple[GroupComparison, str, str]], condition: str = "") -> Figure:
+def by_sample(genes: Sequence[tuple[GroupComparison, str, str]], condition: str = "") -> Chart:
     """Two panels for each gene, which comes with its group and with a note for its title."""
-    figure, axes = panels(2 * len(genes), columns=4, size=(2.5, 2.5) if len(genes) > 1 else (3.3, 2.8))
-    for (group, gene, note), pair in zip(genes, np.reshape(axes, (-1, 2)), strict=True):
-        table, title = group.by_sample(gene), ", ".join(filter(None, [group.symbol(gene), note]))
-        for axis, (name, label) in zip(pair, _QUANTITIES.items(), strict=True):
-            _samples(axis, group.design, table[[name, f"{name}_low", f"{name}_high"]].to_numpy().T, condition)
-            axis.set_ylabel(label, size=9)
-            axis.set_title("\n".join(map(short, title.splitlines())), size=9)
-    return figure
+    panels = []
+    for group, gene, note in genes:
+        title = "\n".join(map(cut, ", ".join(filter(None, [group.symbol(gene), note])).splitlines()))
+        panels += gene_panels.by_sample(group.fit, group.fitted_position(gene), condition, title)
+    size = (2.5, 2.5) if len(genes) > 1 else (3.3, 2.8)
+    return Chart("Mean and over-dispersion, sample by sample", panels, 4, size)
 
 
-def noise(groups: Sequence[tuple[str, GroupComparison]], condition: str = "") -> Figure:
+def noise(groups: Named, condition: str = "") -> Chart:
     """For each group, with its title, the factor by which each sample's typical over-dispersion is off the average."""
-    figure, axes = panels(len(groups), columns=4, size=(2.6, 2.6) if len(groups) > 1 else (3.8, 2.8))
-    for axis, (title, group) in zip(axes, groups, strict=True):
-        shift, error = group.samples[["shift", "shift_se"]].to_numpy().T
-        _samples(axis, group.design, np.exp(shift + 1.96 * error * np.array([[0], [-1], [1]])), condition)
-        axis.set_ylabel("delta over the samples' average", size=9)
-        axis.set_title(short(title), size=9)
-    return figure
+    label = "delta over the average"
+    panels = [
+        gene_panels.sample_panel(each.design, condition, label, each.priors.shifts[0], each.fit.shift_errors, cut(name))
+        for name, each in groups
+    ]
+    return Chart("Overall noise of each sample", panels, 4, (2.6, 2.6) if len(groups) > 1 else (3.8, 2.8))
 
 
-def _samples(axis: Any, design: Design, values: NDArray, condition: str) -> None:
-    """A point and an interval for each sample, from (3, sample) values. Lines join the samples of one subject."""
-    subjects, across, colours = np.unique(design.subjects, return_inverse=True)[1], design.values.copy(), PALETTE[:1]
-    if design.per is None:
-        for level in range(len(design.levels)):
-            own = design.values == level
-            across[own] += np.linspace(-0.3, 0.3, own.sum() + 2)[1:-1]
-        colours = tuple(PALETTE[int(level) % len(PALETTE)] for level in design.values)  # type: ignore[assignment]
-        slanted = {"rotation": 40, "ha": "right"} if sum(map(len, design.levels)) > 22 else {}
-        axis.set_xticks(range(len(design.levels)), [short(level, 16) for level in design.levels], **slanted)
-        axis.set_xlim(-0.5, len(design.levels) - 0.5)
-    order = np.lexsort([across, subjects])
-    breaks = np.flatnonzero(np.diff(subjects[order])) + 1
-    axis.plot(*(np.insert(each[order], breaks, np.nan) for each in (across, values[0])), color=GREY, linewidth=0.6)
-    axis.vlines(across, values[1], values[2], colors=colours, linewidth=0.9, alpha=0.6)
-    named(
-        axis.scatter(across, values[0], c=colours, s=marker_size(len(across)), zorder=3, linewidths=0), design.samples
+def noise_picture(groups: Named, condition: str = "") -> Picture:
+    caption = "Each sample's over-dispersion in the typical gene, over the average of the samples."
+    return Picture("noise", caption, partial(noise, groups[:_MOST_PANELS], condition))
+
+
+def gene_sections(groups: Named, condition: str = "") -> list[Section]:
+    """The surest and largest calls of each test, sample by sample. There is no section if there are no calls."""
+    top: dict[tuple[str, str], tuple[GroupComparison, str, str]] = {}
+    for test, count in _TOP_GENES.items():
+        calls = [
+            (round(row["prob"], 6), abs(row[outcomes[test].quantity.change]), name, str(gene), group)
+            for name, group in groups
+            for outcomes in group.contrasts.values()
+            if outcomes[test].calls.called.any()
+            for gene, row in outcomes[test].ranked.head(min(3 * count, outcomes[test].calls.called.sum())).iterrows()
+        ]
+        fresh = [call[2:] for call in sorted(calls, key=lambda call: call[:2], reverse=True) if call[2:4] not in top]
+        for name, gene, group in fresh[:count]:
+            top[name, gene] = group, gene, f"{test} call\n{name}".strip()
+    caption = (
+        "The top calls, with a point and a 95% interval for each sample, from its own cells alone. Lines join the "
+        "samples of one subject. The search at the top of the page shows any other gene."
     )
-    axis.set_xlabel(short(condition), size=9)
-    log_axes(axis, "y")
+    picture = Picture("genes", caption, partial(by_sample, [*top.values()], condition))
+    return [Section("Top genes", [picture])] if top else []

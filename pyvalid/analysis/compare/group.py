@@ -181,14 +181,18 @@ class GroupComparison:
         symbol = None if self.symbols is None else self.symbols.iloc[self._position(gene)]
         return symbol if isinstance(symbol, str) and symbol else gene
 
+    def fitted_position(self, gene: str) -> int:
+        """Among the genes that were fitted, of one that is given by its name or its symbol."""
+        if not len(found := np.flatnonzero(self.fit.fitted == self._position(gene))):
+            raise InputError(f"{gene} has {FEW_COUNTS}, so nothing was estimated for it.")
+        return int(found[0])
+
     def by_sample(self, gene: str) -> pd.DataFrame:
         """A gene's mu and delta in each sample, from that sample's cells alone, with 95% intervals.
 
         A sample that has no count of the gene has no delta.
         """
-        table, place = self.samples[["subject", "condition", "cells"]], self.fit.fitted == self._position(gene)
-        if not place.any():
-            raise InputError(f"{gene} has {FEW_COUNTS}, so nothing was estimated for it.")
+        table, place = self.samples[["subject", "condition", "cells"]], self.fitted_position(gene)
         for name, layer in {"mu": self.fit.estimates.mean, "delta": self.fit.estimates.dispersion}.items():
             logs = layer.own[place] + _Z * layer.own_sd[place] * np.array([[0.0], [-1], [1]])
             table[[name, f"{name}_low", f"{name}_high"]] = np.exp(logs).T

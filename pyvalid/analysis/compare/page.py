@@ -1,31 +1,26 @@
 """The report of ``compare``."""
 
-from collections.abc import Sequence
-from functools import partial
-
 import numpy as np
 
 from pyvalid.analysis.calls import causes
-from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.calls.changes import LEVELS, QUANTITIES
 from pyvalid.analysis.calls.efdr import NO_CALL
+from pyvalid.analysis.calls.gene_panels import gene_plots
+from pyvalid.analysis.calls.marking import scope
 from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
-from pyvalid.analysis.compare import figures
+from pyvalid.analysis.compare.figures import Named, gene_sections, noise_picture
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.handling import handling_answer, handling_section
 from pyvalid.analysis.compare.interactions import interaction_headline, interaction_sections
 from pyvalid.analysis.compare.result import Comparison
 from pyvalid.analysis.handling import offset_warnings
 from pyvalid.analysis.sets import page as sets_page
-from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.report.page import Answer, Page, Picture, Section, Table, file_names
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.wording import amount
 
-type Named = Sequence[tuple[str, GroupComparison]]
-"""Groups, each with its name, which is empty if there is only one."""
-
-_MOST_FIGURES, _MOST_LISTED = 12, 4
-_TOP_GENES = {"residual": 2, "mean": 2, "dispersion": 2}
-_NOISE, _GENES, _RELABELLED = "Overall noise", "Top genes", "Other labellings"
+_MOST_FIGURES, _MOST_LISTED = 40, 4
+_NOISE, _RELABELLED = "Overall noise", "Other labellings"
 _TERMS = {
     "sample": "the cells of one subject in one condition",
     "mu": "a gene's mean count in a cell of average size",
@@ -90,6 +85,8 @@ def page(result: Comparison) -> Page:
         terms=_TERMS,
         facts=[*_facts(result, first), *(_group_facts(name, group) for name, group in groups)],
         sections=sections,
+        genes=gene_plots(result.study),
+        grouping=result.by or "group",
         summary={
             **result.settings,
             "called": called.to_dict(),
@@ -118,48 +115,26 @@ def _causes(result: Comparison) -> str:
 
 
 def _test_section(result: Comparison, test: str) -> Section:
-    quantity, contrasts = QUANTITIES[test], list(enumerate(result.contrasts(), 1))
-    most = sorted(contrasts, key=lambda each: -each[1][1].contrasts[each[1][2]][test].calls.called.sum())
+    def calls(each: tuple[str, GroupComparison, str]) -> int:
+        return each[1].contrasts[each[2]][test].calls.called.sum()
+
+    quantity, contrasts = QUANTITIES[test], sorted(result.contrasts(), key=calls, reverse=True)
     parts: list[str | Picture | Table] = [EXPLANATIONS[test]]
     if len(contrasts) > _MOST_FIGURES:
         parts.append(f"The figures are of the {_MOST_FIGURES} comparisons with the most calls. The table has all.")
-    for number, (name, group, level) in sorted(most[:_MOST_FIGURES], key=lambda each: each[0]):
-        file, of = f"{test}-{number}" if len(contrasts) > 1 else test, f"{name}: " * bool(result.by)
-        parts.append(change_picture(file, group.contrasts[level], test, group.labels(level), of))
+    drawn = contrasts[:_MOST_FIGURES]
+    scopes = [scope(result.study, name, group.design.changes[level]) for name, group, level in drawn]
+    files = file_names(test, (" ".join(each.values()) for each in scopes))
+    for file, own, (_, group, level) in zip(files, scopes, drawn, strict=True):
+        parts.append(change_picture(file, group.contrasts[level], test, group.labels(level), own))
     level, reference = next(iter(result.groups.values())).labels()
     level = "the level" if result.several else level
     caption = (
         f"Estimates of {quantity.block} in {level} and in {reference}, and the change with its 95% interval. "
         "Calls come first, and are made by prob. tail_prob is under a wide prior, as BASiCS's is."
     ) + f" {causes.CAPTION}" * (test != "mean")
-    headers = {"first": f"in {level}", "second": f"in {reference}"}
+    headers = {"first": f"in {level}", "second": f"in {reference}"} | dict.fromkeys(LEVELS * (not result.several))
     return Section(quantity.title.capitalize(), [*parts, Table(test, caption, result.tables[test], headers)])
-
-
-def gene_sections(groups: Named, condition: str = "") -> list[Section]:
-    """The surest and largest calls of each test, sample by sample. There is no section if there are no calls."""
-    top: dict[tuple[str, str], tuple[GroupComparison, str, str]] = {}
-    for test, count in _TOP_GENES.items():
-        calls = [
-            (round(row["prob"], 6), abs(row[outcomes[test].quantity.change]), name, str(gene), group)
-            for name, group in groups
-            for outcomes in group.contrasts.values()
-            for gene, row in outcomes[test].ranked.head(min(3 * count, outcomes[test].calls.called.sum())).iterrows()
-        ]
-        fresh = [call[2:] for call in sorted(calls, key=lambda call: call[:2], reverse=True) if call[2:4] not in top]
-        for name, gene, group in fresh[:count]:
-            top[name, gene] = group, gene, f"{test} call\n{name}".strip()
-    caption = (
-        "The top calls, with a point and a 95% interval for each sample, from its own cells alone. Lines join the "
-        "samples of one subject. In Python, plot_gene draws any gene."
-    )
-    picture = Picture("genes", caption, partial(figures.by_sample, [*top.values()], condition))
-    return [Section(_GENES, [picture])] if top else []
-
-
-def noise_picture(groups: Named, condition: str = "") -> Picture:
-    caption = "Each sample's over-dispersion in the typical gene, over the average of the samples."
-    return Picture("noise", caption, partial(figures.noise, groups[: 2 * _MOST_FIGURES], condition))
 
 
 def _noise_sentences(groups: Named, *, called: bool) -> list[str]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from pyvalid.analysis.calls.adjusted import with_calls
 from pyvalid.analysis.calls.causes import shown_names
-from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, overview, reach
+from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, calls_first, in_full, overview, reach
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED, WITHHELD
 from pyvalid.analysis.calls.marking import has_several_contrasts, marked
 from pyvalid.analysis.compare.decision import Testing
@@ -87,13 +87,13 @@ class Comparison(Analysis):
             and (kind := test.removeprefix(INTERACTION)) in QUANTITIES
             and kind != test
         ):
-            return self._by_interaction(lambda found, labels: found[kind].table)
+            return self._by_interaction(lambda found, labels: in_full(found, kind, labels))
         if test not in QUANTITIES:
             raise KeyError(f"There is no test {test!r}. The tests are: {', '.join(QUANTITIES)}.")
-        return self._by_contrast(lambda group, level: group.explained[level][test].table)
+        return self._by_contrast(lambda group, level: in_full(group.explained[level], test, group.labels(level)))
 
     def called(self, test: str) -> pd.DataFrame:
-        """The rows of one test's calls: in each group and contrast, the surest and largest first."""
+        """The rows of one test's calls in every group and contrast, the surest and largest first."""
         return (table := self.tables[test])[~table["call"].isin([NO_CALL, NOT_TESTED, WITHHELD])]
 
     def contrasts(self) -> Iterator[tuple[str, GroupComparison, str]]:
@@ -182,12 +182,12 @@ class Comparison(Analysis):
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"tests": self.tests}
-        for test in QUANTITIES:
-            tables[test] = self._by_contrast(lambda group, level, test=test: group.explained[level][test].ranked)  # type: ignore[misc]
+        for test, quantity in QUANTITIES.items():
+            tables[test] = calls_first(self[test], quantity)
         if self.settings["interaction"] is not None:
             tables[f"{INTERACTION}tests"] = _with_zeros(self._by_interaction(overview))
-            for test in QUANTITIES:
-                tables[INTERACTION + test] = self._by_interaction(lambda found, _, test=test: found[test].ranked)  # type: ignore[misc]
+            for test, quantity in QUANTITIES.items():
+                tables[INTERACTION + test] = calls_first(self[INTERACTION + test], quantity)
         optional = {
             "not-tested": self._by_contrast(GroupComparison.untested),
             "skipped": self._left_out(),
@@ -224,7 +224,7 @@ class Comparison(Analysis):
 
         if not genes:
             raise InputError("Name at least one gene to plot.")
-        return by_sample([(self.group(group), gene, "") for gene in genes], self.condition)
+        return by_sample([(self.group(group), gene, "") for gene in genes], self.condition).figure()
 
     def annotation(self) -> Annotation:
         lists = [(name, [level] * self.several, "", group.explained[level]) for name, group, level in self.contrasts()]

@@ -3,9 +3,11 @@
 import numpy as np
 
 from pyvalid.analysis import trust
-from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.calls.changes import LEVELS, QUANTITIES
+from pyvalid.analysis.calls.gene_panels import gene_plots
 from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
-from pyvalid.analysis.compare.page import gene_sections, noise_advice, noise_answer, noise_picture
+from pyvalid.analysis.compare.figures import gene_sections, noise_picture
+from pyvalid.analysis.compare.page import noise_advice, noise_answer
 from pyvalid.analysis.differential.figures import offsets
 from pyvalid.analysis.differential.groups import shared_cells
 from pyvalid.analysis.differential.result import Differential
@@ -62,6 +64,7 @@ def page(result: Differential) -> Page:
             *([Section("Samples", [noise_picture(groups), *samples])] if groups else []),
             Section("Offset", [_offset_text(result), offset]),
         ],
+        genes=gene_plots(result.comparison.study) if result.comparison else (),
         summary={
             "labels": labels,
             "efdr": result.criteria.efdr,
@@ -82,7 +85,9 @@ def _section(result: Differential, test: str) -> Section:
         f"Each gene's {quantity.block} in {first} and in {second}. Calls are at the top. They are made by prob, and "
         "tail_prob is BASiCS's probability, from the fits' draws."
     )
-    table = Table(test, caption, result.tables[test], {"first": f"in {first}", "second": f"in {second}"})
+    table = Table(
+        test, caption, result.tables[test], {"first": f"in {first}", "second": f"in {second}"} | dict.fromkeys(LEVELS)
+    )
     picture = change_picture(test, result.outcomes, test, result.labels)
     return Section(quantity.title.capitalize(), [EXPLANATIONS[test], picture, table])
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis, Annotation
-from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, overview
+from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, calls_first, in_full, overview
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.differential.offset import Pair
@@ -38,7 +38,7 @@ class Differential(Analysis):
     """The multi-sample model's samples, stray counts and overall change in noise. None under BASiCS's rule."""
 
     def __getitem__(self, test: str) -> pd.DataFrame:
-        return self.outcomes[test].table
+        return in_full(self.outcomes, test, self.labels)
 
     @property
     def offset(self) -> float:
@@ -58,7 +58,7 @@ class Differential(Analysis):
 
     def called(self, test: str) -> pd.DataFrame:
         """The rows of one test's calls, the surest and largest first."""
-        return self.outcomes[test].ranked.iloc[: self.outcomes[test].calls.called.sum()]
+        return self.tables[test].iloc[: self.outcomes[test].calls.called.sum()]
 
     @property
     def tests(self) -> pd.DataFrame:
@@ -68,7 +68,7 @@ class Differential(Analysis):
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         untested = pd.concat({test: outcome.untested for test, outcome in self.outcomes.items()}, names=["test"])
-        tables = {"tests": self.tests} | {test: outcome.ranked for test, outcome in self.outcomes.items()}
+        tables = {"tests": self.tests} | {test: calls_first(self[test], QUANTITIES[test]) for test in self.outcomes}
         if (found := self.comparison) is not None:
             tables |= {"samples": found.samples, "noise": found.noise, "strays": found.set_aside}
         return tables | ({"not-tested": untested.reset_index(name="genes")} if len(untested) else {})
@@ -76,7 +76,9 @@ class Differential(Analysis):
     @property
     def genes(self) -> pd.DataFrame:
         """Every test's change, probability, call and reason, side by side."""
-        parts = [self[test].loc[:, QUANTITIES[test].change :].add_prefix(f"{test}_") for test in self.outcomes]
+        parts = [
+            each.table.loc[:, each.quantity.change :].add_prefix(f"{test}_") for test, each in self.outcomes.items()
+        ]
         return with_symbols(pd.concat(parts, axis=1), self["mean"].get("symbol"))
 
     def plot_gene(self, gene: str, *others: str) -> "Figure":
@@ -85,7 +87,7 @@ class Differential(Analysis):
 
         if self.comparison is None:
             raise InputError("BASiCS's rule has no estimates for each batch. Leave out `change_prior`.")
-        return by_sample([(self.comparison, name, "") for name in (gene, *others)])
+        return by_sample([(self.comparison, name, "") for name in (gene, *others)]).figure()
 
     def annotation(self) -> Annotation:
         uns = {"first": self.labels[0], "second": self.labels[1], "offset": self.offset, "efdr": self.criteria.efdr}

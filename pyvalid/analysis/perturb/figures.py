@@ -1,102 +1,112 @@
 """Figures of responses to a dose."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.analysis.calls.figures import name_genes
+from pyvalid.analysis.calls.figures import tags
 from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.fit import Fit
-from pyvalid.report.style import (
-    BLUE,
-    GREY,
-    INK,
-    PALETTE,
-    engine_colour,
-    legend,
-    literal,
-    log_axes,
-    marker_size,
-    named,
-    panels,
-)
+from pyvalid.report.charts import Axis, Chart, Line, Panel, Points
+from pyvalid.report.style import BLUE, GREY, INK, PALETTE, cut, engine_colour, legend, marker_size, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BINS = 12
-_MOST_POINTS = 1500
+_MOST_POINTS = 1000
+_MOST_DRAWS = 1000
 _MOST_WITH_BARS = 300
+_DOSES = np.linspace(0, 1, 101)
+_COUNT = "count at the average library"
 
 
-def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float) -> "Figure":
+def curves(shown: Sequence[tuple[str, Sequence[Fit]]], prob: float) -> Chart:
     """A panel for each gene, with a curve for each of its fits."""
-    columns, size = (3, (3.3, 2.3)) if len(shown) > 4 else (2, (4.9, 3.0))
-    figure, axes = panels(len(shown), columns=columns, size=size)
-    for axis, (gene, fits) in zip(axes, shown, strict=True):
-        tops = [_data(axis, fits[0], gene), *(_curve(axis, fit, gene, prob, len(fits) > 1) for fit in fits)]
-        axis.set_ylim(-0.03 * max(tops), max(tops))
-        axis.set_title(literal(f"{gene}: {_model(fits[0]).response}"), fontsize=10)
-    model = _model(shown[0][1][0])
-    scale = f"log(1 + {model.dose})" if model.dose_scale == "log" else model.dose
-    figure.supxlabel(literal(f"dose p: {scale} over its maximum"), fontsize=10)
-    figure.supylabel("count at the average library", fontsize=10)
-    if len(shown[0][1]) > 1:
-        lines = {line.get_label(): line for axis in axes for line in axis.lines}
-        figure.legend(lines.values(), list(lines), loc="outside upper center", ncols=4, frameon=False)
-    return figure
+    drawn = []
+    for gene, fits in shown:
+        at = np.array(fits[0].counts.genes.get_loc(gene))
+        (cells, averages), lines = _data(fits[0], at), [_curve(fit, at, prob, len(fits) > 1) for fit in fits]
+        top = float(max(_top(cells, averages, line) for line in lines)) or 1.0
+        counts, title = Axis(_COUNT, limits=(-0.03 * top, top)), f"{cut(gene)}: {_model(fits[0]).response}"
+        drawn.append(Panel(_dose(fits[0]), counts, [cells, *lines, averages], title))
+    columns, size = (3, (3.3, 2.6)) if len(shown) > 4 else (2, (4.9, 3.0))
+    return Chart(f"Responses to {_model(shown[0][1][0]).dose}", drawn, columns, size)
+
+
+def gene_panels(fit: Fit, positions: NDArray[np.intp], prob: float, genes: slice) -> list[Panel]:
+    """The same panel for the report's gene page, for a slice of the genes at these positions."""
+    (cells, averages), line = _data(fit, positions[genes]), _curve(fit, positions[genes], prob)
+    in_view = np.where(np.asarray(cells.y) <= _top(cells, averages, line)[:, None], cells.y, np.nan)
+    return [Panel(_dose(fit), Axis(_COUNT), [replace(cells, y=in_view), line, averages])]
 
 
 def _model(fit: Fit) -> Perturbation:
     return cast(Perturbation, fit.model)
 
 
-def _data(axis: Any, fit: Fit, gene: str) -> float:
-    """Draw the counts, and give the height that shows nearly all of them."""
+def _dose(fit: Fit) -> Axis:
+    model = _model(fit)
+    scale = f"log(1 + {model.dose})" if model.dose_scale == "log" else model.dose
+    return Axis(f"{scale} over its maximum", limits=(-0.04, 1.04))
+
+
+def _data(fit: Fit, at: NDArray[np.intp]) -> tuple[Points, Points]:
+    """Some cells' counts, and the averages of all by dose, for one position of a gene or for several."""
     p, sizes = np.asarray(_model(fit).p), np.asarray(_model(fit).sizes)
-    counts, sizes = fit.counts.matrix[[fit.counts.genes.get_loc(gene)]].toarray()[0], sizes / sizes.mean()
+    counts, sizes = fit.counts.matrix[at.ravel()], sizes / sizes.mean()
     some = slice(None, None, -(-len(p) // _MOST_POINTS))
-    axis.scatter(p[some], (counts / sizes)[some], s=marker_size(len(p)) / 2, color=GREY, alpha=0.5, linewidths=0)
     bins = p if len(np.unique(p)) <= 2 * _BINS else np.minimum(p * _BINS // 1, _BINS - 1)
-    sums = pd.DataFrame({"counts": counts, "sizes": sizes, "p": p * sizes}).groupby(bins).sum()
-    axis.scatter(sums["p"] / sums["sizes"], averages := sums["counts"] / sums["sizes"], s=14, color=INK, zorder=4)
-    return max(np.quantile(counts / sizes, 0.95), 1.3 * averages.max())
+    in_bin = bins[:, None] == np.unique(bins)
+    shown = counts[:, some].toarray().reshape(*at.shape, -1) / sizes[some]
+    averages = (counts @ in_bin.astype(float)).reshape(*at.shape, -1) / (sizes @ in_bin)
+    cells = Points(p[some], shown, GREY, area=marker_size(len(p)) / 2, opacity=0.5)
+    return cells, Points((p * sizes) @ in_bin / (sizes @ in_bin), averages, INK, area=14)
 
 
-def _curve(axis: Any, fit: Fit, gene: str, prob: float, by_engine: bool) -> float:
-    at, p = fit.counts.genes.get_loc(gene), np.linspace(0, 1, 150)
-    model = _model(fit).select(np.array([at]))
-    draws = {name: fit.flat(name)[:, :, at].ravel() for name in model.parameters}
-    rates = model.rate(draws, p) * np.mean(np.asarray(model.sizes))
-    low, median, high = np.quantile(rates, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0)
-    colour = engine_colour(fit.run.engine) if by_engine else BLUE
-    axis.fill_between(p, low, high, color=colour, alpha=0.25, linewidth=0)
-    axis.plot(p, median, color=colour, linewidth=1.6, label=fit.run.engine)
-    return 1.2 * median.max()
+def _curve(fit: Fit, at: NDArray[np.intp], prob: float, by_engine: bool = False) -> Line:
+    model, bands = _model(fit), []
+    blocks = {name: np.asarray(fit.flat(name)) for name in model.parameters}
+    for gene in at.ravel():
+        draws = {name: block[:, :, gene].ravel() for name, block in blocks.items()}
+        draws = {name: values[:: -(-len(values) // _MOST_DRAWS)] for name, values in draws.items()}
+        rates = model.select(np.array([gene])).rate(draws, _DOSES) * np.mean(np.asarray(model.sizes))
+        bands.append(np.quantile(rates, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=0))
+    low, median, high = np.stack(bands, axis=1).reshape(3, *at.shape, -1)
+    colour, label = (engine_colour(fit.run.engine), fit.run.engine) if by_engine else (BLUE, "")
+    return Line(_DOSES, median, colour, label, 1.6, low, high)
 
 
-def effects(genes: pd.DataFrame, fits: Mapping[str, Fit]) -> "Figure":
-    figure, (axis,) = panels(1, size=(9.8, 3.6))
-    counts = fits["nothing"].counts
+def _top(cells: Points, averages: Points, curve: Line) -> NDArray[np.float64]:
+    """The height that shows nearly all the counts."""
+    highest = [np.quantile(np.asarray(cells.y), 0.95, axis=-1), 1.3 * np.max(averages.y, axis=-1)]
+    return np.max([*highest, 1.2 * np.max(curve.y, axis=-1)], axis=0)
+
+
+def effects(genes: pd.DataFrame, fits: Mapping[str, Fit]) -> Chart:
+    counts, layers = fits["nothing"].counts, list[Points | Line]()
     mean, size = counts.matrix.sum(axis=1) / len(counts.cells), marker_size(len(genes))
     floor = np.max(_model(fits["nothing"]).priors.get("floor", 1e-6))
     folds = np.log2(np.maximum(1 + genes[["beta_low", "beta", "beta_high"]].fillna(0), floor)).assign(mean=mean)
+    folds["symbol"] = genes.get("symbol", "")
     for name, colour in zip(fits, (GREY, *PALETTE * len(fits)), strict=False):
         rows = folds[genes["best_model"] == name]
-        label = literal(f"{name} ({len(rows):,})")
-        points = axis.scatter(rows["mean"], rows["beta"], s=size, color=colour, linewidths=0, label=label)
-        named(points, rows.index, None if counts.symbols is None else counts.symbols[rows.index])
         if len(genes) <= _MOST_WITH_BARS:
-            axis.vlines(rows["mean"], rows["beta_low"], rows["beta_high"], color=colour, linewidth=0.8)
-    axis.set(xlabel="mean count", ylabel="log2 fold change at full effect")
-    log_axes(axis, "x")
-    name_genes(axis, folds[genes["beta"].notna()].sort_values("beta", key=abs, ascending=False), "mean", "beta")
-    legend(figure, axis)
-    return figure
+            ends = np.column_stack([rows["beta_low"], rows["beta_high"], np.full(len(rows), np.nan)]).ravel()
+            layers.append(Line(np.repeat(rows["mean"].to_numpy(), 3), ends, colour, width=0.8))
+        label = f"{name} ({len(rows):,})"
+        layers.append(Points(rows["mean"], rows["beta"], colour, label, size, names=rows.index, symbols=rows["symbol"]))
+    largest = tags(folds[genes["beta"].notna()].sort_values("beta", key=abs, ascending=False), "mean", "beta")
+    reach = folds[["beta_low", "beta_high"]] if len(genes) <= _MOST_WITH_BARS else folds[["beta"]]
+    change = Axis("log2 fold change at full effect", limits=(reach.min(axis=None) - 0.2, reach.max(axis=None) + 0.2))
+    return Chart(
+        "Effects of the dose", [Panel(Axis("mean count", log=True), change, layers, tags=largest)], size=(9.8, 3.4)
+    )
 
 
 def residuals(correlations: NDArray, n_cells: int) -> "Figure":

@@ -1,9 +1,12 @@
 """The report of ``perturb``."""
 
+from functools import partial
+
 import numpy as np
 
 from pyvalid.analysis.perturb import figures
-from pyvalid.analysis.perturb.result import DoseResponses
+from pyvalid.analysis.perturb.result import CURVES, DoseResponses
+from pyvalid.report.gene_plots import GenePlots
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.support.errors import some
 from pyvalid.support.wording import amount
@@ -27,13 +30,19 @@ def page(result: DoseResponses) -> Page:
         "where a switch is. log_bayes_factor is against no response, and p_ gives each model's probability."
     )
     curves = f"Counts (grey) and their averages by dose (black), under the best curve and its {result.prob:.0%} band."
+    others = f" These are {CURVES} of the responders. Click a gene in the table for its own curve."
+    plots = []
+    for name, fit in result.fits.items():
+        chosen = np.flatnonzero(result.genes["best_model"] == name)
+        panels = partial(figures.gene_panels, fit, chosen, result.prob)
+        plots.append(GenePlots(name, curves, result.genes.index[chosen].tolist(), panels))
     dependence = (
         "The models take genes as independent given the dose. Correlated residuals point to a shared cause, such "
         "as cell state, a batch, or a library size taken from few genes. Each gene's estimate stands, but related "
         "genes are then not separate evidence."
     )
     responses: list[Picture | Table] = [
-        Picture("curves", curves, result.curves),
+        Picture("curves", curves + others * int(responding["genes"].sum() > CURVES), result.chart),
         Picture(
             "effects", "Each gene's effect. The largest are named.", lambda: figures.effects(result.genes, result.fits)
         ),
@@ -60,6 +69,7 @@ def page(result: DoseResponses) -> Page:
         terms={name: text for name, text in _TERMS.items() if name in result.fits},
         facts=_facts(result),
         sections=[Section("Responses", responses), Section("Residual correlation", correlation, residuals.verdict)],
+        genes=plots,
         summary={
             "best_model": tally["genes"].to_dict(),
             "bayes_factor": result.bayes_factor,

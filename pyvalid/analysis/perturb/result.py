@@ -1,6 +1,6 @@
 """What ``perturb`` found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from pyvalid.models.perturbation.model import Perturbation
 from pyvalid.posterior.fit import Fit
 from pyvalid.posterior.importance import gene_k_hat
 from pyvalid.posterior.summaries import block_table
+from pyvalid.report.charts import Chart
 from pyvalid.report.result import Result
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.errors import InputError, some
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 
 _MOST_CORRELATED = 1000
 _MOST_RESIDUALS = 4_000_000
-_CURVES = 12
+CURVES = 24
+"""The most in the report's figure. Its gene page has every curve."""
 _ESTIMATES = {"": "median", "_low": "hdi_low", "_high": "hdi_high"}
 
 
@@ -104,14 +106,20 @@ class DoseResponses(Result):
         """The counts of these genes against the dose, under each one's best curve."""
         if unknown := [gene for gene in genes if gene not in self.genes.index]:
             raise InputError(f"No gene called {some(unknown)} was fitted.")
+        return self.chart(genes).figure()
+
+    def chart(self, genes: Sequence[str] = ()) -> Chart:
+        """``curves`` as data."""
         shown = genes or self._examples()
         return figures.curves([(gene, [self.fits[self.genes.at[gene, "best_model"]]]) for gene in shown], self.prob)
 
     def _examples(self) -> list[str]:
-        """The clearest genes of each model and direction in turn. Of those with no response, the most expressed."""
+        """The responders, with the clearest of each model and direction in turn, or else the most expressed genes."""
         ordered = self.genes.sort_values(["log_bayes_factor", "freq"], ascending=False)
-        turn = ordered.groupby([ordered["best_model"], ordered["beta"] > 0]).cumcount()
-        return list(turn.sort_values(kind="stable").index[:_CURVES])
+        if (responders := ordered[ordered["best_model"] != "nothing"]).empty:
+            return list(ordered.index[:6])
+        turn = responders.groupby([responders["best_model"], responders["beta"] > 0]).cumcount()
+        return list(turn.sort_values(kind="stable").index[:CURVES])
 
     @property
     def trusted(self) -> Verdict:

@@ -4,56 +4,47 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from pyvalid.analysis.calls.figures import DASHED, MEAN, by_call, name_genes
+from pyvalid.analysis.calls.figures import MEAN, PROBABILITIES, by_call, tags
 from pyvalid.analysis.variable.shares import PARTS
-from pyvalid.report.style import BLUE, GREEN, GREY, INK, ORANGE, dots, legend, log_axes, named, panels, short
+from pyvalid.report.charts import Axis, Chart, Line, Panel, Points
+from pyvalid.report.style import BLUE, GREEN, GREY, ORANGE, dots
 
 _COLOURS = dict(zip(PARTS, (GREEN, BLUE, ORANGE, GREY), strict=True))
 _MEASURES = {"epsilon": "residual over-dispersion, epsilon", "biological_share": "biological share"}
 
 
-def variability(genes: pd.DataFrame, measure: str, cuts: Mapping[str, float], trend: pd.DataFrame | None) -> Figure:
+def variability(
+    genes: pd.DataFrame, measure: str, cuts: Mapping[str, float], trend: pd.DataFrame | None, title: str
+) -> Chart:
     """``cuts`` has the threshold of each call, the high one first."""
-    figure, (first, second, third) = panels(3, size=(3.3, 3.2))
-    genes, name = genes.assign(prob=genes[["prob_high", "prob_low"]].max(axis=1)), _MEASURES[measure]
-    by_call(first, genes, "mu", "delta", [*cuts])
-    log_axes(first)
-    first.set(xlabel=MEAN, ylabel="over-dispersion, delta")
-    if trend is not None:
-        limits = first.get_ylim()
-        first.fill_between(trend.index, trend["low"], trend["high"], color=INK, alpha=0.2, linewidth=0)
-        first.plot(trend.index, trend["delta"], color=INK, linewidth=1.2)
-        first.set_ylim(limits)
-    by_call(second, genes, "mu", measure, [*cuts])
-    log_axes(second, "x")
-    second.set(xlabel=MEAN, ylabel=name)
-    name_genes(second, genes[genes["call"] == next(iter(cuts))], "mu", measure)
-    by_call(third, genes, measure, "prob", [*cuts])
-    third.set(xlabel=name, ylabel="probability beyond a threshold", ylim=(-0.03, 1.03))
-    for cut in cuts.values():
-        second.axhline(cut, **DASHED)
-        third.axvline(cut, **DASHED)
-    legend(figure, first)
-    return figure
+    genes, calls = genes.assign(prob=genes[["prob_high", "prob_low"]].max(axis=1)), [*cuts]
+    mean, measured = Axis(MEAN, log=True), Axis(_MEASURES[measure], rules=[*cuts.values()])
+    line = [] if trend is None else [Line(trend.index, trend["delta"], low=trend["low"], high=trend["high"])]
+    top = tags(genes[genes["call"] == calls[0]], "mu", measure)
+    probability = Axis("probability beyond a threshold", limits=PROBABILITIES)
+    panels = [
+        Panel(mean, Axis("over-dispersion, delta", log=True), [*by_call(genes, "mu", "delta", calls), *line]),
+        Panel(mean, measured, by_call(genes, "mu", measure, calls), tags=top),
+        Panel(measured, probability, by_call(genes, measure, "prob", calls)),
+    ]
+    return Chart(title, panels, size=(3.3, 3.0))
 
 
-def decomposition(shares: pd.DataFrame, genes: pd.DataFrame, scopes: Sequence[str]) -> Figure:
+def decomposition(shares: pd.DataFrame, genes: pd.DataFrame, scopes: Sequence[str], title: str) -> Chart:
     """The average gene in each of the ``scopes`` of ``shares``, and each gene's parts in the first."""
     average = shares.mean().unstack("part", sort=False).loc[list(scopes)].dropna(axis=1, how="all").fillna(0)
-    parts = [part for part in ("biological", "between_subjects") if part in average and average[part].any()]
-    figure, (bars, *points) = panels(1 + len(parts), size=(3.3, max(3.0, 0.2 * len(average))))
-    left, genes = np.zeros(len(average)), genes.loc[shares.index]
-    for part in (part for part in PARTS if part in average):
-        bars.barh(range(len(average)), average[part], left=left, color=_COLOURS[part], label=PARTS[part])
-        left = left + average[part].to_numpy()
-    bars.set_yticks(range(len(average)), map(short, average.index))
-    bars.set(xlabel="share of the average gene's variance", xlim=(0, 1), ylim=(len(average) - 0.5, -0.5))
-    for axis, part in zip(points, parts, strict=True):
-        drawn = axis.scatter(genes["mu"], shares[scopes[0], part], color=_COLOURS[part], **dots(len(shares)))
-        named(drawn, genes.index, genes.get("symbol"))
-        log_axes(axis, "x")
-        axis.set(xlabel=MEAN, ylabel=f"share {PARTS[part]}", ylim=(0, 1))
-    legend(figure, bars)
-    return figure
+    average, genes = average[[part for part in PARTS if part in average]], genes.loc[shares.index]
+    ends, rows, height = average.cumsum(axis=1), len(average), max(3.0, 0.6 + 0.2 * len(average))
+    thickness = 0.75 * 72 * (height - 0.6) / rows  # in points
+    bars = []
+    for part in average:
+        across = np.column_stack([ends[part] - average[part], ends[part], np.full(rows, np.nan)]).ravel()
+        bars.append(Line(across, np.repeat(np.arange(rows), 3), _COLOURS[part], PARTS[part], thickness))
+    labels = Axis(limits=(rows - 0.5, -0.5), categories=[*average.index])
+    panels, faint = [Panel(Axis("share of the average variance", limits=(0, 1)), labels, bars)], dots(len(shares))
+    look = {"area": faint["s"], "opacity": faint["alpha"], "names": genes.index, "symbols": genes.get("symbol")}
+    for part in (part for part in ("biological", "between_subjects") if part in average and average[part].any()):
+        points = Points(genes["mu"], shares[scopes[0], part], _COLOURS[part], **look)
+        panels.append(Panel(Axis(MEAN, log=True), Axis(f"share {PARTS[part]}", limits=(0, 1)), [points]))
+    return Chart(title, panels, size=(3.3, height))

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyvalid.analysis import trust
 from pyvalid.analysis.calls import causes
 from pyvalid.analysis.calls.efdr import NOT_TESTED, WITHHELD
-from pyvalid.analysis.variable import MEASURES
+from pyvalid.analysis.calls.gene_panels import gene_plots
+from pyvalid.analysis.variable import MEASURES, figures
 from pyvalid.analysis.variable.lists import HIGH, LOW
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
 from pyvalid.analysis.variable.shares import OVERALL
-from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.report.charts import Chart
+from pyvalid.report.page import Answer, Page, Picture, Section, Table, file_names
 from pyvalid.support.wording import amount
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _CALLS = (
     "Each gene's over-dispersion (with the trend and its 95% interval, if one was fitted), the measure that is tested "
@@ -79,6 +78,7 @@ def page(result: Variable | VariableByGroup) -> Page:
             ),
             *(Section(title, [tables[name]]) for name, title in _APPENDICES.items() if name in tables),
         ],
+        genes=gene_plots(result.study) if result.study else (),
         summary=_summary(result) | ({} if fit is None else {"converged": fit.converged}),
     )
 
@@ -87,9 +87,11 @@ def _page_of_groups(result: VariableByGroup) -> Page:
     tables, groups = _tables(result), result.groups
     first = next(iter(groups.values()))
 
-    def pictures(name: str, caption: str, draw: Callable[[Variable], "Figure"]) -> list[Picture]:
-        numbered = enumerate(groups.items(), 1)
-        return [Picture(f"{name}-{at}", f"{group}. {caption}", partial(draw, own)) for at, (group, own) in numbered]
+    def pictures(name: str, caption: str, draw: Callable[[Variable, str], Chart]) -> list[Picture]:
+        return [
+            Picture(file, f"{group}. {caption}", partial(draw, own, group), scope={"group": group})
+            for file, (group, own) in zip(file_names(name, groups), groups.items(), strict=True)
+        ]
 
     skipped = [f"Skipped {group}: {reason}" for group, reason in result.skipped.items()]
     return Page(
@@ -110,6 +112,8 @@ def _page_of_groups(result: VariableByGroup) -> Page:
             Section("Variance decomposition", [*pictures("shares", _SHARES, _draw_shares), tables["shares"]]),
             *(Section(title, [tables[name]]) for name, title in _APPENDICES.items() if name in tables),
         ],
+        genes=gene_plots(result.study) if result.study else (),
+        grouping=result.column,
         summary={
             "by": result.column,
             "efdr": first.rule.efdr,
@@ -207,15 +211,12 @@ def _technical(result: Variable) -> str:
     return result.evidence.decomposition.caveat  # type: ignore[attr-defined]
 
 
-# Matplotlib takes as long to load as the analysis of counts does to run, so it waits until a figure is drawn.
-def _draw_calls(result: Variable) -> "Figure":
-    from pyvalid.analysis.variable.figures import variability
-
-    return variability(result.genes, MEASURES[result.by], result.cuts, result.trend)
+def _draw_calls(result: Variable, group: str = "") -> Chart:
+    title = f"{group}: variable genes" if group else "Variable genes"
+    return figures.variability(result.genes, MEASURES[result.by], result.cuts, result.trend, title)
 
 
-def _draw_shares(result: Variable) -> "Figure":
-    from pyvalid.analysis.variable.figures import decomposition
-
+def _draw_shares(result: Variable, group: str = "") -> Chart:
     shares = result.evidence.shares if result.fit is not None else result.shares
-    return decomposition(shares, result.genes, shares.columns.unique("scope")[:_MOST_BARS])
+    title = f"{group}: sources of variance" if group else "Sources of variance"
+    return figures.decomposition(shares, result.genes, shares.columns.unique("scope")[:_MOST_BARS], title)

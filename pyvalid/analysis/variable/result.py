@@ -139,6 +139,9 @@ class VariableByGroup(Analysis):
         for name in next(iter(self.groups.values())).tables:
             parts = {group: result.tables[name] for group, result in self.groups.items()}
             tables[name] = pd.concat(parts, names=["group"]).reset_index("group")
+        # Every group's calls come first, and the groups take turns, so that each keeps its own order.
+        genes = tables["genes"]
+        tables["genes"] = genes.iloc[np.lexsort([genes.groupby("group").cumcount(), genes["call"] != HIGH])]
         if self.skipped:
             tables["skipped"] = pd.Series(self.skipped, name="reason").rename_axis("group").to_frame()
         return tables

@@ -1,13 +1,13 @@
-// Hovering over a figure names the nearest point. A click keeps that label, and finds the name in the section's tables.
+// Hovering over a figure names the nearest point. A click keeps that label, and goes to the point's row.
 const REACH = 12; // in screen pixels
 
 for (const frame of document.querySelectorAll("[data-points]")) {
-  const image = frame.querySelector("img");
+  const image = frame.querySelector("img"), section = frame.closest("section");
   const [hovered, kept] = ["hovered", "kept"].map((kind) => add(frame, "span", { className: `point ${kind}`, hidden: true }));
   let points;
 
   const nearest = async ({ offsetX, offsetY }) => {
-    const { x, y, names, labels } = await (points ??= unpack(frame.dataset.points));
+    const { x, y, names, symbols } = await (points ??= unpack(frame.dataset.points));
     const scale = image.naturalWidth / image.clientWidth;
     let best = -1, least = REACH * scale;
     x.forEach((_, index) => {
@@ -15,7 +15,7 @@ for (const frame of document.querySelectorAll("[data-points]")) {
       const distance = Math.hypot(x[index] - offsetX * scale, y[index] - offsetY * scale);
       if (distance <= least) [best, least] = [index, distance];
     });
-    return best < 0 ? null : { name: names[best], label: labels[best] || names[best], across: x[best] / image.naturalWidth, down: y[best] / image.naturalHeight };
+    return best < 0 ? null : { name: names[best], label: geneLabel(names[best], symbols[best]), across: x[best] / image.naturalWidth, down: y[best] / image.naturalHeight };
   };
   const mark = (marker, point) => {
     marker.hidden = !point;
@@ -28,9 +28,12 @@ for (const frame of document.querySelectorAll("[data-points]")) {
   image.onmousemove = async (event) => mark(hovered, await nearest(event));
   image.onmouseleave = () => mark(hovered, null);
   image.onclick = async (event) => {
-    const point = await nearest(event);
+    const point = await nearest(event), scope = JSON.parse(frame.closest("figure").dataset.scope ?? "{}");
+    if (!point) return;
     mark(kept, point);
-    for (const box of frame.closest("section").querySelectorAll(".table"))
-      box.dispatchEvent(new CustomEvent("find", { detail: point?.name ?? "" }));
+    // The first table below the figure that has the name, or failing that the first of the section's others.
+    const isBelow = ({ box }) => Boolean(frame.compareDocumentPosition(box) & Node.DOCUMENT_POSITION_FOLLOWING);
+    const near = tables.filter(({ box, names }) => section.contains(box) && names.length).sort((a, b) => isBelow(b) - isBelow(a));
+    for (const table of near) if (await table.pick(point.name, scope)) break;
   };
 }

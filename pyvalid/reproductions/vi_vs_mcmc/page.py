@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from pyvalid.analysis.perturb import figures as dose_figures
 from pyvalid.checks.vi import figures as vi_figures
+from pyvalid.report.charts import Chart
 from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.reproductions.vi_vs_mcmc import experiments as ways
 from pyvalid.reproductions.vi_vs_mcmc import figures
@@ -85,7 +86,7 @@ def _figures(study: ViStudy) -> list[Picture]:
     sides = {kind: list(genes[:2]) for kind, genes in truth.groupby("kind").groups.items()}
     beta = {name: study.parameters(name, "beta") for name in ("linear", "switch")}
 
-    def curves(name: str) -> Figure:
+    def curves(name: str) -> Chart:
         genes = sides[f"{name}_up"] + sides[f"{name}_down"]
         return dose_figures.curves([(gene, pairs[name]) for gene in genes], _PROB)
 
@@ -94,7 +95,7 @@ def _figures(study: ViStudy) -> list[Picture]:
         panels = [("freq", "beta", gene), ("freq", "gamma", gene), ("beta", "gamma", gene)]
         return vi_figures.joints(pairs["switch"], panels)
 
-    def traps() -> Figure:
+    def traps() -> Chart:
         shown = []
         for way in (ways.FEASIBLE, ways.PAPER_NUTS):
             rows = study.estimates.query("way == @way")
@@ -106,7 +107,7 @@ def _figures(study: ViStudy) -> list[Picture]:
 
     paths = partial(figures.paths, study.paths, first.starts, ways.PAPER_STEPS)
     linear_genes = list(truth.index[truth["model"] == "linear"])
-    drawn: list[tuple[str, Callable[[], Figure]]] = [
+    drawn: list[tuple[str, Callable[[], Figure | Chart]]] = [
         ("The worst switch of all, for VI from init_to_feasible (left) and for NUTS (right)", traps),
         (f"VI's mean of beta from two starts. The paper stops at step {ways.PAPER_STEPS:,} (the grey line)", paths),
         ("One gene's posterior under the Switch model; contours hold 50% and 90%", joints),

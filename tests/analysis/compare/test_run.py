@@ -78,7 +78,7 @@ def test_it_finds_planted_changes_with_their_sizes(result):
 
 def test_tables_have_the_columns_of_differential_and_say_why_a_gene_is_untested(result):
     columns = ["symbol", "first", "second", "log2_fold_change", "low", "high", "tail_prob", "prob", "call", "reason"]
-    assert (result["mean"].index.name, list(result["mean"])) == ("gene", columns)
+    assert (result["mean"].index.name, list(result["mean"])) == ("gene", [*columns, "first_level", "second_level"])
     assert result["residual"]["reason"].iloc[30:32].tolist() == [
         "seen in fewer than 2 cells",
         "fewer than 10 counts in all",

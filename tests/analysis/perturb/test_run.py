@@ -32,6 +32,8 @@ def test_the_command_finds_the_true_models_and_its_fits_serve_the_checks(run, tm
     responding = genes["beta"].notna() & truth["beta"].notna()
     assert (np.sign(genes["beta"]) == np.sign(truth["beta"]))[responding].all()
     assert sum(json.loads((tmp_path / "found" / "summary.json").read_text())["best_model"].values()) == 30
+    drawn = (tmp_path / "found" / "curves.svg").read_text()
+    assert all(f">{gene}: {model}<" in drawn for gene, model in genes["best_model"].items() if model != "nothing")
     misfit = pyvalid.ppc("found/nothing.nc", progress=False)
     assert misfit.verdict == "fail"
 
