@@ -46,7 +46,7 @@ def test_no_rpy2_names_the_one_for_this_r(tmp_path, r, stream, wanted):
 @pytest.mark.rpy2
 def test_an_rpy2_that_does_not_load(tmp_path):
     (tmp_path / "rpy2.py").write_text("raise ImportError('undefined symbol: R_getVar')")
-    output = doctor(PYTHONPATH=str(tmp_path)).stdout
+    output = doctor(PYTHONPATH=os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])).stdout
     assert "does not work with R" in output
     assert "undefined symbol: R_getVar" in output
     assert "pip install --force-reinstall" in output
