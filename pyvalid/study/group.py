@@ -11,6 +11,7 @@ from numpy.polynomial import hermite_e
 from numpy.typing import NDArray
 from scipy import special
 
+from pyvalid.study.artefacts.depth import allow_for_depth
 from pyvalid.study.artefacts.handling import Handling
 from pyvalid.study.cells.passes import Tallied
 from pyvalid.study.cells.subset import Subset
@@ -88,7 +89,7 @@ class GroupFit:
             )
         if not len(fitted):
             raise InputError(f"No gene has {LEAST_COUNTS} counts, so none can be tested.")
-        tally = whole.select(fitted)
+        tally = allow_for_depth(whole.select(fitted))
         priors = learn_in_blocks(learn, tally, design) if is_screen(design) else learn(tally, design)
 
         def onwards(done: float, total: float, note: str = "") -> None:

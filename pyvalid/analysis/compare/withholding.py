@@ -15,11 +15,12 @@ from pyvalid.study.group import Evidence, GroupFit
 
 AMBIENT = "ambient RNA could explain it"
 FOREIGN = "doublets or cells of another type could explain it"
+DEPTH = "unequal depth could explain it"
 UNSEEN_SOURCE = "likely ambient RNA, from cells that are not in the file"
 MAYBE_UNSEEN = "may be ambient RNA, from cells that are not in the file"
 """The only ``reason`` that goes with a call."""
 
-# An allowance for ambient RNA that is smaller than this, in natural logs, is not worth doubting.
+# An allowance that is smaller than this, in natural logs, is not worth doubting.
 _LEAST_ALLOWANCE = 0.25
 # The doublets that were missed can raise the mean of another type's marker by up to this fold.
 _MISSED_FOLD = 2.0
@@ -42,7 +43,8 @@ def without_artefacts(
     """Withhold each call whose estimate an artefact could bring within the threshold.
 
     The true ambient profile is not quite the tissue's, so the allowance for it may be wrong by as much again, either
-    way. Some foreign cells are always missed, and more of them where more were found or where the counts are few.
+    way, and so may that for depth. Some foreign cells are always missed, and more of them where more were found or
+    where the counts are few.
     ``pooled`` has any reason that a fitted gene already has to be withheld.
     """
     if (found := group.handling) is None or not found.allowed_for:
@@ -51,12 +53,16 @@ def without_artefacts(
     logs = table[[outcome.quantity.change, "low", "high"]].to_numpy() / outcome.quantity.from_fold(np.e)
     estimate, low, high = logs[group.fitted].T
     # Ambient RNA that multiplies a mean by r divides the over-dispersion by r^2.
-    allowance = group.tally.log_diluted @ sample_weights(change) * (-0.5 if is_mean else 1)
-    ambient = (np.abs(allowance) > _LEAST_ALLOWANCE) & (np.abs(estimate) - np.abs(allowance) < threshold)
+    diluted, weights = found.diluted[group.fitted], sample_weights(change)
+    allowance = diluted @ weights * (-0.5 if is_mean else 1)
+    ambient, shallow = (
+        (np.abs(each) > _LEAST_ALLOWANCE) & (np.abs(estimate) - np.abs(each) < threshold)
+        for each in (allowance, (group.tally.log_diluted - diluted) @ weights * (not is_mean))
+    )
     foreign = found.markers.any(axis=0)[group.fitted] & (estimate * _side_with_more_foreign(group, change) > 0)
     foreign &= np.abs(estimate) - (np.log(_MISSED_FOLD) if is_mean else np.inf) < threshold
     likely, sure = (each & (not change.is_interaction) for each in _of_an_unseen_source(group, evidence, table))
-    reasons = efdr.reasons([(UNSEEN_SOURCE, sure), (AMBIENT, ambient), (FOREIGN, foreign)])
+    reasons = efdr.reasons([(UNSEEN_SOURCE, sure), (AMBIENT, ambient), (FOREIGN, foreign), (DEPTH, shallow)])
     reasons = np.where(reasons == "", pooled, reasons)
     # These would be plain changes in mean but for the allowance, so a reader should hear why they are not called.
     seeming = is_mean & ambient & (np.where(allowance > 0, low + allowance, -high - allowance) > threshold)

@@ -33,6 +33,8 @@ class Handling:
     """(partner, gene)."""
     ambient: NDArray[np.float64]
     """Each sample's share of ambient RNA, or NaN if nothing in the file shows it."""
+    diluted: NDArray[np.float32]
+    """(gene, sample): the part of the tally's ``log_diluted`` that is due to ambient RNA."""
     elsewhere: NDArray[np.float64]
     """Each gene's level in the median other type of the same samples, over that in the group. NaN if unknown."""
     allowed_for: bool
@@ -84,6 +86,7 @@ def allow_for(parts: Sequence[Screened], sample: NDArray, tally: Tally, *, act: 
         partners=tuple(each.name for each in partners),
         markers=np.array([each.genes[0] for each in partners], bool).reshape(-1, len(totals)),
         ambient=share,
+        diluted=(offsets[1] * act).astype(np.float32),
         elsewhere=pd.DataFrame(np.vstack(folds)).median().to_numpy(float),
         allowed_for=act,
     )

@@ -61,7 +61,7 @@ class Tally:
     """(gene, sample) log w: the share of the molecules that the negative binomial accounts for, times the
     factor by which ambient RNA raises the gene there."""
     log_diluted: NDArray[np.float64]
-    """(gene, sample): what ambient RNA, which is Poisson, adds to log delta."""
+    """(gene, sample): what ambient RNA and a lack of depth add to log delta."""
     rough_delta: NDArray[np.float64]
     """Each gene's over-dispersion within samples, as if they all had one."""
     silent: NDArray[np.bool_]

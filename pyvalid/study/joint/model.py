@@ -12,6 +12,7 @@ from pyvalid.data.cells import columns_of
 from pyvalid.data.counts import Counts
 from pyvalid.models.model import Alternatives, Model, Parameter, Values
 from pyvalid.models.program import PlainProgram, Program
+from pyvalid.study.artefacts.depth import allow_for_depth
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.design.samples import Study, size_factor_column
 from pyvalid.study.inference.learning import learn
@@ -102,6 +103,7 @@ class MultiSample(Model):
         given = None if self.size_factors is None else size_factor_column(table, self.size_factors)
         most = 0 if self.keep_strays else None
         tally = tally_counts(counts.matrix, arranged.sample, size_factors=given, most_strays=most).tally
+        tally = allow_for_depth(tally)
         return replace(self, resolved=Resolved.of(tally, arranged.design, learn(tally, arranged.design)))
 
     def select(self, genes: NDArray[np.intp]) -> Self:

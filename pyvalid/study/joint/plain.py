@@ -37,7 +37,6 @@ class Constants(NamedTuple):
     log_kept: Any
     rough_delta: Any
     silent: Any
-    depth: Any
     knots: Any
     trend: Any
     trend_share: Any
@@ -51,7 +50,7 @@ class Constants(NamedTuple):
         """(gene, sample) log delta at these values of log (mu w), but for X c and the random effects."""
         level = jnp.asarray(self.level)[:, None]
         across, within = (trend_basis(each, jnp.asarray(self.knots)) @ self.trend for each in (level, log_mu))
-        own = slope[:, None] * departure(log_mu + self.depth - level)
+        own = slope[:, None] * departure(log_mu - level)
         return across + self.trend_share * (within - across) + own + self.shift + self.log_diluted
 
     def in_likelihood(self, delta: Array) -> Array:
@@ -65,7 +64,7 @@ def constants(fixed: Resolved) -> Constants:
     dispersion = priors.of_dispersion(design, level, mean.offset)
     return Constants(
         *(design.matrix, [effect.matrix for effect in design.random_effects], level),
-        *(fixed.log_kept, fixed.rough_delta, fixed.silent, priors.depth + np.zeros((1, len(design.subjects)))),
+        *(fixed.log_kept, fixed.rough_delta, fixed.silent),
         *(priors.knots, priors.trend),
         *(np.asarray(priors.trend_share), np.asarray(priors.slope_sd), priors.shift(level), fixed.log_diluted),
         mean=LayerPrior(mean.covariance[0], mean.centre, mean.spread),

@@ -23,7 +23,7 @@ def trend_basis(log_mu: Any, knots: Any) -> Any:
 
 
 def departure(distance: Any) -> Any:
-    """What a gene's slope multiplies: the log of its expected count less its level, levelling off at 2.
+    """What a gene's slope multiplies: its log mean less its level, levelling off at 2.
 
     It is for NumPy and JAX. Without that limit a gene that is off in a sample could have so large a delta
     there that zeros meant nothing.
@@ -35,12 +35,10 @@ def departure(distance: Any) -> Any:
 class Priors:
     """With f the trend across genes, and m a sample's log mu, a gene of a given ``level`` has
 
-        log delta = f(level) + trend_share (f(m) - f(level)) + slope departure(m + depth - level) + shift + X c
-                    + effects.
+        log delta = f(level) + trend_share (f(m) - f(level)) + slope departure(m - level) + shift + X c + effects.
 
     ``trend_share`` is how much of the trend holds within the typical gene. The gene's own ``slope`` is one more
-    coefficient, so a large change in mean makes a change in residual over-dispersion that much less certain. So does a
-    large change in depth: real counts are not quite negative binomial, and their delta depends on the expected count.
+    coefficient, so a large change in mean makes a change in residual over-dispersion that much less certain.
     """
 
     knots: NDArray[np.float64]
@@ -92,7 +90,7 @@ class Priors:
 
     def departed(self, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
         """What each gene's slope multiplies, at (..., gene, sample) values of log mu."""
-        return departure(log_mu + self.depth - level[:, None])
+        return departure(log_mu - level[:, None])
 
     def of_mean(self, design: Design, level: NDArray, log_kept: NDArray | float = 0.0) -> Regression:
         """The prior of log (mu w), given log w."""
