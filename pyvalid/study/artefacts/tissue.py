@@ -61,7 +61,7 @@ class Survey:
         kind, own, whole = (_evenly(codes, _MOST_CELLS) for codes in (np.where(sample < 0, -1, kind), group, sample))
         wanted = _evenly(np.where(np.isin(group, hold), group, -1), _MOST_HELD)
         read = np.flatnonzero(np.max([kind, own, whole, wanted], axis=0) >= 0)
-        of_type, of_group, of_sample = (_indicators(codes[read], codes.max() + 1) for codes in (kind, own, whole))
+        of_type, of_group, of_sample = (_indicators(codes[read], int(codes.max()) + 1) for codes in (kind, own, whole))
         profiles, totals = sparse.vstack([of_type, of_group], format="csc"), sparse.vstack([of_type, of_sample], "csc")
         low, high = (np.zeros((each.shape[0], len(tissue.genes))) for each in (profiles, totals))
         sizes, parts = np.zeros(len(read)), {at: list[tuple[sparse.csr_array, NDArray]]() for at in hold}

@@ -32,7 +32,7 @@ def choose_cells(sample: NDArray[np.integer], most: int = MOST_CELLS) -> NDArray
     sizes, order = np.bincount(sample), np.argsort(sample, kind="stable")
     limits = np.arange(_LEAST_IN_A_SAMPLE, max(most, _LEAST_IN_A_SAMPLE) + 1)
     taken = np.cumsum(len(sizes) - np.searchsorted(np.sort(sizes), np.arange(limits[-1]), "right"))[limits - 1]
-    kept = np.minimum(sizes, limits[max(0, np.searchsorted(taken, most, "right") - 1)])
+    kept = np.minimum(sizes, limits[max(0, int(np.searchsorted(taken, most, "right")) - 1)])
     firsts = sizes.cumsum() - sizes
     return order[np.concatenate([f + np.arange(k) * n // k for f, n, k in zip(firsts, sizes, kept, strict=True)])]
 

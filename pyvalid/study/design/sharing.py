@@ -44,6 +44,6 @@ def freedom_of(matrix: NDArray, effects: Sequence[Effect]) -> tuple[int, ...]:
     for effect in reversed(effects):
         squares = effect.project(effect.loading[:, None])
         matrix = matrix - effect.loading[:, None] * effect.spread(effect.project(matrix) / np.maximum(squares, 1e-300))
-        spanned = np.count_nonzero(squares) + (0 if (effect.loading == 1).all() else spanned)
+        spanned = int(np.count_nonzero(squares)) + (0 if (effect.loading == 1).all() else spanned)
         ranks.append(spanned + np.linalg.matrix_rank(matrix, tolerance))
     return tuple(np.diff([*ranks, len(matrix)])[::-1].tolist())

@@ -69,7 +69,8 @@ class Priors:
 
     @classmethod
     def from_description(cls, values: dict[str, Any]) -> Self:
-        return cls(**{name: np.array(value) if isinstance(value, list) else value for name, value in values.items()})
+        arrays = {name: np.array(value) for name, value in values.items() if isinstance(value, list)}
+        return cls(**values | arrays)
 
     def position(self, level: NDArray) -> NDArray[np.float64]:
         """(gene, 3): 1, the gene's level in sds from the mean, and a centred square of that."""
