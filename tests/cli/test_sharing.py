@@ -28,7 +28,7 @@ QUICK = [
     "denoise {fit} --out out",
     "variable {fit} --out out",
     "variable {counts} --subject donor --by condition --out out",
-    "differential {first} {second} --out out",
+    "differential {first} {second} --out out --save study2.nc",
     f"compare {{counts}} {DESIGN} --jobs 1 --checkpoint kept --save study.nc --out out",
     f"programs {{counts}} {DESIGN} --jobs 1 --out out",
     f"fit {{counts}} --cell-table {{table}} --batch donor {SHORT} --out fit.nc",

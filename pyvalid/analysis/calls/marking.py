@@ -1,5 +1,7 @@
 """Saying which group and which contrast a table's rows are of, where a study has several."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from pyvalid.study.design.matrix import Change
@@ -26,9 +28,15 @@ def marked(
 
     In a table that has interactions ``mixed`` with other changes, ``between`` is empty for those.
     """
-    table, place = table.copy(), int("symbol" in table)
+    columns = scope(study, group, change)
     if change and (change.is_interaction or (mixed and study.settings.get("interaction"))):
-        table.insert(place, "between", " against ".join(change.labels) * change.is_interaction)
-    for column, value in reversed(scope(study, group, change).items()):
+        columns["between"] = " against ".join(change.labels) * change.is_interaction
+    return with_scope(table, columns)
+
+
+def with_scope(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
+    """A copy that starts with these constant columns, after any ``symbol``."""
+    table, place = table.copy(), int("symbol" in table)
+    for column, value in reversed([*columns.items()]):
         table.insert(place, column, value)
     return table

@@ -95,12 +95,6 @@ class GroupComparison:
         """One row for each test of a level."""
         return overview(self.contrasts[level] if level else self.outcomes, self.labels(level))
 
-    def untested(self, level: str | None = None) -> pd.DataFrame:
-        """How many genes each test of a level left out, for each reason."""
-        found = self.contrasts[level] if level else self.outcomes
-        rows = [(test, *row) for test, outcome in found.items() for row in outcome.untested.items()]
-        return pd.DataFrame(rows, columns=["test", "reason", "genes"]).set_index("test")
-
     @cached_property
     def noise(self) -> pd.DataFrame:
         """For each level, the typical gene's over-dispersion as a multiple of the reference's, with its interval."""

@@ -1,6 +1,7 @@
 """The part of the report on interactions: does the response differ between the levels of another column?"""
 
 from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.calls.sections import numbers_called
 from pyvalid.analysis.compare.result import INTERACTION, Comparison
 from pyvalid.report.page import Section, Table
 
@@ -27,8 +28,5 @@ def interaction_headline(result: Comparison) -> str:
     """A sentence to follow the headline, or nothing."""
     if (column := result.settings["interaction"]) is None:
         return ""
-    called = result.tables[f"{INTERACTION}tests"].groupby("test")["called"].sum()
-    *some, last = (f"{called[test]:,} in {quantity.title}" for test, quantity in QUANTITIES.items())
-    return (
-        f" Responses that differ with {column}: {', '.join(some)} and {last}. See {INTERACTION}mean.csv and its like."
-    )
+    called = numbers_called(result.tables[f"{INTERACTION}tests"])
+    return f" Responses that differ with {column}: {called}. See {INTERACTION}mean.csv and its like."

@@ -3,11 +3,17 @@
 import numpy as np
 
 from pyvalid.analysis.calls import causes
-from pyvalid.analysis.calls.changes import LEVELS, QUANTITIES
+from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.gene_panels import gene_plots
-from pyvalid.analysis.calls.marking import scope
-from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
+from pyvalid.analysis.calls.sections import (
+    SHARED_NOISE,
+    list_advice,
+    list_sections,
+    numbers_called,
+    one_headline,
+    tables_of,
+)
 from pyvalid.analysis.compare.figures import Named, gene_sections, noise_picture
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.handling import handling_answer, handling_section
@@ -15,11 +21,11 @@ from pyvalid.analysis.compare.interactions import interaction_headline, interact
 from pyvalid.analysis.compare.result import Comparison
 from pyvalid.analysis.handling import offset_warnings
 from pyvalid.analysis.sets import page as sets_page
-from pyvalid.report.page import Answer, Page, Picture, Section, Table, file_names
+from pyvalid.report.page import Answer, Page, Section
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.wording import amount
 
-_MOST_FIGURES, _MOST_LISTED = 40, 4
+_MOST_LISTED = 4
 _NOISE, _RELABELLED = "Overall noise", "Other labellings"
 _TERMS = {
     "sample": "the cells of one subject in one condition",
@@ -28,26 +34,12 @@ _TERMS = {
     "epsilon": "residual over-dispersion: log delta, less what is usual at that mean and in that sample",
     "EFDR": "expected false discovery rate: the share of a list's calls that is expected to be wrong",
 }
-_CAPTIONS = {
-    "tests": "The calls, and their expected false discovery (efdr) and negative (efnr) rates.",
-    "reach": "Among the genes with no call: the largest fold change that the interval of the median gene allows, and "
-    "that of the gene at the 90th centile. Then the genes nearest to a call, with their probabilities.",
-    "skipped": "The groups, and the levels within groups, that could not be compared.",
-    "not-tested": "Why genes were not tested.",
-    "noise": "The typical gene's over-dispersion as a multiple of the reference's, with a 95% interval.",
-    "samples": "Each sample's cells, its mean size factor, and the shift of its genes' log delta.",
-    "relabelled": "Calls among the same genes, under each labelling.",
-    "strays": "For each gene, how many counts were capped, the largest of them, and their molecules beyond the caps.",
-}
+_LABELLINGS = "Calls among the same genes, under each labelling."
+_STRAYS = "For each gene, how many counts were capped, the largest of them, and their molecules beyond the caps."
 
 
 def page(result: Comparison) -> Page:
     groups = [(name if result.by else "", group) for name, group in result.groups.items()]
-    tables = {name: Table(name, _CAPTIONS[name], table) for name, table in result.tables.items() if name in _CAPTIONS}
-
-    def among(*names: str) -> list[Table]:
-        return [tables[name] for name in names if name in tables]
-
     shuffling = (
         "Genes rise and fall together, so with few subjects an unlucky split can move many at once. Here the subjects "
         "were given other conditions, as unlike the real ones as can be, and the genes were tested again."
@@ -59,16 +51,17 @@ def page(result: Comparison) -> Page:
     )
     first, called = groups[0][1], result.tests.groupby("test")["called"].sum()
     recorded = ("tests", "reach", "noise", "relabelled", "handling")
+    capped = tables_of(result, strays=_STRAYS)
     sections = [
-        Section("Overview", among("tests", "reach", "skipped", "not-tested")),
-        *(_test_section(result, test) for test in QUANTITIES),
+        *list_sections(result, tail_prob="under a wide prior, as BASiCS's is"),
         *interaction_sections(result),
         *sets_page.sections(result.tables.get("sets")),
         *gene_sections(groups, result.condition),
         handling_section(result),
-        Section(_NOISE, [noise_picture(groups, result.condition), *among("noise", "samples")]),
-        *[Section(_RELABELLED, [shuffling, *among("relabelled")])] * (len(result.relabelled) > len(groups)),
-        Section("Stray counts", [strays, *among("strays")] if "strays" in tables else ["No count was capped."]),
+        Section(_NOISE, [noise_picture(groups, result.condition), *tables_of(result, "noise", "samples")]),
+        *[Section(_RELABELLED, [shuffling, *tables_of(result, relabelled=_LABELLINGS)])]
+        * (len(result.relabelled) > len(groups)),
+        Section("Stray counts", [strays, *capped] if capped else ["No count was capped."]),
     ]
     findings = _causes(result), sets_page.finding(result.tables.get("sets"))
     return Page(
@@ -76,7 +69,7 @@ def page(result: Comparison) -> Page:
         verdict=None,
         headline=_headline(result) + interaction_headline(result) + "".join(f" {each}" for each in findings if each),
         design=result.study.read_back(),
-        advice=" ".join([*_warnings(result, groups), noise_advice(groups) or _advice(result), *_empty(result)]),
+        advice=" ".join([*_warnings(result, groups), *list_advice(result, noise_advice(groups))]),
         answers=[
             handling_answer(result),
             noise_answer(groups, _NOISE),
@@ -98,13 +91,11 @@ def page(result: Comparison) -> Page:
 
 def _headline(result: Comparison) -> str:
     tests, first = result.tests, next(iter(result.groups.values()))
-    *some, last = (f"{tests.loc[[test], 'called'].sum():,} in {each.title}" for test, each in QUANTITIES.items())
     if len(tests) > len(QUANTITIES):
-        comparisons = f"{len(tests) // len(QUANTITIES):,} comparisons by {result.condition}"
-        return f"Calls in {comparisons}: {', '.join(some)} and {last}."
+        return f"Calls in {len(tests) // len(QUANTITIES):,} comparisons by {result.condition}: {numbers_called(tests)}."
     per = first.design.per
     between = f"over a step of {per:g} in {result.condition}" if per else f"between {' and '.join(first.labels())}"
-    return f"Genes that differ {between}, of {tests.loc['mean', 'tested']:,} tested: {', '.join(some)} and {last}."
+    return one_headline(result, between)
 
 
 def _causes(result: Comparison) -> str:
@@ -112,29 +103,6 @@ def _causes(result: Comparison) -> str:
         causes.summary(result.tables[test], f"calls in {QUANTITIES[test].title}") for test in ("residual", "dispersion")
     )
     return next(filter(None, found), "")
-
-
-def _test_section(result: Comparison, test: str) -> Section:
-    def calls(each: tuple[str, GroupComparison, str]) -> int:
-        return each[1].contrasts[each[2]][test].calls.called.sum()
-
-    quantity, contrasts = QUANTITIES[test], sorted(result.contrasts(), key=calls, reverse=True)
-    parts: list[str | Picture | Table] = [EXPLANATIONS[test]]
-    if len(contrasts) > _MOST_FIGURES:
-        parts.append(f"The figures are of the {_MOST_FIGURES} comparisons with the most calls. The table has all.")
-    drawn = contrasts[:_MOST_FIGURES]
-    scopes = [scope(result.study, name, group.design.changes[level]) for name, group, level in drawn]
-    files = file_names(test, (" ".join(each.values()) for each in scopes))
-    for file, own, (_, group, level) in zip(files, scopes, drawn, strict=True):
-        parts.append(change_picture(file, group.contrasts[level], test, group.labels(level), own))
-    level, reference = next(iter(result.groups.values())).labels()
-    level = "the level" if result.several else level
-    caption = (
-        f"Estimates of {quantity.block} in {level} and in {reference}, and the change with its 95% interval. "
-        "Calls come first, and are made by prob. tail_prob is under a wide prior, as BASiCS's is."
-    ) + f" {causes.CAPTION}" * (test != "mean")
-    headers = {"first": f"in {level}", "second": f"in {reference}"} | dict.fromkeys(LEVELS * (not result.several))
-    return Section(quantity.title.capitalize(), [*parts, Table(test, caption, result.tables[test], headers)])
 
 
 def _noise_sentences(groups: Named, *, called: bool) -> list[str]:
@@ -180,32 +148,6 @@ def relabelled_answers(groups: Named, section: str = "") -> dict[str, Answer]:
         verdict: Verdict = "pass" if 4 * most < real else "inconclusive" if most <= 1 else "fail"
         answers[test] = Answer(question, verdict, text + " Treat that list with doubt." * (verdict == "fail"), section)
     return answers
-
-
-def _advice(result: Comparison) -> str:
-    called = result.tests.groupby("test")["called"].sum()
-    if not called.any():
-        return "No gene is called, which does not show that none changes. More subjects would show smaller changes."
-    variability = "dispersion" if called["dispersion"] and not called["residual"] else "residual"
-    return f"Take changes in expression from mean.csv, and in variability from {variability}.csv."
-
-
-def _empty(result: Comparison) -> list[str]:
-    """What the lists of the mean and of the residual over-dispersion leave open, if they have no call at all."""
-    called, sentences = result.tests.groupby("test")["called"].sum(), []
-    for test in ("mean", "residual"):
-        rows = result.tables["reach"].loc[[test]].dropna(subset="missed_fold")
-        if called[test] or rows.empty:
-            continue
-        low, high = (f"{fold:.1f}" for fold in rows["missed_fold"].agg(["min", "max"]))
-        best = rows.iloc[rows["nearest_prob"].argmax()]
-        where = ", ".join(best[name] for name in ("group", "contrast") if name in rows)
-        sentences.append(
-            f"In {QUANTITIES[test].title}, a change of {low if low == high else f'{low} to {high}'}-fold could have "
-            f"been missed in the typical gene. Nearest to a call{f' in {where}' * bool(where)}, with their "
-            f"probabilities: {best['nearest']}."
-        )
-    return sentences
 
 
 def _warnings(result: Comparison, groups: Named) -> list[str]:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
+from pyvalid.analysis.annotation import Annotation, distinct_labels
 from pyvalid.analysis.calls.adjusted import with_calls
 from pyvalid.analysis.calls.causes import shown_names
-from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, calls_first, in_full, overview, reach
-from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED, WITHHELD
-from pyvalid.analysis.calls.marking import has_several_contrasts, marked
+from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, calls_first, in_full, overview
+from pyvalid.analysis.calls.lists import GeneLists, Lists, with_zeros
+from pyvalid.analysis.calls.marking import has_several_contrasts, marked, scope
 from pyvalid.analysis.compare.decision import Testing
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.handling import cell_marks, foreign_cells, sample_table
@@ -32,7 +32,7 @@ _MOST_NAMED = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Analysis):
+class Comparison(GeneLists):
     """``result["mean"]``, ``["dispersion"]`` and ``["residual"]`` have a row for each gene, group and contrast.
 
     Changes are of a level (``first``) over the reference (``second``). Each group and contrast has a list of calls, and
@@ -88,24 +88,16 @@ class Comparison(Analysis):
             and kind != test
         ):
             return self._by_interaction(lambda found, labels: in_full(found, kind, labels))
-        if test not in QUANTITIES:
-            raise KeyError(f"There is no test {test!r}. The tests are: {', '.join(QUANTITIES)}.")
-        return self._by_contrast(lambda group, level: in_full(group.explained[level], test, group.labels(level)))
+        return super().__getitem__(test)
 
-    def called(self, test: str) -> pd.DataFrame:
-        """The rows of one test's calls in every group and contrast, the surest and largest first."""
-        return (table := self.tables[test])[~table["call"].isin([NO_CALL, NOT_TESTED, WITHHELD])]
+    def lists(self, *, explained: bool = False) -> Iterator[Lists]:
+        for name, group, level in self.contrasts():
+            outcomes = (group.explained if explained else group.contrasts)[level]
+            yield Lists(outcomes, group.labels(level), scope(self.study, name, group.design.changes[level]))
 
     def contrasts(self) -> Iterator[tuple[str, GroupComparison, str]]:
         """The name of each group, the group, and each of its levels but the reference."""
         return ((name, group, level) for name, group in self.groups.items() for level in group.design.changes)
-
-    def _by_contrast(self, part: Callable[[GroupComparison, str], pd.DataFrame]) -> pd.DataFrame:
-        parts = (
-            marked(self.study, part(group, level), name, group.design.changes[level])
-            for name, group, level in self.contrasts()
-        )
-        return pd.concat(parts)
 
     def _by_interaction(self, part: Callable[[dict[str, Outcome], tuple[str, str]], pd.DataFrame]) -> pd.DataFrame:
         return pd.concat(
@@ -117,22 +109,16 @@ class Comparison(Analysis):
     def _by_group(self, part: Callable[[GroupComparison], pd.DataFrame]) -> pd.DataFrame:
         return pd.concat(marked(self.study, part(group), name) for name, group in self.groups.items())
 
-    @cached_property
-    def tests(self) -> pd.DataFrame:
-        """One row for each test, group and contrast."""
+    def _overview(self, lists: Lists) -> pd.DataFrame:
+        table = super()._overview(lists)
         if len(self.study.settings["levels"] or ()) <= _MOST_NAMED:
-            return _with_zeros(self._by_contrast(GroupComparison.tests))
-        return self._by_contrast(lambda group, level: _by_side(group.tests(level)))
+            return table
+        return table.set_axis([*table.columns[:-2], "higher in first", "higher in second"], axis=1)
 
     @property
     def noise(self) -> pd.DataFrame:
         """Does the condition make cells noisier overall? The typical gene's change in over-dispersion, as a fold."""
         return self._by_group(lambda group: group.noise)
-
-    @property
-    def reach(self) -> pd.DataFrame:
-        """For each list, how large a change it could have missed, and the genes that came nearest to a call."""
-        return self._by_contrast(lambda group, level: reach(group.contrasts[level]))
 
     @cached_property
     def sets(self) -> pd.DataFrame:
@@ -159,17 +145,6 @@ class Comparison(Analysis):
         return self._by_group(lambda group: group.samples[["subject", "condition"]].join(sample_table(group.fit)))
 
     @property
-    def withheld(self) -> pd.DataFrame:
-        """The genes that each ``test`` would have called, and the artefact that is the ``reason`` why it did not."""
-
-        def of_contrast(group: GroupComparison, level: str) -> pd.DataFrame:
-            tables = [each.table.assign(test=test) for test, each in group.contrasts[level].items()]
-            table = pd.concat(each[each["call"] == WITHHELD] for each in tables)
-            return table.filter(["symbol", "test", "prob", "reason"])
-
-        return self._by_contrast(of_contrast)
-
-    @property
     def set_aside(self) -> pd.DataFrame:
         """Every stray count, and the ``cap`` at which it was censored."""
         return self._by_group(lambda group: group.set_aside)
@@ -181,18 +156,14 @@ class Comparison(Analysis):
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"tests": self.tests}
-        for test, quantity in QUANTITIES.items():
-            tables[test] = calls_first(self[test], quantity)
+        tables = self._list_tables()
         if self.settings["interaction"] is not None:
-            tables[f"{INTERACTION}tests"] = _with_zeros(self._by_interaction(overview))
+            tables[f"{INTERACTION}tests"] = with_zeros(self._by_interaction(overview))
             for test, quantity in QUANTITIES.items():
                 tables[INTERACTION + test] = calls_first(self[INTERACTION + test], quantity)
         optional = {
-            "not-tested": self._by_contrast(GroupComparison.untested),
             "skipped": self._left_out(),
             "handling": self.handling,
-            "withheld": self.withheld,
             "foreign": foreign_cells(self.study),
             "strays": self._by_group(lambda group: group.strays),
         }
@@ -248,12 +219,3 @@ class Comparison(Analysis):
             return Annotation(var=tables[0], obs=obs, uns=uns)
         named = dict(zip(distinct_labels(labels, "-"), tables, strict=True))
         return Annotation(var=pd.DataFrame(index=tables[0].index), parts=named, obs=obs, uns=uns)
-
-
-def _with_zeros(tests: pd.DataFrame) -> pd.DataFrame:
-    """A list has no call that names another list's level."""
-    return tests.fillna(dict.fromkeys(tests.columns[tests.columns.str.startswith("higher in ")], 0))
-
-
-def _by_side(tests: pd.DataFrame) -> pd.DataFrame:
-    return tests.set_axis([*tests.columns[:-2], "higher in first", "higher in second"], axis=1)

@@ -14,6 +14,7 @@ from pyvalid.analysis.draws import mean_size_factors
 from pyvalid.data.counts import Counts
 from pyvalid.study.run import fit_in_memory
 from pyvalid.support.errors import InputError
+from pyvalid.support.provenance import stamp
 
 
 def sample_outcomes(aligned: AlignedFits, offset: float) -> tuple[dict[str, Outcome], GroupComparison]:
@@ -36,7 +37,7 @@ def sample_outcomes(aligned: AlignedFits, offset: float) -> tuple[dict[str, Outc
     except InputError as error:
         raise InputError(f'{error} BASiCS\'s rule, `change_prior="basics"`, needs only the draws.') from None
     testing = Testing(thresholds=aligned.criteria, chosen=aligned.genes[usable].isin(aligned.chosen))
-    comparison = GroupComparison(study, study.group(), testing)
+    comparison = GroupComparison(stamp(study), study.group(), testing)
     second = comparison.samples[comparison.samples["condition"] == labels[1]]
     unit = np.average(second["size_factor"], weights=second["cells"]) / factors[1].mean()
     outcomes = {}

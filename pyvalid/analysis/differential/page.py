@@ -3,30 +3,21 @@
 import numpy as np
 
 from pyvalid.analysis import trust
-from pyvalid.analysis.calls.changes import LEVELS, QUANTITIES
 from pyvalid.analysis.calls.gene_panels import gene_plots
-from pyvalid.analysis.calls.sections import EXPLANATIONS, SHARED_NOISE, change_picture
+from pyvalid.analysis.calls.sections import SHARED_NOISE, list_advice, list_sections, one_headline, tables_of
 from pyvalid.analysis.compare.figures import gene_sections, noise_picture
 from pyvalid.analysis.compare.page import noise_advice, noise_answer
 from pyvalid.analysis.differential.figures import offsets
 from pyvalid.analysis.differential.groups import shared_cells
 from pyvalid.analysis.differential.result import Differential
 from pyvalid.analysis.draws import holds_its_counts
-from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.report.page import Answer, Page, Picture, Section
 from pyvalid.support.wording import amount
 
 _FEW_GENES = 20
 # Under BASiCS's rule nothing tests the change that all genes share, so it is mentioned from this size.
 _NOTABLE_NOISE = 1.25
-_OVERVIEW = {
-    "tests": "The calls, and their expected false discovery (efdr) and negative (efnr) rates.",
-    "not-tested": "Why genes were not tested.",
-}
-_SAMPLES = {
-    "samples": "Each batch of each group. shift is the change in log delta that all its genes share.",
-    "noise": "The over-dispersion of the typical gene, as a multiple of the other group's, with its 95% interval.",
-    "strays": "Counts that the rest of their gene cannot explain, and the cap that each was lowered to.",
-}
+_STRAYS = "Counts that the rest of their gene cannot explain, and the cap at which each was censored."
 _OFFSET = (
     "The change in each gene's mean before the offset is removed. The offset should run through the bulk. If the "
     "median gene drifts with mu, no one offset suits all: distrust small changes at either end. Among many genes, the "
@@ -35,20 +26,15 @@ _OFFSET = (
 
 
 def page(result: Differential) -> Page:
-    fits, labels, tests, tables = result.fits, result.labels, result.tests, result.tables
-    *first, last = (f"{tests.loc[test, 'called']:,} in {QUANTITIES[test].title}" for test in result.outcomes)
+    fits, labels, tests = result.fits, result.labels, result.tests
     groups, by_test = [("", result.comparison)] if result.comparison else [], tests.to_dict("index").items()
     real_rate = f"{result.criteria.rule} `pyvalid check-calls FIT` measures the real rate, and how many are missed."
     offset = Picture("offset", _OFFSET, lambda: offsets(result["mean"], result.offsets, result.criteria.offset, labels))
-    overview, samples = (
-        [Table(name, caption, tables[name]) for name, caption in captions.items() if name in tables]
-        for captions in (_OVERVIEW, _SAMPLES)
-    )
+    samples = tables_of(result, "samples", "noise", strays=_STRAYS)
     return Page(
         title=f"{labels[0]} against {labels[1]}",
         verdict=None,
-        headline=f"Genes that differ{_scope(result)}, of {tests.loc['mean', 'tested']:,} tested: {', '.join(first)} "
-        f"and {last}.",
+        headline=one_headline(result, _scope(result)),
         advice=" ".join([*_warnings(result), *_advice(result)]),
         answers=[
             _replicates(result),
@@ -58,13 +44,12 @@ def page(result: Differential) -> Page:
         terms=trust.GENE_TERMS,
         facts=[f"{label}: {' '.join(fit.facts())}" for label, fit in zip(labels, fits, strict=True)],
         sections=[
-            Section("Overview", overview),
-            *(_section(result, test) for test in result.outcomes),
+            *list_sections(result, tail_prob="BASiCS's probability, from the fits' draws"),
             *gene_sections(groups),
             *([Section("Samples", [noise_picture(groups), *samples])] if groups else []),
             Section("Offset", [_offset_text(result), offset]),
         ],
-        genes=gene_plots(result.comparison.study) if result.comparison else (),
+        genes=gene_plots(result.study) if result.study else (),
         summary={
             "labels": labels,
             "efdr": result.criteria.efdr,
@@ -79,24 +64,11 @@ def page(result: Differential) -> Page:
     )
 
 
-def _section(result: Differential, test: str) -> Section:
-    quantity, (first, second) = QUANTITIES[test], result.labels
-    caption = (
-        f"Each gene's {quantity.block} in {first} and in {second}. Calls are at the top. They are made by prob, and "
-        "tail_prob is BASiCS's probability, from the fits' draws."
-    )
-    table = Table(
-        test, caption, result.tables[test], {"first": f"in {first}", "second": f"in {second}"} | dict.fromkeys(LEVELS)
-    )
-    picture = change_picture(test, result.outcomes, test, result.labels)
-    return Section(quantity.title.capitalize(), [EXPLANATIONS[test], picture, table])
-
-
 def _scope(result: Differential) -> str:
     """What the calls are about, if it is less than the two conditions."""
     if result.comparison is None:
-        return " between these two sets of cells by BASiCS's rule"
-    return "" if result.replicated else " between these two samples, which may not hold in others"
+        return "between these two sets of cells by BASiCS's rule"
+    return "" if result.replicated else "between these two samples, which may not hold in others"
 
 
 def _replicates(result: Differential) -> Answer:
@@ -142,8 +114,7 @@ def _advice(result: Differential) -> list[str]:
         shared = noise_advice([("", result.comparison)])
     else:
         shared = SHARED_NOISE if max(result.noise, 1 / result.noise) > _NOTABLE_NOISE else ""
-    usual = f"Take changes in expression from mean.csv, and in variability from {[*result.outcomes][-1]}.csv."
-    advice = [shared or usual]
+    advice = list_advice(result, shared)
     if alone := int(result["mean"]["reason"].str.startswith("not in the fit of").sum()):
         advice.append(
             f"Look too at the {amount(alone, 'gene')} that only one fit knows, at the end of mean.csv. Such a gene may "

@@ -1,18 +1,21 @@
 """What ``differential`` found."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pyvalid.analysis.annotation import Analysis, Annotation
-from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, calls_first, in_full, overview
+from pyvalid.analysis.annotation import Annotation
+from pyvalid.analysis.calls.changes import Outcome
+from pyvalid.analysis.calls.lists import GeneLists, Lists
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.differential.offset import Pair
 from pyvalid.analysis.differential.options import Criteria
 from pyvalid.posterior.fit import Fit
+from pyvalid.study.fit import StudyFit
 from pyvalid.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Differential(Analysis):
+class Differential(GeneLists):
     """``result["mean"]``, ``["dispersion"]`` and ``["residual"]`` each have a row for every gene of either fit.
 
     Changes are of the first group over the second.
@@ -37,8 +40,13 @@ class Differential(Analysis):
     comparison: GroupComparison | None = None
     """The multi-sample model's samples, stray counts and overall change in noise. None under BASiCS's rule."""
 
-    def __getitem__(self, test: str) -> pd.DataFrame:
-        return in_full(self.outcomes, test, self.labels)
+    def lists(self, *, explained: bool = False) -> Iterator[Lists]:
+        yield Lists(self.outcomes, self.labels, {})
+
+    @property
+    def study(self) -> StudyFit | None:
+        """The multi-sample model of both fits' counts. Its condition is ``group``, and its subjects ``batch``."""
+        return None if self.comparison is None else self.comparison.study
 
     @property
     def offset(self) -> float:
@@ -56,22 +64,16 @@ class Differential(Analysis):
             return float(self.comparison.noise["fold"].iloc[0])
         return float(2 ** self["dispersion"]["log2_fold_change"].median())
 
-    def called(self, test: str) -> pd.DataFrame:
-        """The rows of one test's calls, the surest and largest first."""
-        return self.tables[test].iloc[: self.outcomes[test].calls.called.sum()]
-
-    @property
-    def tests(self) -> pd.DataFrame:
-        """One row for each test."""
-        return overview(self.outcomes, self.labels)
-
-    @property
+    @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        untested = pd.concat({test: outcome.untested for test, outcome in self.outcomes.items()}, names=["test"])
-        tables = {"tests": self.tests} | {test: calls_first(self[test], QUANTITIES[test]) for test in self.outcomes}
-        if (found := self.comparison) is not None:
-            tables |= {"samples": found.samples, "noise": found.noise, "strays": found.set_aside}
-        return tables | ({"not-tested": untested.reset_index(name="genes")} if len(untested) else {})
+        if (found := self.comparison) is None:
+            return self._list_tables()
+        return self._list_tables() | {
+            "reach": self.reach,
+            "samples": found.samples,
+            "noise": found.noise,
+            "strays": found.set_aside,
+        }
 
     @property
     def genes(self) -> pd.DataFrame:

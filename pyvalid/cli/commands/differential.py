@@ -6,11 +6,12 @@ import click
 import pyvalid
 from pyvalid.cli.analysis_options import analyse, analysis_output, test_options
 from pyvalid.cli.options import jobs_option
+from pyvalid.cli.study_options import save_option
 
 
 @click.command()
-@click.argument("first", type=click.Path(path_type=Path), metavar="FIT")
-@click.argument("second", type=click.Path(path_type=Path), metavar="FIT")
+@click.argument("first", type=click.Path(path_type=Path), metavar="FIT|STUDY")
+@click.argument("second", type=click.Path(path_type=Path), metavar="[FIT]", required=False)
 @click.option("--labels", nargs=2, metavar="NAME NAME", help="The groups.  [default: from the cell table or the files]")
 @test_options
 @click.option(
@@ -18,9 +19,10 @@ from pyvalid.cli.options import jobs_option
 )
 @jobs_option
 @analysis_output
+@save_option
 def command(**options: Any) -> None:
     """Genes whose mean or variability differs between two groups.
 
-    Changes are of the first group over the second.
+    Changes are of the first group over the second. A saved study stands alone, and is read as compare reads it.
     """
     analyse(pyvalid.differential, options, lambda result: result.tests)

@@ -3,11 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from scipy import sparse, stats
 
 import pyvalid
 from pyvalid import InputError
 from pyvalid.analysis.differential.planted import CONDITIONS
+from pyvalid.cli import main
 from pyvalid.posterior.missing_counts import names_only
 from tests.fits import made_up_fit
 from tests.subjects import change, study
@@ -230,3 +232,34 @@ def test_genes_may_be_chosen_by_symbol():
     reasons = result["mean"]["reason"]
     assert reasons.index[reasons == ""].tolist() == ["gene_3", "gene_4", "gene_9"]
     assert reasons.index[reasons == "in neither fit"].tolist() == ["Nanog"]
+
+
+def test_a_saved_study_gives_the_same_calls_and_takes_a_new_threshold(tmp_path, monkeypatch):
+    def run(line):
+        return CliRunner().invoke(main, ["differential", *line.split()], catch_exceptions=False)
+
+    monkeypatch.chdir(tmp_path)
+    fits = fits_of(study(mean_change=change(120, range(10), IN_B, np.log(4))), "donor")
+    for fit, name in zip(fits, "BA", strict=True):
+        fit.save(f"{name}.nc")
+    assert run("B.nc A.nc --save study.nc --out fits").exit_code == run("study.nc --out again").exit_code == 0
+    first, again = (pd.read_csv(f"{out}/mean.csv", index_col="gene").sort_index() for out in ("fits", "again"))
+    same = ["log2_fold_change", "low", "high", "prob", "call"]
+    pd.testing.assert_frame_equal(first[same], again[same])
+    assert (first["call"] == "higher in B").sum() >= 10
+    assert pyvalid.differential("study.nc", mean_fold=20).called("mean").empty
+    assert "differential" in pyvalid.load_study("study.nc").provenance.command
+
+    refused = {
+        "B.nc": "Give two fits",
+        "absent.nc": "no file absent.nc",
+        "study.nc A.nc": "already holds both groups",
+        "study.nc --offset none": "--offset is for two fits",
+        "B.nc A.nc --change-prior basics --min-ess 0 --save other.nc": "no study to save",
+    }
+    assert [line for line, message in refused.items() if message not in run(line).output] == []
+
+
+def test_an_empty_list_says_what_it_could_have_missed():
+    result = pyvalid.differential(*fits_of(study(), "donor"))
+    assert result.called("residual").empty and "could have been missed" in result.page().advice
