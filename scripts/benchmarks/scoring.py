@@ -13,7 +13,8 @@ QUIET: dict[str, Any] = {"jobs": 1, "progress": False}
 
 def compared(study: Any, **options: Any) -> Comparison:
     """``compare`` at its defaults, but for the other labellings, which decide no call."""
-    return pyvalid.compare(study, **{"condition": "condition", "subject": "donor", "relabellings": 0} | QUIET | options)
+    usual: dict[str, Any] = {"condition": "condition", "subject": "donor", "relabellings": 0, **QUIET}
+    return pyvalid.compare(study, **usual | options)
 
 
 def score(calls: pd.Series, truth: pd.Series) -> dict[str, int]:
