@@ -4,10 +4,12 @@ from pathlib import Path
 
 import click
 
-from pyvalid.cli.analysis_options import or_none
+from pyvalid.analysis.compare import CHANGE_PRIORS, RELABELLINGS
+from pyvalid.cli.analysis_options import or_none, threshold_options
 from pyvalid.cli.options import adjust_option, option, together
 from pyvalid.study import MIN_SAMPLE_CELLS, OFFSETS
 
+_PRIOR = "Learn from all genes how common changes are, or keep a wide prior."
 _OFFSET = "Scale each sample by its typical gene, or take --size-factors as they are."
 
 keep_strays_option = option("--keep-strays", is_flag=True, help="Believe every count, however extreme.")
@@ -48,6 +50,11 @@ design_options = together(
     keep_strays_option,
     artefact_options,
     option("--min-sample-cells", type=int, help="Cells that a subject needs in a condition.", shown=MIN_SAMPLE_CELLS),
+)
+list_options = together(
+    option("--change-prior", type=click.Choice(CHANGE_PRIORS), help=_PRIOR, shown=CHANGE_PRIORS[0]),
+    threshold_options,
+    option("--relabellings", type=int, help="Other labellings of the subjects to try.", shown=RELABELLINGS),
 )
 save_option = together(
     option(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyvalid.data.counts import Counts
 from pyvalid.data.opening import open_counts
 from pyvalid.data.stream import CountStream
 from pyvalid.study.design.contrasts import parse_contrasts
@@ -115,6 +116,15 @@ class StudyFit(Recorded):
         if not (stream.genes.equals(self.genes) and stream.cells.equals(self.cells) and self._adds_up(stream)):
             raise InputError(f"{self.source} has changed since the study was fitted. Fit it again.")
         return stream
+
+    def group_counts(self, group: GroupFit, genes: NDArray[np.intp]) -> Counts:
+        """Of some of a group's fitted genes, in rising order, in all its cells. A small group holds them itself."""
+        genes, subset = np.asarray(genes), group.subset
+        if subset is None or len(subset.positions) < len(group.members):
+            matrix = self.counts().select(genes=group.fitted[genes], cells=group.members).read().matrix
+        else:
+            matrix = subset.counts[genes][:, np.argsort(subset.positions)]
+        return Counts.from_arrays(matrix, genes=self.genes[group.fitted[genes]], cells=self.cells[group.members])
 
     def _adds_up(self, stream: CountStream) -> bool:
         group = min(self.groups.values(), key=lambda group: len(group.members))

@@ -24,6 +24,7 @@ class OnCounts:
     """``compare``, which is also what ``differential`` does by default. It needs no fit of BASiCS."""
 
     criteria: Criteria
+    keep_strays: bool = False
 
     def compare(self, counts: Counts) -> GroupComparison:
         table, criteria = counts.cell_table, self.criteria
@@ -33,6 +34,7 @@ class OnCounts:
             subject="subject",
             sample="sample" if "sample" in table else None,
             reference=GROUPS[1],
+            keep_strays=self.keep_strays,
             adjust=" + ".join(table.filter(like="covariate_")),
             size_factors=table["size_factor"].to_numpy() if "size_factor" in table else None,
         )
@@ -43,7 +45,7 @@ class OnCounts:
         return self.compare(counts).outcomes
 
     def identity(self) -> dict[str, Any]:
-        return asdict(self.criteria)
+        return asdict(self.criteria) | ({"keep_strays": True} if self.keep_strays else {})
 
 
 @dataclass(frozen=True, eq=False)

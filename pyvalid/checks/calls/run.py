@@ -32,6 +32,7 @@ from pyvalid.replicates.runner import Placement, PlacementOptions, Replicates, c
 from pyvalid.report.page import Answer
 from pyvalid.study import MIN_SAMPLE_CELLS
 from pyvalid.study.design.samples import Study, size_factor_column
+from pyvalid.study.fit import is_study, load_study
 from pyvalid.study.run import fit_study
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take
@@ -52,6 +53,7 @@ def check_calls(
     condition: str | None = None,
     adjust: str | None = None,
     size_factors: str | None = None,
+    group: str | None = None,
     sims: int = SIMS,
     splits: int = SPLITS,
     genes: int = GENES,
@@ -69,9 +71,11 @@ def check_calls(
     Parameters
     ----------
     source
-        A fit of BASiCS or its file, to check ``differential``. Or counts, to check ``compare``.
+        A fit of BASiCS or its file, to check ``differential``. Or counts, a StudyFit or its file, to check ``compare``.
     subject, sample, condition, adjust, size_factors
         For counts, as in ``compare``. Without ``condition``, all the subjects are taken to be in one.
+    group
+        For a study that was fitted with ``by``, the group to check.
     sims, splits
         How often to relabel the subjects with changes planted, and how often with none.
     genes
@@ -112,8 +116,10 @@ def check_calls(
         "adjust": adjust,
         "size_factors": size_factors,
     }
-    handling = None
-    if is_fit(source):
+    handling, keep_strays = None, False
+    if group is not None and not is_study(source):
+        raise InputError("`group` names a group of a saved study. For counts, choose the cells with `where`.")
+    if is_fit(source) and not is_study(source):
         refuse_for_a_fit(columns | take(options, DataOptions))
         require_whole(fit := load_basics(source), "check-calls")
         test, facts = _test_of(fit, criteria.suited_to(fit), chain), fit.facts()
@@ -121,8 +127,15 @@ def check_calls(
     else:
         if needs_fit := [*chain, *["offset"] * (criteria.offset != Criteria.offset)]:
             raise InputError(f"`{needs_fit[0]}` is for a fit of BASiCS, but these are counts, which `compare` tests.")
-        samples, counts, handling = _read(source, columns, take(options, DataOptions), placement.progress)
-        test, facts = OnCounts(criteria.suited_to()), [f"{counts}."]
+        if is_study(source):
+            refuse_for_a_fit(columns | take(options, DataOptions))
+            fitted = (study := load_study(source)).group(group)
+            samples, counts = Subjects.of_group(study, fitted, np.arange(len(fitted.fitted)))
+            own = replace(study, groups={study.group_name(group): fitted})
+            handling, keep_strays = handled_alike(own) if fitted.design.changes else None, study.settings["keep_strays"]
+        else:
+            samples, counts, handling = _read(source, columns, take(options, DataOptions), placement.progress)
+        test, facts = OnCounts(criteria.suited_to(), keep_strays), [f"{counts}."]
 
     rng = np.random.default_rng(seed)
     counts = replace(counts.select(genes=np.sort(rng.permutation(len(counts.genes))[:genes])), filtered_out=None)

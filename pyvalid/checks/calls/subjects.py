@@ -8,7 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
+from pyvalid.study.design.matrix import Design
 from pyvalid.study.design.samples import Study
+from pyvalid.study.fit import StudyFit
+from pyvalid.study.group import GroupFit
 from pyvalid.study.inference.screens import blocks, is_screen
 from pyvalid.support.errors import InputError
 
@@ -36,12 +39,21 @@ class Subjects:
 
     @classmethod
     def of_study(cls, counts: Counts, study: Study, min_cells: int) -> tuple[Self, Counts]:
-        """The samples that ``compare`` would keep, and their cells, with a batch for each sample.
-
-        ``compare`` fits a screen in blocks of levels that are much alike, so the first block stands for them all.
-        """
+        """The samples that ``compare`` would keep, and their cells, with a batch for each sample."""
         arranged = study.arrange(min_cells=min_cells)
-        design, sample = arranged.design, arranged.sample
+        return cls._of_design(counts, arranged.design, arranged.sample)
+
+    @classmethod
+    def of_group(cls, study: StudyFit, fit: GroupFit, genes: NDArray[np.intp]) -> tuple[Self, Counts]:
+        """The same for a group that is already fitted, and for those of its fitted genes."""
+        counts = study.group_counts(fit, genes)
+        if study.settings["size_factors"] is not None:
+            counts = replace(counts, cell_table=counts.cell_table.assign(size_factor=fit.size_factors))
+        return cls._of_design(counts, fit.design, fit.sample)
+
+    @classmethod
+    def _of_design(cls, counts: Counts, design: Design, sample: NDArray[np.integer]) -> tuple[Self, Counts]:
+        """``compare`` fits a screen in blocks of levels that are much alike, so the first block stands for them all."""
         if is_screen(design):
             design, chosen = blocks(design, {})[0]
             sample = np.append(np.where(chosen, chosen.cumsum() - 1, -1), -1)[sample]

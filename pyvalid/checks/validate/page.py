@@ -18,6 +18,10 @@ _QUESTIONS = {
     "sensitivity": "Do the genes' estimates hold under other priors?",
     "vi": "Could the approximate engine vi be used for the genes?",
 }
+_NOT_THE_LISTS = (
+    " This did not check the default gene lists of variable, differential or compare, which come from another model, "
+    'not from these draws. For a comparison, run "pyvalid validate COUNTS --condition COLUMN --subject COLUMN".'
+)
 _REPORT_IT = (
     "Please report it, with summary.json, which names a few genes and cells but holds no counts. fit.nc would help, "
     "but send it only if you may share its counts, its cells' names and the columns that this command used."
@@ -48,6 +52,7 @@ def page(result: Validation) -> Page:
     headline, advice = _finding(result)
     if result.verdict == "pass" and any(answer.verdict == "fail" for answer in answers.values()):
         advice += ' A "no" does not mean that it was computed wrongly. It says which results to read with care.'
+    advice += _NOT_THE_LISTS
     sample = f"The comparisons refit a random sample of {result.sample} (--r-genes and --r-cells change that)."
     return Page(
         title="Validation of a BASiCS fit",
@@ -83,7 +88,7 @@ def _finding(result: Validation) -> tuple[str, str]:
     if result.verdict == "pass":
         return (
             "The fit has converged, and its own draws pass an audit against the stated posterior.",
-            'Use the fit, which is saved beside the report: "pyvalid variable fit.nc" finds its variable genes.',
+            "Use the fit, which is saved beside the report.",
         )
     if result.verdict == "inconclusive":
         if not result.fit.converged:

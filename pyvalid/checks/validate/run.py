@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, TypedDict, Unpack, cast
 
+from pyvalid.analysis.compare.run import CompareOptions, compare
 from pyvalid.checks.audit.run import audit
+from pyvalid.checks.lists.result import ListValidation
+from pyvalid.checks.lists.run import validate_lists
 from pyvalid.checks.ppc.run import ppc
 from pyvalid.checks.sensitivity.run import sensitivity
 from pyvalid.checks.validate import R_CELLS, R_GENES, comparisons
@@ -17,13 +20,28 @@ from pyvalid.engines.fitting import FitOptions, find_engine, prepare
 from pyvalid.engines.settings import Engine, Settings
 from pyvalid.models.basics.model import Basics
 from pyvalid.posterior.fit import Fit
+from pyvalid.study.fit import is_study
 from pyvalid.support.errors import EngineError, InputError
 from pyvalid.support.files import PathLike
-from pyvalid.support.options import public
+from pyvalid.support.options import options_of, public
 from pyvalid.support.progress import say
 from pyvalid.support.tidying import tidy
 
 _LEAST_ITERATIONS = 100
+
+
+@options_of(compare)
+class _TestOptions(TypedDict, total=False):
+    change_prior: str
+    relabellings: int | None
+
+
+class _ListOptions(CompareOptions, _TestOptions):
+    pass
+
+
+class ValidateOptions(_ListOptions, FitOptions):  # type: ignore[misc]
+    """Those of a study and those of a BASiCS fit."""
 
 
 @public(progress=True)
@@ -35,16 +53,20 @@ def validate(
     r_cells: int = R_CELLS,
     r_iterations: int | None = None,
     checks: bool = True,
-    **options: Unpack[FitOptions],
-) -> Validation:
-    """Fit BASiCS, audit the fit's draws, compare it with NUTS and real BASiCS, and check it.
+    **options: Unpack[ValidateOptions],
+) -> Validation | ListValidation:
+    """Can a study's lists of genes be trusted, or can a fit of BASiCS?
 
+    With a ``condition`` and a ``subject``, or with a StudyFit, it takes the options of ``compare`` and judges those
+    very lists: against NUTS, real BASiCS and the counts, under other priors and labellings, and with planted changes.
+
+    Otherwise it fits BASiCS, audits the fit's draws, compares it with NUTS and real BASiCS, and checks it.
     If it is interrupted once the fit is finished, the KeyboardInterrupt has the fit as its attribute ``fit``.
 
     Parameters
     ----------
     source
-        Counts, as for ``fit``. Without them, a built-in simulated example is used.
+        Counts, as for ``fit``, or a StudyFit or its file. Without any, a built-in simulated example is used.
     engine
         The sampler whose fit is judged: by default, gibbs.
     r_genes, r_cells
@@ -60,9 +82,21 @@ def validate(
 
     Returns
     -------
-    Validation
-        The fit, and an answer to each question of the report.
+    ListValidation or Validation
+        The comparison or the fit, and an answer to each question of the report.
     """
+    given = {name: value for name, value in options.items() if value is not None}
+    if is_study(source) or "condition" in given or "subject" in given:
+        own = {"engine": engine is not None, "r_genes": r_genes != R_GENES, "r_cells": r_cells != R_CELLS}
+        own |= {"r_iterations": r_iterations is not None, "checks": not checks}
+        own |= {name: name not in _ListOptions.__annotations__ and name != "seed" for name in given}
+        if name := next(filter(own.get, own), None):
+            raise InputError(f"`{name}` is for a fit of BASiCS, but this validates a study's lists. Leave it out.")
+        if source is None:
+            raise InputError("Give the counts of the study.")
+        return validate_lists(source, given)
+    if name := next((name for name in given if name not in FitOptions.__annotations__), None):
+        raise InputError(f"`{name}` is for a study's lists, so give its `condition` and `subject` too.")
     if min(r_genes, r_cells) < 0 or (r_iterations is not None and r_iterations < _LEAST_ITERATIONS):
         raise InputError(f"`r_genes` and `r_cells` must be 0 or more, and `r_iterations` at least {_LEAST_ITERATIONS}.")
     engine = engine or Basics.default_engine

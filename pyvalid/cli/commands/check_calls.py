@@ -20,12 +20,13 @@ def _sizes(name: str) -> shared.Decorator:
 
 
 @click.command()
-@click.argument("source", type=click.Path(path_type=Path), metavar="FIT|COUNTS")
+@click.argument("source", type=click.Path(path_type=Path), metavar="FIT|COUNTS|STUDY")
 @option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
 @sample_option
 @option("--condition", metavar="COLUMN", help="For counts: the real condition, which the trials adjust for.")
 @shared.adjust_option
 @option("--size-factors", metavar="COLUMN", help="For counts: your own size factors.")
+@option("--group", metavar="NAME", help="For a study that was fitted with --by: the group to check.")
 @option("--sims", type=int, help="Trials with changes planted.", shown=SIMS)
 @option("--splits", type=int, help="Trials with nothing planted.", shown=SPLITS)
 @option("--genes", type=int, help="Use at most this many genes.", shown=GENES)
@@ -48,6 +49,7 @@ def _sizes(name: str) -> shared.Decorator:
 def command(**options: Any) -> None:
     """How many calls are really false in your cells, and how large must a study be?
 
-    Relabels the subjects and plants known changes in the real counts. A fit checks differential, and counts compare.
+    Relabels the subjects and plants known changes in the real counts. A fit checks differential, and counts or a
+    saved study check compare.
     """
     report_replicates(pyvalid.check_calls, options, show=None)

@@ -4,25 +4,21 @@ from typing import Any
 import click
 
 import pyvalid
-from pyvalid.analysis.compare import CHANGE_PRIORS, RELABELLINGS
-from pyvalid.cli.analysis_options import analyse, analysis_output, threshold_options
+from pyvalid.cli.analysis_options import analyse, analysis_output
 from pyvalid.cli.data_options import read_options
 from pyvalid.cli.options import jobs_option, option, progress_option, seed_option
-from pyvalid.cli.study_options import design_options, save_option
+from pyvalid.cli.study_options import design_options, list_options, save_option
 
 _PATH = click.Path(path_type=Path)
-_PRIOR = "Learn from all genes how common changes are, or keep a wide prior."
 
 
 @click.command()
 @click.argument("source", type=_PATH, metavar="COUNTS|STUDY")
 @design_options
-@option("--change-prior", type=click.Choice(CHANGE_PRIORS), help=_PRIOR, shown=CHANGE_PRIORS[0])
-@threshold_options
+@list_options
 @option("--genes", type=_PATH, metavar="FILE", help="Test only these, one name or symbol a line.")
 @option("--gene-sets", type=_PATH, metavar="FILE.gmt", help="Test these sets of genes too.")
 @option("--min-cell-counts", type=int, help="Leave out the cells that have fewer counts.")
-@option("--relabellings", type=int, help="Other labellings of the subjects to try.", shown=RELABELLINGS)
 @read_options
 @seed_option
 @jobs_option

@@ -32,6 +32,11 @@ class Block(NamedTuple):
     samples: NDArray[np.bool_]
     """Which of the whole design's it has."""
 
+    def priors(self, priors: Priors, whole: Design) -> Priors:
+        """Its own, from those of the whole design."""
+        own = {name: np.asarray(getattr(priors, name))[..., self.samples] for name in _OF_SAMPLES}
+        return replace(priors, **own, **_for_effects(priors, whole, self.design))
+
 
 def is_screen(design: Design) -> bool:
     return design.in_blocks and len(design.levels) > MOST_LEVELS
@@ -88,9 +93,8 @@ def estimate_in_blocks(
     """The Estimates of the whole design. A gene's ``epsilon`` is that of the first block."""
     parts, found = blocks(design, dict(change.comparison for change in changes.values())), []
     for part, kept in parts:
-        own = {name: np.asarray(getattr(priors, name))[..., kept] for name in _OF_SAMPLES}
         wanted = {name: change for name, change in part.every_change.items() if name in changes}
-        narrowed = replace(priors, **own, **_for_effects(priors, design, part))
+        narrowed = Block(part, kept).priors(priors, design)
         found.append(estimate(tally.select(samples=kept), part, narrowed, wanted, level=level))
         advance(len(found), len(parts))
 

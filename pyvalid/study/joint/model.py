@@ -134,7 +134,8 @@ class MultiSample(Model):
     def program(self, counts: Counts) -> Program:
         from pyvalid.study.joint.program import program  # NumPyro takes a second to import.
 
-        return program(self.resolve(counts).fixed, counts)
+        fixed = self.resolve(counts).fixed
+        return program(fixed, fixed.tally(counts))
 
     def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
         from pyvalid.study.joint.plain import plain_program

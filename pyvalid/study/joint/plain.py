@@ -84,7 +84,8 @@ def sample_priors(name: str, prior: LayerPrior) -> tuple[Array, Array]:
 def plain_model(known: Constants, sample: Array, factors: Array, genes: Array, counts: Array, strays: Array) -> None:
     """Every gene's parameters, and the ``counts`` of the genes at those positions in cells of that ``sample``.
 
-    ``strays`` has the row, the column and the cap of each count that is censored.
+    The size ``factors`` are (cell,), or (gene, cell) where they follow covariates. ``strays`` has the row, the column
+    and the cap of each count that is censored.
     """
 
     def layer(name: str, site: str, offset: Array) -> Array:
@@ -97,11 +98,12 @@ def plain_model(known: Constants, sample: Array, factors: Array, genes: Array, c
     slope = numpyro.sample("slope", dist.Normal(jnp.zeros(len(known.level)), known.slope_sd))
     log_delta = layer("dispersion", "log_delta", known.expected_log_delta(log_mu + known.log_kept, slope))
     mu, delta = numpyro.deterministic("mu", jnp.exp(log_mu)), numpyro.deterministic("delta", jnp.exp(log_delta))
-    mean = (mu * jnp.exp(known.log_kept))[genes][:, sample] * factors[None, :]
+    mean = (mu * jnp.exp(known.log_kept))[genes][:, sample] * jnp.atleast_2d(factors)
     delta, (row, column, cap) = known.in_likelihood(delta)[genes][:, sample], strays
     believed = jnp.ones(counts.shape, bool).at[row, column].set(False)
     numpyro.sample("counts", dist.NegativeBinomial2(mean, 1 / delta).mask(believed), obs=counts)
-    numpyro.factor("strays", log_at_least(cap, mean[row, column], delta[row, column]).sum())
+    tails = log_at_least(cap, mean[row, column], delta[row, column])
+    numpyro.factor("strays", jnp.zeros(len(counts)).at[row].add(tails))
 
 
 def log_at_least(cap: Array, mean: Array, delta: Array) -> Array:

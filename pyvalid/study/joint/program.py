@@ -3,6 +3,9 @@
 The likelihood is the Tally's. Each subject's and sample's effect is measured from where its prior and a Normal site
 would together put it, so that it is centred where the counts are informative and not where they are not. The sites
 change only the speed.
+
+The arguments for one gene may be padded with zeros, to more samples, nodes, entries or stray counts, without changing
+its posterior. So genes of different groups can share one compiled program.
 """
 
 from typing import Any, NamedTuple
@@ -14,12 +17,16 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import gammaln
 
-from pyvalid.data.counts import Counts
 from pyvalid.models.program import Program
+from pyvalid.study.cells.tally import Tally
 from pyvalid.study.inference.posterior import approximate
-from pyvalid.study.joint.plain import Constants, constants, log_at_least, sample_priors
+from pyvalid.study.joint.plain import Constants, constants, sample_priors
 from pyvalid.study.joint.resolved import Resolved
+from pyvalid.study.model.censoring import log_tail
 from pyvalid.study.model.mixed import Sites
+
+LOG_LIKELIHOOD = "log_likelihood"
+"""The site that holds it, without the terms that depend on the counts alone."""
 
 
 class _Statistics(NamedTuple):
@@ -37,8 +44,7 @@ class _Statistics(NamedTuple):
     stray_cap: Any
 
 
-def program(fixed: Resolved, counts: Counts) -> Program:
-    tally = fixed.tally(counts)
+def program(fixed: Resolved, tally: Tally) -> Program:
     entries, near = tally.histogram.tocoo(), approximate(tally, fixed.design, fixed.priors, fixed.level)
     nodes = tally.node_sizes[:, None, :], tally.node_cells, tally.node_counts
     histogram = entries.row, entries.col.astype(float), entries.data.astype(float)
@@ -82,12 +88,20 @@ def _model(known: Constants, tally: _Statistics, sites: dict[str, Sites]) -> Non
     log_delta = layer("dispersion", known.expected_log_delta(log_mean, slope))
     numpyro.deterministic("mu", jnp.exp(log_mean - known.log_kept))
     mean, delta = jnp.exp(log_mean), known.in_likelihood(numpyro.deterministic("delta", jnp.exp(log_delta)))
-    size = 1 / delta.ravel()[tally.row]
-    rising = gammaln(tally.value + size) - gammaln(size) - tally.value * jnp.log(size)
+    size = 1 / delta.ravel()
+    rising = gammaln(tally.value + size[tally.row]) - gammaln(size)[tally.row] - tally.value * jnp.log(size)[tally.row]
     at_nodes = (tally.node_counts + tally.node_cells / delta[None]) * jnp.log1p(tally.node_sizes * (mean * delta)[None])
-    # The tally has each stray count as if it were its cap. Censoring puts the whole tail in place of that mass.
-    mean, delta = mean.ravel()[tally.stray_site] * tally.stray_size, delta.ravel()[tally.stray_site]
-    tails = log_at_least(tally.stray_cap, mean, delta) - dist.NegativeBinomial2(mean, 1 / delta).log_prob(
-        tally.stray_cap
-    )
-    numpyro.factor("counts", tally.cells @ rising + (tally.totals * log_mean).sum() - at_nodes.sum() + tails.sum())
+    counts = tally.cells @ rising + (tally.totals * log_mean).sum() - at_nodes.sum() + _censoring(tally, mean, delta)
+    numpyro.factor("counts", numpyro.deterministic(LOG_LIKELIHOOD, counts))
+
+
+def _censoring(tally: _Statistics, mean: Array, delta: Array) -> Array:
+    """The tally has each stray count as if it were its cap. Censoring puts the whole tail in place of that mass."""
+    real = tally.stray_cap > 0
+    cap, size_factor = (jnp.where(real, each, 1.0) for each in (tally.stray_cap, tally.stray_size))
+    mean, delta = mean.ravel()[tally.stray_site] * size_factor, delta.ravel()[tally.stray_site]
+    size, odds = 1 / delta, mean * delta
+    # NumPyro's own log mass would take a second longer to compile.
+    log_mass = gammaln(cap + size) - gammaln(size) - gammaln(cap + 1) + cap * jnp.log(odds)
+    log_mass -= (cap + size) * jnp.log1p(odds)
+    return (log_tail(cap, mean, delta, log_mass) - log_mass).sum(where=real)

@@ -1,0 +1,36 @@
+"""What validate says of each study, and its CPU time beside compare's, as whole processes with nothing compiled yet."""
+
+import json
+
+import pandas as pd
+
+from ..bench import Bench, Figures
+from ..planting import variability
+from ..studies import DESIGNS, cells_of, path_of
+from ..timing import CORES, timed
+
+PLANTED = {"kang_cd4": {"condition": "condition", "subject": "donor"}}
+
+
+def measure(bench: Bench) -> Figures:
+    rows = {}
+    for study, design in bench.cases(DESIGNS | PLANTED).items():
+        path = path_of(bench, study)
+        if study in PLANTED:
+            variability(bench, cells_of(bench, study), bench.seeds[0]).write_h5ad(path := bench.folder / "planted.h5ad")
+        options = [path, *(f"--{name}={column}" for name, column in design.items()), "--quiet", "--force", "--out"]
+        seconds = {
+            command: timed(["-m", "pyvalid", command, *options, bench.folder / command], cores=CORES[-1:]).cpu_seconds
+            for command in ("compare", "validate")
+        }
+        summary = json.loads((bench.folder / "validate" / "summary.json").read_text())
+        genes = pd.read_csv(bench.folder / "validate" / "nuts-details.csv").query("usable")
+        rows[study] = {
+            **{key: answer["verdict"] for key, answer in summary["questions"].items()},
+            "NUTS rows": len(genes),
+            "off": genes["off"].notna().sum(),
+            "typical shift": genes["shift"].abs().median(),
+            "typical width": genes["width"].median(),
+            **{f"{command} CPU s": each for command, each in seconds.items()},
+        }
+    yield pd.DataFrame(rows).rename_axis("with R's time")
