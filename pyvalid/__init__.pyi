@@ -43,6 +43,7 @@ from .posterior.fit import load_fit as load_fit
 from .study.fit import StudyFit as StudyFit
 from .study.fit import load_study as load_study
 from .study.joint.model import MultiSample as MultiSample
+from .study.programs.plain import program_model as program_model
 from .study.run import fit_study as fit_study
 from .support.errors import EngineError as EngineError
 from .support.errors import InputError as InputError

@@ -228,17 +228,27 @@ def _as_fitted(study: StudyFit, name: str, value: Any) -> bool:
 
 
 def fit_in_memory(
-    counts: Counts, *, size_factors: NDArray | None = None, keep_strays: bool = False, **design: Any
+    counts: Counts,
+    *,
+    size_factors: NDArray | None = None,
+    keep_strays: bool = False,
+    with_cells: bool = False,
+    **design: Any,
 ) -> StudyFit:
     """The work of ``fit_study`` for counts that are already checked, as one group. It takes one sample a side too.
 
-    ``design`` has the arguments of ``Study.of``, and ``size_factors`` are one for each cell.
+    ``design`` has the arguments of ``Study.of``, and ``size_factors`` are one for each cell. Programs and causes
+    need it to be made ``with_cells``.
     """
     design = {"subject": None, "condition": None} | design
     study = Study.of(counts.cell_table, **design)
     arranged = study.arrange()
     tallied = tally_counts(
-        counts.matrix, arranged.sample, size_factors=size_factors, most_strays=0 if keep_strays else None
+        counts.matrix,
+        arranged.sample,
+        size_factors=size_factors,
+        most_strays=0 if keep_strays else None,
+        subset_entries=MOST_ENTRIES * with_cells,
     )
     stream = CountStream(counts)
     settings = dict.fromkeys(["adjust", "by", "size_factors"]) | design

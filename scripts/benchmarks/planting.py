@@ -74,7 +74,7 @@ def variability(bench: Bench, cells: Cells, seed: int, *, paired: bool = False) 
         return next(study for study in studies if not _is_real(cells, (study.obs["condition"] == "B").to_numpy()))
     rng = np.random.default_rng(seed)
     in_b, changes = split(cells, rng, paired=paired), Changes.draw(cells.data.n_vars, rng)
-    counts = _planter(cells).change_dispersions(np.where(changes.in_b, changes.fold, 1 / changes.fold), in_b, rng)
+    counts = planter_of(cells).change_dispersions(np.where(changes.in_b, changes.fold, 1 / changes.fold), in_b, rng)
     return as_study(cells, counts.T, in_b, changes.truth)
 
 
@@ -113,5 +113,5 @@ def _is_real(cells: Cells, in_b: NDArray) -> bool:
 
 
 @cache
-def _planter(cells: Cells) -> Planter:
+def planter_of(cells: Cells) -> Planter:
     return Planter.of(Counts.from_arrays(cells.data.X.T, batch=cells.data.obs["donor"]))

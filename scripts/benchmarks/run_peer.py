@@ -1,6 +1,6 @@
-"""Run memento-de or PyDESeq2 on a study. It needs an interpreter that has them, and does not import pyvalid.
+"""Run memento-de, PyDESeq2 or statsmodels on a study, in an interpreter that has them. It does not import pyvalid.
 
-    python run_peer.py memento|pydeseq2 STUDY.h5ad OPTIONS
+    python run_peer.py memento|memento_pairs|regression|pydeseq2 STUDY.h5ad OPTIONS
 
 OPTIONS is a JSON object of the function's arguments. The last line printed is JSON too, with the genes' calls at a
 false discovery rate of 5%.
@@ -33,11 +33,7 @@ def memento(data: anndata.AnnData, bootstraps: int, every: int = 1) -> dict[str,
     """
     import memento
 
-    data.obs = data.obs.astype({"donor": str}).assign(q=CAPTURE, treated=(data.obs["condition"] == "B").astype(int))
-    memento.setup_memento(data, q_column="q")
-    memento.create_groups(data, label_columns=["donor", "treated"])
-    memento.compute_1d_moments(data)
-    treatment, began = memento.get_groups(data)[["treated"]].astype(float), time.process_time()
+    treatment, began = _grouped_for_memento(data), time.process_time()
     tested = {gene: ["treated"] for gene in data.var_names[::every]}
     options = {"num_boot": bootstraps, "resample_rep": True, "num_cpus": 1, "verbose": 0}
     memento.ht_1d_moments(data, treatment=treatment, treatment_for_gene=tested, **options)
@@ -45,6 +41,40 @@ def memento(data: anndata.AnnData, bootstraps: int, every: int = 1) -> dict[str,
     table = memento.get_1d_ht_result(data).dropna(subset="dv_pval")
     adjusted = stats.false_discovery_control(table["dv_pval"].clip(0, 1))
     return {"calls": calls(table["gene"], table["dv_coef"], adjusted), "seconds": seconds, "genes": data.n_vars}
+
+
+def memento_pairs(data: anndata.AnnData, pairs: list[list[str]], bootstraps: int) -> dict[str, Any]:
+    """The p values of changes in correlation, with the donors resampled, and the time of each pair's test."""
+    import memento
+
+    treatment = _grouped_for_memento(data)
+    known = [(first, second) for first, second in pairs if first in data.var_names and second in data.var_names]
+    began = time.process_time()
+    memento.compute_2d_moments(data, known)
+    memento.ht_2d_moments(data, treatment=treatment, num_boot=bootstraps, resample_rep=True, num_cpus=1, verbose=0)
+    p_values = memento.get_2d_ht_result(data)["corr_pval"].fillna(1)
+    return {"p_values": p_values.tolist(), "seconds": (time.process_time() - began) / len(known)}
+
+
+def _grouped_for_memento(data: anndata.AnnData) -> pd.DataFrame:
+    """Take each donor's moments, and give which of them are in condition B."""
+    import memento
+
+    data.obs = data.obs.astype({"donor": str}).assign(q=CAPTURE, treated=(data.obs["condition"] == "B").astype(int))
+    memento.setup_memento(data, q_column="q")
+    memento.create_groups(data, label_columns=["donor", "treated"])
+    memento.compute_1d_moments(data)
+    return memento.get_groups(data)[["treated"]].astype(float)
+
+
+def regression(data: anndata.AnnData, genes: list[str], terms: list[str]) -> dict[str, Any]:
+    """Each gene's delta in a negative binomial regression on the donor and these columns, offset by ``molecules``."""
+    from statsmodels.discrete.discrete_model import NegativeBinomial
+
+    matrix = pd.get_dummies(data.obs[["donor", *terms]], dtype=float)
+    size = data.obs["molecules"] / data.obs["molecules"].mean()
+    models = (NegativeBinomial(counts, matrix, exposure=size) for _, counts in data[:, genes].to_df().items())
+    return {"deltas": [model.fit(method="newton", disp=0).params["alpha"] for model in models]}
 
 
 def pydeseq2(
@@ -82,5 +112,7 @@ def pydeseq2(
 
 if __name__ == "__main__":
     name, source, options = sys.argv[1:]
-    peer: Any = {"memento": memento, "pydeseq2": pydeseq2}[name]
+    peer: Any = {"memento": memento, "memento_pairs": memento_pairs, "regression": regression, "pydeseq2": pydeseq2}[
+        name
+    ]
     print("\n" + json.dumps(peer(anndata.read_h5ad(source), **json.loads(options))))

@@ -12,6 +12,8 @@ from .bench import Bench
 
 KANG = {"kang_cd4": "CD4 T cells", "kang_monocytes": "CD14+ Monocytes"}
 """Untreated cells of eight donors, so that any split of them is a real null."""
+LARGE = KANG | {"onek1k_40": "cd4nc"}
+"""A cell type of each study that has thousands of cells, which pairs of genes need."""
 OTHERS = ("pig_airway", "onek1k_40", "kang_b_doublets", "tms_liver")
 DESIGNS: Mapping[str, dict[str, str]] = {
     "pig_airway": {"condition": "condition", "subject": "donor", "by": "cell_type"},

@@ -3,6 +3,10 @@
 Over-dispersions add. So if a gene's is F times as high on one side, and F' times once something is allowed for, that
 something explains the share (F - F') / (F - 1). It is the cause if it explains more than half, and more than
 anything else does.
+
+Where a gene has almost no over-dispersion of its own, the little that noisy scores leave of a program still makes F'
+large. So programs also explain the share of the rise in log(1 + delta) that the rise in their own variances accounts
+for.
 """
 
 from collections.abc import Mapping
@@ -80,13 +84,15 @@ def _causes_of_changes(
         change, quantity, at = changes[name], QUANTITIES[test], np.searchsorted(every, genes)
         unit = np.log(2) if quantity.is_ratio else 1.0
         estimate = found[name][test].table[quantity.change].to_numpy()[group.fitted[genes]] * unit
-        quantiles = split.fit.evidence(name, change)[test].marginal.quantiles(QUANTILES)
-        whole = quantiles[split.rows.whole[at], 0]
-        own, trimmed = (_carried(quantiles[rows[at]], whole, estimate) for rows in split.rows[1:])
+        own, whole, trimmed = split.change(name, change, test)[:, at]
+        own, trimmed = (_carried(each, whole[:, 0], estimate) for each in (own, trimmed))
         ends = np.array([change.samples[change.signs > 0].any(axis=0), change.samples[change.signs < 0].any(axis=0)])
         sides = _Sides(ends[(estimate < 0).astype(int)], ends[(estimate > 0).astype(int)])
         left = [np.expm1(np.sign(estimate) * each[:, 0]) / np.expm1(np.abs(estimate)) for each in (own, trimmed)]
-        program = np.array([*program_names(group, names), OWN])[split.program(at, sides.high, sides.low)]
+        delta = np.exp(_average(group.estimates.dispersion.own[genes], sides.high))
+        risen = np.log1p(delta) - np.log1p(delta * np.exp(-np.abs(estimate)))
+        left[0] = np.minimum(left[0], 1 - split.brought(at, *sides) / risen)
+        program = np.array([*program_names(group, names), OWN])[split.program(at, *sides)]
         log_delta = group.estimates.dispersion.own[genes].astype(float)
         if test == "residual":
             level = group.tally.level[genes]
@@ -109,8 +115,8 @@ def causes_of_variability(
         return _NO_CAUSES
     split, is_high = Split.of(group, genes, {}), np.arange(len(genes)) < len(high)
     estimate = group.estimates.epsilon.quantiles(QUANTILES[:1])[genes, 0]
-    quantiles = split.log_delta(QUANTILES)
-    own, trimmed = (quantiles[rows] + (estimate - quantiles[split.rows.whole, 0])[:, None] for rows in split.rows[1:])
+    own, whole, trimmed = split.log_delta()
+    own, trimmed = (each + (estimate - whole[:, 0])[:, None] for each in (own, trimmed))
     left = [np.where(is_high, np.exp(each[:, 0] - estimate), 1) for each in (own, trimmed)]
     everywhere = np.ones((len(genes), len(group.design.subjects)), bool)
     program = np.array([*program_names(group, names), OWN])[

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pyvalid.report.verdict import Verdict
+from pyvalid.study.cells.residuals import residuals
 
 FALSE_ALARM = 0.01
 _PAIRS_LISTED = 1000
@@ -16,7 +17,7 @@ _PAIRS_LISTED = 1000
 
 @dataclass(frozen=True, eq=False)
 class ResidualCorrelation:
-    """Correlations of randomised quantile residuals, which are standard Normal under the model at any depth."""
+    """Correlations of the cells' residuals, as ``programs`` defines them."""
 
     correlations: NDArray[np.floating]
     """One for each pair of the genes."""
@@ -28,17 +29,17 @@ class ResidualCorrelation:
     """The strongest."""
 
     @classmethod
-    def of(cls, genes: pd.Index, counts: NDArray, mean: NDArray, dispersion: NDArray, rng: np.random.Generator) -> Self:
+    def of(cls, genes: pd.Index, counts: NDArray, mean: NDArray, dispersion: NDArray) -> Self:
         """From (gene, cell) counts and their fitted negative binomial."""
-        size, success = 1 / dispersion, 1 / (1 + dispersion * mean)
-        below, upto = (
-            np.where(x > 0, special.betainc(size, np.maximum(x, 1), success), 0) for x in (counts, counts + 1)
-        )
-        residuals = special.ndtri(np.clip(below + rng.random(counts.shape) * (upto - below), 1e-9, 1 - 1e-9))
+        rows = residuals(counts, mean, dispersion).astype(float)
+        rows -= rows.mean(axis=1, keepdims=True)
+        rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
         first, second = np.triu_indices(len(genes), 1)
-        r = np.atleast_2d(np.corrcoef(residuals))[first, second]
-        # Under independence, r^2 is Beta(1/2, (n - 2) / 2).
-        tail = special.betainc(max(counts.shape[1] - 2, 1e-9) / 2, 0.5, np.clip(1 - r**2, 0, 1))
+        r = (rows @ rows.T)[first, second]
+        # Under independence r has the variance 1 / (n - 1). Where rare counts happen to meet in a few cells, the sum of
+        # its squared terms is larger than that, and takes its place.
+        variance = np.maximum((rows**2 @ rows.T**2)[first, second], 1 / max(counts.shape[1] - 1, 1))
+        tail = special.chdtrc(1, r**2 / variance)
         adjusted, top = np.minimum(tail * len(r), 1), np.argsort(-np.abs(r))[:_PAIRS_LISTED]
         pairs = {"first": genes[first[top]], "second": genes[second[top]], "r": r[top], "p_adjusted": adjusted[top]}
         return cls(r, len(genes), counts.shape[1], int((adjusted < FALSE_ALARM).sum()), pd.DataFrame(pairs))

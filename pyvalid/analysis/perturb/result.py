@@ -93,8 +93,7 @@ class DoseResponses(Result):
             model, medians = self.model(name).select(top[rows]), self.estimates.loc[name].iloc[top[rows]]
             values = {block: medians[block].to_numpy() for block in model.parameters}
             mean[rows], dispersion[rows] = model.predict(values, counts)
-        rng = np.random.default_rng(self.seed)
-        return ResidualCorrelation.of(counts.genes[top], counts.matrix[top].toarray(), mean, dispersion, rng)
+        return ResidualCorrelation.of(counts.genes[top], counts.matrix[top].toarray(), mean, dispersion)
 
     @property
     def tally(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The programs of one group of cells, as tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from pyvalid.study.cells.residuals import stream_residuals
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.fit import StudyFit
 from pyvalid.study.group import QUANTILES, GroupFit
-from pyvalid.study.inference.replicates import across_subjects
+from pyvalid.study.inference.replicates import across_subjects, sides_and_changes
 from pyvalid.study.programs.finding import LEAST_LOADING
 from pyvalid.study.programs.split import Split
 from pyvalid.study.programs.variances import log_variances
@@ -93,14 +94,19 @@ class GroupPrograms:
         variances = pd.DataFrame(np.exp(self.log_variances.T), table.index, self.numbers).add_prefix("program_")
         return pd.concat([table.assign(cells=self.fit.cells.sizes), variances], axis=1)
 
-    def changed(self, change: Change, fold: float) -> pd.DataFrame:
-        """``programs``, with each one's variance on both sides of a change, and a test of one beyond ``fold``."""
-        rows, errors = np.vstack([change.sides.T @ change.rows, change.weights]), np.sqrt(2 / self.fit.cells.sizes)
-        found = across_subjects(self.log_variances, errors, self.fit.design, rows)
-        sizes = np.array([found.centre[2], *found.row(2).interval()]) / np.log(2)
-        values = np.vstack([np.exp(found.centre[:2]), sizes, found.row(2).p_value(np.log(fold))])
-        table = pd.DataFrame(values.T, self.numbers, ["first", "second", "log2_fold_change", "low", "high", "p_value"])
-        return pd.concat([self.programs, table], axis=1).assign(**dict(zip(SIDES, change.labels, strict=True)))
+    def changed(self, fold: float) -> Iterator[tuple[Change, pd.DataFrame]]:
+        """``programs`` for each change, with the variances on its two sides, and a test of a change beyond ``fold``."""
+        design, columns = self.fit.design, ["first", "second", "log2_fold_change", "low", "high", "p_value"]
+        changes = design.every_change.values()
+        found = across_subjects(
+            self.log_variances, np.sqrt(2 / self.fit.cells.sizes), design, sides_and_changes(changes)
+        )
+        for at, change in enumerate(changes):
+            own = found.row(3 * at + 2)
+            sizes = np.array([own.centre, *own.interval()]) / np.log(2)
+            values = np.vstack([np.exp(found.centre[3 * at : 3 * at + 2]), sizes, own.p_value(np.log(fold))])
+            table = pd.concat([self.programs, pd.DataFrame(values.T, self.numbers, columns)], axis=1)
+            yield change, table.assign(**dict(zip(SIDES, change.labels, strict=True)))
 
     @cached_property
     def weights(self) -> pd.DataFrame:
@@ -120,9 +126,9 @@ class GroupPrograms:
         """Each fitted gene's over-dispersion, its shared and its own part, and its weights. The most shared lead."""
         fit, weights = self.fit, self.weights.to_numpy()
         delta = np.exp(fit.estimates.trend + fit.estimates.epsilon.quantiles(QUANTILES[:1])[:, 0])
-        split = Split.of(fit, np.arange(len(fit.fitted)), {}, trim=False)
-        logs = split.log_delta(QUANTILES)
-        own = np.minimum(np.exp(logs[split.rows.own] - logs[split.rows.whole, :1]), [[1, 1, np.inf]]) * delta[:, None]
+        given, whole, _ = Split.of(fit, np.arange(len(fit.fitted)), {}, trim=False).log_delta()
+        own = np.exp((given if self.names else whole) - whole[:, :1])
+        own = np.minimum(own, [[1, 1, np.inf]]) * delta[:, None]
         heaviest = np.column_stack([np.full(len(delta), LEAST_LOADING), np.abs(weights)]).argmax(axis=1)
         columns = {"mu": np.exp(fit.tally.level), "delta": delta, "shared": delta - own[:, 0]}
         columns |= dict(zip(["own", "own_low", "own_high"], own.T, strict=True)) | {

@@ -15,7 +15,7 @@ from pyvalid.analysis.programs import LEAST_CORRELATION
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.group import GroupFit
 from pyvalid.study.inference import change_prior
-from pyvalid.study.inference.replicates import Estimate, across_subjects
+from pyvalid.study.inference.replicates import Estimate, across_subjects, sides_and_changes
 from pyvalid.study.programs.finding import most_variable
 from pyvalid.study.programs.pairs import correlations
 from pyvalid.support.errors import InputError, some
@@ -84,10 +84,7 @@ def pair_tables(
         found.values @ (kinds * cells.sizes[None, :] / (kinds @ cells.sizes)[:, None]).T.astype(np.float32)
     )
     strength = np.digitize(np.sort(strengths, axis=1)[:, (len(kinds) - 1) // 2], _STRENGTHS)
-    rows = [
-        np.eye(group.design.matrix.shape[1])[:1],
-        *(np.vstack([c.sides.T @ c.rows, c.weights]) for c in changes.values()),
-    ]
+    rows = [np.eye(group.design.matrix.shape[1])[:1], *sides_and_changes(changes.values())]
     estimate = across_subjects(
         found.values, found.errors, group.design, np.vstack(rows), widest=_WIDEST, kinds=strength
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from pyvalid.analysis.calls.adjusted import with_calls
+from pyvalid.analysis.calls.changes import Thresholds
 from pyvalid.analysis.calls.efdr import Rule
 from pyvalid.analysis.calls.marking import marked
 from pyvalid.analysis.programs.group import GroupPrograms
@@ -35,6 +37,11 @@ class FoundPrograms(Analysis):
     listed: NDArray[np.intp] | None
     """(2, pair) positions of the pairs that the user asked for."""
 
+    @classmethod
+    def of(cls, study: StudyFit, thresholds: Thresholds, pair_genes: int, listed: NDArray | None = None) -> Self:
+        groups = {name: GroupPrograms(study, fit) for name, fit in study.groups.items()}
+        return cls(study, groups, thresholds.rule, thresholds.dispersion_fold, pair_genes, listed)
+
     def group(self, name: str | None = None) -> GroupPrograms:
         """The programs of one group of ``by``. The name may be left out if there is only one."""
         return self.groups[self.study.group_name(name)]
@@ -52,9 +59,9 @@ class FoundPrograms(Analysis):
         if self.condition is None:
             return self._by_group(lambda group: group.programs)
         parts = (
-            marked(self.study, group.changed(change, self.fold), name, change, mixed=True)
+            marked(self.study, table, name, change, mixed=True)
             for name, group in self.groups.items()
-            for change in group.fit.design.every_change.values()
+            for change, table in group.changed(self.fold)
         )
         return with_calls(pd.concat(parts), self.rule.efdr)
 
@@ -117,4 +124,6 @@ class FoundPrograms(Analysis):
             obs.append(group.scores.add_suffix(f"_{label}" * bool(label)))
             listed |= dict(zip(obs[-1], group.programs["genes"], strict=True))
         var = parts.pop("", pd.DataFrame(index=self.study.genes))
-        return Annotation(var=var, parts=parts, obs=pd.concat(obs, axis=1), uns={"programs": listed})
+        return Annotation(
+            var=var, parts=parts, obs=pd.concat(obs, axis=1) if listed else None, uns={"programs": listed}
+        )

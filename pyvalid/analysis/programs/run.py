@@ -5,7 +5,6 @@ from typing import Any, Unpack
 from pyvalid.analysis.calls import EFDR, FOLD, MIN_PROB
 from pyvalid.analysis.calls.changes import Thresholds
 from pyvalid.analysis.programs import PAIR_GENES
-from pyvalid.analysis.programs.group import GroupPrograms
 from pyvalid.analysis.programs.pairs import Pairs, listed_pairs
 from pyvalid.analysis.programs.result import FoundPrograms
 from pyvalid.study.run import StudyOptions, study_of
@@ -48,9 +47,8 @@ def programs(
     FoundPrograms
         The tables ``programs``, ``genes`` and ``pairs``, and each cell's ``scores``.
     """
-    rule = Thresholds(dispersion_fold=dispersion_fold, efdr=efdr, min_prob=min_prob).rule
+    thresholds = Thresholds(dispersion_fold=dispersion_fold, efdr=efdr, min_prob=min_prob)
     check_whole("pair_genes", pair_genes, least=2)
     study = study_of(source, options)
     listed = None if pairs is None else listed_pairs(pairs, study.genes, study.symbols)
-    groups = {name: GroupPrograms(study, fit) for name, fit in study.groups.items()}
-    return FoundPrograms(study, groups, rule, dispersion_fold, pair_genes, listed)
+    return FoundPrograms.of(study, thresholds, pair_genes, listed)

@@ -15,14 +15,15 @@ from scipy import sparse
 from pyvalid.analysis.calls.adjusted import SIDES
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.sets import LEAST_GENES
-from pyvalid.study.design.matrix import Change
+from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.group import GroupFit
-from pyvalid.study.inference.replicates import across_subjects
+from pyvalid.study.inference.replicates import Estimate, across_subjects
 
 FEW_GENES = f"fewer than {LEAST_GENES} of its genes have enough counts"
 _GENES_LISTED = 5
-# A sample's error is taken as this share of how far single genes stray in it. The rest is learned as its effects.
-_ERROR_SHARE = 0.4
+# A sample's error is taken as this share of how far single genes stray in it, and the rest is learned as its effects.
+# The second is so small that it sets no lower bound.
+_ERROR_SHARES = 0.4, 0.1
 
 
 def changes_in_sets(
@@ -41,8 +42,8 @@ def changes_in_sets(
         values, weights = _departures(group, test)
         # In these units a set of independent genes has a variance of 1, whatever its size.
         unit = np.sqrt(belongs @ (values**2).mean(axis=1)) + 1e-9
-        errors = _ERROR_SHARE * np.sqrt((values**2).mean(axis=0) / (values**2).mean())
-        found = across_subjects(belongs @ values / unit[:, None], errors, group.design, rows)
+        errors = np.sqrt((values**2).mean(axis=0) / (values**2).mean())
+        found = _cautious(belongs @ values / unit[:, None], errors, group.design, rows)
         found = found.times(unit / (belongs @ weights) / np.log(2))
         by_gene = rows @ np.linalg.lstsq(group.design.matrix, values.T)[0]
         for at, name in enumerate(changes):
@@ -71,6 +72,17 @@ def changes_in_sets(
                 )
             )
     return {name: pd.concat(parts) for name, parts in tables.items()}
+
+
+def _cautious(scores: NDArray, errors: NDArray, design: Design, rows: NDArray) -> Estimate:
+    """For each set, the less sure of two answers: with its variation between subjects learned from all sets, and alone.
+
+    The first would be too sure of a real pathway, which varies far more than a loose list of genes does. The second
+    would be too sure of a set whose few subjects happen to agree.
+    """
+    together = across_subjects(scores, _ERROR_SHARES[0] * errors, design, rows)
+    alone = across_subjects(scores, _ERROR_SHARES[1] * errors, design, rows, widest=300, kinds=np.arange(len(scores)))
+    return Estimate(*np.where(together.p_value() > alone.p_value(), together, alone))
 
 
 def _departures(group: GroupFit, test: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.checks.calls import figures
@@ -10,11 +11,21 @@ from pyvalid.checks.calls.result import SPLIT_CALLS, SPLIT_UNTESTED, CheckedCall
 from pyvalid.checks.calls.scores import MARGIN, SPLIT_ALLOWANCE
 from pyvalid.checks.repeats import failure_parts
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.report.verdict import worst
 from pyvalid.support.wording import amount
 
 _UNSEEN = (
     "These trials compare groups that are alike by design. They cannot see false calls from anything that differs "
     "between your real conditions, such as doublets, ambient RNA, depth, or the day or site of the work."
+)
+_TOGETHER = "Programs, pairs and causes"
+_PLANTED = (
+    "In further trials, one group was given a program of many genes, some pairs of genes that vary together, and "
+    "changes in single genes' own over-dispersion. This does not enter the verdict on the lists of genes."
+)
+_TOGETHER_TABLE = (
+    "The calls of each kind, with limits on the share that is wrong. A cause is wrong if a gene of the "
+    "planted program was not put down to a program, or one that changed alone was not put down to its own noise."
 )
 
 
@@ -92,6 +103,11 @@ def page(result: CheckedCalls) -> Page:
         )
         table = Table("splits", "Calls between groups that differ only by chance.", result.splits)
         sections.append(Section("Nothing planted", [why, table, *failure_parts(result.halved, "split-failures")]))
+    answers = [*filter(None, [result.handling]), *(_answer(result, test) for test in result.scores)]
+    if result.shared is not None and result.together is not None:
+        table = Table("together", _TOGETHER_TABLE, result.together)
+        sections.append(Section(_TOGETHER, [_PLANTED, table, *failure_parts(result.shared, "together-failures")]))
+        answers.append(_together_answer(result.together))
     if result.planned is not None:
         how = (
             f"Each point is one simulated {'paired' if trials.subjects.paired else 'unpaired'} study, whose genes and "
@@ -105,7 +121,6 @@ def page(result: CheckedCalls) -> Page:
     page = result.as_page(
         "Checked calls", facts, efdr=result.efdr, cells=cells // 2, plan=result.plan.to_dict("records")
     )
-    answers = [*filter(None, [result.handling]), *(_answer(result, test) for test in result.scores)]
     return replace(page, answers=answers, sections=sections)
 
 
@@ -120,6 +135,18 @@ def _groups(result: CheckedCalls) -> str:
         )
     within = ", evenly within each real condition, which was adjusted for" if subjects.levels > 1 else ""
     return f"In each trial the {samples} were put in two groups at random{within}."
+
+
+def _together_answer(table: pd.DataFrame) -> Answer:
+    """A few trials call too few programs to pass, so those count only if they fail."""
+    program, pairs, causes = table.loc["programs"], table.loc["pairs"], table.iloc[2:][["found", "wrong"]].sum()
+    text = (
+        f"The planted program was called in {program['found']} of {amount(program['planted'], 'trial')}, with "
+        f"{amount(program['wrong'], 'false call')}, and {pairs['found']} of {amount(pairs['planted'], 'pair')}, "
+        f"with {pairs['wrong']} false. {causes['found']} of {amount(causes.sum(), 'cause')} were right."
+    )
+    verdict = "fail" if program["verdict"] == "fail" else worst(table["verdict"].iloc[1:])
+    return Answer("Can programs, pairs and causes be trusted?", verdict, text, _TOGETHER)
 
 
 def _answer(result: CheckedCalls, test: str) -> Answer:

@@ -43,7 +43,7 @@ class Planter:
     def change_means(self, folds: NDArray, first: NDArray[np.bool_], rng: np.random.Generator) -> sparse.csr_array:
         """Counts in which each gene's mean is ``folds`` times as high in the ``first`` cells as in the others."""
         genes = np.flatnonzero(folds != 1)
-        return self._scaled(genes, (np.where(first, folds[gene], 1 / folds[gene]) ** 0.5 for gene in genes), rng)
+        return self.scaled(genes, (np.where(first, folds[gene], 1 / folds[gene]) ** 0.5 for gene in genes), rng)
 
     def change_dispersions(
         self, folds: NDArray, first: NDArray[np.bool_], rng: np.random.Generator
@@ -56,11 +56,9 @@ class Planter:
             return np.where(first == (folds[gene] > 1), drawn, 1)
 
         genes = np.flatnonzero(folds != 1)
-        return self._scaled(genes, map(factors, genes), rng)
+        return self.scaled(genes, map(factors, genes), rng)
 
-    def _scaled(
-        self, genes: NDArray[np.intp], factors: Iterable[NDArray], rng: np.random.Generator
-    ) -> sparse.csr_array:
+    def scaled(self, genes: NDArray[np.intp], factors: Iterable[NDArray], rng: np.random.Generator) -> sparse.csr_array:
         """Counts in which the rates of some genes are multiplied by a factor for each cell."""
         matrix, rows = self.counts.matrix, []
         for gene, factor in zip(genes, factors, strict=True):

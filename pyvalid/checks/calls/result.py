@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.checks.calls.scores import Scores, judge_split
+from pyvalid.checks.calls.together import judged
 from pyvalid.checks.calls.trials import Trials
 from pyvalid.checks.repeats import too_many_broke
 from pyvalid.checks.verdicts import BlockCheck
@@ -35,6 +36,8 @@ class CheckedCalls(BlockCheck):
     """What there is to say of the fit or the counts."""
     handling: Answer | None = None
     """Whether the real conditions were handled alike, if there are any."""
+    shared: Replicates | None = None
+    """The trials with a program and pairs planted."""
 
     @property
     def verdict(self) -> Verdict:
@@ -74,6 +77,13 @@ class CheckedCalls(BlockCheck):
         ]
         return pd.DataFrame(rows, columns=["split", "test", "tested", "calls"])
 
+    @cached_property
+    def together(self) -> pd.DataFrame | None:
+        """How often changes in programs and in pairs, and the causes of calls, were right."""
+        if self.shared is None or not self.shared.records:
+            return None
+        return judged(self.shared.records.values(), self.efdr, self.false_alarm)
+
     @property
     def curves(self) -> pd.DataFrame:
         """The realised rate and the power at other nominal rates."""
@@ -97,7 +107,9 @@ class CheckedCalls(BlockCheck):
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         runs = {"failures": self.planted, "split-failures": self.halved, "plan-failures": self.planned}
+        runs["together-failures"] = self.shared
         failures = {name: each.failure_table() for name, each in runs.items() if each and each.failures}
         splits = {"splits": self.splits} if self.halved else {}
         plan = {"plan": self.plan} if self.planned else {}
+        plan |= {} if self.together is None else {"together": self.together}
         return {"tests": self.blocks, "nominal": self.curves, "power": self.power} | splits | plan | failures

@@ -26,10 +26,11 @@ class OnCounts:
     criteria: Criteria
     keep_strays: bool = False
 
-    def compare(self, counts: Counts) -> GroupComparison:
+    def compare(self, counts: Counts, *, with_cells: bool = False) -> GroupComparison:
         table, criteria = counts.cell_table, self.criteria
         study = fit_in_memory(
             counts,
+            with_cells=with_cells,
             condition="group",
             subject="subject",
             sample="sample" if "sample" in table else None,

@@ -13,7 +13,7 @@ from pyvalid.analysis.differential.planted import Changes
 from pyvalid.analysis.draws import basics_model, load_basics
 from pyvalid.analysis.handling import QUESTION, foreign_cells, handled_alike
 from pyvalid.analysis.sources import is_fit, refuse_for_a_fit
-from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS
+from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS, together
 from pyvalid.checks.calls.planning import Plans, study_sizes
 from pyvalid.checks.calls.planting import Planter
 from pyvalid.checks.calls.result import CheckedCalls
@@ -151,7 +151,10 @@ def check_calls(
     planted = run("simulations", trials.planted, sims)
     halved = run("splits", trials.split, splits) if splits else None
     planned = run("plans", Plans.of(trials, sizes, rng).study, len(sizes), sizes=sizes) if sizes else None
-    return CheckedCalls(trials, planted, halved, planned, sizes, false_alarm, facts, handling)
+    # `differential` has no programs or causes, and a few genes can have none.
+    has_programs = not is_fit(source) and len(counts.genes) >= together.LEAST_GENES
+    shared = run("programs", partial(together.trial, trials), min(sims, together.MOST_TRIALS)) if has_programs else None
+    return CheckedCalls(trials, planted, halved, planned, sizes, false_alarm, facts, handling, shared)
 
 
 def _test_of(fit: Fit, criteria: Criteria, chain: dict[str, Any]) -> OnCounts | OnFits:

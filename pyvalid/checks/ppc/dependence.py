@@ -1,12 +1,13 @@
 """Whether genes vary together from cell to cell more than the model predicts, as they do in a mixture of cell types.
 
-In each data set, the residual of a count is log(1 + count) less its mean over all the data sets, so whatever the
-model explains (cell sizes, doses) is gone. The leading pattern is the first principal component of the genes'
-standardised residuals, and the statistic is its share of their variance.
+A count's residual is that of ``study.cells.residuals``, about its mean over all the data sets, so whatever the model
+explains (cell sizes, doses) is gone. The leading pattern is the first principal component of the genes' standardised
+residuals, and the statistic is its share of their variance.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy import special
 
 from pyvalid.checks.ppc.power import TRIALS, with_cell_types
 from pyvalid.data.counts import Counts
+from pyvalid.study.cells.residuals import residuals
 from pyvalid.support.threads import map_threads
 
 _GENES, _BEST_SEEN, _CELLS = 200, 1000, 2500
@@ -41,28 +43,30 @@ class Dependence:
     scores: pd.Series
     """Where each sampled cell lies along the observed leading pattern, in sds."""
     genes: int
-    typical: NDArray
-    cell_sd: NDArray
-    """What a data set's logs are centred on, and scaled by."""
+    residuals_of: Callable[[NDArray], NDArray]
+    """From a data set's counts to its residuals."""
     kept: NDArray
-    """The logs of a few replicated data sets."""
+    """The counts of a few replicated data sets."""
 
     @classmethod
-    def of(cls, logs: NDArray, cells: pd.Index) -> Self:
-        """``logs`` is log(1 + count) as (data set, gene, cell)."""
-        typical = logs.mean(axis=0)
-        # Large cells have larger residuals, and would crowd out the rest. Every data set is scaled alike.
-        cell_sd = np.sqrt(sum((_standardised(each - typical) ** 2).mean(axis=0) for each in logs) + 1e-12)
-        shares = np.array([*map_threads(lambda each: _shares((each - typical) / cell_sd), logs)], dtype=float)
-        leading = np.linalg.svd(_standardised((logs[0] - typical) / cell_sd), full_matrices=False).Vh[0]
+    def of(cls, sets: NDArray, cells: pd.Index) -> Self:
+        """``sets`` are counts as (data set, gene, cell). Every one is centred and scaled alike."""
+        mean = sets.mean(axis=0)
+        excess = sum(((each - mean) ** 2).sum(axis=1) for each in sets) / (len(sets) - 1) - mean.sum(axis=1)
+        delta = np.maximum(excess, 0)[:, None] / ((mean**2).sum(axis=1, keepdims=True) + 1e-12)
+        # Cells whose residuals are larger in every gene would crowd out the rest.
+        squares = sum((_standardised(residuals(each, mean, delta)) ** 2).mean(axis=0) for each in sets)
+        residuals_of = partial(_scaled_residuals, mean, delta, np.sqrt(squares + 1e-12))
+        shares = np.array([*map_threads(lambda each: _shares(residuals_of(each)), sets)], dtype=float)
+        leading = np.linalg.svd(_standardised(residuals_of(sets[0])), full_matrices=False).Vh[0]
         scores = pd.Series(leading * np.sqrt(len(cells)), cells, float, "pattern")
-        return cls(shares, scores, logs.shape[1], typical, cell_sd, logs[1 : 1 + TRIALS].copy())
+        return cls(shares, scores, sets.shape[1], residuals_of, sets[1 : 1 + TRIALS].copy())
 
     def trials(self) -> Iterator[Self]:
         """What would have been found, had each of some replicates been observed with two cell types planted in it."""
         rng = np.random.default_rng(0)
         for each in self.kept:
-            planted = _shares((with_cell_types(each, rng) - self.typical) / self.cell_sd)
+            planted = _shares(self.residuals_of(with_cell_types(each, rng)))
             yield replace(self, shares=np.vstack([planted, self.shares[1:]]))
 
     @property
@@ -105,12 +109,16 @@ class Dependence:
         return best if best and best[1] > _EXPLAINS else None
 
 
-def _shares(residuals: NDArray) -> NDArray:
-    rows = _standardised(residuals)
+def _scaled_residuals(mean: NDArray, delta: NDArray, cell_sd: NDArray, counts: NDArray) -> NDArray:
+    return residuals(counts, mean, delta) / cell_sd[None, :]
+
+
+def _shares(values: NDArray) -> NDArray:
+    rows = _standardised(values)
     return np.linalg.eigvalsh(rows @ rows.T)[::-1][:_PATTERNS_SHOWN] / len(rows)
 
 
-def _standardised(residuals: NDArray) -> NDArray:
+def _standardised(values: NDArray) -> NDArray:
     """Rows of mean 0 and length 1, or of zeros if they are constant."""
-    centred = residuals - residuals.mean(axis=1, keepdims=True)
+    centred = values - values.mean(axis=1, keepdims=True)
     return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-4)

@@ -68,7 +68,8 @@ def _dependence(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, 
             "column pattern, in genes.csv and cells.csv. If you find groups, run: "
             "pyvalid variable COUNTS --cell-table GROUPS.csv --by GROUP"
         )
-    return f"genes vary together ({size})", detail, remedy
+    programs = "`pyvalid programs COUNTS --subject COLUMN` lists the sets of genes that vary together."
+    return f"genes vary together ({size})", detail, f"{programs} {remedy}"
 
 
 def _batches(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str]:

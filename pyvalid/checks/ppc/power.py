@@ -12,13 +12,13 @@ FAULTS = {
 }
 
 
-def with_cell_types(logs: NDArray, rng: np.random.Generator) -> NDArray:
-    """log(1 + count) as (gene, cell), with each marker thinned in one of two types and scaled back to its mean."""
-    counts = np.expm1(logs, dtype=float).round()
+def with_cell_types(counts: NDArray, rng: np.random.Generator) -> NDArray:
+    """(gene, cell) counts, with each marker thinned in one of two types and scaled back to its mean."""
+    counts = counts.astype(float)
     markers = rng.permutation(len(counts))[: round(MARKERS * len(counts))]
     lower = np.not_equal.outer(np.arange(len(markers)) % 2, rng.permutation(counts.shape[1]) % 2)
     counts[markers] = rng.binomial(counts[markers].astype(int), np.where(lower, 1 / FOLD, 1)) * 2 / (1 + 1 / FOLD)
-    return np.log1p(counts)
+    return counts
 
 
 def with_batch_effects(between: NDArray, sizes: NDArray, rng: np.random.Generator) -> NDArray:

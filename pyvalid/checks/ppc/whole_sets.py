@@ -17,24 +17,24 @@ def over_whole_sets(fit: Fit, draws: int, seed: int) -> tuple[Dependence | None,
     genes, cells = choose(counts, np.random.default_rng([seed, 1]))
     group = GeneGroup.of(fit, genes, spaced_draws(fit, min(draws, MOST_SETS)))
     rows = np.searchsorted(group.genes, genes)
-    logs = np.empty((1 + len(group.draws), len(genes), len(cells)), np.float32)
+    sets = np.empty((1 + len(group.draws), len(genes), len(cells)), np.float32)
 
     def fill(index: int) -> list[NDArray]:
-        """Set one data set's logs, and give its spike-ins' statistics. The first is the observed one."""
+        """Set one data set's counts, and give its spike-ins' statistics. The first is the observed one."""
         each = group.counts
         if index:
             each = group.model.draw_counts(group.draws[index - 1], each, np.random.default_rng([seed, 1, index]))
-        logs[index] = np.log1p(each.matrix[rows].toarray()[:, cells], dtype=np.float32)
+        sets[index] = each.matrix[rows].toarray()[:, cells]
         # A model that says nothing of the spike-ins leaves them out, or hands them back as they are.
         if each.has_spikes and not (index and np.array_equal(each.spike_counts, counts.spike_counts)):
             return [each.spike_counts.mean(axis=1), _scatter(each.spike_counts)]
         return []
 
-    spikes = list(map_threads(fill, range(len(logs))))
+    spikes = list(map_threads(fill, range(len(sets))))
     statistics = {}
     if all(spikes):
         statistics["spike", "mean"], statistics["spike", "scatter"] = np.swapaxes(spikes, 0, 1)
-    return Dependence.of(logs, counts.cells[cells]) if min(logs.shape) > 2 else None, statistics
+    return Dependence.of(sets, counts.cells[cells]) if min(sets.shape) > 2 else None, statistics
 
 
 def _scatter(spikes: NDArray) -> NDArray:

@@ -9,6 +9,7 @@ and 1 / sigma^2 has a gamma prior about 1, which fills the gaps of the grid. Wit
 the samples, and with many it is a moderated one (Smyth 2004).
 """
 
+from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.study.design.matrix import Design
+from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.model.mixed import Conditional, Regression, Sites
 from pyvalid.support.threads import slices
 
@@ -27,6 +28,9 @@ _SIGMA_FREEDOM = 40
 _EVEN_ITEMS, _STEPS, _MOST_LEARNED = 10, 30, 3000
 _COEFFICIENT_SD = 1e3
 _VALUES_AT_ONCE = 2**18
+# The t distribution's 97.5% point is interpolated, since working it out takes microseconds for each item.
+_FREEDOMS = np.geomspace(0.5, 1e4, 200)
+_LOG_QUANTILES = np.log(special.stdtrit(_FREEDOMS, 0.975))
 
 
 class Estimate(NamedTuple):
@@ -45,14 +49,18 @@ class Estimate(NamedTuple):
 
     def interval(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The central 95%."""
-        grid = np.geomspace(0.5, 1e4, 200)
-        reach = self.scale * np.exp(np.interp(self.freedom, grid, np.log(special.stdtrit(grid, 0.975))))
+        reach = self.scale * np.exp(np.interp(self.freedom, _FREEDOMS, _LOG_QUANTILES))
         return self.centre - reach, self.centre + reach
 
     def p_value(self, threshold: float = 0.0) -> NDArray[np.float64]:
         """Against a true size of at most ``threshold``, on either side (McCarthy and Smyth 2009)."""
         size = np.abs(self.centre)
         return sum(special.stdtr(self.freedom, (end - size) / self.scale) for end in (threshold, -threshold))
+
+
+def sides_and_changes(changes: Iterable[Change]) -> NDArray[np.float64]:
+    """Three rows of X for each change: its positive side, its negative side, and their difference."""
+    return np.array([row for change in changes for row in (*change.sides.T @ change.rows, change.weights)])
 
 
 def across_subjects(
@@ -67,7 +75,8 @@ def across_subjects(
     """The posterior of (row, coefficient) ``rows`` times theta, from (item, sample) ``values``.
 
     ``errors`` are the samples' standard errors, which all items share. No effect is expected to have an sd of more than
-    ``widest`` times the typical one. Items of different ``kinds``, numbered from 0, have weights of their own.
+    ``widest`` times the typical one. Items of different ``kinds``, numbered from 0, have weights of their own,
+    so an item that is alone of its kind is not moderated.
     """
     unit = np.median(errors)
     count = min(round(np.log2(widest / _LEAST_SCALE)) + 1, int(_MOST_NODES ** (1 / len(design.freedom))))
@@ -82,8 +91,8 @@ def across_subjects(
         spread = (_SIGMA_FREEDOM + squares) / freedom
         return at_zero[:, None] - freedom / 2 * np.log(spread), centre, 1 / (variance[..., None] * spread[:, None, :])
 
-    counts = np.ones((len(grid), kinds.max(initial=0) + 1))
-    for kind in np.unique(kinds):
+    counts = np.zeros((len(grid), kinds.max(initial=0) + 1))
+    for kind in np.flatnonzero(np.bincount(kinds) > 1):
         items = np.flatnonzero(kinds == kind)
         counts[:, kind] = _counts(at_nodes(items[:: 1 + len(items) // _MOST_LEARNED])[0])
 

@@ -5,7 +5,7 @@ over-dispersion that is left is its own. It is fitted once more with its few mos
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from pyvalid.study.cells.covariates import Covariates
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.cells.subset import Subset
 from pyvalid.study.design.matrix import Change
-from pyvalid.study.group import GroupFit
+from pyvalid.study.group import QUANTILES, GroupFit
 from pyvalid.study.inference.estimates import estimate
 
 FEW = 0.02
@@ -27,21 +27,15 @@ _WORTH_REFITTING = 0.5
 _BEND = 1.5
 
 
-class Rows(NamedTuple):
-    """Where each gene's three fits stand in a Split."""
-
-    whole: NDArray[np.intp]
-    own: NDArray[np.intp]
-    trimmed: NDArray[np.intp]
-
-
 @dataclass(frozen=True, eq=False)
 class Split:
     """Some genes of a group, in the cells of its subset."""
 
+    group: GroupFit
     fit: GroupFit
-    """Each gene as it is, given the programs, and without its extreme counts."""
-    rows: Rows
+    """Each gene given the programs, as it is, and without its extreme counts."""
+    rows: NDArray[np.intp]
+    """(3, gene): where those three stand among the genes of ``fit``, and then of ``group``."""
     slopes: NDArray[np.float32]
     """(level, gene, program): the change in log expression with one sd of a score."""
     spreads: NDArray[np.float32]
@@ -67,29 +61,35 @@ class Split:
         for block in cells.blocks(np.arange(size * trim)):
             refit[block], counts = _trimmed(cells, genes[block], group.design.strata)
             trimmed.append(sparse.csr_array(counts[refit[block]]))
-        rows = Rows(
-            size + np.arange(size),
-            np.argsort(order),
-            np.where(refit, 2 * size + refit.cumsum() - 1, size + np.arange(size)),
-        )
-        source = np.concatenate([genes[order], genes, genes[refit]])
+        # If the subset is all the cells, the group's own fit gives each gene as it is.
+        again = genes if len(cells.sample) < len(group.members) else genes[:0]
+        source = np.concatenate([genes[order], again, genes[refit]])
+        whole = size + np.arange(size) if len(again) else len(source) + genes
+        rows = np.array([np.argsort(order), whole, np.where(refit, size + len(again) + refit.cumsum() - 1, whole)])
         tally = tally_counts(
-            sparse.vstack([cells.counts[source[: 2 * size]], *trimmed], format="csr").astype(np.int32),
+            sparse.vstack([cells.counts[source[: size + len(again)]], *trimmed], format="csr").astype(np.int32),
             cells.sample,
             size_factors=cells.size_factors,
             most_strays=None if len(group.set_aside) else 0,
             covariates=[Covariates.stacked([*folds.values(), plain.select(source[size:])])],
         ).tally
-        tally = replace(tally, log_diluted=group.tally.log_diluted[source])
+        tally = replace(tally, log_kept=group.tally.log_kept[source], log_diluted=group.tally.log_diluted[source])
         found = estimate(tally, group.design, group.priors, changes)
         fit = replace(group, fitted=group.fitted[source], tally=tally, estimates=found, subset=None)
         fit.__dict__["shift_errors"] = group.shift_errors  # they come from all the genes
-        spreads = cells.total(programs.scores**2) / cells.sizes[None, :]
-        return cls(fit, rows, slopes[:, rows.own], spreads)
+        scores = cells.centred(Covariates.of(np.arcsinh(programs.scores / _BEND), level).values)
+        spreads = cells.total(scores**2) / cells.sizes[None, :]
+        return cls(group, fit, rows, slopes[:, rows[0]], spreads)
 
-    def log_delta(self, probabilities: NDArray) -> NDArray[np.float64]:
-        """(row, probability) quantiles, in the average sample."""
-        return self.fit.estimates.epsilon.quantiles(probabilities) + self.fit.estimates.trend[:, None]
+    def change(self, name: str, change: Change, test: str) -> NDArray[np.float64]:
+        """(3, gene, quantile) of a change: given the programs, as it is, and without the extreme counts."""
+        found = (fit.evidence(name, change)[test].marginal for fit in (self.fit, self.group))
+        return np.vstack([each.quantiles(QUANTILES) for each in found])[self.rows]
+
+    def log_delta(self) -> NDArray[np.float64]:
+        """The same for log delta in the average sample."""
+        found = (fit.estimates for fit in (self.fit, self.group))
+        return np.vstack([each.epsilon.quantiles(QUANTILES) + each.trend[:, None] for each in found])[self.rows]
 
     def program(self, genes: NDArray[np.intp], high: NDArray[np.bool_], low: NDArray[np.bool_]) -> NDArray[np.intp]:
         """The program that adds most variance to each gene in the (gene, sample) ``high`` over the ``low``, or -1."""
@@ -100,6 +100,12 @@ class Split:
         for level in np.unique(strata[weights.any(axis=0)]):
             added += self.slopes[level, genes] ** 2 * (weights[:, strata == level] @ self.spreads.T[strata == level])
         return added.argmax(axis=1)
+
+    def brought(self, genes: NDArray[np.intp], high: NDArray[np.bool_], low: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """How much more variance of its log expression each gene has in ``high``, because programs vary more there."""
+        high, low = (side / np.maximum(side.sum(axis=1, keepdims=True), 1) for side in (high, low))
+        by_level = high @ np.eye(len(self.slopes))[self.fit.design.strata]
+        return np.einsum("gl,lgp,gp->g", by_level, self.slopes[:, genes] ** 2, (high - low) @ self.spreads.T)
 
 
 def _unadjusted(level: NDArray[np.intp], genes: int) -> Covariates:

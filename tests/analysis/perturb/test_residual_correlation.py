@@ -12,7 +12,7 @@ def residuals(seed, shared=0.0):
     mean, dispersion = np.outer(np.geomspace(20, 0.05, 20), rng.lognormal(0, 1, 300)), np.full((20, 1), 0.5)
     hidden = np.exp(np.outer(np.arange(20) < 2, rng.normal(0, shared, 300)))
     counts = negative_binomial.draw(mean * hidden, dispersion, rng)
-    return ResidualCorrelation.of(pd.Index(range(20)), counts, mean, dispersion, rng)
+    return ResidualCorrelation.of(pd.Index(range(20)), counts, mean, dispersion)
 
 
 def test_independent_genes_raise_alarms_at_the_stated_rate():

@@ -13,8 +13,8 @@ def design_of(samples, paired):
 @pytest.mark.parametrize("paired", [False, True])
 def test_one_item_far_above_its_errors_gets_nearly_the_t_test(paired):
     design, rng = design_of(12, paired), np.random.default_rng(0)
-    values = rng.normal(size=12) + 3 * np.tile(rng.normal(size=6), 2) * paired
-    found = across_subjects(values[None], np.full(12, 0.1), design, design.changes["B"].weights[None]).row(0)
+    values = rng.normal(size=12) + 8 * np.tile(rng.normal(size=6), 2) * paired
+    found = across_subjects(values[None], np.full(12, 0.2), design, design.changes["B"].weights[None]).row(0)
     test = (stats.ttest_rel if paired else stats.ttest_ind)(values[6:], values[:6])
     np.testing.assert_allclose(np.ravel(found.interval()), test.confidence_interval(), atol=0.15 * found.scale[0] * 2)
 
