@@ -38,8 +38,8 @@ def _numeric(data: anndata.AnnData, rng: np.random.Generator) -> Planted:
 def measure(bench: Bench) -> Figures:
     rows = []
     for study, kind in bench.size(_STUDIES, {"kang_monocytes": None}).items():
-        real = cells_of(bench, study, kind).data
-        planter = classes.planter_of(real, "donor")
+        real = classes.some_genes(cells_of(bench, study, kind).data)
+        planters = classes.planters_of(real)
         for design, plant in bench.cases({"contrast": _contrast, "numeric": _numeric}).items():
             for seed in bench.seeds:
                 rng, data = np.random.default_rng(seed), real.copy()
@@ -47,9 +47,10 @@ def measure(bench: Bench) -> Figures:
                 data.obs = data.obs[["donor"]].assign(condition=condition)
                 for test, planted in {
                     "mean": classes.with_means(data, log_fold, rng),
-                    "residual": classes.with_variability(data, planter, log_fold, rng),
+                    "residual": classes.with_variability(data, planters, log_fold, rng),
                 }.items():
-                    found = score(compared(planted, **options)[test]["call"], pd.Series(truth, data.var_names))
+                    calls = compared(planted, **options).group().outcomes[test].table["call"]
+                    found = score(calls, pd.Series(truth, data.var_names))
                     rows.append({"design": design, "test": test, "study": study} | found)
     yield totals(rows, "design", "test", "study").sort_index()
     yield totals(rows, "design", "test")

@@ -9,8 +9,8 @@ from ..bench import Bench, Figures
 from ..studies import cells_of
 from ..timing import on_one_core
 
-_GENES, _CELLS, _GUIDES, _CONTROLS = 100, 30, 3, 12
-_SIZES = {"subjects": (100, 300, 1000), "levels": (50, 150, 500)}
+_GENES, _CELLS, _GUIDES, _CONTROLS = 50, 30, 3, 12
+_SIZES = {"subjects": (100, 1000), "levels": (50, 500)}
 _COMMANDS = {"compare": ["--relabellings", 0], "check-calls": ["--sims", 2, "--splits", 1, "--no-plan"]}
 
 

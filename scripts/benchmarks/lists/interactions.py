@@ -50,8 +50,8 @@ CASES: dict[str, tuple[Callable[[Bench], anndata.AnnData], Layout]] = {
 def measure(bench: Bench) -> Figures:
     rows = []
     for case, (load, layout) in bench.cases(CASES).items():
-        real = load(bench)
-        planter = classes.planter_of(real, *real.obs.columns.intersection(["donor", "cell_type", "condition"]))
+        real = classes.some_genes(load(bench))
+        planters = classes.planters_of(real)
         for seed in bench.seeds:
             rng, data = np.random.default_rng(seed), real.copy()
             data.obs = data.obs.assign(**layout(data, rng)).astype({"group": str})[["donor", "condition", "group"]]
@@ -63,7 +63,7 @@ def measure(bench: Bench) -> Figures:
             higher = np.char.add("higher in ", names.astype(str)[((pattern == 1) == (sign > 0)).astype(int)])
             truth = pd.Series(np.where(np.isin(pattern, [0, 1]), higher, "none"), data.var_names)
             of_means = compared(classes.with_means(data, log_fold, rng), interaction="group")
-            of_noise = compared(classes.with_variability(data, planter, log_fold, rng), interaction="group")
+            of_noise = compared(classes.with_variability(data, planters, log_fold, rng), interaction="group")
             nothing = truth.map(lambda _: "none")
             for planted, result, test, known in [
                 ("mean", of_means, "mean", truth),
@@ -71,7 +71,8 @@ def measure(bench: Bench) -> Figures:
                 ("variability", of_noise, "dispersion", truth),
                 ("variability", of_noise, "residual", truth),
             ]:
-                found = score(result[f"interaction-{test}"]["call"], known)
+                (outcomes,) = result.group().interactions.values()
+                found = score(outcomes[test].table["call"], known)
                 rows.append({"changed": planted, "test": test, "case": case} | found)
     yield totals(rows, "changed", "test", "case").sort_index()
     yield totals(rows, "changed", "test")
