@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyvalid.data.assay import Tell, as_text, check_names, positions
 from pyvalid.data.formats.delimited import typed
 from pyvalid.data.sheets import sheet_rows
-from pyvalid.support.errors import InputError
+from pyvalid.support.errors import InputError, some
 
 CELL_HEADING = re.compile(r"(?i)(cell|barcode)s?[ _.-]?(id|name|label|barcode|index)?s?")
 
@@ -24,7 +24,7 @@ def join(known: pd.DataFrame, table: pd.DataFrame, *, from_text: bool, tell: Tel
     """Add the columns of a table of cells, samples or donors. They replace known columns of the same name."""
     if table.empty:
         raise InputError("The cell table is empty. It needs a header, then a row for each cell, sample or donor.")
-    rows, keys = sheet_rows(known, table, tell) or _cell_rows(table, known.index)
+    rows, keys = sheet_rows(known, table, tell) or _cell_rows(table, known)
     columns = [at for at, name in enumerate(table.columns) if name and at not in keys]
     check_names(table.columns[columns], "column", "the cell table")
     added = table.iloc[np.unique(rows[rows >= 0]), columns]
@@ -33,13 +33,21 @@ def join(known: pd.DataFrame, table: pd.DataFrame, *, from_text: bool, tell: Tel
     return pd.concat([known.drop(columns=added.columns, errors="ignore"), added], axis=1)
 
 
-def _cell_rows(table: pd.DataFrame, cells: pd.Index) -> tuple[NDArray[np.intp], list[int]]:
+def _cell_rows(table: pd.DataFrame, known: pd.DataFrame) -> tuple[NDArray[np.intp], list[int]]:
     """Each cell's row, and the position of the column that names it."""
-    key = _names_column(table, cells)
+    key = _names_column(table, cells := known.index)
     names = as_text(table.iloc[:, key])
     rows = np.flatnonzero(names.isin(cells) | (~names.duplicated() & (names != "")))
     check_names(names[rows], "cell", "the cell table")
-    return rows[positions(cells, names[rows], "the cell table")], [key]
+    try:
+        return rows[positions(cells, names[rows], "the cell table")], [key]
+    except InputError as error:
+        if known.columns.empty or 2 * len(table) > len(known):
+            raise
+        raise InputError(
+            f"{error} If it has a row for each donor or sample, a column must have the heading and the labels "
+            f"of one of the cells' own: {some(known.columns, 20)}."
+        ) from None
 
 
 def _names_column(table: pd.DataFrame, cells: pd.Index) -> int:

@@ -16,14 +16,15 @@ from pyvalid.data.counts import ONE_BATCH, Counts
 from pyvalid.data.options import ReadOptions
 from pyvalid.data.stream import CountStream
 from pyvalid.replicates.runner import Placement, PlacementOptions
-from pyvalid.study import LEAST_GROUP, MIN_SAMPLE_CELLS, OFFSETS
+from pyvalid.study import MIN_SAMPLE_CELLS, OFFSETS
 from pyvalid.study.artefacts.surroundings import Surroundings, sound_cells
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.cells.subset import MOST_ENTRIES
 from pyvalid.study.design.formula import Formula
-from pyvalid.study.design.samples import Arrangement, Study, formula_columns, size_factor_column
+from pyvalid.study.design.samples import Study, formula_columns, size_factor_column
 from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
 from pyvalid.study.group import GroupFit
+from pyvalid.study.grouping import arrange_groups, nothing_left
 from pyvalid.study.work import Work
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import check_whole, options_of, public, take
@@ -31,7 +32,6 @@ from pyvalid.support.progress import say
 from pyvalid.support.provenance import inherit, note
 from pyvalid.support.wording import amount
 
-_MOST_GROUPS = 500
 # The options of reading that change the numbers, and so are needed to read a saved study's counts again.
 _READING = ("layer", "transpose", "round", "keep", "leave_out", "no_spikes")
 
@@ -150,7 +150,7 @@ def fit_study(
     )
     for each in study.nesting.notes if condition is not None else ():  # Only a test counts replicates.
         tell(f"Warning: {each}")
-    arrange = partial(_arrange, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
+    arrange = partial(arrange_groups, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
     arranged, skipped = arrange(np.ones(len(table), bool))
     say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
     samples = [unit, condition, sample, interaction, reading.get("batch"), *study.nesting.samples]
@@ -171,7 +171,7 @@ def fit_study(
     found = dict(zip(arranged, work.run(placement), strict=True))
     skipped |= {name: reason for name, reason in found.items() if isinstance(reason, str)}
     if not (groups := {name: group for name, group in found.items() if isinstance(group, GroupFit)}):
-        raise _nothing_left(skipped, by)
+        raise nothing_left(skipped, by)
     design |= {"subject": subject, "by": by, "levels": study.levels, "contrast": [*study.contrasts] or None}
     design |= {"replicates": study.nesting.subject, "divided_by": study.nesting.samples}
     design |= {"cell_type": around.cell_type, "keep_artefacts": keep_artefacts}
@@ -328,61 +328,3 @@ def _spike_totals(stream: CountStream) -> NDArray[np.float64] | None:
         return None
     chunks = stream.select(genes=np.arange(1)).chunks()
     return np.concatenate([chunk.spike_counts.sum(axis=0, dtype=float) for chunk in chunks])
-
-
-def _arrange(
-    study: Study, groups: NDArray[np.str_] | None, by: str | None, min_cells: int, kept: NDArray[np.bool_]
-) -> tuple[dict[str, Arrangement], dict[str, str]]:
-    """The groups that can be fitted, and why each of the others cannot."""
-    names, group = ([ALL_CELLS], None) if groups is None else np.unique(groups, return_inverse=True)
-    if len(names) > _MOST_GROUPS:
-        raise InputError(f"`by` makes {len(names):,} groups of {by!r}, and the most is {_MOST_GROUPS}.")
-    arranged, skipped, compared = {}, {}, study.levels != [""]
-    studies = {str(name): (study, at) for at, name in enumerate(names)}
-    if study.moderator is not None and study.moderator.name == by:  # Each group has its lists, and all the interaction.
-        studies = {name: (replace(study, moderator=None), at) for name, (_, at) in studies.items()}
-        studies[ALL_CELLS] = study, -1
-    for name, (own, at) in studies.items():
-        try:
-            cells = kept if group is None or at < 0 else kept & (group == at)
-            if group is not None and cells.sum() < LEAST_GROUP:
-                raise InputError(f"It has {amount(cells.sum(), 'cell')}, and a group needs {LEAST_GROUP}.")
-            # A group that has lost all but one subject of a level is too far from the study as it was planned.
-            arrangement = own.arrange(cells, min_cells=min_cells, min_subjects=2 if compared and by else 1)
-            _check_replication(arrangement, study.name)
-            arranged[name] = arrangement
-        except InputError as error:
-            skipped[name] = str(error)
-    if not arranged:
-        raise _nothing_left({name: " ".join([why, *study.nesting.notes]) for name, why in skipped.items()}, by)
-    return arranged, skipped
-
-
-def _check_replication(arrangement: Arrangement, condition: str) -> None:
-    design, cells = arrangement.design, int((arrangement.sample >= 0).sum())
-    subjects, samples = len(set(design.subjects)), len(design.subjects)
-    if cells <= samples:
-        raise InputError(
-            f"Each of the {amount(cells, 'cell')} is a subject or batch of its own, so nothing shows how cells vary "
-            "within one. Name a column that holds each cell's donor, mouse or plate."
-        )
-    if not design.changes or design.replicated:
-        return
-    if design.covariates.shape[1] and replace(design, covariates=design.covariates[[]]).replicated:
-        raise InputError(
-            f"There is no replication left: {condition} and the covariates fit all {subjects} subjects exactly, "
-            f"so nothing shows how far they differ. `adjust` has {'; '.join(design.adjusted)}. Leave some out."
-        )
-    if design.moderator is not None:
-        condition = f"{condition} and {design.moderator.name}"
-    found = "all the cells are of one subject" if subjects == 1 else f"each level of {condition} has one subject"
-    raise InputError(
-        f"There is no replication: {found}, so a change with {condition} cannot be told from a difference between "
-        "samples. To compare just these samples, with cells as the replicates, fit each and use `differential`. "
-        + " ".join(arrangement.notes)
-    )
-
-
-def _nothing_left(skipped: dict[str, str], by: str | None) -> InputError:
-    name, reason = next(iter(skipped.items()))
-    return InputError(reason.strip() if by is None else f"No group of {by!r} can be fitted. In {name}: {reason}")

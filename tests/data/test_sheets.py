@@ -34,7 +34,7 @@ def test_a_donor_with_no_row_is_named_and_can_be_left_out(saved):
     [
         ("donor,arm\n1,x\n1,y\n2,y\n", "several rows for 'donor' '1'"),
         ("donor,visit,arm\n1,a,x\n2,b,y\n", "on 'donor' or on 'visit', and they disagree"),
-        ("mouse,arm\n1,x\n2,y\n", "cannot be found in the cell table"),
+        ("mouse,arm\n1,x\n2,y\n", "cannot be found in the cell table.*the cells' own: 'donor'"),
     ],
 )
 def test_a_sheet_that_fits_no_one_way_is_refused(sheet, cause, saved):

@@ -14,6 +14,7 @@ from pyvalid.analysis.calls.sections import (
     one_headline,
     tables_of,
 )
+from pyvalid.analysis.compare.absence import absence_warnings
 from pyvalid.analysis.compare.figures import Named, gene_sections, noise_picture
 from pyvalid.analysis.compare.group import GroupComparison
 from pyvalid.analysis.compare.handling import handling_answer, handling_section
@@ -160,7 +161,7 @@ def _warnings(result: Comparison, groups: Named) -> list[str]:
             warnings.append("A level has only one subject, which is taken to vary as much as the others do.")
     if result.settings["change_prior"] == "basics":
         warnings.append("The wide prior presumes that most genes change, so more calls are false than the EFDR says.")
-    return warnings + offset_warnings(result.study)
+    return warnings + offset_warnings(result.study) + absence_warnings(result)
 
 
 def _facts(result: Comparison, first: GroupComparison) -> list[str]:

@@ -78,6 +78,8 @@ def _phrase(formula: Formula, term: Term, values: list[Any], variables: Mapping[
     if len(term) > 1:
         return name
     count, variable = _labels(values[0]), variables.get(name)
+    if variable is not None and len(variable.labels.categories) == 2:  # Then a line and labels are the same.
+        return f"{name} as 2 labels"
     phrase = f"{name} as {amount(count, 'label') if count else 'a quantity'}"
     if variable is None or variable.is_text != variable.is_quantity:
         return phrase

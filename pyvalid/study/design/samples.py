@@ -60,7 +60,7 @@ class Samples(NamedTuple):
 
     def without_parts(self) -> Self:
         merged = self.of(self.table.assign(part=""))
-        return self._make([merged.of_cell[self.of_cell], merged.table])
+        return merged._replace(of_cell=merged.of_cell[self.of_cell])
 
     def sizes(self, cells: NDArray[np.bool_]) -> NDArray[np.intp]:
         return np.bincount(self.of_cell[cells], minlength=len(self.table))
@@ -106,7 +106,7 @@ class Study:
         formula, tested = Formula.parse(adjust), [name for name in (condition, interaction) if name is not None]
         nesting = Nesting(subject, () if sample is None else (sample,))
         if search and sample is None and subject is not None:
-            for name in (subject, *tested):
+            for name in (subject, *tested, *formula.columns):  # A missing value is told by the subjects as given.
                 labels(table, name, subject)
             nesting = find_nesting(table, subject, tested, formula.columns)
             table = without_found_labels(table, nesting, subject, named=formula.columns)
@@ -183,7 +183,7 @@ class Study:
             per=self.condition.per,
             covariates=adjusted.of_samples,
             name=self.name,
-            moderator=self.moderator and self.moderator.among(rows["moderator"]),
+            moderator=None if self.moderator is None else self.moderator.among(rows["moderator"]),
             parts=rows["part"].tolist() if rows.drop(columns="part").duplicated().any() else (),
         )
         design = replace(design, contrasts=self.contrasts, adjusted=adjusted.phrases)

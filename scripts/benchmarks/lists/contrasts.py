@@ -37,7 +37,7 @@ def _numeric(data: anndata.AnnData, rng: np.random.Generator) -> Planted:
 
 def measure(bench: Bench) -> Figures:
     rows = []
-    for study, kind in bench.size(_STUDIES, {"kang_monocytes": None}).items():
+    for study, kind in [*_STUDIES.items()][: bench.size(None, 1)]:
         real = classes.some_genes(cells_of(bench, study, kind).data)
         planters = classes.planters_of(real)
         for design, plant in bench.cases({"contrast": _contrast, "numeric": _numeric}).items():

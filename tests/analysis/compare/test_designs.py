@@ -108,6 +108,11 @@ def test_copies_are_refused_by_name_even_if_shuffled_and_partial():
         compare(replace(counts, matrix=sparse.csr_array(dense)))
 
 
+def test_called_genes_with_no_count_on_one_side_are_named_as_perhaps_unmeasured():
+    counts = study(genes=GENES, cells=40, mean_change=change(GENES, range(6), [0, 0, 0, 1, 1, 1], -50))
+    assert "6 called genes have no count at all on one side" in str(compare(counts))
+
+
 @pytest.fixture(scope="module")
 def types():
     """Five paired donors with two cell types. The first genes respond in M alone, and the second in both."""
