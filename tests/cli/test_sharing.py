@@ -35,12 +35,12 @@ QUICK = [
 ]
 SLOW = [
     f"validate {{counts}} --batch donor {SHORT} --r-genes 15 --r-cells 20 --r-iterations 100 --out out",
-    f"sensitivity {{counts}} --batch donor --vary s2_delta=0.1 --replicates 1 {SHORT} --checkpoint kept --out out",
+    f"sensitivity {{counts}} --batch donor --vary s2_mu=0.1 --replicates 1 {SHORT} --checkpoint kept --out out",
     f"sbc --like {{fit}} --sims 2 {SHORT} --checkpoint kept --out out",
     f"recovery --like {{fit}} --sims 2 --replicates 2 {SHORT} --checkpoint kept --out out",
     "vi-check {fit} --jobs 1 --out out",
     f"check-calls {{counts}} {DESIGN} --sims 2 --splits 0 --no-plan --jobs 1 --checkpoint kept --out out",
-    "perturb {counts} --dose dose --library size --response linear --engine vi --jobs 1 --out out",
+    "perturb {counts} --dose dose --library size --responses linear --engine vi --jobs 1 --out out",
     "convert {fit} chain.rds",
 ]
 WITHOUT_USERS_DATA = {"doctor", "simulate", "reproduce"}
