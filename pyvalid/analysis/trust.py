@@ -15,8 +15,8 @@ NO_COUNTS = (
 )
 GENE_TERMS = {
     "mu": "a gene's mean expression",
-    "delta": "its over-dispersion: variability between cells beyond counting noise",
-    "epsilon": "its variability against that of genes with the same mean",
+    "over-dispersion (delta)": "a gene's variability between cells beyond counting noise",
+    "epsilon": "a gene's over-dispersion against that of genes with the same mean",
     "expected false discovery rate (EFDR)": "the share of a list that the model expects to be wrong",
 }
 

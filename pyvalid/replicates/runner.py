@@ -72,6 +72,14 @@ class Replicates:
         """One array of every record, along a new first axis."""
         return np.stack([record[name] for record in self.records.values()])
 
+    def followed_by(self, more: "Replicates") -> "Replicates":
+        """Both, with the others numbered on from these."""
+        start = len(self.records) + len(self.failures)
+        return Replicates(
+            {**self.records, **{start + index: each for index, each in more.records.items()}},
+            {**self.failures, **{start + index: each for index, each in more.failures.items()}},
+        )
+
     def failure_table(self) -> pd.DataFrame:
         rows = [(index, failure.refused, failure.reason) for index, failure in self.failures.items()]
         return pd.DataFrame(rows, columns=["replicate", "refused", "reason"]).set_index("replicate")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pyvalid.report import gene_plots, references
+from pyvalid.report import gene_plots, glossary, references
 from pyvalid.report.charts import Chart
 from pyvalid.report.encoding import SCOPES, plain, table_data
 from pyvalid.report.style import entitle
@@ -157,6 +157,11 @@ class Page:
             for part in section.parts
             if isinstance(part, Picture)
         }
+
+    @property
+    def glossary(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The terms that the first screen uses, and so explains, and the others, which go at the foot."""
+        return glossary.explained(self.terms, " ".join([str(self), *self.facts, *self.provenance.warnings]))
 
     @property
     def references(self) -> list[str]:

@@ -24,6 +24,19 @@ _WORKS = {
     "Phan et al. 2019": "Phan D, Pradhan N, Jankowiak M (2019). Composable effects for flexible and accelerated "
     "probabilistic programming in NumPyro. arXiv:1912.11554.",
 }
+# These are given by their authors, year and subject alone.
+_IN_BRIEF = {
+    "Anders and Huber 2010": "the median of ratios of DESeq",
+    "Minka 2001": "expectation propagation",
+    "Stephens 2017": "adaptive shrinkage",
+    "Hoffman and Gelman 2014": "the No-U-Turn sampler",
+    "Vehtari et al. 2021": "rank-normalised R-hat and effective sample size",
+    "Vehtari et al. 2024": "the Pareto k diagnostic of importance sampling",
+    "Gorham and Mackey 2015": "Stein's identities as a measure of draws",
+    "Säilynoja et al. 2022": "a test of uniform ranks with simultaneous bands",
+    "Watanabe 2010": "WAIC",
+}
+_WORKS |= {words: f"{words[:-5]} ({words[-4:]}), on {subject}." for words, subject in _IN_BRIEF.items()}
 
 
 def cited(text: str) -> list[str]:

@@ -38,7 +38,14 @@ class Result(Recorded):
         return replace(made, notes=(*notes,))
 
     def _recorded_page(self) -> Page:
-        return replace(self.page(), provenance=self.whole_provenance())
+        page = self.page()
+        return replace(page, methods=page.methods or self.methods_paragraph, provenance=self.whole_provenance())
+
+    @property
+    def methods_paragraph(self) -> str:
+        """A paragraph for a paper, from the function of that name in ``page``. The report lists the works it cites."""
+        words = getattr(self._page_module(), "methods", None) if type(self).page is Result.page else None
+        return f"{words(self)} The software was pyvalid {self.whole_provenance().version}." if words else ""
 
     def _page_module(self) -> ModuleType:
         ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("pyvalid."))

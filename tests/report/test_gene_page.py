@@ -1,5 +1,6 @@
 """The report of a study with two cell types, in real Chromium: the page of a gene, and the one choice of cell type."""
 
+import json
 import time
 from functools import partial
 from xml.etree import ElementTree
@@ -76,6 +77,12 @@ def test_each_figure_has_a_telling_name_a_title_and_a_vector_file(result, folder
     assert "B <cells>: mean, stim against ctrl" in texts
     assert result.plot("mean-CD4-T-cells").get_suptitle() == "CD4 T cells: mean, stim against ctrl"
     assert {path.stem for path in folder.glob("*.svg")} == {path.stem for path in folder.glob("*.png")}
+
+
+def test_the_methods_name_this_studys_settings_and_list_what_they_cite(result, folder):
+    summary = json.loads((folder / "summary.json").read_text())
+    assert summary["methods"] == result.methods_paragraph and "Each type was fitted separately" in summary["methods"]
+    assert "Biostatistics 5(2)" in " ".join(summary["references"]) and "Talts" not in " ".join(summary["references"])
 
 
 def test_a_gene_is_shown_in_every_type_and_test_and_subject_by_subject(visit, folder, result):

@@ -8,7 +8,7 @@ import pandas as pd
 from pyvalid.analysis.calls.changes import Outcome, higher_in
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
 from pyvalid.report.charts import Axis, Chart, Panel, Points, Tag
-from pyvalid.report.style import BLUE, ORANGE, VERMILION, dots, marker_size
+from pyvalid.report.style import BLUE, GREEN, VERMILION, dots, marker_size
 
 MEAN = "mean expression, mu"
 PROBABILITIES = (-0.03, 1.03)
@@ -30,7 +30,7 @@ def by_call(table: pd.DataFrame, x: str, y: str, calls: Sequence[str]) -> list[P
     """``calls`` are the words for up and for down. They are sized by their own number, so that a few stand out."""
     across, up, kinds, names = (np.asarray(each) for each in (table[x], table[y], table["call"], table.index))
     symbols, faint = np.asarray(table.get("symbol", names)), dots(len(table))
-    colours = _UNCALLED | dict.fromkeys(sorted({*kinds} - {*_UNCALLED, *calls}), ORANGE)
+    colours = _UNCALLED | dict.fromkeys(sorted({*kinds} - {*_UNCALLED, *calls}), GREEN)
     size, layers = marker_size(4 * sum((kinds == call).sum() for call in calls)), []
     for call, colour in (colours | {calls[1]: BLUE, calls[0]: VERMILION}).items():
         if (own := kinds == call).any():

@@ -55,8 +55,11 @@ def one_headline(result: GeneLists, between: str) -> str:
 
 def list_sections(result: GeneLists, tail_prob: str) -> list[Section]:
     """The overview, and each test's figures and list. ``tail_prob`` says what that column is."""
-    overview = Section("Overview", tables_of(result, "tests", "reach", "skipped", "not-tested"))
-    return [overview, *(_test_section(result, test, tail_prob) for test in result.test_names)]
+    return [
+        Section("Overview", tables_of(result, "tests", "skipped")),
+        *(_test_section(result, test, tail_prob) for test in result.test_names),
+        Section("Genes with no call", tables_of(result, "reach", "not-tested")),
+    ]
 
 
 def _test_section(result: GeneLists, test: str, tail_prob: str) -> Section:

@@ -6,6 +6,7 @@ from pyvalid.analysis.calls import causes
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.gene_panels import gene_plots
+from pyvalid.analysis.calls.methods import of_changes, of_study
 from pyvalid.analysis.calls.sections import (
     SHARED_NOISE,
     list_advice,
@@ -31,9 +32,8 @@ _NOISE, _RELABELLED = "Overall noise", "Other labellings"
 _TERMS = {
     "sample": "the cells of one subject in one condition",
     "mu": "a gene's mean count in a cell of average size",
-    "delta": "its over-dispersion: how much more it varies from cell to cell than counting alone explains",
-    "epsilon": "residual over-dispersion: log delta, less what is usual at that mean and in that sample",
-    "EFDR": "expected false discovery rate: the share of a list's calls that is expected to be wrong",
+    "over-dispersion (delta)": "how much more a gene varies from cell to cell than counting alone explains",
+    "residual over-dispersion (epsilon)": "a gene's over-dispersion beyond what is usual at its mean, in its sample",
 }
 _LABELLINGS = "Calls among the same genes, under each labelling."
 _STRAYS = "For each gene, how many counts were capped, the largest of them, and their molecules beyond the caps."
@@ -52,6 +52,7 @@ def page(result: Comparison) -> Page:
     )
     first, called = groups[0][1], result.tests.groupby("test")["called"].sum()
     recorded = ("tests", "reach", "noise", "relabelled", "handling")
+    sizes = " ".join(_size(*each) for each in groups)
     capped = tables_of(result, strays=_STRAYS)
     sections = [
         *list_sections(result, tail_prob="under a wide prior, as BASiCS's is"),
@@ -59,7 +60,7 @@ def page(result: Comparison) -> Page:
         *sets_page.sections(result.tables.get("sets")),
         *gene_sections(groups, result.condition),
         handling_section(result),
-        Section(_NOISE, [noise_picture(groups, result.condition), *tables_of(result, "noise", "samples")]),
+        Section(_NOISE, [noise_picture(groups, result.condition), *tables_of(result, "noise", "samples"), sizes]),
         *[Section(_RELABELLED, [shuffling, *tables_of(result, relabelled=_LABELLINGS)])]
         * (len(result.relabelled) > len(groups)),
         Section("Stray counts", [strays, *capped] if capped else ["No count was capped."]),
@@ -74,10 +75,10 @@ def page(result: Comparison) -> Page:
         answers=[
             handling_answer(result),
             noise_answer(groups, _NOISE),
-            *relabelled_answers(groups, _RELABELLED).values(),
+            *_in_brief([*relabelled_answers(groups, _RELABELLED).values()]),
         ],
         terms=_TERMS,
-        facts=[*_facts(result, first), *(_group_facts(name, group) for name, group in groups)],
+        facts=[str(first.thresholds.rule)],
         sections=sections,
         genes=gene_plots(result.study),
         grouping=result.by or "group",
@@ -151,6 +152,14 @@ def relabelled_answers(groups: Named, section: str = "") -> dict[str, Answer]:
     return answers
 
 
+def _in_brief(answers: list[Answer]) -> list[Answer]:
+    """One answer about other labellings in place of several, if all of them pass."""
+    if len(answers) < 2 or any(answer.verdict != "pass" for answer in answers):
+        return answers
+    question = "Do other labellings of the subjects give far fewer calls?"
+    return [Answer(question, "pass", "In each list they give under a quarter as many.", _RELABELLED)]
+
+
 def _warnings(result: Comparison, groups: Named) -> list[str]:
     warnings = []
     if result.skipped:
@@ -164,18 +173,12 @@ def _warnings(result: Comparison, groups: Named) -> list[str]:
     return warnings + offset_warnings(result.study) + absence_warnings(result)
 
 
-def _facts(result: Comparison, first: GroupComparison) -> list[str]:
-    size_factors = result.settings["size_factors"]
-    sizes = f"from the column {size_factors}" if size_factors else "estimated from the genes"
-    return [f"Size factors were {sizes}. {first.thresholds.rule}"]
+def _size(name: str, group: GroupComparison) -> str:
+    cells, subjects = amount(len(group.fit.members), "cell"), group.design.subjects
+    samples = f"{amount(len(subjects), 'sample')} of {amount(len(set(subjects)), 'subject')}"
+    return f"{name}: " * bool(name) + f"{cells} in {samples}."
 
 
-def _group_facts(name: str, group: GroupComparison) -> str:
-    design = group.design
-    sentences = [
-        f"{len(group.fit.members):,} cells in {amount(len(design.subjects), 'sample')} of "
-        f"{amount(len(set(design.subjects)), 'subject')}.",
-        f"Capped {amount(len(group.fit.set_aside), 'stray count')}.",
-        f"Within a gene, delta follows {group.priors.trend_share:.0%} of the trend across genes.",
-    ]
-    return f"{name}: " * bool(name) + " ".join(sentences)
+def methods(result: Comparison) -> str:
+    testing = next(iter(result.groups.values())).testing
+    return f"{of_study(result.study)} {of_changes(testing.thresholds, testing.change_prior)}"

@@ -4,6 +4,7 @@ import numpy as np
 
 from pyvalid.analysis import trust
 from pyvalid.analysis.calls.gene_panels import gene_plots
+from pyvalid.analysis.calls.methods import of_changes, of_study
 from pyvalid.analysis.calls.sections import SHARED_NOISE, list_advice, list_sections, one_headline, tables_of
 from pyvalid.analysis.compare.figures import gene_sections, noise_picture
 from pyvalid.analysis.compare.page import noise_advice, noise_answer
@@ -11,6 +12,7 @@ from pyvalid.analysis.differential.figures import offsets
 from pyvalid.analysis.differential.groups import shared_cells
 from pyvalid.analysis.differential.result import Differential
 from pyvalid.analysis.draws import holds_its_counts
+from pyvalid.report.methods import of_fit
 from pyvalid.report.page import Answer, Page, Picture, Section
 from pyvalid.support.wording import amount
 
@@ -29,7 +31,12 @@ def page(result: Differential) -> Page:
     fits, labels, tests = result.fits, result.labels, result.tests
     groups, by_test = [("", result.comparison)] if result.comparison else [], tests.to_dict("index").items()
     real_rate = f"{result.criteria.rule} `pyvalid check-calls FIT` measures the real rate, and how many are missed."
-    offset = Picture("offset", _OFFSET, lambda: offsets(result["mean"], result.offsets, result.criteria.offset, labels))
+    offset = Picture(
+        "offset",
+        _OFFSET,
+        lambda: offsets(result["mean"], result.offsets, result.criteria.offset, labels),
+        "The offset between the two groups' means",
+    )
     samples = tables_of(result, "samples", "noise", strays=_STRAYS)
     return Page(
         title=f"{labels[0]} against {labels[1]}",
@@ -143,3 +150,11 @@ def _warnings(result: Differential) -> list[str]:
     if result.criteria.offset != "none" and mean.fold > 1 and mean.calls.called.sum() > mean.calls.tested / 2:
         warnings.append("Most means differ, so no offset is clearly right. Read changes as relative to each other.")
     return warnings
+
+
+def methods(result: Differential) -> str:
+    tests = of_changes(result.criteria, "learned" if result.criteria.change_prior == "learned" else "basics")
+    if result.comparison is not None:
+        return f"The two fits' batches were taken as the samples. {of_study(result.comparison.study)} {tests}"
+    fits = " ".join(f"{label}: {of_fit(fit)}" for label, fit in zip(result.labels, result.fits, strict=True))
+    return f"{fits} The means of {result.labels[0]} were divided by an offset of {result.offset:.3g}. {tests}"

@@ -7,6 +7,7 @@ import numpy as np
 from pyvalid.analysis.perturb import figures
 from pyvalid.analysis.perturb.result import CURVES, DoseResponses
 from pyvalid.report.gene_plots import GenePlots
+from pyvalid.report.methods import of_engine
 from pyvalid.report.page import Answer, Page, Picture, Section, Table
 from pyvalid.support.errors import some
 from pyvalid.support.wording import amount
@@ -104,3 +105,12 @@ def _facts(result: DoseResponses) -> list[str]:
         *["The models have no term for batches, so a batch that goes with the dose looks like a response."]
         * (len(counts.batches) > 1),
     ]
+
+
+def methods(result: DoseResponses) -> str:
+    engines = " or ".join(map(of_engine, np.unique(result.engines)))
+    return (
+        f"Each gene's counts were modelled as negative binomial, with a mean that follows {result.model().dose} "
+        f"(Bitsakis et al.). The responses {', '.join(result.fits)} were fitted by {engines}. Each gene was given the "
+        f"simplest response unless another had {result.bayes_factor:g} times its marginal likelihood."
+    )

@@ -7,16 +7,25 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pyvalid.analysis.calls.efdr import NO_CALL
+from pyvalid.analysis.calls.gene_panels import gene_plots
+from pyvalid.analysis.calls.marking import scope
+from pyvalid.analysis.calls.methods import of_rule, of_study
 from pyvalid.analysis.programs import LEAST_CORRELATION, figures
 from pyvalid.analysis.programs.group import GroupPrograms
 from pyvalid.analysis.programs.result import FoundPrograms
-from pyvalid.report.page import Page, Picture, Section, Table
+from pyvalid.report.page import Page, Picture, Section, Table, file_names
 from pyvalid.support.wording import amount
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PAIRS_SHOWN, _MOST_FIGURES, _TOP_GENES, _MOST_TOLD = 2000, 12, 100, 3
+_PARTNERS_SHOWN = 3
+_TITLES = {
+    "programs": "The leading genes of each program",
+    "variances": "Each program's variance, sample by sample",
+    "shared": "How much of each gene's over-dispersion programs explain",
+}
 _TERMS = {
     "program": "a set of genes that rise and fall together from cell to cell within a sample",
     "sample": "the cells of one subject in one condition",
@@ -38,10 +47,16 @@ def page(result: FoundPrograms) -> Page:
     by, condition = result.study.settings["by"], result.condition
 
     def pictures(name: str, caption: str, draw: Callable[[GroupPrograms], "Figure"]) -> list[Picture]:
+        drawn = [label for label, group in result.groups.items() if group.names][:_MOST_FIGURES]
         return [
-            Picture(f"{name}-{number}" if by else name, f"{label}. " * bool(by) + caption, partial(draw, group))
-            for number, (label, group) in enumerate(result.groups.items(), 1)
-            if group.names and number <= _MOST_FIGURES
+            Picture(
+                file if by else name,
+                f"{label}. " * bool(by) + caption,
+                partial(draw, result.groups[label]),
+                _TITLES[name] + f", in {label}" * bool(by),
+                scope(result.study, label),
+            )
+            for file, label in zip(file_names(name, drawn), drawn, strict=True)
         ]
 
     strongest = f"The leading genes of each program, up to the {figures.MOST_PANELS}th. Grey ones look technical."
@@ -50,11 +65,9 @@ def page(result: FoundPrograms) -> Page:
     pairs = (
         f"Correlations of residuals, with 95% intervals. Counting noise keeps each under about its ceiling. prob is "
         f"that of a {'change' if condition else 'correlation'} beyond {LEAST_CORRELATION}. The file has "
-        f"all {len(result.pairs):,} rows, and this table the {min(len(result.pairs), _PAIRS_SHOWN):,} surest."
+        f"all {len(result.pairs):,} rows, and this table the {min(len(result.pairs), _PAIRS_SHOWN):,} surest and each "
+        f"gene's {_PARTNERS_SHOWN} surest."
     )
-    surest = result.pairs.loc[
-        result.pairs["prob"].round(6).sort_values(ascending=False, kind="stable").index[:_PAIRS_SHOWN]
-    ]
     return Page(
         title="Genes that vary together",
         verdict=None,
@@ -75,14 +88,24 @@ def page(result: FoundPrograms) -> Page:
                 "Shared and own",
                 [*pictures("shared", "Each gene's shared part.", figures.split), Table("genes", _GENES, result.genes)],
             ),
-            Section("Pairs", [Table("pairs", pairs, surest.reset_index(drop=True))]),
+            Section("Pairs", [Table("pairs", pairs, _surest(result.pairs))]),
         ],
+        genes=gene_plots(result.study),
+        grouping=by or "group",
         summary={
             "programs": result.programs.reset_index().to_dict("records"),
             "pairs": {"tested": len(result.pairs), "called": _called(result.pairs)},
             "skipped": dict(result.study.skipped),
         },
     )
+
+
+def _surest(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The pairs that the page holds, so that every gene's own page has its partners in each group."""
+    ranked = pairs.loc[pairs["prob"].round(6).sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
+    ends = pd.concat(ranked.filter(["group"]).assign(gene=ranked[end]) for end in ("gene", "partner")).sort_index()
+    leading = ends.groupby([*ends]).head(_PARTNERS_SHOWN).index
+    return ranked[(ranked.index < _PAIRS_SHOWN) | ranked.index.isin(leading)]
 
 
 def _called(table: pd.DataFrame) -> int:
@@ -136,4 +159,13 @@ def _facts(group: GroupPrograms) -> str:
         f"{f'{cells:,} of the ' * (cells < members)}{amount(members, 'cell')} in {amount(samples, 'sample')}. They "
         f"explain {group.genes['shared_share'].median():.0%} of the median gene's delta, and {share.median():.0%} in "
         f"the {len(share)} genes that vary most."
+    )
+
+
+def methods(result: FoundPrograms) -> str:
+    changes = " Changes in programs and in pairs were tested with the subjects as replicates." * bool(result.condition)
+    return (
+        f"{of_study(result.study)} Programs, which are sets of genes that vary together between the cells of a "
+        f"sample, and the correlations of pairs of genes were found from the cells' residuals under that model."
+        f"{changes} {of_rule(result.rule)}"
     )

@@ -8,11 +8,13 @@ from pyvalid.analysis import trust
 from pyvalid.analysis.calls import causes
 from pyvalid.analysis.calls.efdr import NOT_TESTED, WITHHELD
 from pyvalid.analysis.calls.gene_panels import gene_plots
+from pyvalid.analysis.calls.methods import of_rule, of_study
 from pyvalid.analysis.variable import MEASURES, figures
 from pyvalid.analysis.variable.lists import HIGH, LOW
 from pyvalid.analysis.variable.result import Variable, VariableByGroup
 from pyvalid.analysis.variable.shares import OVERALL
 from pyvalid.report.charts import Chart
+from pyvalid.report.methods import of_fit
 from pyvalid.report.page import Answer, Page, Picture, Section, Table, file_names
 from pyvalid.support.wording import amount
 
@@ -31,6 +33,7 @@ _CAPTIONS = {
     "foreign": "The cells that seem to be doublets with another type, or of another type.",
     "skipped": "Groups that have no result.",
 }
+_HEADERS = {"one_cell": "mostly from a single cell", "strays": "stray counts"}
 _APPENDICES = {
     "trend": "Trend",
     "strays": "Stray counts",
@@ -93,6 +96,9 @@ def _page_of_groups(result: VariableByGroup) -> Page:
             for file, (group, own) in zip(file_names(name, groups), groups.items(), strict=True)
         ]
 
+    found = [
+        " ".join(filter(None, [f"{group}:", _found(own), _causes(own), _size(own)])) for group, own in groups.items()
+    ]
     skipped = [f"Skipped {group}: {reason}" for group, reason in result.skipped.items()]
     return Page(
         title=f"Variable genes by {result.column}",
@@ -103,12 +109,9 @@ def _page_of_groups(result: VariableByGroup) -> Page:
         answers=[_subjects(max(groups.values(), key=lambda own: own.samples))],
         design=result.study.read_back() if result.study else (),
         terms=trust.GENE_TERMS,
-        facts=[
-            " ".join(filter(None, [f"{group}:", _found(own), _causes(own), _size(own)]))
-            for group, own in groups.items()
-        ],
         sections=[
-            Section("Calls", [tables["lists"], *pictures("variable", _CALLS, _draw_calls), tables["genes"]]),
+            Section("Calls", [*pictures("variable", _CALLS, _draw_calls), tables["genes"]]),
+            Section("Groups", [*found, tables["lists"]]),
             Section("Variance decomposition", [*pictures("shares", _SHARES, _draw_shares), tables["shares"]]),
             *(Section(title, [tables[name]]) for name, title in _APPENDICES.items() if name in tables),
         ],
@@ -125,7 +128,7 @@ def _page_of_groups(result: VariableByGroup) -> Page:
 
 def _tables(result: Variable | VariableByGroup) -> dict[str, Table]:
     return {
-        name: Table(name, _CAPTIONS[name] + f" {causes.CAPTION}" * ("cause" in table), table)
+        name: Table(name, _CAPTIONS[name] + f" {causes.CAPTION}" * ("cause" in table), table, _HEADERS)
         for name, table in result.tables.items()
     }
 
@@ -220,3 +223,18 @@ def _draw_shares(result: Variable, group: str = "") -> Chart:
     shares = result.evidence.shares if result.fit is not None else result.shares
     title = f"{group}: sources of variance" if group else "Sources of variance"
     return figures.decomposition(shares, result.genes, shares.columns.unique("scope")[:_MOST_BARS], title)
+
+
+def methods(result: Variable | VariableByGroup) -> str:
+    first = next(iter(result.groups.values())) if isinstance(result, VariableByGroup) else result
+    model = of_fit(first.fit) if first.study is None and first.fit else of_study(first.study) if first.study else ""
+    measure = (
+        "residual over-dispersion (Eling et al. 2018)"
+        if first.by == "epsilon"
+        else "biological share of variance (Vallejos et al. 2015)"
+    )
+    cuts = f", of {first.cuts[HIGH]:.3g} and {first.cuts[LOW]:.3g}" * (first is result)
+    return (
+        f"{model} Genes were called highly or lowly variable by the posterior probability that their {measure} lay "
+        f"beyond a threshold{cuts}. {of_rule(first.rule)}"
+    )

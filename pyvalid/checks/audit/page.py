@@ -4,6 +4,7 @@ from pyvalid.checks.audit.figures import statistics
 from pyvalid.checks.audit.result import DIVERGED, Audit
 from pyvalid.checks.repeats import DIVERGENCE_ADVICE
 from pyvalid.checks.verdicts import SMALL_BLOCK
+from pyvalid.report.methods import of_fit
 from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.support.errors import some
 
@@ -83,3 +84,11 @@ def _extent(check: Audit) -> str:
         for what, total in totals.items()
     )
     return f"The audit took {check.sizes['draws']:,} draws of {genes} and {cells}."
+
+
+def methods(result: Audit) -> str:
+    return (
+        f"{of_fit(result.fit)} The draws were tested against the stated posterior by Stein's identities (Gorham and "
+        f"Mackey 2015), with a margin of {result.margin:g} posterior sd and a false-alarm rate of "
+        f"{result.false_alarm * 100:g}%."
+    )

@@ -1,8 +1,12 @@
 """Figures of checked calls."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from pyvalid.checks.calls.sizing import PowerCurve
 from pyvalid.report.style import BLUE, INK, VERDICT_COLOURS, legend, log_axes, panels
 from pyvalid.support.wording import amount
 
@@ -38,12 +42,20 @@ def power(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def plan(table: pd.DataFrame) -> Figure:
+def plan(table: pd.DataFrame, curves: Mapping[str, PowerCurve], wanted: float) -> Figure:
     tests = table.columns.drop(["subjects", "cells"])
     figure, axes = panels(len(tests))
     for axis, test in zip(axes, tests, strict=True):
         for subjects, rows in table.sort_values("cells").groupby("subjects"):
-            axis.plot(rows["cells"], 100 * rows[test], marker="o", markersize=3, label=amount(subjects, "subject"))
+            look = {"marker": "o", "markersize": 3, "linestyle": "" if test in curves else "-"}
+            (points,) = axis.plot(rows["cells"], 100 * rows[test], label=amount(subjects, "subject"), **look)
+            if test in curves:
+                cells = np.geomspace(rows["cells"].min() / 1.4, rows["cells"].max() * 1.4, 20)
+                fitted = [100 * curves[test].power(subjects, each)[0] for each in cells]
+                axis.plot(cells, fitted, color=points.get_color(), linewidth=1)
+        if test in curves and (real := curves[test].anchor) is not None:
+            axis.plot(real.cells, 100 * real.found.sum() / real.planted.sum(), "D", color=INK, label="real counts")
+        axis.axhline(100 * wanted, color=INK, linewidth=0.7, linestyle="--")
         log_axes(axis, "x")
         axis.set(xlabel="cells in each group", ylabel="changes found (%)", title=test, ylim=(-3, 103))
     legend(figure, axes[0])

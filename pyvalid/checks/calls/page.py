@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.calls.methods import of_changes
 from pyvalid.checks.calls import figures
+from pyvalid.checks.calls.planning_page import planning_sections, size_answers
 from pyvalid.checks.calls.result import SPLIT_CALLS, SPLIT_UNTESTED, CheckedCalls
 from pyvalid.checks.calls.scores import MARGIN, SPLIT_ALLOWANCE
 from pyvalid.checks.repeats import failure_parts
@@ -70,8 +72,18 @@ def section(result: CheckedCalls, title: str = "") -> Section:
         f"A test fails if its rate is surely above the nominal one, and passes if it is surely below {MARGIN} "
         "times that. The rate depends on how many genes change and by how much, so set --changed and --fold to "
         "what you expect.",
-        Picture("false-calls", above, lambda: figures.false_calls(curves, result.blocks, efdr)),
-        Picture("power", "The share of planted changes that were found.", lambda: figures.power(power)),
+        Picture(
+            "false-calls",
+            above,
+            lambda: figures.false_calls(curves, result.blocks, efdr),
+            "False calls against the nominal rate",
+        ),
+        Picture(
+            "power",
+            "The share of planted changes that were found.",
+            lambda: figures.power(power),
+            "Power by mean count",
+        ),
         Table(
             "tests",
             "All trials together. efdr is what the calls' own probabilities promise, and fdr what they gave. "
@@ -108,20 +120,12 @@ def page(result: CheckedCalls) -> Page:
         table = Table("together", _TOGETHER_TABLE, result.together)
         sections.append(Section(_TOGETHER, [_PLANTED, table, *failure_parts(result.shared, "together-failures")]))
         answers.append(_together_answer(result.together))
-    if result.planned is not None:
-        how = (
-            f"Each point is one simulated {'paired' if trials.subjects.paired else 'unpaired'} study, whose genes and "
-            "subjects vary as much as yours do, with the same changes planted. Simulated counts have no strays, and "
-            "their genes are independent, so real power is somewhat lower."
-        )
-        picture = Picture("plan", "The changes found in studies of other sizes.", lambda: figures.plan(result.plan))
-        table = Table("plan", "The share that each test finds, by the subjects and cells in each group.", result.plan)
-        failures = failure_parts(result.planned, "plan-failures")
-        sections.append(Section("Planning a study", [how, picture, table, *failures]))
+    sections += planning_sections(result)
+    size = result.study_size.to_dict("index")
     page = result.as_page(
-        "Checked calls", facts, efdr=result.efdr, cells=cells // 2, plan=result.plan.to_dict("records")
+        "Checked calls", facts, efdr=result.efdr, cells=cells // 2, plan=result.plan.to_dict("records"), study_size=size
     )
-    return replace(page, answers=answers, sections=sections)
+    return replace(page, answers=[*answers, *size_answers(result)], sections=sections)
 
 
 def _groups(result: CheckedCalls) -> str:
@@ -160,3 +164,17 @@ def _answer(result: CheckedCalls, test: str) -> Answer:
     if not np.isnan(row["split_calls"]):
         text += f" With nothing planted there were {row['split_calls']:,.1f} calls on average."
     return Answer(f"Can calls for {QUANTITIES[test].title} be trusted?", row["verdict"], text)
+
+
+def methods(result: CheckedCalls) -> str:
+    changes, criteria = result.trials.changes, result.trials.test.criteria
+    sized = (
+        " Power at other sizes came from simulated studies, through a logistic curve in the numbers of subjects and "
+        "cells, with intervals from resampling the changed genes."
+    )
+    return (
+        f"The tests were run {len(result.planted.records):,} times on real counts, with the cells in two groups made "
+        f"at random and known changes planted in {changes.share * 100:g}% of the genes for each test. "
+        f"{of_changes(criteria, criteria.change_prior or 'learned')} The share of false calls has Clopper and "
+        f"Pearson's limits, widened where the trials disagreed.{sized * bool(result.power_curves)}"
+    )

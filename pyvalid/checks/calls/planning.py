@@ -4,7 +4,7 @@ Each gene keeps the level, the over-dispersion and the scales of the subject and
 model finds in the real counts, and the cells' size factors are drawn from the real ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from pyvalid.checks.calls.rules import OnCounts
+from pyvalid.checks.calls.sizing import PowerCurve
 from pyvalid.checks.calls.subjects import GROUPS
 from pyvalid.checks.calls.trials import Trials, record_of
 from pyvalid.data.counts import Counts
@@ -25,15 +26,24 @@ from pyvalid.support.errors import InputError
 
 # The usual grid stops at these, beyond which a study takes long to simulate.
 _MOST_SUBJECTS, _MOST_CELLS = 32, 10_000
+# The further studies that go towards the power wanted stop at these.
+_FARTHEST_SUBJECTS, _FARTHEST_CELLS = 64, 30_000
+
+
+def own_size(trials: Trials) -> tuple[int, int]:
+    """The subjects and the cells in each group of the real study."""
+    levels = trials.subjects.levels
+    return max(trials.subjects.replicates // levels, 1), len(trials.counts.cells) // levels
 
 
 def study_sizes(trials: Trials, subjects: Sequence[int] | None, cells: Sequence[int] | None) -> list[tuple[int, int]]:
     """The subjects and the cells in each group of the studies to simulate. By default they lie about the real one's."""
-    samples, levels = trials.subjects.replicates, trials.subjects.levels
-    own, own_cells = max(samples // levels, 1), min(len(trials.counts.cells) // levels, _MOST_CELLS)
+    samples, (own, own_cells) = trials.subjects.replicates, own_size(trials)
+    own_cells = min(own_cells, _MOST_CELLS)
     if samples == 1 and subjects is not None and max(subjects) > 1:
         raise InputError("These cells are one sample, so nothing shows how subjects differ. Leave out `subjects`.")
     more = [times * own for times in (2, 4) if samples > 1 and times * own <= _MOST_SUBJECTS]
+    more = more or [own // 2] * (own > 3)
     sizes = list(product(subjects or [own, *more], cells or [max(own_cells // 2, 2), own_cells, 2 * own_cells]))
     for count, size in sizes:
         check_count(count, "`subjects`")
@@ -43,6 +53,17 @@ def study_sizes(trials: Trials, subjects: Sequence[int] | None, cells: Sequence[
             )
         check_size(len(trials.counts.genes), 2 * size)
     return [(count, size) for count, size in dict.fromkeys(sizes) if size >= count]
+
+
+def further_sizes(curves: Iterable[PowerCurve], power: float) -> list[tuple[int, int]]:
+    """Up to two larger studies, so that the size which reaches the power rests on simulations of about that size."""
+    short = [(each.factor(power)[0], each) for each in curves if each.power(*each.sizes.max(axis=0))[0] < power]
+    if not short:
+        return []
+    needed, curve = max(short, key=lambda each: each[0])
+    (subjects, cells), largest = curve.own, curve.sizes[:, 1].max() / curve.own[1]
+    far = min(needed, _FARTHEST_CELLS / cells, _FARTHEST_SUBJECTS / subjects if subjects > 1 else _FARTHEST_SUBJECTS)
+    return [curve.size(each) for each in (far / 2, far) if each > 1.2 * largest]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.checks.calls import POWER
+from pyvalid.checks.calls.planning import own_size
 from pyvalid.checks.calls.scores import Scores, judge_split
+from pyvalid.checks.calls.sizing import Anchor, PowerCurve
 from pyvalid.checks.calls.together import judged
 from pyvalid.checks.calls.trials import Trials
 from pyvalid.checks.repeats import too_many_broke
@@ -38,6 +41,7 @@ class CheckedCalls(BlockCheck):
     """Whether the real conditions were handled alike, if there are any."""
     shared: Replicates | None = None
     """The trials with a program and pairs planted."""
+    wanted_power: float = POWER
 
     @property
     def verdict(self) -> Verdict:
@@ -104,6 +108,32 @@ class CheckedCalls(BlockCheck):
         ]
         return pd.DataFrame(rows, columns=["subjects", "cells", *self.scores])
 
+    @cached_property
+    def power_curves(self) -> dict[str, PowerCurve]:
+        """Each test's power at any size, if the planned studies are enough to show it."""
+        records, curves = self.planned.records if self.planned else {}, {}
+        sizes = np.array([self.sizes[index] for index in records])
+        for test in self.scores if records else ():
+            scores = Scores.of(records.values(), test, self.trials.test.criteria)
+            found = (scores.called & scores.real)[:, scores.fold[0] > 1]
+            curves[test] = PowerCurve.of(own_size(self.trials), sizes, found, self._anchor(test))
+        return {test: curve for test, curve in curves.items() if curve is not None}
+
+    def _anchor(self, test: str) -> Anchor | None:
+        """Trials that halve the cells of several samples lack the differences between subjects that a study has."""
+        subjects, scores = self.trials.subjects, self.scores[test]
+        if subjects.replicates > 1 and not subjects.relabelled:
+            return None
+        planted = scores.fold > 1
+        size = max(subjects.replicates / 2, 1), len(self.trials.counts.cells) / 2
+        return Anchor(*size, (scores.called & scores.real & planted).sum(axis=0), planted.sum(axis=0))
+
+    @cached_property
+    def study_size(self) -> pd.DataFrame:
+        """For each test, the study that reaches ``wanted_power``, and whether cells or subjects matter more."""
+        rows = {test: curve.row(self.wanted_power) for test, curve in self.power_curves.items()}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("test")
+
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         runs = {"failures": self.planted, "split-failures": self.halved, "plan-failures": self.planned}
@@ -112,4 +142,5 @@ class CheckedCalls(BlockCheck):
         splits = {"splits": self.splits} if self.halved else {}
         plan = {"plan": self.plan} if self.planned else {}
         plan |= {} if self.together is None else {"together": self.together}
+        plan |= {"study-size": self.study_size} if self.power_curves else {}
         return {"tests": self.blocks, "nominal": self.curves, "power": self.power} | splits | plan | failures

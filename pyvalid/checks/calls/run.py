@@ -13,8 +13,8 @@ from pyvalid.analysis.differential.planted import Changes
 from pyvalid.analysis.draws import basics_model, load_basics
 from pyvalid.analysis.handling import QUESTION, foreign_cells, handled_alike
 from pyvalid.analysis.sources import is_fit, refuse_for_a_fit
-from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS, together
-from pyvalid.checks.calls.planning import Plans, study_sizes
+from pyvalid.checks.calls import GENES, POWER, SHORT_RUN, SIMS, SPLITS, together
+from pyvalid.checks.calls.planning import Plans, further_sizes, study_sizes
 from pyvalid.checks.calls.planting import Planter
 from pyvalid.checks.calls.result import CheckedCalls
 from pyvalid.checks.calls.rules import OnCounts, OnFits
@@ -62,6 +62,7 @@ def check_calls(
     plan: bool = True,
     subjects: int | Sequence[int] | None = None,
     cells: int | Sequence[int] | None = None,
+    power: float = POWER,
     engine: str | Engine | None = None,
     false_alarm: float = FALSE_ALARM,
     **options: Unpack[CheckOptions],
@@ -86,6 +87,8 @@ def check_calls(
         Whether to simulate studies of other sizes, for their power. Where groups are fitted, only sizes that are named.
     subjects, cells
         The subjects, and the cells, in each group of those studies. By default they lie about the real study's.
+    power
+        The share of the changes that a study should find. The result says what size reaches it.
     engine
         The sampler that fits each group. Groups are fitted only if a rule or an option needs draws.
     false_alarm
@@ -106,6 +109,8 @@ def check_calls(
     check_false_alarm(false_alarm)
     for count, name, least in [(sims, "`sims`", 2), (splits, "`splits`", 0), (genes, "`genes`", 1)]:
         check_count(count, name, least)
+    if not 0 < power < 1:
+        raise InputError(f"`power` is a share between 0 and 1, such as 0.8, not {power}.")
     sized = [None if each is None else np.atleast_1d(each).tolist() for each in (subjects, cells)]
     if not plan and any(sized):
         raise InputError("`subjects` and `cells` are the sizes of the planned studies, so leave out `plan=False`.")
@@ -150,11 +155,18 @@ def check_calls(
 
     planted = run("simulations", trials.planted, sims)
     halved = run("splits", trials.split, splits) if splits else None
-    planned = run("plans", Plans.of(trials, sizes, rng).study, len(sizes), sizes=sizes) if sizes else None
     # `differential` has no programs or causes, and a few genes can have none.
     has_programs = not is_fit(source) and len(counts.genes) >= together.LEAST_GENES
     shared = run("programs", partial(together.trial, trials), min(sims, together.MOST_TRIALS)) if has_programs else None
-    return CheckedCalls(trials, planted, halved, planned, sizes, false_alarm, facts, handling, shared)
+    result = CheckedCalls(trials, planted, halved, None, sizes, false_alarm, facts, handling, shared, power)
+    if not sizes:
+        return result
+    plans = Plans.of(trials, sizes, rng)
+    result = replace(result, planned=(planned := run("plans", plans.study, len(sizes), sizes=sizes)))
+    if any(sized) or not (further := further_sizes(result.power_curves.values(), power)):
+        return result
+    larger = run("larger plans", replace(plans, sizes=further).study, len(further), sizes=further)
+    return replace(result, planned=planned.followed_by(larger), sizes=[*sizes, *further])
 
 
 def _test_of(fit: Fit, criteria: Criteria, chain: dict[str, Any]) -> OnCounts | OnFits:

@@ -4,6 +4,7 @@ from pyvalid.checks.crosscheck import figures
 from pyvalid.checks.crosscheck.comparable import two_programs
 from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.checks.verdicts import SMALL_BLOCK
+from pyvalid.report.methods import CONVERGENCE, of_engine, of_fit
 from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.report.verdict import Verdict
 
@@ -57,11 +58,13 @@ def section(check: Crosscheck, title: str) -> Section:
             "differences",
             "Each parameter's difference in posterior mean. Dashed lines are a single parameter's margin.",
             lambda: figures.differences(check),
+            "Differences between the two fits",
         ),
         Picture(
             "marginals",
             "The two posteriors of the parameter whose means differ most in each block.",
             lambda: figures.marginals(shifts, check.fits, check.names),
+            "The posteriors that differ most",
         ),
         Table(
             "parameters", f"Every parameter, largest difference first ({' less '.join(check.names)}).", every, headers
@@ -75,4 +78,12 @@ def page(check: Crosscheck) -> Page:
     summary = {"fits": check.names, "known_causes": check.known_causes, "margin": check.margin}
     return check.as_page(
         "Cross-check of two posteriors", first + second[first[0] == second[0] :], check.fits[0].model, **summary
+    )
+
+
+def methods(result: Crosscheck) -> str:
+    return (
+        f"{of_fit(result.fits[0])} Its posterior was compared, parameter by parameter, with that of a fit by "
+        f"{of_engine(result.fits[1].run.engine)}, allowing for Monte Carlo error, with a margin of {result.margin:g} "
+        f"posterior sd and a false-alarm rate of {result.false_alarm * 100:g}%. {CONVERGENCE}"
     )

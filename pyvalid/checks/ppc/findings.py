@@ -53,7 +53,8 @@ def _dependence(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, 
     found = result.predictions.dependence
     assert found is not None
     size = f"one pattern holds {found.observed:.1%} of the variance, against {found.predicted:.1%} predicted"
-    detail = f"Among {found.genes} genes, {size}. Of all the genes, {rows['too_high'].iloc[0]:,} follow it."
+    detail = f"Among {found.genes} genes, {size}. "
+    detail += "The column pattern in genes.csv marks the genes that follow it."
     if explanation := found.explanation(result.fit.counts):
         column, share = explanation
         detail += f" The column {column!r} explains {share:.0%} of it."
@@ -82,9 +83,10 @@ def _batches(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str
     if not misfit.listed.any():
         return "gene means differ slightly between batches", "They differ slightly, but no gene stands out.", remedy
     observed, predicted = (pd.Series(each[misfit.listed]).median() for each in (misfit.observed, misfit.predicted))
-    brief = f"the means of {misfit.listed.sum():,} of {len(misfit.z):,} genes differ between batches"
+    brief = "gene means differ between batches"
     detail = (
-        f"In {misfit.listed.sum():,} genes the sd of the log mean is typically {observed:.2f}, not {predicted:.2f}."
+        f"In {misfit.listed.sum():,} of the genes that misfit, the sd of the log mean between batches is typically "
+        f"{observed:.2f}, not {predicted:.2f}."
     )
     return brief, detail, remedy
 
@@ -110,7 +112,15 @@ def _genes(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str]:
         names
     )
     remedy += "To measure the error of gene lists on these very cells, run: pyvalid check-calls FIT"
-    return *_misfits(result, rows, "gene", "genes"), remedy
+    # The headline gives the one number of genes that misfit, in any statistic.
+    detail = _misfits(result, rows, "gene", "genes")[1]
+    statistics = " or ".join(_WORDS.get(name, name) for name in rows.index.str.removeprefix("gene_"))
+    lead = "Among the genes that misfit: " * bool(names)
+    return (
+        f"some genes' {statistics} is not as predicted",
+        lead + (detail[0].lower() + detail[1:] if lead else detail),
+        remedy,
+    )
 
 
 def _cells(result: PredictiveCheck, rows: pd.DataFrame) -> tuple[str, str, str]:

@@ -7,6 +7,7 @@ from pyvalid.checks.ppc import figures
 from pyvalid.checks.ppc.findings import findings, unseen
 from pyvalid.checks.ppc.misfit import FALSE_DISCOVERY
 from pyvalid.checks.ppc.result import PredictiveCheck
+from pyvalid.report.methods import of_fit
 from pyvalid.report.page import Page, Picture, Section, Table
 
 _TITLE = "Posterior predictive check"
@@ -27,10 +28,12 @@ def headline(result: PredictiveCheck) -> str:
             return f"No misfit was found, but that says little. {limit}"
         return "Some parameters have not mixed, diverged or have no draws, so the fit cannot be judged."
     faults = f"The model misses part of the data: {'; '.join(each.brief for each in findings(result) if each.brief)}."
+    if any(name.startswith("gene") for name in result.with_verdict("fail")) and len(result.misfit_genes):
+        faults += f" In all, {len(result.misfit_genes):,} of {len(result.units['gene']):,} genes misfit."
     if result.calls is None or result.calls.empty:
         return faults
     touched, made = result.calls["touched"].sum(), len(result.calls)
-    calls = f"Genes that misfit make up {f'{touched:,}' if touched else 'none'} of the {made:,} variable-gene calls."
+    calls = f"These faults could affect {f'{touched:,}' if touched else 'none'} of the {made:,} variable-gene calls."
     cells = any(name.startswith("cell") for name in result.with_verdict("fail"))
     return f"{faults} {calls}" + " Cells that misfit can affect any call." * cells
 
@@ -63,27 +66,35 @@ def _dependence(result: PredictiveCheck) -> list[Picture]:
         f"Dependence among {found.genes} genes. Left: the strongest patterns (principal components) in what the model "
         "leaves unexplained, against their range in simulated data. Right: each cell's place along the first."
     )
-    return [Picture("dependence", caption, lambda: figures.dependence(found, groups))]
+    return [Picture("dependence", caption, lambda: figures.dependence(found, groups), "Dependence between genes")]
 
 
 def section(result: PredictiveCheck, title: str) -> Section:
+    return Section(title or _TITLE, [part for each in _sections(result) for part in each.parts], result.verdict)
+
+
+def _sections(result: PredictiveCheck) -> list[Section]:
     method = (
         f"Each statistic against {result.draws:,} data sets simulated from the posterior. too_high and too_low count "
         "the misfits on each side, and fold is the factor by which a typical one is off. A right model fails at most "
         f"{result.false_alarm:.1%} of the time."
     )
-    parts: list[str | Picture | Table] = [
+    verdicts: list[str | Picture | Table] = [
         result.headline,
         *(f"{each.answer.question} No. {each.answer.text} {each.remedy}" for each in findings(result) if each.remedy),
         Table("blocks", method, result.blocks),
         *([] if result.calls is None else [Table("calls", _CALLS, result.calls)]),
+    ]
+    misfits: list[Picture | Table] = [
         Picture(
             "statistics",
             "Observed against predicted, for each statistic. A log axis leaves out zeros.",
             lambda: figures.statistics(result.judged, result.units),
+            "Observed against predicted",
         ),
-        *_dependence(result),
         Table("misfits", f"Misfits, worst first. Up to {FALSE_DISCOVERY:.0%} of a list is chance.", result.misfits),
+    ]
+    counts = [
         Picture(
             "distribution",
             "Left: where each count falls in its own predictions (randomised PIT). The grey band is chance. A U "
@@ -91,26 +102,34 @@ def section(result: PredictiveCheck, title: str) -> Section:
             "even for a right model, because the counts also made the fit. Right: a hanging rootogram. A bar that "
             "ends below 0 is a count that occurs more often than predicted.",
             lambda: figures.distribution(result.predictions.pit, result.predictions.frequencies),
+            "The counts within their predictions",
         ),
         Picture(
             "entries",
             "Predictions of single counts. The line is the observed count.",
             lambda: figures.entries(result.predictions.entries, result.entries),
-        ),
-        *(
-            Table(f"{unit}s", f"Every {unit.replace('spike', 'spike-in')}.", result.table(unit))
-            for unit in result.units
+            "Predictions of single counts",
         ),
     ]
+    sections = [
+        Section("Verdicts", verdicts, result.verdict),
+        Section("Misfits", misfits),
+        Section("Dependence", _dependence(result)),
+        Section("Single counts", counts),
+    ]
+    for unit in result.units:
+        name = unit.replace("spike", "spike-in")
+        sections.append(Section(f"{name.capitalize()}s", [Table(f"{unit}s", f"Every {name}.", result.table(unit))]))
     if result.comparison is not None:
         caption = "Each gene's expected log predictive density under the two models (WAIC). Higher is better."
-        parts[1:1] = [str(result.comparison)]
-        parts.append(Table("comparison", caption, result.comparison.genes))
-    return Section(title or _TITLE, parts, result.verdict)
+        table = Table("comparison", caption, result.comparison.genes)
+        sections.append(Section("Two models", [str(result.comparison), table]))
+    return [each for each in sections if each.parts]
 
 
 def page(result: PredictiveCheck) -> Page:
     facts, summary = result.fit.facts(), dict[str, Any](draws=result.draws, misfits=len(result.misfits))
+    summary["misfit_genes"] = len(result.misfit_genes)
     if result.comparison is not None:
         facts.append(str(result.comparison))
         total, error = result.comparison.difference
@@ -118,6 +137,15 @@ def page(result: PredictiveCheck) -> Page:
     if result.calls is not None:
         summary["calls"] = {"made": len(result.calls), "touched": result.calls["touched"].sum()}
     answers = [each.answer for each in findings(result)]
-    return replace(
-        result.as_page(_TITLE, facts, answers=[each.summary for each in answers], **summary), answers=answers
+    whole = result.as_page(_TITLE, facts, answers=[each.summary for each in answers], **summary)
+    return replace(whole, answers=answers, sections=_sections(result))
+
+
+def methods(result: PredictiveCheck) -> str:
+    compared = " Two models were compared by WAIC (Watanabe 2010)." * (result.comparison is not None)
+    return (
+        f"{of_fit(result.fit)} In a posterior predictive check (Gelman and Shalizi 2013; Li et al. 2021), statistics "
+        f"of the genes and cells were compared with those of {result.draws:,} data sets simulated from the posterior, "
+        f"at a false-alarm rate of {result.false_alarm * 100:g}%. Each statistic's misfits were listed at a false "
+        f"discovery rate of {FALSE_DISCOVERY:.0%}.{compared}"
     )

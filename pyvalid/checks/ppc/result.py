@@ -75,6 +75,11 @@ class PredictiveCheck(BlockCheck):
             found.append(pd.DataFrame(rows | {"predicted": each.predicted, "z": each.z})[each.listed])
         return pd.concat(found).sort_values("z", key=np.abs, ascending=False, ignore_index=True)
 
+    @property
+    def misfit_genes(self) -> pd.Index:
+        """The genes that misfit in any statistic, worst first. They are those that ``table("gene")`` marks."""
+        return pd.Index(self.misfits.loc[self.misfits["kind"] == "gene", "name"].unique(), name="gene")
+
     @cached_property
     def blocks(self) -> pd.DataFrame:
         """One row for each statistic. ``fold`` is the factor by which its typical misfit is off."""

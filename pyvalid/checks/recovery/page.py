@@ -8,6 +8,7 @@ from pyvalid.checks.recovery.result import Recovery
 from pyvalid.checks.repeats import DIVERGENCE_ADVICE, diverged, divergence_note, failure_parts, too_many_diverged
 from pyvalid.checks.user_functions import SIMULATOR_ADVICE
 from pyvalid.checks.verdicts import main_blocks
+from pyvalid.report.methods import of_engine, of_model
 from pyvalid.report.page import Page, Picture, Section, Table
 
 _ADVICE = {
@@ -79,8 +80,18 @@ def section(result: Recovery, title: str) -> Section:
     parts: list[str | Picture | Table] = [
         result.headline,
         Table("blocks", method, result.blocks),
-        Picture("intervals", first, partial(figures.intervals, tables, positive)),
-        Picture("medians", refits, partial(figures.medians, truths, medians, positive, BAND, labels=labels)),
+        Picture(
+            "intervals",
+            first,
+            partial(figures.intervals, tables, positive),
+            "Estimates and intervals against the truth",
+        ),
+        Picture(
+            "medians",
+            refits,
+            partial(figures.medians, truths, medians, positive, BAND, labels=labels),
+            "Medians of repeated fits",
+        ),
         *(best_estimates(result, name) for name in tables),
         Table("estimates", "Point estimates against the truth, averaged over the data sets.", result.estimates),
         Table("parameters", "The first data set.", result.tables["parameters"]),
@@ -97,3 +108,11 @@ def page(result: Recovery) -> Page:
     sizes = {"sims": len(runs.records), "replicates": len(refits.records), "failed_fits": failed}
     sizes["divergent_fits"] = diverged(runs, refits)
     return result.as_page("Recovery of known parameters", facts, design.model, engine=result.engine, **sizes)
+
+
+def methods(result: Recovery) -> str:
+    return (
+        f"Following Li et al. 2021, {len(result.runs.records):,} data sets were simulated from "
+        f"{of_model(result.simulation.model)} and fitted by {of_engine(result.engine)}. Estimates and intervals were "
+        f"compared with the parameters that made the data, at a false-alarm rate of {result.false_alarm * 100:g}%."
+    )

@@ -8,6 +8,7 @@ from pyvalid.checks.sbc import figures
 from pyvalid.checks.sbc.posterior import ESS_PER_SIM
 from pyvalid.checks.sbc.result import Calibration
 from pyvalid.checks.user_functions import SIMULATOR_ADVICE
+from pyvalid.report.methods import of_engine
 from pyvalid.report.page import Page, Picture, Section, Table
 
 _ALWAYS_TESTED = "every parameter and the log-likelihood"
@@ -81,10 +82,27 @@ def section(result: Calibration, title: str) -> Section:
     parts: list[str | Picture | Table] = [
         result.headline,
         Table("blocks", method, result.blocks),
-        Picture("pooled", f"Ranks of every gene and cell. {_SHAPES}", partial(figures.pooled, ranks)),
-        Picture("first", "The same for the first gene and cell alone.", partial(figures.first, ranks)),
-        Picture("histograms", "Ranks of every gene and cell: flat is right.", partial(figures.histogram, ranks)),
-        Picture("contraction", _CONTRACTION, partial(figures.contraction, result.contractions)),
+        Picture(
+            "pooled",
+            f"Ranks of every gene and cell. {_SHAPES}",
+            partial(figures.pooled, ranks),
+            "Ranks of the truth, in all genes and cells",
+        ),
+        Picture(
+            "first",
+            "The same for the first gene and cell alone.",
+            partial(figures.first, ranks),
+            "Ranks of the truth, in the first gene and cell",
+        ),
+        Picture(
+            "histograms",
+            "Ranks of every gene and cell: flat is right.",
+            partial(figures.histogram, ranks),
+            "Histograms of the ranks",
+        ),
+        Picture(
+            "contraction", _CONTRACTION, partial(figures.contraction, result.contractions), "Contraction and z-scores"
+        ),
         Table("parameters", "Each parameter alone, least uniform first.", tables["parameters"]),
         Table("simulations", "Each fit. Iterations leave out the warm-up and earlier tries.", tables["simulations"]),
         *failure_parts(result.runs),
@@ -99,3 +117,12 @@ def page(result: Calibration) -> Page:
     summary |= {"rerun_fits": reruns, "divergent_fits": diverged(runs), "posterior": result.near_data}
     title = "Posterior simulation-based calibration" if result.near_data else "Simulation-based calibration"
     return result.as_page(title, [*design.facts(), rule], design.model, **summary)
+
+
+def methods(result: Calibration) -> str:
+    return (
+        f"Simulation-based calibration (Talts et al. 2018) of {of_engine(result.engine)} used "
+        f"{len(result.runs.records):,} simulated data sets. The ranks of the true values among the posterior draws "
+        f"were tested for uniformity (Säilynoja et al. 2022), at a false-alarm rate of {result.false_alarm * 100:g}%. "
+        "Contraction and z-scores follow Schad et al. 2021."
+    )

@@ -9,7 +9,8 @@ from pyvalid.checks.repeats import failure_parts, too_many_broke
 from pyvalid.checks.sensitivity import figures
 from pyvalid.checks.sensitivity.questions import Question
 from pyvalid.checks.sensitivity.result import Sensitivity
-from pyvalid.report.page import Answer, Page, Picture, Section, Table
+from pyvalid.report.methods import of_engine, of_model
+from pyvalid.report.page import Answer, Page, Picture, Section, Table, file_names
 from pyvalid.report.verdict import worst
 from pyvalid.support.errors import some
 
@@ -40,7 +41,7 @@ def answer(result: Sensitivity, question: Question) -> Answer:
         f"Calls changed: {changed:,}." * (result.calls is not None),
     ]
     verdict = worst(verdicts[verdicts.index.isin(result.main_blocks)])
-    return Answer(_asked(question.topic), verdict, " ".join(filter(None, sentences)))
+    return Answer(_asked(question.topic), verdict, " ".join(filter(None, sentences)), _heading(question))
 
 
 def _range(result: Sensitivity, question: Question, name: str) -> str:
@@ -121,27 +122,39 @@ def advice(result: Sensitivity) -> str:
 
 
 def _parts(result: Sensitivity, number: int, question: Question) -> list[str | Picture | Table]:
+    topics = [each.topic.removeprefix("the ").replace("'s", "") for each in result.questions]
     intervals, said = result.intervals(question), answer(result, question)
     shown = intervals.index.droplevel("prior").to_frame(index=False).drop_duplicates("block")
     main = {k[1:]: table for k, table in result.shifts.items() if k[0] == question.topic and k[2] in result.main_blocks}
     return [
         f"{said.question} {said.text}",
         Picture(
-            f"shifts-{number}",
+            file_names("shifts", topics)[number - 1],
             f"How far {question.topic} moves each gene from {next(iter(question.models))}. Dashes are the margin.",
             lambda: figures.shifts(main, result.margin),
+            f"How far {question.topic} moves each gene",
         ),
         Picture(
-            f"posteriors-{number}",
+            file_names("posteriors", topics)[number - 1],
             "The posteriors that move most. The gap between colours is the prior's doing. Where a colour has several "
             "curves, each is one fit, and their spread is Monte Carlo noise.",
             lambda: figures.posteriors([result.curves(question, *row) for row in shown.to_numpy()]),
+            f"Posteriors as {question.topic} changes",
         ),
         Table(f"intervals-{number}", "Medians and 89% highest-density intervals under each prior.", intervals),
     ]
 
 
 def section(result: Sensitivity, title: str) -> Section:
+    return Section(title or _TITLE, [part for each in _sections(result) for part in each.parts], result.verdict)
+
+
+def _heading(question: Question) -> str:
+    """Its topic, which keeps its case if it is a bare symbol."""
+    return question.topic.removeprefix("the ").capitalize() if question.topic.startswith("the ") else question.topic
+
+
+def _sections(result: Sensitivity) -> list[Section]:
     method = (
         "distance is the root-mean-square shift of a block's posterior means, in posterior sds, after taking off "
         f"the Monte Carlo noise. moved counts single parameters that are past the margin of {result.margin:g} beyond "
@@ -151,12 +164,14 @@ def section(result: Sensitivity, title: str) -> Section:
         result.headline,
         Table("blocks", method, result.blocks),
         *([] if result.calls is None else [Table("calls", _CALLS, result.calls)]),
-        *(part for number, question in enumerate(result.questions, 1) for part in _parts(result, number, question)),
-        Table("genes", _GENES, result.genes),
-        Table("comparisons", "Every prior against its baseline.", result.comparisons),
-        *failure_parts(result.runs),
     ]
-    return Section(title or _TITLE, parts, result.verdict)
+    runs = [Table("comparisons", "Every prior against its baseline.", result.comparisons), *failure_parts(result.runs)]
+    return [
+        Section("Verdicts", parts, result.verdict),
+        *(Section(_heading(each), _parts(result, number, each)) for number, each in enumerate(result.questions, 1)),
+        Section("Genes", [Table("genes", _GENES, result.genes)]),
+        Section("Every prior", runs),
+    ]
 
 
 def page(result: Sensitivity) -> Page:
@@ -175,9 +190,19 @@ def page(result: Sensitivity) -> Page:
     }
     summary["changed_calls"] = None if result.calls is None else result.calls.index.nunique()
     page = result.as_page(_TITLE, facts, result.questions[-1].baseline, answers=[a.summary for a in answers], **summary)
-    return replace(page, answers=answers)
+    return replace(page, answers=answers, sections=_sections(result))
 
 
 def _asked(topic: str) -> str:
     """Put so that "yes" is the good news, as a pass is."""
     return f"Do the estimates hold when {topic} changes?"
+
+
+def methods(result: Sensitivity) -> str:
+    reweighted = list(result.methods.values()).count("reweighted")
+    return (
+        f"The posterior of {of_model(result.questions[0].baseline)}, by {of_engine(result.engine)}, was compared with "
+        f"those under {len(result.methods)} other priors. Of these, {reweighted} were found by importance weights for "
+        "each gene, checked by the Pareto k diagnostic (Vehtari et al. 2024), and any others by fitting again. A prior "
+        f"was taken to matter if it moved posterior means by over {result.margin:g} posterior sd on average."
+    )

@@ -3,6 +3,7 @@
 from pyvalid.checks.summary.figures import traces
 from pyvalid.checks.summary.result import Summary
 from pyvalid.report import glossary
+from pyvalid.report.methods import CONVERGENCE, of_fit
 from pyvalid.report.page import Page, Picture, Section, Table
 
 
@@ -34,7 +35,7 @@ def section(summary: Summary, title: str) -> Section:
     table = Table(
         "convergence", "Bulk effective sample size (ESS) and R-hat, by block.", summary.fit.convergence.table()
     )
-    picture = Picture("traces", caption, lambda: traces(summary.fit))
+    picture = Picture("traces", caption, lambda: traces(summary.fit), "Traces of the chains")
     return Section(title or "Convergence", [str(summary.fit.convergence), table, picture], summary.verdict)
 
 
@@ -51,3 +52,7 @@ def page(summary: Summary) -> Page:
         sections=[summary.section(), Section("Estimates", estimates)],
         summary={"parameters": summary.blocks.to_dict("index")},
     )
+
+
+def methods(result: Summary) -> str:
+    return f"{of_fit(result.fit)} {CONVERGENCE} Intervals are {result.prob:.0%} highest-density intervals."

@@ -9,6 +9,7 @@ from pyvalid.checks.crosscheck.result import Crosscheck
 from pyvalid.checks.validate.comparisons import Crosschecks
 from pyvalid.checks.validate.result import Validation
 from pyvalid.checks.verdicts import USABLE_ESS
+from pyvalid.report.methods import CONVERGENCE, of_fit
 from pyvalid.report.page import Answer, Page, Section
 
 _QUESTIONS = {
@@ -149,3 +150,16 @@ def _comparison(compared: Crosschecks, key: str, check: Crosscheck) -> Section:
     if {ours.run.engine, other.run.engine} == {"gibbs", "nuts"}:
         about.append("gibbs and nuts share one density, so this tests their moves. The audit tests that density.")
     return replace(section, parts=[section.parts[0], " ".join([*about, *other.run.notes]), *section.parts[1:]])
+
+
+def methods(result: Validation) -> str:
+    checks = {
+        "ppc": "the counts were compared with the posterior's predictions (Gelman and Shalizi 2013)",
+        "sensitivity": "other priors were tried",
+        "vi": "a variational approximation was compared with the draws",
+    }
+    made = [words for name, words in checks.items() if not isinstance(result.checks.get(name, ""), str)]
+    return (
+        f"{of_fit(result.fit)} {CONVERGENCE} The draws were tested against the stated posterior by Stein's identities "
+        "(Gorham and Mackey 2015), and compared with those of the No-U-Turn sampler (Hoffman and Gelman 2014)."
+    ) + f" In addition, {'; '.join(made)}." * bool(made)

@@ -84,15 +84,40 @@ def _pictures(model: str, comparison: ViComparison) -> list[Picture]:
     errors = {name: np.hypot(table["shift"], np.log(table["sd_ratio"])) for name, table in tables.items()}
     engines = fits[0].run.engine, fits[1].run.engine
     pictures = [
-        Picture("means", "Posterior means.", lambda: figures.identity(tables, fits, "mean")),
-        Picture("variances", "Below the line VI is too sure.", lambda: figures.identity(tables, fits, "variance")),
-        Picture("marginals", "Where VI is worst in each block.", lambda: marginals(errors, fits, engines)),
+        Picture(
+            "means",
+            "Posterior means.",
+            lambda: figures.identity(tables, fits, "mean"),
+            "Posterior means, by VI and by MCMC",
+        ),
+        Picture(
+            "variances",
+            "Below the line VI is too sure.",
+            lambda: figures.identity(tables, fits, "variance"),
+            "Posterior variances, by VI and by MCMC",
+        ),
+        Picture(
+            "marginals",
+            "Where VI is worst in each block.",
+            lambda: marginals(errors, fits, engines),
+            "Where VI is worst",
+        ),
     ]
     if len(pairs := comparison.correlations.dropna().drop_duplicates(["first", "second"]).head(_JOINTS)):
         sides = list(pairs[["first", "second", "name"]].itertuples(index=False))
         caption = "Where the correlations differ most. Contours hold 50% and 90%."
-        pictures.append(Picture("joints", caption, lambda: figures.joints(fits, sides)))
+        pictures.append(Picture("joints", caption, lambda: figures.joints(fits, sides), "Joint posteriors"))
     caption = "Each gene's k-hat, against its error. The dashes are the usual limit."
-    pictures.append(Picture("k-hat", caption, lambda: figures.k_hat(comparison.genes)))
+    pictures.append(
+        Picture("k-hat", caption, lambda: figures.k_hat(comparison.genes), "Pareto k against the error of VI")
+    )
     named = [replace(each, name=f"{model}-{each.name}", caption=f"{model}: {each.caption}") for each in pictures]
     return named if model else pictures
+
+
+def methods(result: ViCheck) -> str:
+    return (
+        "Following Bitsakis et al., a variational approximation was compared with Markov chain Monte Carlo on the same "
+        f"counts and priors, in every parameter's mean and spread, with a margin of {result.margin:g} posterior sd. "
+        "Each gene's approximation also has a Pareto k diagnostic (Vehtari et al. 2024)."
+    )

@@ -5,7 +5,7 @@ import click
 
 import pyvalid
 from pyvalid.analysis.differential import CHANGED
-from pyvalid.checks.calls import GENES, SHORT_RUN, SIMS, SPLITS
+from pyvalid.checks.calls import GENES, POWER, SHORT_RUN, SIMS, SPLITS
 from pyvalid.cli import options as shared
 from pyvalid.cli.analysis_options import fold_option, or_none, test_options
 from pyvalid.cli.data_options import data_options
@@ -33,6 +33,7 @@ def _sizes(name: str) -> shared.Decorator:
 @option("--plan/--no-plan", help="Simulate studies of other sizes for their power, unless it is turned off.")
 @_sizes("subjects")
 @_sizes("cells")
+@option("--power", type=float, metavar="SHARE", help="The share of changes that a study should find.", shown=POWER)
 @option("--changed", type=float, metavar="SHARE", help="Share of genes with each kind of change.", shown=CHANGED)
 @fold_option
 @test_options

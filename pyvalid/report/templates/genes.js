@@ -62,7 +62,7 @@ const showRows = (parent, table, rows) => {
 // One row for each gene, group and contrast, with the call of every test side by side.
 const showCalls = (parent, parts) => {
   const tests = parts.filter(({ table }) => table.at("call") >= 0 && table.at("partner") < 0);
-  if (tests.length < 2) return false;
+  if (tests.length < 2) return;
   const keys = ["gene", "symbol", ...SCOPES].filter((key) => tests[0].table.at(key) >= 0), lines = new Map();
   tests.forEach(({ table, rows }, test) => {
     for (const row of rows) {
@@ -74,12 +74,11 @@ const showCalls = (parent, parts) => {
   });
   const all = [...keys, ...tests.map(({ table }) => table.name)], kinds = all.map(() => "label");
   showRows(parent, { keys: all, header: all, kinds, names: [0], genes: [0], at: (key) => keys.indexOf(key) }, [...lines.values()]);
-  return true;
 };
 
 const genePage = async (query) => {
   const page = document.createElement("div"), { found, unknown, similar, label, symbols } = await findGenes(query);
-  add(page, "h2", { textContent: found.length === 1 ? label(found[0]) : `${text(found.length)} genes` });
+  add(page, "h2", { textContent: found.length === 1 ? label(found[0]) : `${found.length ? text(found.length) : "No"} genes` });
   if (unknown.length) add(page, "p", { role: "status", textContent: `No gene in this report is called ${unknown.map((name) => `“${name}”`).join(", ")}.` });
   if (similar.length) {
     const offers = add(page, "p", { className: "offers", textContent: "These contain it: " });
@@ -93,14 +92,14 @@ const genePage = async (query) => {
     const rows = (await table.rows()).filter((row) => place(row) < Infinity).sort((a, b) => place(a) - place(b));
     if (rows.length) parts.push({ table, rows });
   }
-  const hasCalls = showCalls(page, parts), [plots, details] = [add(page, "div"), add(page, "div")];
-  if (!hasCalls) page.append(plots);
+  showCalls(page, parts);
+  const [plots, details] = [add(page, "div"), add(page, "div")];
   for (const { table, rows } of parts) {
     add(details, "h3", { textContent: `${table.box.closest("section").dataset.title}: ${table.name}.csv` });
     showRows(details, table, rows);
   }
 
-  const drawn = add(plots, "div"), caption = add(plots, "p", { className: "caption" }), captions = new Set(), waiting = [...found];
+  const drawn = add(plots, "div", { className: "plots" }), caption = add(plots, "p", { className: "caption" }), captions = new Set(), waiting = [...found];
   const plotSome = async () => {
     try {
       for (const name of waiting.splice(0, GENES_PLOTTED)) for (const each of await drawPlots(drawn, name, symbols.get(name))) captions.add(each);

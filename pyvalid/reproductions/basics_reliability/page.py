@@ -11,6 +11,7 @@ from pyvalid.checks.recovery import figures as recovery_figures
 from pyvalid.checks.recovery.estimates import BAND
 from pyvalid.checks.sbc import figures as sbc_figures
 from pyvalid.checks.sensitivity import figures as sensitivity_figures
+from pyvalid.report.methods import of_engine
 from pyvalid.report.page import Page, Picture, Section, Table
 from pyvalid.reproductions.basics_reliability.claims import spread_finding, theta_finding
 from pyvalid.reproductions.basics_reliability.experiments import FULL, VARIANTS, Experiments
@@ -155,3 +156,11 @@ def _calibration(found: Experiments, tables: Tables) -> Section:
 def _figure(number: int, caption: str, variant: str, draw: Any) -> Picture:
     note = _OTHER_SIMULATOR * VARIANTS[variant]
     return Picture(f"fig{number}", f"Fig {number}, with {variant}. {caption}.{note}", draw)
+
+
+def methods(result: ReliabilityStudy) -> str:
+    return (
+        "The experiments of Li et al. 2021 on BASiCS (Vallejos et al. 2015; Eling et al. 2018) were repeated with "
+        f"{of_engine(result.experiments.engine)}: recovery of known parameters, posterior predictive checks, "
+        "sensitivity to the prior on delta, and simulation-based calibration (Talts et al. 2018)."
+    )

@@ -118,7 +118,7 @@ def _figures(study: ViStudy) -> list[Picture]:
         ("Switch genes under the Switch model, with 89% bands", partial(curves, "switch")),
         ("beta under the Linear model", partial(figures.marginals, pairs["linear"], "beta", linear_genes)),
     ]
-    return [Picture(f"fig{at}", f"Fig {at}. {caption}.", draw) for at, (caption, draw) in enumerate(drawn, 1)]
+    return [Picture(f"fig{at}", f"Fig {at}. {caption}.", draw, caption) for at, (caption, draw) in enumerate(drawn, 1)]
 
 
 def _explanation(study: ViStudy) -> list[str]:
@@ -143,3 +143,10 @@ def _explanation(study: ViStudy) -> list[str]:
         f"floor does not let the curve reach. Sampled well, {pushed[0]} down genes and {pushed[1]} up genes have "
         f"beta below -0.9; with the true libraries, {pushed[2]} and {pushed[3]}.",
     ]
+
+
+def methods(result: ViStudy) -> str:
+    return (
+        "The experiments of Bitsakis et al. were repeated on simulated responses to a dose, with variational inference "
+        "compared against the No-U-Turn sampler (Hoffman and Gelman 2014)."
+    )

@@ -45,6 +45,13 @@ def test_a_rule_that_takes_cells_as_replicates_fails_where_the_default_does_not(
     assert theirs.blocks.loc["mean", "split_calls"] > 10 and theirs.plan.empty
 
 
+def test_the_report_states_the_size_that_reaches_the_power(fit):
+    result = pyvalid.check_calls(fit, subjects=[2, 8], cells=[160, 640], power=0.6, **QUICK | {"changed": 0.3})
+    row = result.tables["study-size"].loc["mean"]
+    assert result.power_curves["mean"].power(row["subjects"], row["cells"])[0] >= 0.6
+    assert f"{row['subjects']:,.0f} subjects a group" in str(result) and result.plot("plan").axes
+
+
 def test_a_larger_study_has_more_power_in_a_whole_report(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     options = f"--sims 2 --splits 0 --subjects 2 --subjects 12 --cells 600 --changed 0.3 --jobs 1 --out {tmp_path}/out"
@@ -85,6 +92,7 @@ def test_an_engine_fits_the_real_cells_of_each_group_and_short_chains_are_inconc
         ({"cells": 1}, "`cells`"),
         ({"cells": 10**9}, "past the limit"),
         ({"subjects": 0}, "`subjects`"),
+        ({"power": 80}, "`power` is a share"),
         ({"subjects": 4, "plan": False}, "leave out `plan=False`"),
         ({"efdr": 5}, "`efdr`"),
         ({"mean_fold": 0}, "mean_fold"),

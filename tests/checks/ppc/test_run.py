@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -71,6 +72,17 @@ def test_one_bursting_gene_heads_the_misfits():
     assert result.verdict == "fail"
     assert result.misfits.loc[0, "name"] == "gene_8"
     assert "starting with 'gene_8'" in result.advice
+
+
+def test_the_report_has_one_number_of_misfit_genes_and_a_menu():
+    def cap(counts, rng):
+        counts[:12] = counts[:12].mean(axis=1, keepdims=True).round()
+        return counts
+
+    page = (result := check(fitted(spoil=cap))).page()
+    number = result.table("gene")["misfit"].sum()
+    assert number > 0 and re.findall(r"(\d+) of \d+ genes", str(page)) == [str(number)]
+    assert page.summary["misfit_genes"] == number and len(page.sections) > 4
 
 
 def test_the_headline_counts_each_side_even_if_one_side_is_further_off():
