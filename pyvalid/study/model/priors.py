@@ -69,7 +69,7 @@ class Priors:
 
     @classmethod
     def from_description(cls, values: dict[str, Any]) -> Self:
-        arrays = {name: np.array(value) for name, value in values.items() if isinstance(value, list)}
+        arrays: dict[str, Any] = {name: np.array(value) for name, value in values.items() if isinstance(value, list)}
         return cls(**values | arrays)
 
     def position(self, level: NDArray) -> NDArray[np.float64]:
