@@ -86,7 +86,7 @@ def _scatter(fit: GroupFit) -> dict[str, Floats]:
         (
             "dispersion",
             found.dispersion,
-            priors.of_dispersion(fit.design, tally.level, tally.log_mu, tally.log_diluted),
+            priors.of_dispersion(fit.design, tally.level, tally.log_mu, tally.log_diluted, tally.rough_delta),
         ),
     ]:
         y, sd = np.nan_to_num(own.own[genes].astype(float)), np.nan_to_num(own.own_sd[genes].astype(float), nan=100)

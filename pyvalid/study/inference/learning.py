@@ -29,8 +29,8 @@ _MEAN_SCALE, _DISPERSION_SCALE = 0.05, 0.12
 _USUAL_SPREAD, _SPREADS = 0.5, (0.2, 1.2)
 # With one sample a side, a long tail on the scales could explain away any change.
 _UNREPLICATED_SPREAD = 0.1
-# Penalties, as precisions: on the trend's second differences, on its share, and on the shifts.
-_ROUGHNESS, _SHARE_PENALTY, _SHIFT_PENALTY = 4.0, 4.0, (1.0, 25.0)
+# Penalties, as precisions: on the trend's second differences, on its share, on the shifts and on the scales' terms.
+_ROUGHNESS, _SHARE_PENALTY, _SHIFT_PENALTY, _SCALE_PENALTY = 4.0, 4.0, (1.0, 25.0), 16.0
 # While learning, changes have a Cauchy prior, so that the genes which do change cannot move the shifts.
 _TAIL_FREEDOM, _CHANGE_SD, _LEAST_CHANGE_SD = 1, 0.2, 0.1
 
@@ -59,16 +59,19 @@ def learn(tally: Tally, design: Design) -> Priors:
     dispersion.sweep()
     for _ in range(_DISPERSION_SWEEPS):
         dispersion.sweep()
-        scales, spread = _scale_step(dispersion, design, position, priors.dispersion_scales, _DISPERSION_SCALE)
+        terms = np.column_stack([position, priors.excess(level, tally.rough_delta)])
+        scales = np.column_stack([priors.dispersion_scales, priors.scale_rise])
+        scales, spread = _scale_step(dispersion, design, terms, scales, _DISPERSION_SCALE)
         estimate, variance = dispersion.coefficients
         priors = replace(
             _offset_step(dispersion, priors, level, log_mu),
-            dispersion_scales=scales,
+            dispersion_scales=scales[:, :-1],
+            scale_rise=scales[:, -1],
             dispersion_spread=spread,
             residual_sd=max(0.2, priors.residual_sd * _sd_step(estimate[:, 0], variance[:, 0], priors.residual_sd)),
             slope_sd=np.clip(priors.slope_sd * _sd_step(estimate[:, -1], variance[:, -1], priors.slope_sd), 0.1, 1),
         )
-        regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted)
+        regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted, tally.rough_delta)
         if len(design.levels) > 1:
             unit = design.correlation[1, 1]
             estimate, variance = estimate[:, changes] / np.sqrt(unit), variance[:, changes] / unit
@@ -97,6 +100,7 @@ def _first_guess(tally: Tally, design: Design) -> Priors:
         mean_spread=spread,
         dispersion_scales=np.tile([np.log(_DISPERSION_SCALE), 0, 0], (effects, 1)),
         dispersion_spread=spread,
+        scale_rise=np.zeros(effects),
     )
 
 
@@ -115,14 +119,19 @@ def _sd_step(mean: NDArray, variance: NDArray, sd: NDArray | float) -> float:
 def _scale_step(
     propagation: Propagation, design: Design, position: NDArray, scales: NDArray, usual: float
 ) -> tuple[NDArray, NDArray]:
-    """Move the prior on each scale towards where the genes' scores have a mean of 0 and a variance of 1."""
+    """Move the prior on each scale towards where the genes' scores have a mean of 0 and a variance of 1.
+
+    The median of log tau is P t, for a gene's ``position`` P. If its score has the posterior mean m and variance v, its
+    log evidence has the slope P m / spread in t, and the information P P' (1 - v) / spread^2.
+    """
     scales, spread = scales.copy(), propagation.regression.spread.copy()
     means, variances = propagation.moments(propagation.conditional.scores)
-    penalty = np.array([1.0, 16.0, 16.0])
+    others = np.arange(position.shape[1]) > 0
+    penalty, start = np.where(others, _SCALE_PENALTY, 1.0), np.where(others, 0, np.log(usual))
     for effect in np.flatnonzero(design.freedom):
         mean, variance = means[:, effect], variances[:, effect]
         information = (position.T * (1 - variance).clip(0.02, 1)) @ position / spread[effect] ** 2 + np.diag(penalty)
-        slope = position.T @ mean / spread[effect] - penalty * (scales[effect] - [np.log(usual), 0, 0])
+        slope = position.T @ mean / spread[effect] - penalty * (scales[effect] - start)
         step = np.linalg.solve(information, slope)
         scales[effect] += step / max(1, np.abs(position @ step).max() / 0.7)
         scales[effect, 0] = max(scales[effect, 0], np.log(usual / 3))

@@ -4,6 +4,9 @@ At each node, expectation propagation makes c Normal. Its tails are then correct
 likelihood, one sample at a time (EP-FACT; Cseke and Heskes 2011):
 
     p(c) = q(c) prod_s E_q[ likelihood_s(z_s) / site_s(z_s) | c ].
+
+That takes the samples to be independent given c, which makes the tails up to twice too thin where counts are low. So a
+further term allows for the level that they still share.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -14,13 +17,15 @@ from numpy.typing import NDArray
 from scipy import special
 
 from pyvalid.study.inference.posterior import Posterior
-from pyvalid.study.inference.propagation import Propagation
+from pyvalid.study.inference.propagation import Propagation, Tilted
 from pyvalid.study.model.splines import Splines
 
 # A density is held at these many sds from its mean. They are a tenth apart in the middle, and reach to 13.
 _PLACES = np.linspace(-3.3, 3.3, 67)
 _POINTS = np.sinh(_PLACES)
 _CORRECTED_AT = np.linspace(-4.5, 4.5, 7)
+# The least share of its precision that a correction may leave the samples' common level.
+_LEAST_LEFT = 0.2
 
 
 class Contrast(NamedTuple):
@@ -111,6 +116,25 @@ def _integrate(log: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     return density, rise, np.pad(pieces.cumsum(axis=1), ((0, 0), (1, 0)))
 
 
+def _together(tilted: Tilted, shared: NDArray, least: NDArray) -> NDArray[np.float64]:
+    """By how much the log of E prod_s r_s exceeds the sum of the logs of E r_s, where r is likelihood / site.
+
+    Each r_s is taken for exp(h z - p z^2 / 2) with its ``tilted`` moments, where p is at ``least`` what would undo the
+    site. A standardised z_s has the correlation ``shared`` with u, and is otherwise independent, so given u the mean of
+    r_s is proportional to exp(a_s u - b_s u^2 / 2). The log of the mean of that is F(a, b) = (a^2 / (1 + b) -
+    log(1 + b)) / 2, and the excess is F(sum a, sum b) - sum F(a_s, b_s).
+    """
+
+    def log_mean(a: NDArray, b: NDArray) -> NDArray[np.float64]:
+        precision = np.maximum(1 + b, _LEAST_LEFT)
+        return (a**2 / precision - np.log(precision)) / 2
+
+    p = np.maximum(1 / tilted.scaled - 1, least)
+    kept = shared / (1 + p * (1 - shared**2))
+    a, b = kept * tilted.moved * (1 + p), kept * p * shared
+    return log_mean(a.sum(axis=-1), b.sum(axis=-1)) - log_mean(a, b).sum(axis=-1)
+
+
 def marginals(posterior: Posterior, contrast: Contrast) -> Marginals:
     """``centre`` and ``sd`` are those before the correction, so that ``discrepancy`` measures its size."""
     layer, weights = contrast.of(posterior), contrast.weights
@@ -118,8 +142,16 @@ def marginals(posterior: Posterior, contrast: Contrast) -> Marginals:
     mean = np.vecdot(normal.coefficients, weights)
     sd = np.sqrt(np.vecdot(np.matvec(normal.covariance, weights), weights) + contrast.offset_variance)
     loading = np.matvec(normal.cross, weights) / sd[..., None]
-    left = np.sqrt(np.maximum(normal.variance - loading**2, 0))
-    logs = [(layer.tilt(normal.mean + loading * at, left)[0] - layer.log_ratios).sum(axis=-1) for at in _CORRECTED_AT]
+    left = np.sqrt(np.maximum(normal.variance - loading**2, 1e-12))
+    # Given c, the samples still rise and fall together with u, the level of those that c compares.
+    level = np.vecmat(np.abs(loading), layer.regression.matrix)
+    along = np.vecdot(np.matvec(normal.covariance, level), weights) / sd
+    spread = np.sqrt(np.maximum(np.vecdot(np.matvec(normal.covariance, level), level) - along**2, 0)) + 1e-6
+    shared = ((np.matvec(normal.cross, level) - loading * along[..., None]) / (spread[..., None] * left)).clip(-1, 1)
+    logs, least = [], -normal.sites.precision * left**2
+    for at in _CORRECTED_AT:
+        tilted = layer.tilt(normal.mean + loading * at, left)
+        logs.append((tilted.log_ratio - layer.log_ratios).sum(axis=-1) + _together(tilted, shared, least))
     # Where the likelihood ends in a wall, the correction plunges. A spline follows its asinh without ringing.
     correction = Splines(_CORRECTED_AT, np.arcsinh(np.stack(logs, axis=-1) / 2))
 

@@ -95,7 +95,7 @@ def start_dispersion(tally: Tally, design: Design, priors: Priors, level: NDArra
     table = dispersion_table(
         tally, log_mu, (1 / np.minimum(variance, 1), (expected - log_mu) / np.maximum(variance, variance**2))
     )
-    regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted)
+    regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted, tally.rough_delta)
     pooled = pooled_log_delta(table, regression.offset.mean(axis=1))
     return Propagation(Splines(LOG_DELTA, table), regression, _peak(table, pooled[:, None], 0.7))
 

@@ -6,6 +6,7 @@ a Normal fitted at the peak does not: at low counts the likelihood of log delta 
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import hermite_e
@@ -15,7 +16,7 @@ from pyvalid.study.model.likelihood import SiteLikelihood
 from pyvalid.study.model.mixed import Conditional, Regression, Sites
 
 _POINTS, _WEIGHTS = hermite_e.hermegauss(5)
-_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_MOMENTS = _WEIGHTS / _WEIGHTS.sum() * _POINTS ** np.arange(3)[:, None]
 # The first differences of values at those points, and minus the second.
 _SLOPES = np.diff(np.eye(5), axis=0) / np.diff(_POINTS)[:, None]
 _BENDS = -2 * np.diff(_SLOPES, axis=0) / (_POINTS[2:] - _POINTS[:-2])[:, None]
@@ -33,6 +34,16 @@ def _rule(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         points, weights = hermite_e.hermegauss(size)
         return points, np.log(weights) + points**2 / 2
     return np.linspace(*_REACH[size], size), np.zeros(size)
+
+
+class Tilted(NamedTuple):
+    log_ratio: NDArray[np.float64]
+    """The log of the mean of likelihood / site."""
+    moved: NDArray[np.float64]
+    scaled: NDArray[np.float64]
+    """The mean and the variance of z with that as a weight, in units of its sd without."""
+    values: NDArray[np.float64]
+    """The log-likelihood at each point."""
 
 
 class Propagation:
@@ -70,10 +81,7 @@ class Propagation:
         scores = self.centre + self.width * self._nodes
         self.conditional = normal = Conditional(self.regression, self.sites, scores)
         sd = np.sqrt(normal.variance)
-        self.log_ratios, shares, values = self.tilt(normal.mean, sd)
-        moved = np.tensordot(_POINTS, shares, 1)
-        # A site that is far off puts all the weight on one point. It then needs several bounded steps.
-        scaled = (np.tensordot(_POINTS**2, shares, 1) - moved**2).clip(0.25, 3)
+        self.log_ratios, moved, scaled, values = self.tilt(normal.mean, sd)
         # A site is never sharper or steeper than its likelihood is nearby, and holding it so undoes a bad step at once.
         slopes, bends = np.tensordot(_SLOPES, values, 1) / sd, np.tensordot(_BENDS, values, 1) / normal.variance
         precision = np.minimum(self.sites.precision + (1 / scaled - 1) / normal.variance, bends.max(axis=0))
@@ -91,16 +99,16 @@ class Propagation:
         if self._following:
             self._follow(log_weights)
 
-    def tilt(self, mean: NDArray, sd: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The log of the mean of likelihood / site over a Normal z, the share of that at each of five points, and the
-        log-likelihood there."""
+    def tilt(self, mean: NDArray, sd: NDArray) -> Tilted:
+        """What likelihood / site does to a Normal z, by a rule of five points."""
         z = mean + sd * _POINTS[:, None, None, None]
         values = self.likelihood(z)
         log_ratio = values - self.conditional.sites.log_density(z)
         largest = log_ratio.max(axis=0)
-        shares = np.exp(log_ratio - largest) * _WEIGHTS[:, None, None, None]
-        total = shares.sum(axis=0)
-        return np.log(total) + largest, shares / total, values
+        total, first, second = np.tensordot(_MOMENTS, np.exp(log_ratio - largest), 1)
+        # A site that is far off puts all the weight on one point. It then needs several bounded steps.
+        moved = first / total
+        return Tilted(np.log(total) + largest, moved, (second / total - moved**2).clip(0.25, 3), values)
 
     def _follow(self, log_weights: NDArray) -> None:
         """Centre the nodes on the parabola through each score's log posterior, however narrow that is."""

@@ -22,7 +22,7 @@ MOST_LEVELS = 12
 # A block has this many levels, or more where the reference would otherwise be most of its samples.
 _BLOCK_LEVELS = (8, 40)
 _OF_SAMPLES = ("shifts", "depth")
-_OF_EFFECTS = ("mean_scales", "mean_spread", "dispersion_scales", "dispersion_spread")
+_OF_EFFECTS = ("mean_scales", "mean_spread", "dispersion_scales", "dispersion_spread", "scale_rise")
 
 type Comparisons = Mapping[str, Mapping[str, float]]
 

@@ -120,7 +120,7 @@ class MultiSample(Model):
     def draw_prior(self, like: Counts, rng: np.random.Generator) -> Values:
         fixed = self.fixed
         mean, mean_scale, log_mu = _draw(fixed.priors.of_mean(fixed.design, fixed.level, fixed.log_kept), rng)
-        given_mean = fixed.priors.of_dispersion(fixed.design, fixed.level, log_mu, fixed.log_diluted)
+        given_mean = fixed.priors.of_dispersion(fixed.design, fixed.level, log_mu, fixed.log_diluted, fixed.rough_delta)
         dispersion, scale, log_delta = _draw(given_mean, rng)
         mu, delta = np.exp(log_mu - fixed.log_kept), np.exp(log_delta)
         blocks = mu, delta, mean, dispersion[:, :-1], dispersion[:, -1], mean_scale, scale

@@ -61,7 +61,7 @@ class Constants(NamedTuple):
 def constants(fixed: Resolved) -> Constants:
     priors, design, level = fixed.priors, fixed.design, fixed.level
     mean = priors.of_mean(design, level)
-    dispersion = priors.of_dispersion(design, level, mean.offset)
+    dispersion = priors.of_dispersion(design, level, mean.offset, 0.0, fixed.rough_delta)
     return Constants(
         *(design.matrix, [effect.matrix for effect in design.random_effects], level),
         *(fixed.log_kept, fixed.rough_delta, fixed.silent),

@@ -55,6 +55,8 @@ class Priors:
     dispersion_spread: NDArray[np.float64]
     depth: NDArray[np.float64] | float = 0.0
     """The log of each sample's mean size factor."""
+    scale_rise: NDArray[np.float64] | float = 0.0
+    """(effect,): how log tau for log delta rises with ``excess``. Variable genes differ more between subjects too."""
     trend_covariance: NDArray[np.float64] | float = 0.0
     trend_share: float = 1.0
     slope_sd: float = 0.3
@@ -77,6 +79,10 @@ class Priors:
         least, mean, greatest, sd = self.level_range
         standard = (level.clip(least, greatest) - mean) / sd
         return np.stack([np.ones_like(standard), standard, (standard**2 - 1) / 3], axis=-1)
+
+    def excess(self, level: NDArray, rough_delta: NDArray) -> NDArray[np.float64]:
+        """How far above the trend each gene's pooled log delta lies. Further below than 1, it is mostly noise."""
+        return (np.log(rough_delta) - self.trend_at(level)).clip(-1, 4)
 
     def trend_at(self, log_mu: NDArray) -> NDArray[np.float64]:
         return np.einsum("...k,k", trend_basis(log_mu, self.knots), self.trend)
@@ -106,17 +112,19 @@ class Priors:
         )
 
     def of_dispersion(
-        self, design: Design, level: NDArray, log_mu: NDArray, log_diluted: NDArray | float = 0.0
+        self, design: Design, level: NDArray, log_mu: NDArray, log_diluted: NDArray | float, rough_delta: NDArray
     ) -> Regression:
         """The prior of log delta, given each sample's own log mu. The gene's slope is the last coefficient."""
         covariance = np.pad(self.dispersion_sd**2 * design.correlation, (0, 1))
         covariance[0, 0], covariance[-1, -1] = self.residual_sd**2, self.slope_sd**2
+        centre = self.position(level) @ self.dispersion_scales.T
+        centre += np.outer(self.excess(level, rough_delta), self.scale_rise)
         shared = np.broadcast_to(design.matrix, (len(level), *design.matrix.shape))
         return Regression(
             offset=self.expected(level, log_mu) + self.shift(level) + log_diluted,
             matrix=np.concatenate([shared, self.departed(level, log_mu)[..., None]], axis=-1),
             covariance=np.broadcast_to(covariance, (len(level), *covariance.shape)),
             effects=design.random_effects,
-            centre=np.maximum(self.position(level) @ self.dispersion_scales.T, np.log(_LEAST_DISPERSION_SCALE)),
+            centre=np.maximum(centre, np.log(_LEAST_DISPERSION_SCALE)),
             spread=self.dispersion_spread,
         )
