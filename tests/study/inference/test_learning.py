@@ -24,7 +24,10 @@ def test_it_finds_the_trend_the_shifts_and_the_scales():
     assert priors.shifts[0] == pytest.approx(shifts, abs=0.08)
     assert priors.residual_sd == pytest.approx(0.5, abs=0.1)
     # Here every gene has the same scales, which the prior cannot say. Its mean over a gene's score should be near them.
-    layers = priors.of_mean(DESIGN, level), priors.of_dispersion(DESIGN, level, np.zeros((3, 6)), 0, np.exp(priors.trend_at(level)))
+    layers = (
+        priors.of_mean(DESIGN, level),
+        priors.of_dispersion(DESIGN, level, np.zeros((3, 6)), 0, np.exp(priors.trend_at(level))),
+    )
     scores = stats.norm.ppf(np.arange(0.005, 1, 0.01))[:, None, None]
     assert [layer.scales(scores).mean() for layer in layers] == pytest.approx([0.3, 0.25], rel=0.25)
 
