@@ -43,18 +43,17 @@ def _in(finding: Finding, result: ListValidation) -> str:
 
 def _nuts(finding: Finding, result: ListValidation) -> str:
     table = finding.details
-    genes, off = table[["group"]].reset_index().drop_duplicates(), table[table["off"] != ""]
+    genes = table[["group"]].reset_index().drop_duplicates()
     text = f"A slow, exact method (NUTS) redid {amount(len(genes), 'gene')}"
-    text += (
-        ", among them the top calls" * bool(table["called"].any()) + f" in {finding.scope}" * bool(finding.scope) + "."
-    )
+    text += f" of {finding.scope}" * bool(finding.scope) + ", among them the top calls" * bool(table["called"].any())
     if finding.verdict == "pass":
-        return f"{text} The estimates, intervals and probabilities agree" + (
-            f", but for {_genes(off)}." if len(off) else "."
-        )
-    faults = finding.with_verdict(finding.verdict).groupby("reading", sort=False).groups
-    text += "".join(f" In {' and '.join(map(_title, tests))}, {reading}." for reading, tests in faults.items())
-    return text + f" It differs for {_genes(off)}." * bool(len(off))
+        text += ". The estimates, intervals and probabilities agree"
+    else:
+        for reading, tests in finding.with_verdict(finding.verdict).groupby("reading", sort=False).groups.items():
+            text += f". In {' and '.join(map(_title, tests))}, {reading}"
+    for words, rows in {"It differs for": table["off"] != "", "It could not settle": ~table["usable"]}.items():
+        text += f". {words} {_genes(table[rows])}" if rows.any() else ""
+    return text + "."
 
 
 def _basics(finding: Finding, result: ListValidation) -> str:
@@ -100,11 +99,13 @@ def _planted(finding: Finding, result: ListValidation) -> str:
     rows, where = finding.rows, _in(finding, result)
     shares = [
         f"{row['fdr']:.0%} of {amount(row['calls'], 'call')} in {_title(test)}"
-        + f" ({row['reading']})" * (row["verdict"] != "pass")
+        + " (too many)" * (row["verdict"] == "fail")
         for test, row in rows[rows["calls"] > 0].iterrows()
     ]
+    unclear = " More trials, with check-calls, would tell whether that is within the stated share."
+    unclear *= finding.verdict == "inconclusive"
     text = f"Known changes were planted in your cells{f' ({where})' * bool(where)}."
-    return f"{text} The false shares were {', '.join(shares)}." if shares else f"{text} None was found."
+    return f"{text} The false shares were {', '.join(shares)}.{unclear}" if shares else f"{text} None was found."
 
 
 QUESTIONS = {

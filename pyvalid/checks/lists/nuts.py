@@ -1,6 +1,6 @@
 """Do the posteriors that a study holds agree with NUTS? Their estimates, their intervals and ``prob`` are compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
@@ -14,7 +14,8 @@ from scipy import special
 from pyvalid.checks.lists import sampling
 from pyvalid.checks.lists.finding import Finding
 from pyvalid.checks.lists.gene_list import Floats, GeneList, groups_by_calls
-from pyvalid.checks.lists.sampling import Target
+from pyvalid.checks.lists.reweighting import Tilt, expected_sd, reweighted
+from pyvalid.checks.lists.sampling import Draws, Target
 from pyvalid.checks.verdicts import FALSE_ALARM, USABLE_ESS
 from pyvalid.posterior.diagnostics import bulk_ess_and_rhat
 from pyvalid.study.fit import StudyFit
@@ -27,55 +28,80 @@ SHIFT, WIDTH, PROB = 0.3, 1.25, 0.1
 """A gene is off if it is surely beyond one of these: its estimate in sds, its interval's width as a fold, or prob."""
 TYPICAL_WIDTH, MOST_OFF = 1.1, 0.1
 """A list fails if its typical gene's width is surely beyond that fold, or if more than that share of genes is off."""
-_MOST_GAP, _MOST_DIVERGENT, _LEAST_USABLE = 0.1, 0.02, 0.8
+_MOST_GAP, _LEAST_USABLE = 0.1, 0.8
+# A gene is borderline above this prob. Above this sd of a draw's influence, one chain gives prob only to about 0.03.
+_LEAST_PROB, _MOST_SD = 0.3, 0.5
 _Z = -special.ndtri(FALSE_ALARM)
 # The standard errors of a median, in sds, and of the log of a 95% interval's width, from one effective draw of a
 # Student's t with 5 degrees of freedom.
 _MEDIAN_ERROR, _WIDTH_ERROR = 1.0, 1.4
 # As many genes are sampled as fit this work, which is counted in terms of the likelihood.
-_WORK, _GENES, _MOST_GROUPS = 15_000, (9, 36), 4
+_WORK, _GENES, _MOST_GROUPS = 12_000, (9, 27), 4
 
 type Gene = tuple[str, int]
 """A group, and a position among its fitted genes."""
 
 
 def ask(study: StudyFit, lists: list[GeneList], rng: np.random.Generator, advance: Advance) -> Finding:
-    targets = {
-        name: Target.of(
-            fit, max((each for each in lists if each.group == name), key=lambda each: each.called.sum()).name
-        )
-        for name, fit in islice(groups_by_calls(lists).items(), _MOST_GROUPS)
-    }
-    changes = {name: target.fixed.design.every_change for name, target in targets.items()}
-    judged = [
-        replace(each, change=changes[each.group][each.name])
-        for each in lists
-        if each.name in changes.get(each.group, ())
-    ]
-    chosen = choose(judged, int(np.clip(_WORK / max(map(_terms, targets.values())), *_GENES)), rng)
-    sampled = sampling.sample_genes([targets[name].select(np.array([at])) for name, at in chosen], rng, advance)
-    draws, tables = dict(zip(chosen, sampled, strict=True)), []
-    for name in dict.fromkeys(name for name, _ in chosen):
-        genes = np.array(sorted(at for group, at in chosen if group == name))
-        own, gaps = [draws[name, at] for at in genes], np.full(len(genes), np.nan)
-        with suppress(InputError):  # A large study that was saved may be without its counts.
-            gaps = sampling.plain_gaps(targets[name].select(genes), study.group_counts(study.groups[name], genes), own)
-        for each in (each for each in judged if each.group == name):
-            tested = np.flatnonzero(~np.isnan(each.prob[genes]))
-            rows = [{"chosen": chosen[name, genes[at]], **_compare(each, genes[at], own[at])} for at in tested]
-            table = each.describe(genes[tested])
-            tables += [table.join(pd.DataFrame(rows, table.index)).assign(plain_gap=gaps[tested])] * bool(rows)
+    targets, judged = _targets(lists)
+    total = int(np.clip(_WORK / max(map(_terms, targets.values())), *_GENES))
+    chosen = choose(judged, total, rng)
+    tilts = tilted(judged, chosen, total // 3)
+    genes = [*chosen, *((judged[at].group, gene) for at, gene in tilts)]
+    each_gene = [targets[name].select(np.array([gene])) for name, gene in genes]
+    chains = sampling.sample_genes(each_gene, [*[None] * len(chosen), *tilts.values()], rng, advance)
+    draws = dict(zip(chosen, chains, strict=False))
+    second = dict(zip(tilts, zip(tilts.values(), chains[len(chosen) :], strict=True), strict=True))
+    gaps = dict.fromkeys(chosen, np.nan)
+    for name, target in targets.items():
+        if own := sorted(gene for gene in chosen if gene[0] == name):
+            places = np.array([gene for _, gene in own])
+            with suppress(InputError):  # A large study that was saved may be without its counts.
+                counts = study.group_counts(study.groups[name], places)
+                found = sampling.plain_gaps(target.select(places), counts, [draws[gene] for gene in own])
+                gaps.update(zip(own, found, strict=True))
+
+    tables = []
+    for at, each in enumerate(judged):
+        if tested := [(name, gene) for name, gene in chosen if name == each.group and not np.isnan(each.prob[gene])]:
+            rows = [_compare(each, key[1], draws[key], second.get((at, key[1]))) for key in tested]
+            table = each.describe(np.array([gene for _, gene in tested]))
+            table = table.join(pd.DataFrame(rows, table.index))
+            tables.append(table.assign(chosen=[*map(chosen.get, tested)], plain_gap=[*map(gaps.get, tested)]))
     details = pd.concat(tables)
     by_test = {test: _judge(table) for test, table in details.groupby("test", sort=False)}
     scope = f"{len(judged)} of the {len(lists)} lists" * (len(judged) < len(lists))
     return Finding(pd.DataFrame.from_dict(by_test, orient="index").rename_axis("test"), details, scope)
 
 
+def _targets(lists: list[GeneList]) -> tuple[dict[str, Target], list[GeneList]]:
+    """The models of the groups with the most calls, and the lists that those models give."""
+    longest = {each.group: each.name for each in sorted(lists, key=lambda each: each.called.sum())}
+    groups = islice(groups_by_calls(lists).items(), _MOST_GROUPS)
+    targets = {name: Target.of(fit, longest[name]) for name, fit in groups}
+    changes = {name: target.fixed.design.every_change for name, target in targets.items()}
+    judged = [each for each in lists if each.name in changes.get(each.group, ())]
+    return targets, [replace(each, change=changes[each.group][each.name]) for each in judged]
+
+
+def tilted(lists: Sequence[GeneList], genes: Iterable[Gene], most: int) -> dict[tuple[int, int], Tilt]:
+    """By a list's position and a gene's: a tilt where one chain would leave prob in doubt. Calls come first."""
+    doubts = {
+        (at, gene): (bool(each.called[gene]), sd)
+        for name, gene in genes
+        for at, each in enumerate(lists)
+        if each.group == name and each.test != "dispersion" and each.prob[gene] > _LEAST_PROB
+        if (sd := expected_sd(each, gene)) > _MOST_SD
+    }
+    wanted = sorted(doubts, key=doubts.__getitem__, reverse=True)[:most]
+    return {(at, gene): Tilt.towards_zero(lists[at], gene) for at, gene in wanted}
+
+
 def choose(lists: Sequence[GeneList], total: int, rng: np.random.Generator) -> dict[Gene, str]:
     """So many genes to sample, with the reason for each. Up to a third are top calls, and a third are borderline."""
     fits = {each.group: each.fit for each in lists}
 
-    def in_turns(orders: Any) -> Iterator[Gene]:
+    def in_turns(orders: Iterable[tuple[str, NDArray[np.integer]]]) -> Iterator[Gene]:
         named = [[(group, int(gene)) for gene in order[:total]] for group, order in orders]
         return filter(None, chain.from_iterable(zip_longest(*named)))
 
@@ -84,7 +110,7 @@ def choose(lists: Sequence[GeneList], total: int, rng: np.random.Generator) -> d
 
     def nearest(each: GeneList) -> NDArray[np.intp]:
         """Where an error in prob would decide a call."""
-        return np.argsort(np.abs(each.prob - 0.8))[: (each.prob > 0.3).sum()]
+        return np.argsort(np.abs(each.prob - 0.8))[: (each.prob > _LEAST_PROB).sum()]
 
     lists, chosen = sorted(lists, key=lambda each: -each.called.sum()), dict[Gene, str]()
     for reason, genes, most in [
@@ -103,7 +129,7 @@ def _terms(target: Target) -> float:
     return tally.node_sizes.size + np.quantile(np.diff(tally.histogram.indptr[::samples]), 0.99) + samples**2 / 20
 
 
-def _changes(of: GeneList, gene: int, draws: sampling.Draws) -> Floats:
+def _changes(of: GeneList, gene: int, draws: Draws) -> Floats:
     """The quantity that is tested, in each draw. ``contrasts`` in study/inference/estimates.py has the equations."""
     change, level = of.change, of.fit.tally.level[[gene]]
     found = draws["mean_coefficient" if of.test == "mean" else "dispersion_coefficient"] @ change.weights
@@ -114,20 +140,21 @@ def _changes(of: GeneList, gene: int, draws: sampling.Draws) -> Floats:
     return found + of.shared[gene]
 
 
-def _compare(of: GeneList, gene: int, draws: sampling.Draws) -> dict[str, Any]:
+def _compare(of: GeneList, gene: int, draws: Draws, second: tuple[Tilt, Draws] | None) -> dict[str, Any]:
+    """If there is a ``second``, tilted chain, prob is taken from that."""
     values, held = _changes(of, gene, draws), of.evidence.marginal.select(np.array([gene]))
     (ours, *our_ends), (theirs, *their_ends) = held.quantiles(QUANTILES)[0], np.quantile(values, QUANTILES)
-    ess = bulk_ess_and_rhat(np.column_stack([values, np.abs(values - theirs)])[None])[0].min().clip(max=len(values))
+    ess = _ess(values, np.abs(values - theirs))
     shift, width = (ours - theirs) / values.std(), np.ptp(our_ends) / np.ptp(their_ends)
-    prob, error = _reweighted(of, gene, values)
-    # A run may miss the few draws near 0 that would weigh most, so the error is also taken from the held posterior.
-    error = max(error, _reweighted(of, gene, held.quantiles((np.arange(4000) + 0.5) / 4000)[0])[1]) / np.sqrt(ess)
+    tilt, for_prob = (None, values) if second is None else (second[0], _changes(of, gene, second[1]))
+    prob, influence = reweighted(of, gene, for_prob, tilt)
+    error = max(influence.std(), expected_sd(of, gene, tilt)) / np.sqrt(_ess(for_prob, influence))
     beyond = {
         "prob": abs(of.prob[gene] - prob) - _Z * error > PROB,
         "estimate": abs(shift) - _Z * _MEDIAN_ERROR / np.sqrt(ess) > SHIFT,
         "width": abs(np.log(width)) - _Z * _WIDTH_ERROR / np.sqrt(ess) > np.log(WIDTH),
     }
-    usable = bool(ess >= USABLE_ESS and draws[sampling.DIVERGENT].mean() <= _MOST_DIVERGENT)
+    usable = bool(ess >= USABLE_ESS and draws[sampling.DIVERGENT].mean() <= sampling.MOST_DIVERGENT)
     unit = of.outcome.quantity.from_fold(np.e)
     return {
         **{"nuts_prob": prob, "prob_error": error, "change": ours * unit, "nuts_change": theirs * unit},
@@ -136,17 +163,9 @@ def _compare(of: GeneList, gene: int, draws: sampling.Draws) -> dict[str, Any]:
     }
 
 
-def _reweighted(of: GeneList, gene: int, values: Floats) -> tuple[float, float]:
-    """``prob`` by importance sampling, and its standard error from one draw.
-
-    At each node prob = mean(w 1) / mean(w), where 1 marks a draw beyond the threshold, so a draw's influence on it is
-    w (1 - prob) / mean(w).
-    """
-    weights, beyond = of.weights(values, gene)
-    weights /= weights.mean(axis=1, keepdims=True)
-    at_nodes = (weights * beyond).mean(axis=1, keepdims=True)
-    influence = of.evidence.probabilities @ (weights * (beyond - at_nodes))
-    return float(of.evidence.probabilities @ at_nodes[:, 0]), float(influence.std())
+def _ess(*series: Floats) -> float:
+    """The least effective sample size of these series of one chain, leaving out any that is constant."""
+    return float(np.fmin.reduce(bulk_ess_and_rhat(np.column_stack(series)[None])[0], initial=len(series[0])))
 
 
 def _judge(table: pd.DataFrame) -> dict[str, Any]:
@@ -170,4 +189,5 @@ def _judge(table: pd.DataFrame) -> dict[str, Any]:
         "reading": fault or ("they agree" if settled else "NUTS did not settle"),
         **{"genes": genes, "off": off, "typical_shift": used["shift"].abs().median(), "typical_width": width},
         "largest_prob_gap": (used["prob"] - used["nuts_prob"]).abs().max(),
+        "largest_prob_error": used["prob_error"].max(),
     }

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import ParamInfo, compute_log_probs, constrain_fn, potential_energy
 
+from pyvalid.checks.lists.reweighting import Tilt
 from pyvalid.data.counts import Counts
 from pyvalid.engines.lanes import random_keys, take
 from pyvalid.models.backend.jax_setup import compiler_options
@@ -36,6 +37,7 @@ DRAWS = 600
 DIVERGENT = "divergent"
 _WARMUP = 150
 _MOST_DOUBLINGS = 5
+_ACCEPTANCES, MOST_DIVERGENT = (0.8, 0.97), 0.01
 _PLAIN_DRAWS = 10
 
 type Draws = dict[str, NDArray[np.floating]]
@@ -66,17 +68,20 @@ class Target:
         return replace(self, tally=self.tally.select(genes), fixed=self.fixed.select(genes))
 
 
-def sample_genes(genes: Sequence[Target], rng: np.random.Generator, advance: Advance) -> list[Draws]:
-    """Sample each of these, which are of one gene each."""
+def sample_genes(
+    genes: Sequence[Target], tilts: Sequence[Tilt | None], rng: np.random.Generator, advance: Advance
+) -> list[Draws]:
+    """Sample each of these, which are of one gene each, with its tilt."""
     programs = [program(gene.fixed, gene.tally) for gene in genes]
     forms = [(gene.fixed.design.matrix.shape[1], gene.fixed.design.effects) for gene in genes]
     found: dict[int, Draws] = {}
     # Groups whose designs have the same terms differ only in sizes, which padding evens out.
     for form in dict.fromkeys(forms):
         alike = [at for at, each in enumerate(forms) if each == form]
-        stacked = jax.tree.map(_stacked, *((programs[at].args, dict(programs[at].start)) for at in alike))
+        own = [(programs[at].args, dict(programs[at].start), tilts[at] or Tilt.level(form[0])) for at in alike]
+        stacked = jax.tree.map(_stacked, *own)
         arguments = [(*take(stacked, at), key) for at, key in enumerate(random_keys(rng, len(alike)))]
-        chain = _chain.lower(programs[alike[0]].model, *arguments[0]).compile(compiler_options())
+        chain = _chain.lower(programs[alike[0]].model, *arguments[0], _ACCEPTANCES[0]).compile(compiler_options())
         for at, draws in zip(alike, map_threads(partial(_run, chain), arguments), strict=True):
             found[at] = draws | {name: draws[name][:, : len(genes[at].tally.cells)] for name in ("mu", "delta")}
             advance(len(found), len(genes))
@@ -109,20 +114,36 @@ def _stacked(*arrays: Any) -> NDArray:
 
 
 def _run(chain: Any, arguments: tuple[Any, ...]) -> Draws:
-    return jax.device_get(chain(*arguments))
+    """A chain that diverges is run again with shorter steps."""
+    for acceptance in _ACCEPTANCES:
+        draws = jax.device_get(chain(*arguments, acceptance))
+        if draws[DIVERGENT].mean() <= MOST_DIVERGENT:
+            break
+    return draws
 
 
 @partial(jax.jit, static_argnums=0)
 @exclusive
-def _chain(model: Any, args: tuple[Any, ...], start: dict[str, Array], key: Array) -> dict[str, Array]:
+def _chain(
+    model: Any, args: tuple[Any, ...], start: dict[str, Array], tilt: Tilt, key: Array, acceptance: float
+) -> dict[str, Array]:
     """One chain of NumPyro's NUTS. Compiling is half of the cost, and most of that is for each gradient in the code.
 
     So the first state is not evaluated. It is given so high an energy that the first trajectory leaves it.
     """
     position, named = ravel_pytree(start)
-    initialise, step = hmc(lambda at: potential_energy(model, args, {}, named(at)))
+
+    def energy(at: Array) -> Array:
+        sites = named(at)
+        u = sites["mean_coefficient"][0] @ tilt.of_mean + sites["dispersion_coefficient"][0] @ tilt.of_dispersion
+        rises = jnp.diff(tilt.heights) * jnp.clip((u - tilt.points[:-1]) / jnp.diff(tilt.points), 0, 1)
+        return potential_energy(model, args, {}, sites) - rises.sum()
+
+    initialise, step = hmc(energy)
     first = ParamInfo(position, jnp.asarray(1e300), jnp.zeros_like(position))
-    state = initialise(first, _WARMUP, step_size=0.1, max_tree_depth=_MOST_DOUBLINGS, rng_key=key)
+    state = initialise(
+        first, _WARMUP, step_size=0.1, max_tree_depth=_MOST_DOUBLINGS, target_accept_prob=acceptance, rng_key=key
+    )
 
     def iterate(state: HMCState, _: None) -> tuple[HMCState, tuple[Array, Array]]:
         state = step(state)

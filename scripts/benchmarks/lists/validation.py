@@ -27,10 +27,12 @@ def measure(bench: Bench) -> Figures:
         }
         summary = json.loads((bench.folder / "validate" / "summary.json").read_text())
         genes = pd.read_csv(bench.folder / "validate" / "nuts-details.csv").query("usable")
+        yield " ".join([f"{study}: {summary['verdict']}.", *(each["text"] for each in summary["questions"].values())])
         rows[study] = {
             **{key: answer["verdict"] for key, answer in summary["questions"].items()},
             "NUTS rows": len(genes),
             "off": genes["off"].notna().sum(),
+            "largest prob gap": (genes["prob"] - genes["nuts_prob"]).abs().max(),
             "typical shift": genes["shift"].abs().median(),
             "typical width": genes["width"].median(),
             **{f"{command} CPU s": float(text.split()[-1]) for command, text in seconds.items()},

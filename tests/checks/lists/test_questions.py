@@ -9,7 +9,9 @@ from scipy import sparse
 import pyvalid
 from pyvalid.checks.lists import basics, misfit, nuts, planted, priors, sampling
 from pyvalid.checks.lists.gene_list import GeneList
+from pyvalid.checks.lists.reweighting import reweighted
 from pyvalid.study.inference import estimates
+from tests import subjects
 from tests.checks.lists.conftest import DESIGN, GENES, IN_B, counts_of
 from tests.subjects import change
 
@@ -47,6 +49,7 @@ def too_sure(marginal, by=1.5):
 def against_nuts(sound):
     """NUTS does not read the marginals, so one run of it serves every fault in them."""
     chosen, runs, sample = nuts.choose(lists_of(sound), 9, rng()), [], sampling.sample_genes
+    tilts = nuts.tilted(lists_of(sound), chosen, 3)
 
     def once(*arguments):
         runs.extend([] if runs else sample(*arguments))
@@ -55,6 +58,7 @@ def against_nuts(sound):
     def ask(study):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(nuts, "choose", lambda *_: chosen)
+            patch.setattr(nuts, "tilted", lambda *_: tilts)
             patch.setattr(sampling, "sample_genes", once)
             return nuts.ask(study, lists_of(study), rng(), silently)
 
@@ -78,6 +82,24 @@ def test_nuts_finds_marginals_that_were_shuffled_among_the_genes(sound, against_
     assert set(found.rows["verdict"]) == {"fail"}
 
 
+@pytest.mark.long
+def test_a_tilted_chain_finds_calls_that_rest_on_too_thin_a_tail(monkeypatch):
+    """Only the density beyond 2.5 sds is wrong, so estimates and intervals hardly move."""
+    counts = subjects.study(
+        genes=400, conditions=[*"AAABBB"], mean_sd=0.4, mean_change=change(400, range(3), [0, 0, 0, 1, 1, 1], 1.7)
+    )
+    fitted = pyvalid.fit_study(counts, **DESIGN)
+
+    def thin(each):
+        far = np.maximum(np.abs(each.points - each.centre[:, None]) / each.sd[:, None] - 2.5, 0)
+        return replace(each, log_density=each.log_density - 6 * far)
+
+    monkeypatch.setattr(nuts, "_GENES", (12, 12))
+    faulty = with_marginals(fitted, thin, ["mean"])
+    rows = [nuts.ask(each, lists_of(each), rng(), silently).rows for each in (fitted, faulty)]
+    assert [each.at["mean", "reading"] for each in rows] == ["they agree", "a call is less sure than it says"]
+
+
 def test_the_plain_program_finds_a_tally_that_is_not_of_the_counts(sound, against_nuts):
     subset = sound.group().subset
     found = against_nuts(with_group(sound, subset=replace(subset, counts=subset.counts[:, ::-1])))
@@ -92,7 +114,7 @@ def test_other_posteriors_are_weighed_as_the_lists_own_were(sound, change_prior)
         marginal = each.evidence.marginal.select(tested)
         assert each.prob_of(marginal, tested) == pytest.approx(each.prob[tested], abs=1e-6)
         draws = marginal.quantiles((np.arange(20_000) + 0.5) / 20_000)
-        weighed = [nuts._reweighted(each, gene, values)[0] for gene, values in zip(tested, draws, strict=True)]
+        weighed = [reweighted(each, gene, values)[0] for gene, values in zip(tested, draws, strict=True)]
         assert weighed == pytest.approx(each.prob[tested], abs=0.02)
 
 

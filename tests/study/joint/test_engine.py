@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import pyvalid
 from pyvalid.study.joint.engine import sample
@@ -53,3 +54,29 @@ def test_it_agrees_with_nuts_and_a_planted_fault_does_not(subjects):
 def test_it_is_calibrated_and_a_planted_fault_is_not(engine, sims, verdict):
     model, counts = small(10)
     assert pyvalid.sbc(model=model, like=counts, engine=engine, sims=sims, **QUIET).verdict == verdict
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("layout", "effects"),
+    [
+        ({"conditions": [*"ABABAB"], "subjects": [*"aabbcc"]}, ("sample", "subject")),
+        ({"conditions": [0.0, 1, 2] * 3, "subjects": [*"aaabbbccc"]}, ("sample", "response", "subject")),
+    ],
+    ids=["paired", "own slopes"],
+)
+def test_it_passes_the_audit_with_stray_counts_and_an_empty_sample(layout, effects):
+    counts, genes = study(cells=60, **layout), np.arange(6)
+    matrix = counts.matrix.toarray()
+    matrix[:3, [5, 70]] += 20 * matrix[:3].max(axis=1, keepdims=True)
+    matrix[2:4, 120:180] = 0
+    counts = replace(counts, matrix=sparse.csr_array(matrix))
+    model = pyvalid.MultiSample(subject="donor", condition="condition").resolve(counts).select(genes)
+    assert model.fixed.censored.nnz >= 6 and model.fixed.silent.sum() == 2 and model.fixed.design.effects == effects
+    fit = pyvalid.fit(counts.select(genes=genes), model=model, no_filter=True, **QUIET)
+    assert fit.converged and pyvalid.audit(fit).verdict == "pass"
+    blind = replace(
+        model, resolved=replace(model.fixed, censored=sparse.csr_array(model.fixed.censored.shape, dtype=int))
+    )
+    faulty = pyvalid.fit(fit.counts, model=blind, no_filter=True, draws=100, **QUIET)
+    assert pyvalid.audit(replace(faulty, model=model)).verdict == "fail"
