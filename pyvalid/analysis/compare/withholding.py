@@ -55,6 +55,8 @@ def without_artefacts(
     # Ambient RNA that multiplies a mean by r divides the over-dispersion by r^2.
     diluted, weights = found.diluted[group.fitted], sample_weights(change)
     allowance = diluted @ weights * (-0.5 if is_mean else 1)
+    if outcome.quantity.block != "delta":  # The size factors and the samples' shifts take up what all genes share.
+        allowance -= np.median(allowance)
     ambient, shallow = (
         (np.abs(each) > _LEAST_ALLOWANCE) & (np.abs(estimate) - np.abs(each) < threshold)
         for each in (allowance, (group.tally.log_diluted - diluted) @ weights * (not is_mean))
