@@ -38,9 +38,11 @@ def some_patients_cells(data, share, seed=1):
     return own.to_numpy() & (np.random.default_rng(seed).random(data.n_obs) < share)
 
 
-def with_foreign(data, share=0.1, *, alone=False):
+def with_foreign(data, share=0.1, *, alone=False, everyone=False):
     """Some of the patients' cells of type "a" have a cell of "b" added, or put in their place. See obs["planted"]."""
     chosen, counts = some_patients_cells(data, share), data.X.toarray()
+    if everyone:  # Every donor has the same number.
+        chosen = ((data.obs["cell_type"] == "a") & (data.obs.groupby("donor").cumcount() < 150 * share)).to_numpy()
     added = counts[np.random.default_rng(2).choice(np.flatnonzero(data.obs["cell_type"] == "b"), chosen.sum())]
     counts[chosen] = added + counts[chosen] * (not alone)
     data = with_counts(data, counts)

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyvalid.report.page import Answer
+from pyvalid.study.artefacts.leaving import sample_weights
 from pyvalid.study.cells.sizes import mode_between
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.fit import StudyFit
@@ -33,32 +34,29 @@ def sample_table(group: GroupFit) -> pd.DataFrame:
 
     A share is NaN if nothing in the file could show it.
     """
+    return pd.DataFrame(_measures(group), group.design.samples)
+
+
+def _measures(group: GroupFit) -> dict[str, NDArray]:
     found, cells = group.handling, group.tally.cells
-    table = pd.DataFrame({"cells": cells, "depth": group.tally.totals.sum(axis=0) / cells}, group.design.samples)
     if found is None:
-        return table.assign(foreign=np.nan, ambient=np.nan)
-    foreign = found.foreign_cells()
-    return table.assign(
-        depth=found.depth, foreign=foreign / (cells + foreign * found.allowed_for), ambient=found.ambient
-    )
-
-
-def sample_weights(change: Change) -> NDArray[np.float64]:
-    """The contrast as a weighted sum over the samples."""
-    return change.signs @ (change.samples / np.maximum(change.samples.sum(axis=1, keepdims=True), 1))
+        unknown = np.full(len(cells), np.nan)
+        return {"cells": cells, "depth": group.tally.totals.sum(axis=0) / cells, "foreign": unknown, "ambient": unknown}
+    return {"cells": cells, "depth": found.depth, "foreign": found.foreign_shares(cells), "ambient": found.ambient}
 
 
 def gaps(group: GroupFit, change: Change) -> dict[str, Gap]:
     """For each measure of the ``sample_table`` that is known."""
     weights, found = sample_weights(change), {}
-    for name, column in sample_table(group).dropna(axis=1).items():
-        values = np.log(column.to_numpy(float).clip(1e-3)) if name in _FOLDS else column.to_numpy(float)
+    for name, values in _measures(group).items():
+        values = np.log(values.clip(1e-3)) if name in _FOLDS else values
         sides = values[weights > 0], values[weights < 0]
         first, second = (side.mean() for side in sides)
         error = np.sqrt(sum(side.var() / max(len(side) - 1, 1) for side in sides))
-        least = np.log(_FOLDS[str(name)]) if name in _FOLDS else _GAPS[str(name)]
-        ends = np.exp([first, second]) if name in _FOLDS else (first, second)
-        found[str(name)] = Gap(ends[0], ends[1], bool(abs(first - second) >= max(least, _ERRORS * error)))
+        if np.isfinite(error):
+            least = np.log(_FOLDS[name]) if name in _FOLDS else _GAPS[name]
+            ends = np.exp([first, second]) if name in _FOLDS else (first, second)
+            found[name] = Gap(ends[0], ends[1], bool(abs(first - second) >= max(least, _ERRORS * error)))
     return found
 
 
@@ -77,7 +75,7 @@ def handled_alike(study: StudyFit, section: str = "", then: str = "") -> Answer:
         unseen |= "ambient" not in found
         if parts := [_in_words(name, gap) for name, gap in found.items() if gap.differs]:
             unlike.append(f"{' against '.join(change.labels)}{where} has {', '.join(parts)}")
-    unknown = " Ambient RNA was not measured, for which give other cell types too, or --ambient." * unseen
+    unknown = " Ambient RNA could not be measured: give the other cell types too, or --ambient." * unseen
     if unlike:
         rest = f" So too in {len(unlike) - _MOST_LISTED} more." * (len(unlike) > _MOST_LISTED)
         return Answer(
@@ -113,13 +111,15 @@ def offset_warnings(study: StudyFit) -> list[str]:
 
 
 def foreign_cells(study: StudyFit, groups: Iterable[GroupFit] | None = None) -> pd.DataFrame:
-    """A row for each foreign cell: what ``kind`` of cell it seems to be, and its ``prob`` of being foreign."""
-    tables = [pd.DataFrame({"kind": pd.Series(dtype=str), "prob": pd.Series(dtype=float)})]
+    """A row for each foreign cell: the ``kind`` that it seems to be, its ``prob``, and whether it was ``left_out``."""
+    tables = [
+        pd.DataFrame({"kind": pd.Series(dtype=str), "prob": pd.Series(dtype=float), "left_out": pd.Series(dtype=bool)})
+    ]
     for group in groups or study.groups.values():
         if group.handling is not None and len(found := group.handling.foreign):
             names = np.array(group.handling.partners, dtype=object)[found["partner"]]
             kinds = np.where(found["doublet"], "doublet with ", "one of the ") + names
-            tables.append(pd.DataFrame({"kind": kinds, "prob": found["prob"].to_numpy()}, study.cells[found["cell"]]))
+            tables.append(found.assign(kind=kinds)[tables[0].columns].set_axis(study.cells[found["cell"]]))
     table = pd.concat(tables[1:] or tables).rename_axis("cell")
     return table[~table.index.duplicated()]
 

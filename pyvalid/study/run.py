@@ -154,8 +154,8 @@ def fit_study(
     arranged, skipped = arrange(np.ones(len(table), bool))
     say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
     samples = [unit, condition, sample, interaction, reading.get("batch"), *study.nesting.samples]
-    screened = around.screen(stream, arranged, samples, ambient)
-    if not keep_artefacts and not (sound := sound_cells(screened, len(table))).all():
+    screened = around.screen(stream, arranged, samples, ambient, not keep_artefacts)
+    if not (sound := sound_cells(screened, len(table))).all():
         arranged, skipped = arrange(sound)
     work = Work(
         stream,

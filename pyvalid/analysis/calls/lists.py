@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis
@@ -65,9 +66,13 @@ class GeneLists(Analysis):
         """The genes that each ``test`` would have called, and the artefact that is the ``reason`` why it did not."""
 
         def of(lists: Lists) -> pd.DataFrame:
-            tables = [each.table.assign(test=test) for test, each in lists.outcomes.items()]
-            table = pd.concat(each[each["call"] == WITHHELD] for each in tables)
-            return table.filter(["symbol", "test", "prob", "reason"])
+            tables = [each.table for each in lists.outcomes.values()]
+            held = [(table["call"] == WITHHELD).to_numpy() for table in tables]
+            table = pd.concat(
+                [table[rows] for table, rows in zip(tables, held, strict=True) if rows.any()] or [tables[0][:0]]
+            )
+            tests = np.repeat([*lists.outcomes], np.sum(held, axis=1))
+            return table.assign(test=tests).filter(["symbol", "test", "prob", "reason"])
 
         return self._by_list(of)
 

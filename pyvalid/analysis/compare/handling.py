@@ -1,5 +1,6 @@
 """The part of the report on how the samples were handled, and on the calls that were withheld for it."""
 
+import numpy as np
 import pandas as pd
 
 from pyvalid.analysis.compare.result import Comparison
@@ -26,13 +27,14 @@ def handling_answer(result: Comparison) -> Answer:
     allowed = not result.study.settings.get("keep_artefacts")
     then = "The tests allow for that." if allowed else "With --keep-artefacts, calls may come from that."
     answer, sentences = handled_alike(result.study, _TITLE, then), []
-    if len(withheld := result.withheld):
+    if len(withheld := result.tables.get("withheld", pd.DataFrame())):
         sentences.append(
             f"Withheld {amount(len(withheld), 'call')} that an artefact could explain: {_names(withheld)}."
         )
     if len(doubted := (calls := result.called("mean"))[calls["reason"] == MAYBE_UNSEEN]):
         sentences.append(f"Called, but like ambient RNA from cells that are not in the file: {_names(doubted)}.")
-    verdict = "inconclusive" if sentences and answer.verdict == "pass" else answer.verdict
+    unmeasured = any(np.isnan(group.handling.ambient).any() for group in result.study.groups.values() if group.handling)
+    verdict = "inconclusive" if (sentences or unmeasured) and answer.verdict == "pass" else answer.verdict
     return Answer(answer.question, verdict, " ".join([answer.text, *sentences]), _TITLE)
 
 

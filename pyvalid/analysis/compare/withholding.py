@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import efdr
 from pyvalid.analysis.calls.changes import Outcome
-from pyvalid.analysis.handling import gaps, sample_weights
+from pyvalid.analysis.handling import gaps
+from pyvalid.study.artefacts.leaving import sample_weights
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.group import Evidence, GroupFit
 
@@ -61,7 +62,9 @@ def without_artefacts(
         (np.abs(each) > _LEAST_ALLOWANCE) & (np.abs(estimate) - np.abs(each) < threshold)
         for each in (allowance, (group.tally.log_diluted - diluted) @ weights * (not is_mean))
     )
-    foreign = found.markers.any(axis=0)[group.fitted] & (estimate * _side_with_more_foreign(group, change) > 0)
+    foreign = found.markers.any(axis=0)[group.fitted]
+    if foreign.any():
+        foreign &= estimate * _side_with_more_foreign(group, change) > 0
     foreign &= np.abs(estimate) - (np.log(_MISSED_FOLD) if is_mean else np.inf) < threshold
     likely, sure = (each & (not change.is_interaction) for each in _of_an_unseen_source(group, evidence, table))
     reasons = efdr.reasons([(UNSEEN_SOURCE, sure), (AMBIENT, ambient), (FOREIGN, foreign), (DEPTH, shallow)])

@@ -16,6 +16,7 @@ from pyvalid.study.model.priors import trend_basis
 
 INTERVAL = 0.99
 LEAST_LONE_COUNT = 4
+OF_FOREIGN_CELLS = "a marker of doublets that the comparison kept: fit the counts without a condition"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,9 @@ class FromStudy:
     @property
     def obstacles(self) -> Obstacles:
         unfitted = self._of_shown(np.zeros(len(self.group.fitted), bool), True)
-        return [too_rare(self.group.detected[self.shown]), (FEW_COUNTS, unfitted)]
+        found = [too_rare(self.group.detected[self.shown]), (FEW_COUNTS, unfitted)]
+        handling = self.group.handling
+        return found if handling is None else [*found, (OF_FOREIGN_CELLS, handling.kept_markers[self.shown])]
 
     @cached_property
     def estimates(self) -> pd.DataFrame:

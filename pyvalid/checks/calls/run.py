@@ -196,7 +196,7 @@ def _read(
         handling = Answer(QUESTION, None, str(error))
     else:
         handling = handled_alike(fitted, then="compare allows for that, but these trials do not test how well.")
-        counts = counts.select(cells=~counts.cells.isin(foreign_cells(fitted).index))
+        counts = counts.select(cells=~counts.cells.isin(foreign_cells(fitted).query("left_out").index))
     table = counts.cell_table
     study = Study.of(
         table, **{name: columns[name] for name in ("subject", "sample", "condition", "adjust")}, search=True

@@ -1,6 +1,6 @@
 """How each sample of a group was handled, as far as its counts show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,7 +26,7 @@ class Handling:
     """The mean count of a cell in each sample."""
     foreign: pd.DataFrame
     """A row for each foreign ``cell`` (a position among the study's): its ``sample`` (-1 if that was left out), its
-    ``partner``, whether it is a ``doublet``, and its ``prob`` of being foreign."""
+    ``partner``, whether it is a ``doublet``, its ``prob`` of being foreign, and whether it was ``left_out``."""
     partners: tuple[str, ...]
     """The kinds of foreign cell that were looked for."""
     markers: NDArray[np.bool_]
@@ -38,21 +38,25 @@ class Handling:
     elsewhere: NDArray[np.float64]
     """Each gene's level in the median other type of the same samples, over that in the group. NaN if unknown."""
     allowed_for: bool
-    """Whether the foreign cells were left out and the ambient RNA is in the model."""
+    """False under ``keep_artefacts``, when all this was only measured."""
 
-    def foreign_cells(self) -> NDArray[np.intp]:
-        """How many each sample has."""
-        sample = self.foreign["sample"].to_numpy()
-        return np.bincount(sample[sample >= 0], minlength=len(self.depth))
+    def foreign_shares(self, cells: NDArray) -> NDArray[np.float64]:
+        """Of each sample, given how many ``cells`` it kept."""
+        sample, left_out = self.foreign["sample"].to_numpy() + 1, self.foreign["left_out"].to_numpy(float)
+        found, gone = (np.bincount(sample, each, len(cells) + 1)[1:] for each in (None, left_out))
+        return found / (cells + gone)
 
-    def notes(self) -> list[str]:
-        if not (self.allowed_for and len(self.foreign)):
-            return []
-        commonest = self.foreign["partner"].value_counts().index[:2]
-        return [
-            f"Left out {amount(len(self.foreign), 'cell')} as doublets or of another type, most of them like "
-            f"{' or '.join(self.partners[at] for at in commonest)}. `keep_artefacts=True` keeps them."
-        ]
+    @property
+    def kept_markers(self) -> NDArray[np.bool_]:
+        """The markers of the foreign cells that were kept because the conditions are alike in them."""
+        kept = self.foreign.loc[~self.foreign["left_out"] & self.allowed_for, "partner"]
+        return self.markers[np.unique(kept)].any(axis=0)
+
+    def notes(self) -> Iterator[str]:
+        for left_out, cells in self.foreign.groupby("left_out") if self.allowed_for else ():
+            kinds = " or ".join(self.partners[at] for at in cells["partner"].value_counts().index[:2])
+            found = f"{amount(len(cells), 'cell')} that seem to be doublets or of another type, mostly like {kinds}"
+            yield f"Left out {found}." if left_out else f"Kept {found}, since the conditions are alike in them."
 
 
 def allow_for(parts: Sequence[Screened], sample: NDArray, tally: Tally, *, act: bool) -> tuple[Tally, Handling]:

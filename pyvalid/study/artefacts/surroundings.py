@@ -1,7 +1,7 @@
 """Opening the analysed cells together with the rest of their tissue, which ``where`` may have left out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from pyvalid.data.cells import columns_of
 from pyvalid.data.opening import open_counts
 from pyvalid.data.stream import CountStream
 from pyvalid.data.where import column_of
+from pyvalid.study.artefacts.leaving import should_leave_out
 from pyvalid.study.artefacts.screening import Screened, screen
 from pyvalid.study.artefacts.tissue import names_types, type_column
 from pyvalid.study.design.samples import Arrangement
@@ -65,12 +66,18 @@ class Surroundings:
         return cls(tissue, found, found in (cell_type, *choosing)), stream
 
     def screen(
-        self, stream: CountStream, groups: Mapping[str, Arrangement], samples: Sequence[str | None], ambient: Any
+        self,
+        stream: CountStream,
+        groups: Mapping[str, Arrangement],
+        samples: Sequence[str | None],
+        ambient: Any,
+        act: bool,
     ) -> dict[str, list[Screened]]:
         """Find the foreign cells and the ambient profile of each group of the ``stream``'s cells, part by part.
 
         The columns of ``samples`` together name a sample. A group has several parts if the cell type is among them, or
-        if it overlaps earlier groups.
+        if it overlaps earlier groups. Each foreign cell is marked as ``left_out`` or not, and none is unless it may
+        ``act``.
         """
         part = np.full(len(stream.cells), -1)
         for at, arranged in reversed([*enumerate(groups.values())]):
@@ -82,12 +89,15 @@ class Surroundings:
         libraries = [name for name in samples if name is not None and name in table and name != self.cell_type]
         options: dict[str, Any] = {"cell_type": self.cell_type, "show_labels": self.is_given, "ambient": ambient}
         found = screen(self.tissue, stream, part, libraries=libraries, **options)
+        for at, each in enumerate(found):
+            first = next(arranged for arranged in groups.values() if arranged.sample[each.cells[0]] >= 0)
+            found[at] = replace(each, foreign=each.foreign.assign(left_out=act and should_leave_out(each, first)))
         return {name: [found[at] for at in np.unique(part[each.sample >= 0])] for name, each in groups.items()}
 
 
 def sound_cells(screened: Mapping[str, Sequence[Screened]], cells: int) -> NDArray[np.bool_]:
-    """Which of the study's cells are not foreign."""
+    """Which of the study's cells are not left out as foreign."""
     sound = np.ones(cells, bool)
     for found in chain(*screened.values()):
-        sound[found.foreign["cell"].to_numpy()] = False
+        sound[found.foreign["cell"].to_numpy()[found.foreign["left_out"]]] = False
     return sound

@@ -57,7 +57,7 @@ class Survey:
 
     @classmethod
     def of(cls, tissue: CountStream, kind: NDArray, group: NDArray, sample: NDArray, hold: Sequence[int]) -> Self:
-        """One pass. Each cell of the ``tissue`` has a ``kind``, a ``group`` and a ``sample``, numbered from 0, or -1."""
+        """One pass over the tissue. Each of its cells has a ``kind``, a ``group`` and a ``sample``, or -1 for none."""
         kind, own, whole = (_evenly(codes, _MOST_CELLS) for codes in (np.where(sample < 0, -1, kind), group, sample))
         wanted = _evenly(np.where(np.isin(group, hold), group, -1), _MOST_HELD)
         read = np.flatnonzero(np.max([kind, own, whole, wanted], axis=0) >= 0)

@@ -30,6 +30,16 @@ def test_doublets_make_calls_only_if_they_are_kept(doublets):
     assert len(compare(data, **OF_A, keep_artefacts=True).called("mean")) >= 15
 
 
+def test_a_comparison_keeps_doublets_that_the_conditions_are_alike_in_and_variable_is_not_misled():
+    data = with_foreign(tissue(), everyone=True)
+    result = compare(data, **OF_A)
+    assert len(result.study.group().members) == 1200
+    assert len(result.tables["foreign"]) == pytest.approx(120, abs=4)
+    assert result.tests["called"].sum() == 0
+    for source, options in [(result.study, {}), (data, {"subject": "donor", **OF_A})]:
+        assert len(pyvalid.variable(source, **options, **QUIET).highly_variable.intersection(data.var_names[OF_B])) <= 1
+
+
 def test_the_first_screen_gives_each_sides_share(doublets):
     data, result = doublets
     shares = data.obs.query("cell_type == 'a'").groupby("donor")["planted"].mean()
