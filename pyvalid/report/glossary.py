@@ -20,6 +20,8 @@ _WHERE_USED = {
     "over-dispersion": "how much more a gene varies from cell to cell than counting alone explains",
     "residual over-dispersion": "a gene's over-dispersion beyond what is usual at its mean",
     "labelling": "a way of dealing the conditions out to the subjects",
+    **{term: _GENERAL[term] for term in ("ESS", "R-hat")},
+    "doublet": "two cells that were counted as one",
     "program": "a set of genes that rise and fall together from cell to cell",
     "size factor": "how many counts a cell yields, against a typical cell",
     "stray count": "a lone count that is far beyond what its gene's other counts explain",

@@ -25,12 +25,18 @@ TYPES = ["B <cells>", "CD4 T cells"]
 
 @pytest.fixture(scope="module")
 def data():
-    """ISG15 rises eight-fold in the second type alone. RARE has no count, and CD40 has one stray."""
+    """ISG15 rises eight-fold in the second type alone. RARE has no count, and CD40 has one stray.
+
+    S0 to S2 share a factor that varies from cell to cell, in the stimulated cells of the first type.
+    """
     rng = np.random.default_rng(0)
     levels = [TYPES, ["ctrl", "stim"], ["d1", "d2", "d3", "d4"], range(40)]
     cells = pd.MultiIndex.from_product(levels, names=["type", "state", "donor", "n"]).to_frame(index=False)
     mean = np.tile(rng.lognormal(1, 0.7, len(IDS)), (len(cells), 1))
     mean[(cells["type"] == TYPES[1]) & (cells["state"] == "stim"), 2] *= 8
+    shared = (cells["type"] == TYPES[0]) & (cells["state"] == "stim")
+    mean[:, 5:8] = 8
+    mean[shared, 5:8] *= rng.gamma(0.7, 1 / 0.7, (shared.sum(), 1))
     counts = rng.poisson(mean * rng.gamma(4, 1 / 4, mean.shape))
     counts[:, 3], counts[5, 1] = 0, 300
     return anndata.AnnData(counts, cells.rename(index=str), pd.DataFrame({"gene_symbols": SYMBOLS}, IDS))
@@ -100,6 +106,15 @@ def test_a_gene_is_shown_in_every_type_and_test_and_subject_by_subject(visit, fo
         dialog.get_by_role("link", name="SVG").last.click()
     assert started.value.suggested_filename == "ISG15-CD4-T-cells.svg"
     assert len(ElementTree.parse(started.value.path()).getroot()) == 3
+
+
+def test_a_variable_gene_has_its_cause_and_its_partners(visit, folder, result):
+    assert {*result.tables["partners"].query("symbol == 'S0'")["partner_symbol"]} == {"S1", "S2"}
+    cause = result.called("residual").query("symbol == 'S0'")["cause"].item()
+    dialog = find(visit(folder), "S0")
+    expect(dialog.locator("table").first).to_contain_text(f"higher in stim ({cause})")
+    dialog.locator("h3:has-text('partners.csv') + div").get_by_role("link", name=IDS[6]).first.click()
+    expect(dialog.locator("h2")).to_contain_text("S1")
 
 
 def test_a_pasted_list_shows_its_genes_and_names_those_that_are_unknown(visit, folder):

@@ -13,11 +13,13 @@ def of_study(study: StudyFit) -> str:
         if settings.get("size_factors")
         else "were estimated from the genes, by a median of ratios between samples (Anders and Huber 2010)"
     )
+    is_replicated = any(len(set(group.design.subjects)) > 1 for group in groups)
+    replicates = " with the subjects as replicates" if is_replicated else ", here with no replicate subjects"
     sentences = [
         "Counts were modelled as negative binomial, with a mean and an over-dispersion for each gene in each sample, "
         "in an extension of BASiCS (Vallejos et al. 2015) to several subjects.",
-        "The logs of both followed linear mixed models with the subjects as replicates, and the over-dispersion also "
-        "followed a trend in the mean (Eling et al. 2018).",
+        f"The logs of both followed linear mixed models{replicates}, and the over-dispersion also followed a trend in "
+        "the mean (Eling et al. 2018).",
         "Priors were learned from all the genes, and posteriors were found by quadrature and expectation propagation "
         "(Minka 2001).",
         f"Each {settings['by']} was fitted separately." if settings.get("by") else "",

@@ -15,6 +15,7 @@ from pyvalid.analysis.calls.sections import (
     one_headline,
     tables_of,
 )
+from pyvalid.analysis.compare import partners
 from pyvalid.analysis.compare.absence import absence_warnings
 from pyvalid.analysis.compare.figures import Named, gene_sections, noise_picture
 from pyvalid.analysis.compare.group import GroupComparison
@@ -59,6 +60,7 @@ def page(result: Comparison) -> Page:
         *interaction_sections(result),
         *sets_page.sections(result.tables.get("sets")),
         *gene_sections(groups, result.condition),
+        *(Section("Partners", [table]) for table in tables_of(result, partners=partners.CAPTION)),
         handling_section(result),
         Section(_NOISE, [noise_picture(groups, result.condition), *tables_of(result, "noise", "samples"), sizes]),
         *[Section(_RELABELLED, [shuffling, *tables_of(result, relabelled=_LABELLINGS)])]

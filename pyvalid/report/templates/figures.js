@@ -31,9 +31,9 @@ for (const frame of document.querySelectorAll("[data-points]")) {
     const point = await nearest(event), scope = JSON.parse(frame.closest("figure").dataset.scope ?? "{}");
     if (!point) return;
     mark(kept, point);
-    // The first table below the figure that has the name, or failing that the first of the section's others.
-    const isBelow = ({ box }) => Boolean(frame.compareDocumentPosition(box) & Node.DOCUMENT_POSITION_FOLLOWING);
-    const near = tables.filter(({ box, names }) => section.contains(box) && names.length).sort((a, b) => isBelow(b) - isBelow(a));
-    for (const table of near) if (await table.pick(point.name, scope)) break;
+    // The first table that has the name: of this section before any other, and below the figure before above it.
+    const nearness = ({ box }) => 2 * section.contains(box) + Boolean(frame.compareDocumentPosition(box) & Node.DOCUMENT_POSITION_FOLLOWING);
+    for (const table of tables.filter(({ names }) => names.length).sort((a, b) => nearness(b) - nearness(a)))
+      if (await table.pick(point.name, scope)) break;
   };
 }
