@@ -12,10 +12,10 @@ from pyvalid.data.assay import Tell
 from pyvalid.data.cells import columns_of
 from pyvalid.data.opening import open_counts
 from pyvalid.data.stream import CountStream
-from pyvalid.data.where import column_of
+from pyvalid.data.where import column_of, matching
 from pyvalid.study.artefacts.leaving import should_leave_out
 from pyvalid.study.artefacts.screening import Screened, screen
-from pyvalid.study.artefacts.tissue import names_types, type_column
+from pyvalid.study.artefacts.tissue import names_types, surely_types, type_column
 from pyvalid.study.design.samples import Arrangement
 from pyvalid.support.errors import InputError
 
@@ -63,6 +63,8 @@ class Surroundings:
         table = columns_of(tissue)
         choosing = [*splitting, *(column_of(key, table.columns) for key in late)]
         found = cell_type or type_column(table, choosing, named)
+        if rest := {key: late[key] for key in late if tested[key] != found and not surely_types(tested[key])}:
+            tissue = tissue.select(cells=matching(table, rest))
         return cls(tissue, found, found in (cell_type, *choosing)), stream
 
     def screen(

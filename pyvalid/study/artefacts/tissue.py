@@ -26,15 +26,22 @@ _MOST_HELD, _MOST_ENTRIES = 6000, 6_000_000
 
 
 def names_types(column: str) -> bool:
-    """Whether a column that chooses or splits the cells is, by its name, one of cell types."""
+    """Whether a column that chooses or splits the cells may be, by its name, one of cell types."""
     return not _NOT_TYPES.search(column) and any(each.search(column) for each in (_SURELY, _LIKELY, _POSSIBLY))
 
 
+def surely_types(column: str) -> bool:
+    """Whether it could hardly be anything else."""
+    return names_types(column) and bool(_SURELY.search(column) or _LIKELY.search(column))
+
+
 def type_column(table: pd.DataFrame, choosing: Iterable[str | None], design: Iterable[str | None]) -> str | None:
-    """The column of cell types, going by its name. The ``choosing`` columns come first, and the ``design``'s never."""
+    """The column of cell types, going by its name. The ``choosing`` columns are preferred, the ``design``'s barred."""
     others = [name for name in table.columns if isinstance(name, str) and not _NOT_TYPES.search(name)]
-    named = [name for name in choosing if name is not None and names_types(name)]
-    named += [name for pattern in (_SURELY, _LIKELY) for name in others if pattern.search(name)]
+    chosen = [name for name in choosing if name is not None and names_types(name)]
+    named = [*filter(surely_types, chosen), *filter(_SURELY.search, others)]
+    # A column such as "label" that has two values is as likely to hold a treatment.
+    named += [*(name for name in chosen if table[name].nunique() > 2), *filter(_LIKELY.search, others)]
     taken = set(design)
     usable = (name for name in named if name not in taken and table[name].dtype.kind != "b")
     return next((name for name in usable if table[name].nunique() <= _MOST_TYPES), None)

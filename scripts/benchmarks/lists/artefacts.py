@@ -10,7 +10,6 @@ LAYOUTS = {
     "CD4 T cells": ("kang_cd4", "CD4 T cells", False),
     "monocytes": ("kang_cd4", "CD14+ Monocytes", False),
     "B cells, paired": ("kang_cd4", "B cells", True),
-    "NK cells, paired": ("kang_cd4", "NK cells", True),
 }
 ARTEFACTS: dict[str, Callable[[Tissue], Tissue]] = {
     "clean": lambda tissue: tissue,

@@ -5,6 +5,7 @@ import pytest
 import pyvalid
 from pyvalid.study.artefacts import tissue as surveying
 from pyvalid.study.artefacts.screening import screen
+from pyvalid.study.artefacts.surroundings import Surroundings
 from tests.tissues import SILENT, some_patients_cells, tissue, with_ambient, with_counts, with_foreign
 
 
@@ -70,10 +71,19 @@ def test_a_thinned_survey_in_small_chunks_finds_the_same_cells(monkeypatch):
         (["leiden", "CellType"], [], "CellType"),
         (["leiden", "CellType"], ["leiden"], "leiden"),
         (["label"], ["label"], "label"),
+        (["label", "cell_type"], ["label", "cell_type"], "cell_type"),
         (["label", "sample_type", "genotype", "cell_type_score"], ["genotype", "sample_type"], None),
     ],
 )
 def test_the_column_of_types_is_known_by_its_name(columns, choosing, expected):
-    table = pd.DataFrame({name: ["x", "y"] for name in columns})
+    table = pd.DataFrame({name: ["x", "y", "z"] for name in columns})
     assert surveying.type_column(table, choosing, []) == expected
     assert expected is None or surveying.type_column(table, choosing, [expected]) != expected
+
+
+def test_a_condition_on_another_column_narrows_the_tissue_too():
+    data = tissue(cells=(12, 4, 4))
+    data.obs["label"] = data.obs["condition"]
+    reading = {"where": {"label": "control", "cell_type": "a"}}
+    around, stream = Surroundings.open(data, reading, columns=[], design=[], splitting=[], cell_type=None, tell=print)
+    assert (around.cell_type, len(around.tissue.cells), len(stream.cells)) == ("cell_type", 80, 48)
