@@ -134,7 +134,8 @@ class _Group:
 
     def plan(self, *, weigh: bool, subset_entries: int) -> None:
         """Decide what the next pass gathers: the cells' sizes, and the counts of the subset."""
-        self.weights = sizes.gene_weights(self.totals.T, self.pairs, len(self.sample)) if weigh else None
+        self.cells, self.delta = np.bincount(self.sample), sizes.gene_delta(self.totals.T, self.pairs)
+        self.weights = 1 / (1 + self.delta * self.totals.sum(axis=0) / len(self.sample)) if weigh else None
         self.chosen, self.kept = np.zeros(len(self.sample), bool), dict[int, list[sparse.csr_array]]()
         if subset_entries:
             self.chosen[choose_cells(self.sample, subset_size(subset_entries, self.entries / len(self.sample)))] = True
@@ -142,7 +143,8 @@ class _Group:
     def add_sizes(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
         if self.weights is not None:
             # A cell without counts says nothing, and is given the size of a fraction of one.
-            self.factors[cells] = np.maximum(rows @ self.weights, self.weights.min() / 2)
+            found = sizes.cell_sizes(rows, self.weights, self.totals[sample] / self.cells[sample], self.delta)
+            self.factors[cells] = np.maximum(found, self.weights.min() / 2)
         if self.chosen[cells].any():
             rows = rows[self.chosen[cells]]
             rows.data = rows.data.astype(np.uint16 if rows.data.max(initial=0) < 2**16 else np.int32)

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 # The median of ratios takes the genes that expect this many counts in the sample, or else the most expressed genes.
 _ENOUGH_COUNTS, _LEAST_GENES = 10, 50
 _LEAST_DELTA = 0.02
+# A cell of so many times the usual size has its counts held to this many sds, in so many rounds.
+_LARGE, _MOST_SDS, _SIZE_ROUNDS = 1.5, 5, 4
 # The sd of the kernel, in natural logs: about how far unchanged genes differ between two groups of subjects.
 _BANDWIDTH = 0.12
 # Log ratios further apart than this, a change of 1.5-fold, are of different groups of genes.
@@ -38,15 +41,30 @@ class Mode(NamedTuple):
         return self.rival_density >= _DOUBTFUL
 
 
-def gene_weights(totals: NDArray, pairs: NDArray, cells: int) -> NDArray[np.float64]:
-    """The w for which sum_i w_i x_ij estimates a cell's size best. By the score equation, 1 / (1 + delta_i mu_i).
+def gene_delta(totals: NDArray, pairs: NDArray) -> NDArray[np.float64]:
+    """Each gene's over-dispersion about the cells' library sizes, from its (gene, sample) sums of counts.
 
-    ``totals`` are (gene, sample) sums of counts. ``pairs`` is each gene's sum over cells of x (x - 1) / library size,
-    whose expectation is (1 + delta) times the sum over samples of total^2 / the sample's libraries.
+    ``pairs`` is each gene's sum over cells of x (x - 1) / library size, whose expectation is (1 + delta) times the sum
+    over samples of total^2 / the sample's libraries.
     """
     poisson = (totals**2 / np.maximum(totals.sum(axis=0), 1)).sum(axis=1)
-    delta = np.maximum(pairs / np.maximum(poisson, 1e-300) - 1, _LEAST_DELTA)
-    return 1 / (1 + delta * totals.sum(axis=1) / cells)
+    return np.maximum(pairs / np.maximum(poisson, 1e-300) - 1, _LEAST_DELTA)
+
+
+def cell_sizes(rows: sparse.csr_array, weights: NDArray, mean: NDArray, delta: NDArray) -> NDArray[np.float64]:
+    """Sums of w_i x_ij for some (cell, gene) ``rows`` of a sample. The score equation gives w = 1 / (1 + delta mu).
+
+    A cell that is very high in a few genes is not a large cell. So where a sum is large, each count is held to a few
+    sds above what the sample's ``mean`` would give in a cell of that size, and the sum is taken again.
+    """
+    sums, usual = rows @ weights, max(mean @ weights, 1e-300)
+    large = np.flatnonzero(sums > _LARGE * usual)
+    entries = rows[large].tocoo()
+    for _ in range(_SIZE_ROUNDS if len(large) else 0):
+        expected = mean[entries.col] * (sums[large] / usual)[entries.row]
+        most = 1 + expected + _MOST_SDS * np.sqrt(expected + delta[entries.col] * expected**2)
+        sums[large] = np.bincount(entries.row, weights[entries.col] * np.minimum(entries.data, most))
+    return sums
 
 
 def mode_of_ratios(log_ratios: NDArray, variances: NDArray | float = 0.0) -> Mode:

@@ -40,7 +40,7 @@ def learn(tally: Tally, design: Design) -> Priors:
     """From up to 2,000 of the genes, evenly spread over the levels of expression."""
     usable = tally.totals.sum(axis=1) >= min(LEAST_COUNTS, tally.totals.sum(axis=1).max())
     ranked = np.flatnonzero(usable)[np.argsort(tally.level[usable], kind="stable")]
-    most = np.clip(_MOST_SITES // len(design.subjects), _FEWEST_GENES, _MOST_GENES)
+    most = np.clip(_MOST_SITES // (len(design.subjects) * len(design.effects) ** 2), _FEWEST_GENES, _MOST_GENES)
     tally = tally.select(ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), most)).round().astype(int)])
     level = tally.level
     priors = _first_guess(tally, design)

@@ -17,7 +17,7 @@ from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_lik
 from pyvalid.study.model.priors import Priors
 from pyvalid.study.model.splines import Splines
 
-_SWEEPS, _FINE_SWEEPS = 5, 2
+_FIRST_SWEEPS, _SWEEPS, _FINE_SWEEPS = 2, 3, 2
 # With this many degrees of freedom the scales are well known, and three nodes each are enough.
 _AMPLE_FREEDOM = 20
 
@@ -50,24 +50,32 @@ class Posterior:
 def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray) -> Posterior:
     """The number of sweeps is fixed, so that a gene's result does not depend on which others are with it."""
     mean = start_mean(tally, design, priors, level)
-    _sweep(mean, _SWEEPS)
+    rules = _rules(design)
+    _settle(mean, rules)
     dispersion, assumed = start_dispersion(tally, design, priors, level, mean), mean.z[0]
-    _sweep(dispersion, _SWEEPS)
+    _settle(dispersion, rules)
     likelihood, pull = mean_likelihood(tally, assumed, dispersion.z[0]), _pull(dispersion, priors, level, assumed)
     mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - assumed)
     _sweep(mean, 2)
     for each in (mean, dispersion):
-        each.refine(_rules(design))
+        each.refine(rules)
         _sweep(each, _FINE_SWEEPS)
     return Posterior(tally, design, priors, level, mean, dispersion, assumed)
 
 
 def _rules(design: Design) -> tuple[int, ...]:
-    """How many nodes each scale needs. Three do if it is well known, or if its effect cancels in every change."""
-    tested = design.matrix[:, design.tested]
-    cancels = [False, *(np.abs(effect.project(tested)).max(initial=0) < 1e-9 for effect in design.random_effects)]
-    few = [each or freedom >= _AMPLE_FREEDOM for each, freedom in zip(cancels, design.freedom, strict=True)]
-    return tuple(3 if each else 7 if few.count(False) == 1 else 5 for each in few)
+    """How many nodes each scale needs: three if it is well known, and one if its effect cancels in every change."""
+    tested, effects = design.matrix[:, design.tested], design.random_effects
+    cancels = [False, *(tested.size > 0 and np.abs(effect.project(tested)).max() < 1e-9 for effect in effects)]
+    sizes = np.select([cancels, np.array(design.freedom) >= _AMPLE_FREEDOM], [1, 3], 0)
+    return tuple(np.where(sizes, sizes, 7 if np.count_nonzero(sizes == 0) == 1 else 5).tolist())
+
+
+def _settle(propagation: Propagation, rules: tuple[int, ...]) -> None:
+    """Find where each scale's posterior lies, and fit the sites there."""
+    _sweep(propagation, _FIRST_SWEEPS)
+    propagation.refine(tuple(min(size, 3) for size in rules))
+    _sweep(propagation, _SWEEPS)
 
 
 def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
@@ -97,7 +105,7 @@ def start_dispersion(tally: Tally, design: Design, priors: Priors, level: NDArra
     )
     regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted, tally.rough_delta)
     pooled = pooled_log_delta(table, regression.offset.mean(axis=1))
-    return Propagation(Splines(LOG_DELTA, table), regression, _peak(table, pooled[:, None], 0.7))
+    return Propagation(Splines(LOG_DELTA, table, np.float32), regression, _peak(table, pooled[:, None], 0.7))
 
 
 def _peak(table: NDArray, centre: NDArray, sd: float) -> NDArray[np.float64]:

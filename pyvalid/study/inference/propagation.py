@@ -16,7 +16,8 @@ from pyvalid.study.model.likelihood import SiteLikelihood
 from pyvalid.study.model.mixed import Conditional, Regression, Sites
 
 _POINTS, _WEIGHTS = hermite_e.hermegauss(5)
-_MOMENTS = _WEIGHTS / _WEIGHTS.sum() * _POINTS ** np.arange(3)[:, None]
+_POWERS = _POINTS[:, None] ** np.arange(3)
+_MOMENTS = _WEIGHTS / _WEIGHTS.sum() * _POWERS.T
 # The first differences of values at those points, and minus the second.
 _SLOPES = np.diff(np.eye(5), axis=0) / np.diff(_POINTS)[:, None]
 _BENDS = -2 * np.diff(_SLOPES, axis=0) / (_POINTS[2:] - _POINTS[:-2])[:, None]
@@ -27,10 +28,10 @@ _STEP, _LEAST_PRECISION = 0.05, 1e-6
 def _rule(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Points in posterior sds of a scale's score, and the logs of their weights.
 
-    Three are Gauss and Hermite's. More are evenly spaced and reach further to the right, because the evidence against
-    a large change comes from the large scales that could explain it away.
+    Up to three are Gauss and Hermite's. More are evenly spaced and reach further to the right, because the evidence
+    against a large change comes from the large scales that could explain it away.
     """
-    if size == _COARSE:
+    if size <= _COARSE:
         points, weights = hermite_e.hermegauss(size)
         return points, np.log(weights) + points**2 / 2
     return np.linspace(*_REACH[size], size), np.zeros(size)
@@ -61,19 +62,18 @@ class Propagation:
         below, at, above = (likelihood(start + step) for step in (-_STEP, 0, _STEP))
         precision = np.maximum((2 * at - below - above) / _STEP**2, 1e-3)
         self.centre, self.width = np.zeros_like(regression.centre), np.ones_like(regression.centre)
-        self._following, slope = True, (above - below) / (2 * _STEP)
+        slope = (above - below) / (2 * _STEP)
         self._place((_COARSE,) * self.centre.shape[1], Sites(precision, precision * start + slope))
 
     def _place(self, sizes: tuple[int, ...], sites: Sites) -> None:
         """Lay a rule with so many nodes along each scale's score."""
         points, log_weights = (np.array(list(product(*each))) for each in zip(*map(_rule, sizes), strict=True))
-        self._nodes, self._log_rule = points[:, None, :], log_weights.sum(axis=1)[:, None]
+        self._sizes, self._nodes, self._log_rule = sizes, points[:, None, :], log_weights.sum(axis=1)[:, None]
         self.sites = Sites(*(np.broadcast_to(part, (len(points), *part.shape)) for part in sites))
 
     def refine(self, sizes: tuple[int, ...]) -> None:
-        """Go on with more nodes, which stay where the first three found the posterior to be."""
-        if max(sizes) > _COARSE:
-            self._following = False
+        """Go on with other numbers of nodes. Only a rule of three follows the posterior: others stay where they are."""
+        if sizes != self._sizes:
             self._place(sizes, self.average_sites())
 
     def sweep(self) -> None:
@@ -96,25 +96,25 @@ class Propagation:
         self.log_weights = log_weights - np.logaddexp.reduce(log_weights, axis=0)
         self.weights = np.exp(self.log_weights)
         self.error = (self.weights * np.abs(moved).max(axis=-1)).sum(axis=0)
-        if self._following:
+        if max(self._sizes) == _COARSE:
             self._follow(log_weights)
 
     def tilt(self, mean: NDArray, sd: NDArray) -> Tilted:
         """What likelihood / site does to a Normal z, by a rule of five points."""
-        z = mean + sd * _POINTS[:, None, None, None]
-        values = self.likelihood(z)
-        log_ratio = values - self.conditional.sites.log_density(z)
-        largest = log_ratio.max(axis=0)
-        total, first, second = np.tensordot(_MOMENTS, np.exp(log_ratio - largest), 1)
+        sites, values = self.conditional.sites, self.likelihood(np.tensordot(_POWERS[:, :2], [mean, sd], 1))
+        site = sites.log_density(mean), sd * (sites.shift - sites.precision * mean), -sites.precision / 2 * sd**2
+        ratio = values - np.tensordot(_POWERS, site, 1)
+        largest = ratio.max(axis=0)
+        ratio -= largest
+        total, first, second = np.tensordot(_MOMENTS, np.exp(ratio, out=ratio), 1)
         # A site that is far off puts all the weight on one point. It then needs several bounded steps.
         moved = first / total
         return Tilted(np.log(total) + largest, moved, (second / total - moved**2).clip(0.25, 3), values)
 
     def _follow(self, log_weights: NDArray) -> None:
         """Centre the nodes on the parabola through each score's log posterior, however narrow that is."""
-        effects = self.centre.shape[1]
-        grid = log_weights.reshape(*[_COARSE] * effects, -1)
-        for effect in range(effects):
+        grid = log_weights.reshape(*self._sizes, -1)
+        for effect in np.flatnonzero(np.equal(self._sizes, _COARSE)).tolist():
             low, middle, high = np.logaddexp.reduce(
                 np.moveaxis(grid, effect, 0).reshape(_COARSE, -1, grid.shape[-1]), 1
             )

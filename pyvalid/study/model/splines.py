@@ -9,24 +9,25 @@ from numpy.typing import NDArray
 class Splines:
     """Natural cubic splines through ``values`` (..., grid point). Beyond the grid they fall in straight lines.
 
-    One that would rise there stays level instead.
+    One that would rise there stays level instead. They are evaluated in ``dtype``.
     """
 
-    def __init__(self, grid: NDArray, values: NDArray) -> None:
+    def __init__(self, grid: NDArray, values: NDArray, dtype: type = np.float64) -> None:
         self._step, self._pieces = grid[1] - grid[0], len(grid) + 1
         self._origin = grid[0] - self._step
         flat = values.reshape(-1, len(grid))
         cubes, squares, slopes, starts = (flat @ matrix for matrix in _polynomials(len(grid)))
         slopes[:, 0], slopes[:, -1] = np.maximum(slopes[:, 0], 0), np.minimum(slopes[:, -1], 0)
         starts[:, 0] -= slopes[:, 0]
-        self._coefficients = [each.ravel() for each in (cubes, squares, slopes, starts)]
+        self._coefficients = [each.ravel().astype(dtype, copy=False) for each in (cubes, squares, slopes, starts)]
         self._first = self._pieces * np.arange(len(flat)).reshape(values.shape[:-1])
 
     def __call__(self, points: NDArray) -> NDArray[np.float64]:
         """The last axes of ``points`` are those of the splines."""
-        place = (points - self._origin) / self._step
-        piece = place.clip(0, self._pieces - 1).astype(np.intp)
-        place -= piece
+        place = ((points - self._origin) / self._step).astype(self._coefficients[0].dtype, copy=False)
+        start = np.floor(place.clip(0, self._pieces - 1))
+        place -= start
+        piece = start.astype(np.intp)
         piece += self._first
         total = self._coefficients[0].take(piece, mode="clip")  # This mode skips a slow check of the bounds.
         for coefficient in self._coefficients[1:]:
