@@ -1,5 +1,6 @@
 """The comparison within one group of cells, as tables."""
 
+import math
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -149,8 +150,8 @@ class GroupComparison:
         fitted, count = self.fit.fitted, self.relabellings
         most = np.clip(_RELABELLED_SITES // len(self.design.subjects), *_RELABELLED_GENES)
         few = np.linspace(0, len(fitted) - 1, min(len(fitted), most)).round().astype(int)
-        if count is None:
-            count = RELABELLINGS * any(self.called_among(fitted))
+        if count is None:  # Each contrast of a labelling is a trial of its own.
+            count = math.ceil(RELABELLINGS / len(self.contrasts)) * any(self.called_among(fitted))
         designs = self.design.relabellings(count, np.random.default_rng(self.seed)) if count else []
         others = (replace(self, fit=self.fit.refitted(few, design)) for design in designs)
         calls = [self.called_among(fitted[few]), *(other.called_among(fitted) for other in others)]

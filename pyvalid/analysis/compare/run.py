@@ -49,7 +49,8 @@ def compare(
     gene_sets
         Test these sets of genes too: a GMT file, or a mapping from each set's name to its genes' names or symbols.
     relabellings
-        How many other labellings of the subjects to count calls under. By default, 4 in each group that has a call.
+        How many other labellings of the subjects to count calls under. By default each group that has a call gets
+        4, or fewer if it has several contrasts.
     seed
         It decides those labellings, and nothing else.
 

@@ -75,3 +75,11 @@ def test_given_size_factors_are_kept_unless_rescaled(counts):
 def test_a_count_past_the_limit_is_refused():
     with pytest.raises(InputError, match="count of 3,000,000,000"):
         tally_counts(sparse.csr_array([[3 * 10**9, 1]]), np.zeros(2, int))
+
+
+def test_a_cell_that_is_huge_in_a_few_genes_keeps_its_size(counts):
+    dense = counts.matrix.toarray()
+    before = tally_counts(sparse.csr_array(dense), SAMPLE).tally.size_factors
+    dense[np.argsort(-dense.sum(axis=1))[:5], 7] *= 300
+    after = tally_counts(sparse.csr_array(dense), SAMPLE).tally.size_factors
+    assert after[7] / before[7] < 2 < 20 < dense[:, 7].sum() / counts.matrix[:, [7]].sum()
