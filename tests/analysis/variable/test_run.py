@@ -76,7 +76,7 @@ def test_a_difference_between_subjects_is_not_variability(fold):
 
     counts, _ = cells(change=shift)
     within, pooled = (pyvalid.variable(counts, subject=subject, **QUIET) for subject in ("donor", None))
-    assert called(within, slice(20)) == 0 < called(pooled, slice(20))
+    assert called(within, slice(20)) == 0 < (pooled.genes.loc[counts.genes[:20], "call"] == "withheld").sum()
     between = within.shares["overall", "between_subjects"]
     assert between[:20].median() > 0.1 > 10 * between[20:].median()
     assert "give --subject" in str(pooled) and "3 samples" in str(within)
