@@ -87,9 +87,14 @@ class PowerCurve:
 
     @property
     def reach(self) -> tuple[float, float]:
-        """The least and the greatest f that the planned studies say anything about."""
+        """The least and the greatest f that the planned studies say anything about.
+
+        With few subjects their differences are also poorly known, which the curve leaves out. So it is never followed
+        below the fewest subjects that were tried.
+        """
         information = np.exp(_log_information(self.own, self.sizes[:, 0], self.sizes[:, 1], self.w[0]))
-        return information.min() / _REACH, information.max() * _REACH
+        fewest = min(self.sizes[:, 0].min(), self.anchor.subjects if self.anchor else np.inf) * (self.own[0] > 1)
+        return max(information.min() / _REACH, fewest / self.own[0]), information.max() * _REACH
 
     def size(self, factor: float) -> tuple[int, int]:
         """The subjects and cells of a study that is at least so many times the real one. One sample stays one."""

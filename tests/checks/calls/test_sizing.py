@@ -50,6 +50,10 @@ def test_a_size_far_beyond_the_simulations_is_not_stated_and_larger_ones_are_ask
     assert further_sizes([curve], 0.02) == []
 
 
+def test_no_size_has_fewer_subjects_than_were_tried():
+    assert PowerCurve.of(OWN, GRID, found(GRID, 0.3, np.random.default_rng(5), level=3)).row(0.6)["subjects"] == 4
+
+
 def test_studies_that_find_nothing_or_differ_in_one_way_only_give_no_size():
     nothing = np.zeros((len(GRID), 50), bool)
     assert np.isnan(PowerCurve.of(OWN, GRID, nothing).row(0.8)["subjects"])
