@@ -7,7 +7,7 @@ import pandas as pd
 from ..bench import Bench, Figures
 from ..planting import variability
 from ..studies import DESIGNS, cells_of, path_of
-from ..timing import CORES, timed
+from ..timing import timed
 
 PLANTED = {"kang_cd4": {"condition": "condition", "subject": "donor"}}
 # R runs in a process of its own, which this clock leaves out.
@@ -20,9 +20,10 @@ def measure(bench: Bench) -> Figures:
         path = path_of(bench, study)
         if study in PLANTED:
             variability(bench, cells_of(bench, study), bench.seeds[0]).write_h5ad(path := bench.folder / "planted.h5ad")
-        options = [path, *(f"--{name}={column}" for name, column in design.items()), "--quiet", "--force", "--out"]
+        columns = [f"--{name}={column}" for name, column in design.items()]
+        options = [path, *columns, "--jobs=1", "--quiet", "--force", "--out"]
         seconds = {
-            command: timed(["-c", WITHOUT_R, command, *options, bench.folder / command], cores=CORES[-1:]).output
+            command: timed(["-c", WITHOUT_R, command, *options, bench.folder / command]).output
             for command in ("compare", "validate")
         }
         summary = json.loads((bench.folder / "validate" / "summary.json").read_text())
