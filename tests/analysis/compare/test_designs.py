@@ -49,7 +49,8 @@ def test_a_subjects_visits_are_kept_apart_whether_named_or_found(visits):
     assert "told apart by visit" in str(found)
     assert (found.samples.index[0], named.samples.index[0]) == ("a, visit #1", "a, x")
     pooled = compare(renamed(visits, visit="leiden"))
-    assert called(pooled, "residual") & FIRST  # the fault that this guards against
+    apart, together = (each["dispersion"].loc[[*FIRST], "log2_fold_change"].mean() for each in (found, pooled))
+    assert abs(apart) < np.log2(1.5) < together  # No delta changed, but pooling makes it seem to.
 
 
 def test_a_call_that_a_pooled_column_explains_is_withheld_and_others_stand():
