@@ -85,7 +85,14 @@ def handled_alike(study: StudyFit, section: str = "", then: str = "") -> Answer:
             section,
         )
     measures = "Depth, cells and doublets" if unseen else "Depth, cells, doublets and ambient RNA"
-    return Answer(QUESTION, "pass", f"{measures} show no clear difference.{unknown}", section)
+    return Answer(
+        QUESTION, "inconclusive" if unseen else "pass", f"{measures} show no clear difference.{unknown}", section
+    )
+
+
+def bars_a_pass(handling: Answer | None) -> bool:
+    """Whether the conditions were seen to differ, or could not be compared at all. A check then cannot pass a study."""
+    return handling is not None and handling.verdict in ("fail", None)
 
 
 def _in_words(name: str, gap: Gap) -> str:

@@ -1,6 +1,5 @@
 """The part of the report on how the samples were handled, and on the calls that were withheld for it."""
 
-import numpy as np
 import pandas as pd
 
 from pyvalid.analysis.compare.result import Comparison
@@ -33,8 +32,7 @@ def handling_answer(result: Comparison) -> Answer:
         )
     if len(doubted := (calls := result.called("mean"))[calls["reason"] == MAYBE_UNSEEN]):
         sentences.append(f"Called, but like ambient RNA from cells that are not in the file: {_names(doubted)}.")
-    unmeasured = any(np.isnan(group.handling.ambient).any() for group in result.study.groups.values() if group.handling)
-    verdict = "inconclusive" if (sentences or unmeasured) and answer.verdict == "pass" else answer.verdict
+    verdict = "inconclusive" if sentences and answer.verdict == "pass" else answer.verdict
     return Answer(answer.question, verdict, " ".join([answer.text, *sentences]), _TITLE)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.calls.methods import of_changes
+from pyvalid.analysis.handling import bars_a_pass
 from pyvalid.checks.calls import figures
 from pyvalid.checks.calls.planning_page import planning_sections, size_answers
 from pyvalid.checks.calls.result import SPLIT_CALLS, SPLIT_UNTESTED, CheckedCalls
@@ -39,7 +40,7 @@ def headline(result: CheckedCalls) -> str:
 def advice(result: CheckedCalls) -> str:
     advice = []
     if passed := result.with_verdict("pass"):
-        unlike = result.handling is not None and result.handling.verdict != "pass"
+        unlike = bars_a_pass(result.handling)
         start = "Had the conditions been handled alike, you could use" if unlike else "Use"
         advice.append(f"{start} the calls for {', '.join(passed)}, but a gene with no call may still have changed.")
     for test, row in result.blocks.query("verdict == 'fail' and reading != @SPLIT_CALLS").iterrows():

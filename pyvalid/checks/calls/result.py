@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.handling import bars_a_pass
 from pyvalid.checks.calls import POWER
 from pyvalid.checks.calls.planning import own_size
 from pyvalid.checks.calls.scores import Scores, judge_split
@@ -46,7 +47,7 @@ class CheckedCalls(BlockCheck):
     @property
     def verdict(self) -> Verdict:
         """The trials mix the real conditions, so they cannot vouch for a study whose conditions differ in handling."""
-        unlike = self.handling is not None and self.handling.verdict != "pass"
+        unlike = bars_a_pass(self.handling)
         return worst([super().verdict, "inconclusive" if unlike else "pass"])
 
     @property

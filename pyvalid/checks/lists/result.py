@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyvalid.analysis.compare.page import relabelled_answers
 from pyvalid.analysis.compare.result import Comparison
-from pyvalid.analysis.handling import handled_alike
+from pyvalid.analysis.handling import bars_a_pass, handled_alike
 from pyvalid.checks.lists.finding import Finding
 from pyvalid.report.page import Answer
 from pyvalid.report.result import Result
@@ -53,7 +53,7 @@ class ListValidation(Result):
         """Any no fails the lists. A pass needs NUTS's yes and like handling, but other answers may be unclear."""
         if "fail" in self.verdicts.values():
             return "fail"
-        return "pass" if self.verdicts["nuts"] == self.handling.verdict == "pass" else "inconclusive"
+        return "pass" if self.verdicts["nuts"] == "pass" and not bars_a_pass(self.handling) else "inconclusive"
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -90,6 +90,7 @@ def test_a_profile_stands_in_for_the_other_types():
     alone = data[data.obs["cell_type"] == "a"].copy()
     unknown = compare(alone)
     assert len(unknown.called("mean")) > 30
+    assert unknown.page().answers[0].word == "unclear"
     assert "--ambient" in unknown.page().answers[0].text
     assert compare(alone, ambient=data.to_df().sum()).called("mean").empty
 
