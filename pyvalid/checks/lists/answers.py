@@ -76,13 +76,14 @@ def _misfit(finding: Finding, result: ListValidation) -> str:
         text += (
             f", and in {shape['calls'] - shape['odd_calls']:,.0f} of {amount(shape['calls'], 'call')} of variability"
         )
-    if samples["verdict"] != "fail":
+    if not samples["odd"]:
         return text + (
             ". No sample stands apart." if samples["judged"] else ". Too few counts show whether a sample stands apart."
         )
     odd = result.samples[result.samples.filter(like="scatter").max(axis=1) > misfit.MOST_SCATTER]
     names = (f"'{name}'" + f" in {group}" * bool(result.comparison.by) for name, group in odd["group"].items())
-    return f"{text}. Far from the other samples, in most genes: {_listed(names)}."
+    slight = " That is too small a part of the study to matter." * (samples["verdict"] == "pass")
+    return f"{text}. Far from the other samples, in most genes: {_listed(names)}.{slight}"
 
 
 def _priors(finding: Finding, result: ListValidation) -> str:

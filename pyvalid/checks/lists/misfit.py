@@ -19,8 +19,8 @@ from pyvalid.study.model.mixed import Conditional, Sites
 
 MISPLACED, MOST_MISSHAPEN = 0.05, 0.25
 """A gene is misshapen if that share of its cells is surely misplaced. So many of the genes or calls may be."""
-MOST_SCATTER = 2.0
-"""How many times further from the model a sample may lie than the typical sample does."""
+MOST_SCATTER, MOST_ODD_SHARE = 2.0, 0.25
+"""A sample is odd at that many times the typical one's scatter. Those may hold this share of a group's variance."""
 SHAPE, SAMPLES = "shape", "samples"
 _GENES, _LEAST_GENES = 200, 20
 _CUTS = np.array([0, 0.5, 1, 2])
@@ -103,10 +103,10 @@ def _judge_shapes(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _judge_samples(table: pd.DataFrame) -> dict[str, Any]:
-    scatter = table.filter(like="scatter").max(axis=1).dropna()
-    odd = int((scatter > MOST_SCATTER).sum())
-    return {
-        "verdict": "fail" if odd else "pass" if len(scatter) else "inconclusive",
-        "judged": len(scatter),
-        "odd": odd,
-    }
+    """Each sample adds its squared scatter to the variance of a change, so one among many hardly matters."""
+    squares = table.filter(like="scatter").max(axis=1).to_numpy() ** 2
+    is_odd, judged = squares > MOST_SCATTER**2, int(np.isfinite(squares).sum())
+    sums = pd.DataFrame({"odd": squares * is_odd, "all": squares}).groupby(table["group"].to_numpy()).sum()
+    share = (sums["odd"] / sums["all"]).max()
+    verdict = "fail" if share > MOST_ODD_SHARE else "pass" if judged else "inconclusive"
+    return {"verdict": verdict, "judged": judged, "odd": int(is_odd.sum()), "odd_share": share}

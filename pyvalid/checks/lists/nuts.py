@@ -149,8 +149,10 @@ def _compare(of: GeneList, gene: int, draws: Draws, second: tuple[Tilt, Draws] |
     tilt, for_prob = (None, values) if second is None else (second[0], _changes(of, gene, second[1]))
     prob, influence = reweighted(of, gene, for_prob, tilt)
     error = max(influence.std(), expected_sd(of, gene, tilt)) / np.sqrt(_ess(for_prob, influence))
+    # Where a few draws near 0 decide prob, its error is far from Normal: most chains miss them, and give too much.
+    is_decisive = prob < of.prob[gene] or error <= PROB
     beyond = {
-        "prob": abs(of.prob[gene] - prob) - _Z * error > PROB,
+        "prob": is_decisive and abs(of.prob[gene] - prob) - _Z * error > PROB,
         "estimate": abs(shift) - _Z * _MEDIAN_ERROR / np.sqrt(ess) > SHIFT,
         "width": abs(np.log(width)) - _Z * _WIDTH_ERROR / np.sqrt(ess) > np.log(WIDTH),
     }

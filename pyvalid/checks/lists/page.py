@@ -42,7 +42,8 @@ _EVIDENCE = {
         f"A gene is misshapen if surely over {misfit.MISPLACED:.0%} of its cells have other counts than a negative "
         f"binomial with its samples' own mu and delta gives. At most {misfit.MOST_MISSHAPEN:.0%} of the genes, and "
         f"of the calls of variability, may be. A sample stands apart if its genes lie {misfit.MOST_SCATTER:g} times as "
-        "far from the model as the typical sample's do.",
+        f"far from the model as the typical one's do. Such samples may hold {misfit.MOST_ODD_SHARE:.0%} of a group's "
+        "squared distances.",
         "How many genes or samples were judged, and how many are odd.",
         "Each gene's share of misplaced cells.",
     ),

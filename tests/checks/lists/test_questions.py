@@ -151,6 +151,13 @@ def test_a_sample_of_another_tissue_stands_apart():
     assert [*finding.with_verdict("fail").index] == [misfit.SAMPLES] and samples["mean_scatter"].idxmax() == "s2"
 
 
+def test_one_odd_sample_among_sixty_is_named_but_is_no_fault():
+    other = np.outer(rng().normal(0, 0.6, 40), np.arange(60) == 2)
+    counts = subjects.study(genes=40, cells=20, conditions=[*"AB"] * 30, mean_change=other, depth=3)
+    finding, samples = fit_of(pyvalid.fit_study(counts, **DESIGN))
+    assert finding.verdict == "pass" and samples.at["s2", "mean_scatter"] > misfit.MOST_SCATTER
+
+
 def test_calls_hold_unless_they_rest_on_a_prior_that_makes_subjects_alike(sound):
     assert priors.ask(lists_of(sound), rng()).verdict == "pass"
     group = (noisy := pyvalid.fit_study(counts_of(mean_sd=0.6, mean_change=0.0), **DESIGN)).group()
