@@ -22,7 +22,7 @@ from pyvalid.posterior.counts_group import from_group, to_group
 from pyvalid.posterior.missing_counts import covering, known_counts
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
-from pyvalid.support.hdf5_output import locking, write_hdf5
+from pyvalid.support.hdf5_output import STUDY_MARK, locking, write_hdf5
 from pyvalid.support.provenance import Provenance
 
 FORMAT_VERSION = 2
@@ -117,6 +117,8 @@ def reading_fit(path: PathLike) -> Iterator[Stored]:
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
         with h5py.File(path, **(options := locking(path))) as file:  # h5netcdf would print a traceback if it is damaged
+            if STUDY_MARK in file.attrs:
+                raise InputError(f"{path} is a saved study, and this needs a fit with draws. Check it with `validate`.")
             version = int(np.ravel(file.attrs["pyvalid_format"])[0])
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format {version}, from a newer pyvalid. Upgrade pyvalid to open it.")

@@ -20,13 +20,13 @@ from pyvalid.study.per_sample import sample_table
 from pyvalid.study.records import UNSAVED, flatten, rebuild
 from pyvalid.support.errors import InputError, some
 from pyvalid.support.files import PathLike, writing
-from pyvalid.support.hdf5_output import write_hdf5
+from pyvalid.support.hdf5_output import STUDY_MARK, write_hdf5
 from pyvalid.support.options import public
 from pyvalid.support.provenance import Provenance, Recorded, inherit
 from pyvalid.support.wording import amount
 
 ALL_CELLS = "all cells"
-FORMAT, _MARK = 1, "pyvalid_study_format"
+FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +137,7 @@ class StudyFit(Recorded):
 
         def write(stream: Any) -> None:
             with h5py.File(stream, "w") as file:
-                file.attrs[_MARK] = FORMAT
+                file.attrs[STUDY_MARK] = FORMAT
                 for name, array in arrays.items():
                     file.create_dataset(name, data=array, fletcher32=bool(array.size and array.ndim))
 
@@ -163,7 +163,7 @@ def is_study(source: Any) -> bool:
 
     try:
         with h5py.File(Path(source).expanduser(), "r", locking=False) as file:
-            return _MARK in file.attrs
+            return STUDY_MARK in file.attrs
     except OSError:
         return False
 
@@ -190,8 +190,8 @@ def load_study(source: StudyFit | PathLike) -> StudyFit:
     if not is_study(path):
         raise InputError(f"{path} is not a study that pyvalid saved, or it is damaged.")
     with h5py.File(path, "r", locking=False) as file:
-        if file.attrs[_MARK] > FORMAT:
-            raise InputError(f"{path} was written by a later pyvalid, in study format {file.attrs[_MARK]}. Upgrade.")
+        if (version := file.attrs[STUDY_MARK]) > FORMAT:
+            raise InputError(f"{path} was written by a later pyvalid, in study format {version}. Upgrade.")
         try:
             study = rebuild(StudyFit, {name: array[()] for name, array in file.items()})
         except (OSError, KeyError, ValueError, TypeError) as error:

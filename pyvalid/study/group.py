@@ -81,7 +81,9 @@ class GroupFit:
     def of(cls, tallied: Tallied, arranged: Arrangement, advance: Advance = lambda done, total, note="": None) -> Self:
         """Learn the priors from all the genes, and then work out each gene's posterior. No cell is read."""
         whole, design, strays = tallied.tally, arranged.design, tallied.set_aside
-        fitted = np.flatnonzero(whole.totals.sum(axis=1) >= LEAST_COUNTS)
+        beyond_caps = np.bincount(strays["gene"], strays["count"] - strays["cap"], len(whole.totals))
+        molecules = whole.totals.sum(axis=1) + beyond_caps
+        fitted = np.flatnonzero(molecules >= LEAST_COUNTS)
         if design.changes and len(fitted) < LEAST_GENES:
             raise InputError(
                 f"Only {len(fitted)} genes have {LEAST_COUNTS} counts, and the priors are learned from at least "
@@ -97,7 +99,6 @@ class GroupFit:
 
         onwards(0, 1)
         cells = tallied.subset
-        beyond_caps = np.bincount(strays["gene"], strays["count"] - strays["cap"], len(whole.totals))
         return cls(
             design=design,
             members=np.flatnonzero(arranged.sample >= 0),
@@ -106,7 +107,7 @@ class GroupFit:
             priors=priors,
             estimates=estimate(tally, design, priors, design.every_change, advance=onwards),
             set_aside=strays,
-            molecules=whole.totals.sum(axis=1) + beyond_caps,
+            molecules=molecules,
             detected=whole.detected.sum(axis=1),
             notes=arranged.notes,
             pooled={name: codes[cells.positions] for name, codes in arranged.pooled.items()} if cells else {},

@@ -224,7 +224,7 @@ def study_of(source: Any, options: Mapping[str, Any]) -> StudyFit:
 
 
 def _as_fitted(study: StudyFit, name: str, value: Any) -> bool:
-    return name != "ambient" and value == study.settings.get(name)
+    return name in study.settings and value == study.settings[name]
 
 
 def fit_in_memory(

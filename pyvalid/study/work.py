@@ -20,7 +20,7 @@ from pyvalid.study.design.copies import fingerprints, refuse_copies
 from pyvalid.study.design.samples import Arrangement
 from pyvalid.study.group import GroupFit
 from pyvalid.study.records import flatten, rebuild
-from pyvalid.support.errors import EngineError, InputError
+from pyvalid.support.errors import EngineError, InputError, some
 from pyvalid.support.progress import Advance, progress_bar
 
 # Each sample in a chunk has a fixed cost, so chunks are joined until they have this many counts for each, or in all.
@@ -74,6 +74,11 @@ class Work:
 
     def _fit(self, index: int, tallied: Tallied, *advance: Advance) -> GroupFit:
         group = self.groups[index]
+        if group.design.changes and len(empty := group.design.samples[~tallied.tally.totals.any(axis=0)]):
+            raise InputError(
+                f"The cells of {some(empty)} have no counts at all, so they cannot serve as a replicate. "
+                "Check how the samples were merged, or leave those cells out with `min_cell_counts=1`."
+            )
         tally, handling = allow_for(self.screened[index], group.sample, tallied.tally, act=not self.keep_artefacts)
         fit = GroupFit.of(replace(tallied, tally=tally), group, *advance)
         return replace(fit, handling=handling, notes=(*fit.notes, *handling.notes()))

@@ -16,6 +16,9 @@ from pyvalid.support.files import can_lock
 if TYPE_CHECKING:
     from anndata import AnnData
 
+STUDY_MARK = "pyvalid_study_format"
+"""The attribute that holds a saved study's format. It tells that file from a fit's, whose name also ends in .nc."""
+
 
 def locking(path: Path) -> dict[str, bool]:
     """The options with which h5py can open this file. HDF5 refuses to read where it cannot lock, unless it is told."""
