@@ -1,6 +1,7 @@
 """Foreign cells, ambient RNA and reads where the answer is known: planted or genotyped doublets, and real studies."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def planted(bench: Bench) -> Figures:
     """5% of the cells become doublets."""
     rows, whole = [], read(path_of(bench, "kang_cd4"))
     for kind in bench.size(KINDS, KINDS[-1:]):
-        options = {"subject": "donor", "where": {"cell_type": kind}} | QUIET
+        options: dict[str, Any] = {"subject": "donor", "where": {"cell_type": kind}} | QUIET
         top = pyvalid.variable(whole, **options).genes.index[:FAR]
         tested = (whole.obs["cell_type"] == kind).to_numpy()
         clean = Tissue(whole.X.toarray(), whole.obs.assign(condition="A"), whole.var, tested, np.random.default_rng())
