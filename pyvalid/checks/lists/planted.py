@@ -1,5 +1,6 @@
 """Does the stated error hold when changes are planted in these cells? It is a short run of ``check_calls``."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,8 @@ def ask(group: GroupComparison, rng: np.random.Generator, advance: Advance) -> F
     """The changes are 2, 3 and 4-fold, or larger if a threshold is so high that those would not count."""
     study, fit, thresholds = group.study, group.fit, group.thresholds
     subjects, some = Subjects.of_group(study, fit, np.sort(rng.permutation(len(fit.fitted))[:_GENES]))
-    folds = {f"{test}_fold": fold for test, fold in thresholds.folds.items()}
-    rule: dict[str, Any] = {"efdr": thresholds.efdr, "min_prob": thresholds.min_prob}
-    criteria = Criteria(change_prior=group.testing.change_prior, **folds | rule)
-    larger = max(1, max(folds.values()) / Criteria.mean_fold)
+    criteria = Criteria(change_prior=group.testing.change_prior, **asdict(thresholds))
+    larger = max(1, max(thresholds.folds.values()) / Criteria.mean_fold)
     changes = Changes(folds=tuple(min(larger * fold, 1000) for fold in Changes().folds))
     trials = Trials(Planter.of(some), subjects, changes, OnCounts(criteria, study.settings["keep_strays"]))
     records = []
