@@ -15,7 +15,7 @@ from typing import Any
 import anndata
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import optimize, stats
 
 # The share of molecules that memento's authors suggest for this kind of 10x data.
 CAPTURE = 0.07
@@ -69,12 +69,16 @@ def _grouped_for_memento(data: anndata.AnnData) -> pd.DataFrame:
 
 def regression(data: anndata.AnnData, genes: list[str], terms: list[str]) -> dict[str, Any]:
     """Each gene's delta in a negative binomial regression on the donor and these columns, offset by ``molecules``."""
-    from statsmodels.discrete.discrete_model import NegativeBinomial
+    from statsmodels.api import GLM, families
 
     matrix = pd.get_dummies(data.obs[["donor", *terms]], dtype=float)
     size = data.obs["molecules"] / data.obs["molecules"].mean()
-    models = (NegativeBinomial(counts, matrix, exposure=size) for _, counts in data[:, genes].to_df().items())
-    return {"deltas": [model.fit(method="newton", disp=0).params["alpha"] for model in models]}
+
+    def loss(delta: float, counts: pd.Series) -> float:
+        return -GLM(counts, matrix, families.NegativeBinomial(alpha=delta), exposure=size).fit().llf
+
+    columns = (counts for _, counts in data[:, genes].to_df().items())
+    return {"deltas": [optimize.minimize_scalar(loss, bounds=(0.01, 3), args=(counts,)).x for counts in columns]}
 
 
 def pydeseq2(

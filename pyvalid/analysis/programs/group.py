@@ -25,6 +25,8 @@ GENES_LISTED = 10
 _FOLLOWS_DEPTH = 0.5
 # It follows another group if this share of its leading genes are this many times as high there.
 _MOST_MARKERS, _MARKER_FOLD = 0.7, 4
+# Or if this share of them are markers of a kind of cell that the search for doublets looked for.
+_SOME_MARKERS = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,8 +80,11 @@ class GroupPrograms:
             name: np.quantile(level(other) / level(self.fit), 1 - _MOST_MARKERS)
             for name, other in self.study.groups.items()
         }
-        reasons = [f"follows {max(folds, key=folds.__getitem__)}"] * bool(max(folds.values()) > _MARKER_FOLD)
-        return " and ".join(reasons + ["follows depth"] * bool(abs(depth) > _FOLLOWS_DEPTH))
+        others = [name for name, fold in folds.items() if fold == max(*folds.values(), _MARKER_FOLD)]
+        if (handling := self.fit.handling) is not None and handling.partners and not others:
+            marked = handling.markers[:, genes].mean(axis=1)
+            others = [handling.partners[marked.argmax()]] * bool(marked.max() >= _SOME_MARKERS)
+        return " and ".join(f"follows {each}" for each in others[:1] + ["depth"] * bool(abs(depth) > _FOLLOWS_DEPTH))
 
     @cached_property
     def log_variances(self) -> NDArray[np.float64]:
@@ -88,7 +93,7 @@ class GroupPrograms:
 
     @property
     def samples(self) -> pd.DataFrame:
-        """Each program's variance between the cells of each sample. Over all the cells it is about 1."""
+        """Each program's variance between the cells of each sample. Over all the cells it is roughly 1."""
         design = self.fit.design
         table = pd.DataFrame({"subject": design.subjects, "condition": design.conditions}, design.samples)
         variances = pd.DataFrame(np.exp(self.log_variances.T), table.index, self.numbers).add_prefix("program_")

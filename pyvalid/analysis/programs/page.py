@@ -74,6 +74,7 @@ def page(result: FoundPrograms) -> Page:
         headline=_headline(result),
         advice=" ".join([*_warnings(result), "Give --into DATA.h5ad for each cell's scores and each gene's weights."]),
         terms=_TERMS,
+        design=result.study.read_back(),
         facts=[*(f"{name}: " * bool(by) + _facts(group) for name, group in result.groups.items()), str(result.rule)],
         sections=[
             Section(
@@ -145,8 +146,6 @@ def _warnings(result: FoundPrograms) -> list[str]:
         warnings.append(
             "All cells were taken as one sample, so differences between subjects pass for programs. Give --subject."
         )
-    if result.study.settings["by"] is None:
-        warnings.append("With --by CELL_TYPE, programs that follow another cell type are marked.")
     return warnings
 
 

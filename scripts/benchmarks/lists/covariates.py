@@ -29,11 +29,18 @@ def measure(bench: Bench) -> Figures:
             )
             kept = np.exp(np.outer(state, rng.choice([-1, 1], GENES) * rng.uniform(0.5, 1, GENES)) - 1).clip(max=1)
             counts[:, genes] = rng.binomial(counts[:, genes], kept)
-            study.X, study.obs["state"] = counts, state
-            for adjust in (None, "state"):
-                calls = compared(study, adjust=adjust).group().outcomes["residual"].table["call"]
-                rows.append({"study": name, "adjust": str(adjust)} | score(calls, study.var["truth"]))
-    yield totals(rows, "study", "adjust")
+            followed = study.copy()
+            followed.X, followed.obs["state"] = counts, state
+            runs = {"no state": (study, None), "state": (followed, None), "adjusted": (followed, "state")}
+            for run, (data, adjust) in runs.items():
+                calls = compared(data, adjust=adjust).group().outcomes["residual"].table["call"]
+                row = {
+                    "study": name,
+                    "run": run,
+                    "of the state's genes": calls.iloc[genes].str.startswith("higher").sum(),
+                }
+                rows.append(row | score(calls, study.var["truth"]))
+    yield totals(rows, "study", "run")
 
     data = read(path_of(bench, "fucci_ipsc")).copy()
     data.obs["cosine"], data.obs["sine"] = np.cos(data.obs["phase"]), np.sin(data.obs["phase"])
