@@ -14,12 +14,14 @@ from pathlib import Path
 import click
 
 from pyvalid.cli import main
+from pyvalid.cli.command import Command
 
 ROOT = Path(__file__).parents[1]
 _OPENING = """# Commands
 
 This page is written by `scripts/write_docs.py` from `pyvalid COMMAND --help`. [Python](api.md) has the functions of
-the same names. An option that several commands share is described once, under [Shared options](#shared-options).
+the same names. Each table starts with the common options. The others that several commands share are under
+[Shared options](#shared-options).
 """
 # An option that this many commands have, with the same help, is shared.
 _SHARED_BY = 3
@@ -39,7 +41,12 @@ def commands(group: click.Group = main, path: str = "pyvalid") -> Iterator[click
 
 
 def options(context: click.Context) -> list[Option]:
-    return list(filter(None, (parameter.get_help_record(context) for parameter in context.command.params)))
+    """In the order of the help."""
+    if isinstance(context.command, Command):
+        rows = [row for _, section in context.command.sections(context) for row in section]
+        return [row for row in rows if "--help" not in row[0]]
+    own = (each for each in context.command.params if isinstance(each, click.Option))
+    return list(filter(None, (each.get_help_record(context) for each in own)))
 
 
 def table(rows: list[Option]) -> str:
@@ -55,9 +62,10 @@ def command_reference() -> str:
         usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)])
         parts += [f"## {context.command_path.removeprefix('pyvalid ')}", f"`{usage}`"]
         parts.append(cleandoc(context.command.help or "").replace("\b\n", ""))
-        if own := [option for option in options(context) if option not in shared]:
+        common = options(context)[: len(getattr(context.command, "common", ()))]
+        if own := [option for option in options(context) if option in common or option not in shared]:
             parts.append(table(own))
-        if flags := [f"`{option[0].split()[0]}`" for option in options(context) if option in shared]:
+        if flags := [f"`{option[0].split()[0]}`" for option in options(context) if option not in own]:
             parts.append(f"Shared options: {', '.join(flags)}.")
     return "\n\n".join([*parts, "## Shared options", table(shared)]) + "\n"
 

@@ -93,7 +93,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="pyvalid")
 def main() -> None:
-    """Fit BASiCS to single-cell counts, and find out whether to trust the posterior."""
+    """Find the genes whose expression or variability differs between conditions, and whether to trust the result.
+
+    For a study of several subjects, start with inspect, compare and validate. For BASiCS itself, start with fit.
+    """
     # The libraries hold many objects and little garbage. Searching them often, and at exit, would take 0.3 s.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -86,7 +86,9 @@ def analyse[Kind: "Analysis"](
         check_free(into, run.__name__, key=key, by_group=options.get("by") is not None, force=force)
     outputs = [path.expanduser().resolve() for path in (out, into, save, per_sample) if path is not None]
     if len(set(outputs)) < len(outputs):
-        raise InputError(f"Two outputs would both be written to {max(outputs, key=outputs.count).name}. Name them apart.")
+        raise InputError(
+            f"Two outputs would both be written to {max(outputs, key=outputs.count).name}. Name them apart."
+        )
     for path in filter(None, [save, per_sample]):
         check_target(path, force=force)
 

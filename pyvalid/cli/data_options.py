@@ -25,7 +25,7 @@ def _names(name: str, what: str) -> Decorator:
 
 
 read_options = together(
-    _table("--spike-ins", "Each spike-in's name and molecules per cell."),
+    _table("--spike-ins", "Which rows are spike-ins: each one's name and molecules per cell."),
     _table("--spike-counts", "The spike-ins' counts, if they are not rows of COUNTS."),
     _table("--ercc-table", "The vendor's ERCC concentrations, in place of --spike-ins."),
     option("--ercc-mix", type=click.IntRange(1, 2), metavar="1|2", help="The ERCC mix that was used."),
@@ -56,3 +56,13 @@ filter_options = together(
     option("--filter-by", metavar="COLUMN", help="Keep the genes that pass in every group of this column."),
 )
 data_options = together(read_options, filter_options)
+
+# What to use in place of the options of spike-ins, in commands that need no amounts of them, or none at all.
+WITHOUT_AMOUNTS = dict.fromkeys(
+    ["--ercc-table", "--ercc-mix", "--ercc-dilution", "--ercc-volume"],
+    "It needs only the spike-ins' counts, and knows ERCCs by their names, so leave the option out.",
+)
+WITHOUT_SPIKES = dict.fromkeys(
+    ["--spike-counts", "--no-spikes", *WITHOUT_AMOUNTS],
+    "It always leaves spike-ins out, so leave the option out. To use them, run `pyvalid fit`.",
+)

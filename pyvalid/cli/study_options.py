@@ -6,11 +6,17 @@ import click
 
 from pyvalid.analysis.compare import CHANGE_PRIORS, RELABELLINGS
 from pyvalid.cli.analysis_options import or_none, threshold_options
+from pyvalid.cli.data_options import WITHOUT_SPIKES
 from pyvalid.cli.options import adjust_option, option, together
 from pyvalid.study import MIN_SAMPLE_CELLS, OFFSETS
 
 _PRIOR = "Learn from all genes how common changes are, or keep a wide prior."
 _OFFSET = "Scale each sample by its typical gene, or take --size-factors as they are."
+
+# What to use in place of the options of reading that a study has no use for.
+NOT_FOR_A_STUDY = WITHOUT_SPIKES | {
+    "--batch": "Give the batches as --subject if they are the replicates, and otherwise as --adjust."
+}
 
 keep_strays_option = option("--keep-strays", is_flag=True, help="Believe every count, however extreme.")
 artefact_options = together(

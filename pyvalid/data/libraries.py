@@ -65,9 +65,12 @@ def _may_be_sheet(path: Path) -> bool:
 
 
 def open_libraries(
-    sheet: pd.DataFrame, source: Any, open_one: Callable[[Path, Tell], CountStream], tell: Tell
+    sheet: pd.DataFrame, source: Any, open_one: Callable[[Path, Tell], CountStream], tell: Tell, *, need_spikes: bool
 ) -> CountStream:
-    """All the libraries' cells, with the sheet's columns. Each cell's name starts with that of its library."""
+    """All the libraries' cells, with the sheet's columns. Each cell's name starts with that of its library.
+
+    Spike-ins that differ between the libraries are refused if the caller may ``need_spikes``, and otherwise left out.
+    """
     check_names(as_text(sheet.columns), "column", "the sample sheet")
     place = _place(source)
     paths = [_located(text, place.parent) for text in as_text(sheet["path"])]
@@ -97,7 +100,11 @@ def open_libraries(
     genes, cells = with_panels(genes, cells, measured, library)
     molecules = parts[0].molecules
     if len(odd := names[[not part.molecules.equals(molecules) for part in parts]]):
-        raise InputError(f"The spike-ins of {some(odd)} are not those of {names[0]!r}. Give `no_spikes=True`.")
+        unlike = f"The spike-ins of {some(odd)} are not those of {names[0]!r}"
+        if need_spikes:
+            raise InputError(f"{unlike}. Give `no_spikes=True`.")
+        tell(f"{unlike}, so all were left out.")
+        parts, molecules = [part.select(spikes=np.arange(0)) for part in parts], molecules.iloc[:0]
     known = Counts.from_arrays(
         sparse.csr_array((len(genes), len(cells))),
         genes=genes.index,

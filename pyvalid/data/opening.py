@@ -126,7 +126,11 @@ def open_counts(
             "round": round,
         }
         stream = open_libraries(
-            sheet, source, lambda path, tell: open_counts(path, need_molecules=False, tell=tell, **shared), tell
+            sheet,
+            source,
+            lambda path, tell: open_counts(path, need_molecules=False, tell=tell, **shared),
+            tell,
+            need_spikes=need_molecules,
         )
         used = grouping_columns(stream.cell_table)
     elif isinstance(source, Counts | CountStream) and not is_reread:

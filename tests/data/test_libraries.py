@@ -60,3 +60,15 @@ def test_a_bad_sheet_is_refused(libraries, paths, cause, monkeypatch):
 
 def test_a_gene_called_path_makes_no_sheet(saved):
     assert read_counts(saved("cell,path,Act5C\nc1,3,4\nc2,0,1\n"), transpose=True).genes.tolist() == ["path", "Act5C"]
+
+
+def test_unlike_spike_ins_are_refused_for_a_fit_and_otherwise_left_out(tmp_path):
+    counts, said = np.random.default_rng(0).poisson(3, (4, 13)), []
+    for name, spike in [("a", "ERCC-00002"), ("b", "ERCC-00003")]:
+        anndata.AnnData(counts, var=pd.DataFrame(index=[*GENES, spike])).write_h5ad(tmp_path / f"{name}.h5ad")
+    sheet = pd.DataFrame({"path": [tmp_path / "a.h5ad", tmp_path / "b.h5ad"]})
+    with pytest.raises(InputError, match="spike-ins of 'b' are not those of 'a'"):
+        open_counts(sheet)
+    read = open_counts(sheet, need_molecules=False, tell=said.append).read()
+    assert read.matrix.toarray().tolist() == np.tile(counts[:, :12].T, 2).tolist() and not read.has_spikes
+    assert "so all were left out" in said[0]

@@ -188,6 +188,7 @@ def _read(
     """
     if columns["subject"] is None:
         raise InputError("For counts, give `subject`: the column that holds each cell's donor, mouse or plate.")
+    options = {**options, "no_spikes": True}  # `compare` also keeps a cell that has no count of them.
     counts = prepare_counts(source, tell=partial(say, show=show), need_molecules=False, **options)
     reading = {**take(options, ReadOptions), "batch": None, "min_cell_counts": options.get("min_cell_counts")}
     try:

@@ -8,10 +8,11 @@ from pyvalid.analysis.differential import CHANGED
 from pyvalid.checks.calls import GENES, POWER, SHORT_RUN, SIMS, SPLITS
 from pyvalid.cli import options as shared
 from pyvalid.cli.analysis_options import fold_option, or_none, test_options
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import option
 from pyvalid.cli.replicating import placement_options, report_replicates
-from pyvalid.cli.study_options import sample_option
+from pyvalid.cli.study_options import NOT_FOR_A_STUDY, sample_option
 
 
 def _sizes(name: str) -> shared.Decorator:
@@ -19,7 +20,9 @@ def _sizes(name: str) -> shared.Decorator:
     return option(f"--{name}", type=int, multiple=True, callback=or_none, help=words, shown="about as in yours")
 
 
-@click.command()
+@click.command(
+    cls=Command, common="--subject --condition --where --group --changed --fold --power --out", instead=NOT_FOR_A_STUDY
+)
 @click.argument("source", type=click.Path(path_type=Path), metavar="FIT|COUNTS|STUDY")
 @option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
 @sample_option
@@ -51,6 +54,6 @@ def command(**options: Any) -> None:
     """How many calls are really false in your cells, and how large must a study be?
 
     Relabels the subjects and plants known changes in the real counts. A fit checks differential, and counts or a
-    saved study check compare.
+    saved study check compare. Only a fit takes --offset and the options of sampling.
     """
     report_replicates(pyvalid.check_calls, options, show=None)

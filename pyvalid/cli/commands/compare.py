@@ -5,14 +5,19 @@ import click
 
 import pyvalid
 from pyvalid.cli.analysis_options import analyse, analysis_output
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import read_options
 from pyvalid.cli.options import jobs_option, option, progress_option, seed_option
-from pyvalid.cli.study_options import design_options, list_options, save_option
+from pyvalid.cli.study_options import NOT_FOR_A_STUDY, design_options, list_options, save_option
 
 _PATH = click.Path(path_type=Path)
 
 
-@click.command()
+@click.command(
+    cls=Command,
+    common="--condition --subject --by --reference --adjust --where --cell-table --out --into --save",
+    instead=NOT_FOR_A_STUDY | {"--min-ess": "Its lists do not rest on random draws, so leave the option out."},
+)
 @click.argument("source", type=_PATH, metavar="COUNTS|STUDY")
 @design_options
 @list_options

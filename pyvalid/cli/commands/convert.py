@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import pyvalid
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import read_options
 from pyvalid.cli.invocation import command_line
 from pyvalid.cli.options import given, option, pairs, prior_options
@@ -15,7 +16,7 @@ from pyvalid.support.provenance import typed_as
 _FILE = click.Path(path_type=Path)
 
 
-@click.command()
+@click.command(cls=Command, common="--counts --object --name --like --refit")
 @click.argument("source", type=_FILE, metavar="IN")
 @click.argument("out", type=_FILE)
 @click.option("--counts", type=_FILE, help="The counts that the draws were fitted to. A chain from R needs none.")

@@ -5,11 +5,12 @@ import click
 
 import pyvalid
 from pyvalid.cli.analysis_options import analyse, analysis_output, test_options
+from pyvalid.cli.command import Command
 from pyvalid.cli.options import jobs_option
 from pyvalid.cli.study_options import save_option
 
 
-@click.command()
+@click.command(cls=Command, common="--labels --genes --out --into")
 @click.argument("first", type=click.Path(path_type=Path), metavar="FIT|STUDY")
 @click.argument("second", type=click.Path(path_type=Path), metavar="[FIT]", required=False)
 @click.option("--labels", nargs=2, metavar="NAME NAME", help="The groups.  [default: from the cell table or the files]")

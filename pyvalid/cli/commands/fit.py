@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import pyvalid
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import NOT_PASSED, engine_option, given, model_options, output, run_options
 from pyvalid.cli.reporting import print_warnings
@@ -11,7 +12,7 @@ from pyvalid.support.files import check_target
 from pyvalid.support.tidying import tidying_last
 
 
-@click.command()
+@click.command(cls=Command, common="--out --where --batch --spike-ins --no-spikes --regression --seed")
 @click.argument("counts", type=click.Path(path_type=Path))
 @data_options
 @click.option("--keep-column", "keep_columns", multiple=True, metavar="COLUMN", help="Save this column with the fit.")

@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import read_options
 from pyvalid.cli.options import given
 from pyvalid.support import progress
 
 
-@click.command("inspect")
+@click.command("inspect", cls=Command, common="--cell-table --where --batch --layer")
 @click.argument("counts", type=click.Path(path_type=Path))
 @read_options
 @click.option("--no-filter", is_flag=True, expose_value=False, hidden=True)  # So that a fit's options can be pasted.

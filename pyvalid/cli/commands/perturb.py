@@ -5,7 +5,8 @@ import click
 
 import pyvalid
 from pyvalid.analysis.perturb import BAYES_FACTOR, METHODS
-from pyvalid.cli.data_options import data_options
+from pyvalid.cli.command import Command
+from pyvalid.cli.data_options import WITHOUT_SPIKES, data_options
 from pyvalid.cli.dose_options import dose_options
 from pyvalid.cli.options import given, option, output, pairs, run_options, vi_options
 from pyvalid.cli.reporting import report
@@ -14,7 +15,7 @@ from pyvalid.support.errors import InputError
 from pyvalid.support.files import check_target
 
 
-@click.command()
+@click.command(cls=Command, common="--dose --library --responses --where --out", instead=WITHOUT_SPIKES)
 @click.argument("counts", type=click.Path(path_type=Path))
 @dose_options(required=True)
 @data_options

@@ -7,16 +7,17 @@ import pyvalid
 from pyvalid.analysis.calls import EFDR, FOLD
 from pyvalid.analysis.programs import PAIR_GENES
 from pyvalid.cli.analysis_options import analyse, analysis_output, call_options
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import read_options
 from pyvalid.cli.options import jobs_option, option, progress_option
-from pyvalid.cli.study_options import design_options, save_option
+from pyvalid.cli.study_options import NOT_FOR_A_STUDY, design_options, save_option
 
 _PATH = click.Path(path_type=Path)
 _PRINTED = ["group", "contrast", "between", "genes", "technical", "log2_fold_change", "call"]
 _GENES_PRINTED, _ROWS_PRINTED = 6, 60
 
 
-@click.command()
+@click.command(cls=Command, common="--subject --condition --by --where --pairs --out --into", instead=NOT_FOR_A_STUDY)
 @click.argument("source", type=_PATH, metavar="COUNTS|STUDY")
 @design_options
 @option("--pairs", type=_PATH, metavar="FILE", help="Test only these pairs, two names or symbols a line.")

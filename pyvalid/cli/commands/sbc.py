@@ -5,13 +5,14 @@ import click
 
 import pyvalid
 from pyvalid.checks.sbc import MOST_GROWTH, RANK_DRAWS, SIMS
+from pyvalid.cli.command import Command
 from pyvalid.cli.options import option
 from pyvalid.cli.replicating import check_options, design_options, report_replicates
 
 _PATH = click.Path(path_type=Path)
 
 
-@click.command()
+@click.command(cls=Command, common="--sims --engine --like --posterior --out")
 @option("--sims", type=int, help="Number of simulated data sets.", shown=SIMS)
 @design_options
 @option("--posterior", type=_PATH, metavar="FIT", help="Test the engine near this fit's data: posterior SBC.")

@@ -5,6 +5,7 @@ import click
 
 import pyvalid
 from pyvalid.checks.sensitivity import MARGIN, REPLICATES
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import model_options, option
 from pyvalid.cli.replicating import check_options, report_replicates
@@ -20,7 +21,7 @@ def _grids(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
     return grids
 
 
-@click.command()
+@click.command(cls=Command, common="--vary --genes --out")
 @click.argument("counts", type=click.Path(path_type=Path), metavar="FIT|COUNTS")
 @click.option(
     "--vary",

@@ -5,13 +5,14 @@ import click
 
 import pyvalid
 from pyvalid.checks.validate import R_CELLS, R_GENES, R_ITERATIONS
+from pyvalid.cli.command import Command
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.options import engine_option, given, model_options, option, output, run_options, strict_option
 from pyvalid.cli.reporting import report
 from pyvalid.cli.study_options import design_options, list_options
 
 
-@click.command()
+@click.command(cls=Command, common="--condition --subject --by --where --batch --spike-ins --out --strict")
 @click.argument("counts", type=click.Path(path_type=Path), required=False, metavar="[COUNTS|STUDY]")
 @design_options
 @list_options

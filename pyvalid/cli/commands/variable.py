@@ -6,7 +6,8 @@ import click
 import pyvalid
 from pyvalid.analysis.variable import EFDR, MEASURES, PERCENTILE, RULES, SHARE_CUTS
 from pyvalid.cli.analysis_options import analyse, analysis_output, call_options, min_ess_option
-from pyvalid.cli.data_options import data_options
+from pyvalid.cli.command import Command
+from pyvalid.cli.data_options import WITHOUT_AMOUNTS, data_options
 from pyvalid.cli.options import adjust_option, jobs_option, option, progress_option
 from pyvalid.cli.study_options import (
     artefact_options,
@@ -20,7 +21,7 @@ _ROWS_PRINTED = 10
 _NOT_PRINTED = "epsilon_(low|high)|strays|one_cell|reason|own_.*|.*_seen"
 
 
-@click.command()
+@click.command(cls=Command, common="--subject --by --where --adjust --out --into", instead=WITHOUT_AMOUNTS)
 @click.argument("source", type=click.Path(path_type=Path), metavar="COUNTS|STUDY|FIT")
 @option("--subject", metavar="COLUMN", help="For counts: each cell's donor, mouse or plate.")
 @sample_option

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import pyvalid
+from pyvalid.cli.command import Command
 from pyvalid.cli.commands.crosscheck import margin_options
 from pyvalid.cli.data_options import data_options
 from pyvalid.cli.dose_options import dose_options
@@ -11,7 +12,7 @@ from pyvalid.cli.options import engine_option, given, model_options, output, run
 from pyvalid.cli.reporting import report
 
 
-@click.command("vi-check")
+@click.command("vi-check", cls=Command, common="--vi --engine --dose --out")
 @click.argument("source", type=click.Path(path_type=Path), metavar="COUNTS|FIT.nc")
 @click.option("--vi", type=click.Path(path_type=Path), metavar="FIT", help="A VI fit to judge, in place of a new one.")
 @data_options

@@ -65,7 +65,7 @@ def usable_spikes(features: Features, *, leave_out: list[str], no_spikes: bool, 
     is_spike = features.is_spike & ~names.isin(leave_out)
     if no_spikes:
         if is_spike.any():
-            tell(f"Left out {amount(is_spike.sum(), 'spike-in')}, as asked.")
+            tell(f"Left out {amount(is_spike.sum(), 'spike-in')}.")
         return np.zeros_like(is_spike)
     if features.molecules.notna().any():
         if (unknown := is_spike & features.molecules.isna().to_numpy()).any():
