@@ -213,7 +213,7 @@ class Design:
         """Which samples are at a level, and which at the reference. A numeric condition is cut at its mean."""
         return self.condition.places == level, self.condition.places == 0
 
-    @property
+    @cached_property
     def correlation(self) -> NDArray[np.float64]:
         """The prior covariance of the coefficients, in units of their sds."""
         changes, others = self.condition.correlation, self._moderator.correlation

@@ -42,8 +42,8 @@ def freedom_of(matrix: NDArray, effects: Sequence[Effect]) -> tuple[int, ...]:
     """
     ranks, spanned, tolerance = [np.linalg.matrix_rank(matrix)], 0, 1e-8 * np.linalg.norm(matrix)
     for effect in reversed(effects):
-        squares = effect.project(effect.loading[:, None])
-        matrix = matrix - effect.loading[:, None] * effect.spread(effect.project(matrix) / np.maximum(squares, 1e-300))
+        squares = effect.project(effect.loading)
+        matrix = matrix - (effect.loading * effect.spread(effect.project(matrix.T) / np.maximum(squares, 1e-300))).T
         spanned = int(np.count_nonzero(squares)) + (0 if (effect.loading == 1).all() else spanned)
         ranks.append(spanned + np.linalg.matrix_rank(matrix, tolerance))
     return tuple(np.diff([*ranks, len(matrix)])[::-1].tolist())

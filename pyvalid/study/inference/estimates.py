@@ -19,7 +19,7 @@ from pyvalid.support.threads import map_threads, slices
 
 # The limit on how far the last sweep or a marginal's correction moved anything, in sds, and those on the coupling.
 _MOST_MOVED, _MOST_COUPLING = 0.25, np.array([[0.7], [0.9], [0.45]])
-_SITES_AT_ONCE = 4000
+_SITES_AT_ONCE = 16_000
 # A sample's own estimate of log delta has this wide a prior about the gene's, in case its counts say little.
 _OWN_SD = 1.5
 # A sample with fewer counts of a gene than this says next to nothing about its delta.

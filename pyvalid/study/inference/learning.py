@@ -146,13 +146,13 @@ def _offset_step(dispersion: Propagation, priors: Priors, level: NDArray, log_mu
     gene's log evidence in that offset, and Q the penalty, the step is (sum D' C D + Q)^-1 (sum D' g - Q t).
     """
     normal, slope = dispersion.at_typical_scales(), dispersion.average(dispersion.conditional.slope)
-    across = trend_basis(level, priors.knots)[:, None, :]
-    within = trend_basis(log_mu, priors.knots) - across
-    directions = np.concatenate([across + priors.trend_share * within, within @ priors.trend[:, None]], axis=-1)
+    across = trend_basis(level, priors.knots)[..., None]
+    within = trend_basis(log_mu, priors.knots).mT - across
+    directions = np.concatenate([across + priors.trend_share * within, priors.trend[None] @ within], axis=1)
     penalty = np.pad(_trend_penalty(), (0, 1))
     penalty[-1, -1] = _SHARE_PENALTY
-    pull = np.tensordot(slope, directions, 2) - penalty @ np.append(priors.trend, priors.trend_share - 1)
-    information = np.tensordot(directions, normal.curvature(directions), ([0, 1], [0, 1])) + penalty
+    pull = np.matvec(directions, slope).sum(axis=0) - penalty @ np.append(priors.trend, priors.trend_share - 1)
+    information = (directions @ normal.curvature(directions).mT).sum(axis=0) + penalty
     share = np.clip(priors.trend_share + np.linalg.solve(information, pull)[-1], -1.5, 1.5)
     step = np.linalg.solve(information[:-1, :-1], pull[:-1] - information[:-1, -1] * (share - priors.trend_share))
     shifts = _shift_step(normal, slope, priors.position(level)[:, :2], priors.shifts)
@@ -180,7 +180,7 @@ def _shift_step(normal: Conditional, slope: NDArray, position: NDArray, shifts: 
         if (size := (left * scaled).sum()) < 1e-3:  # about twice the log evidence that is left to gain
             break
         direction, before = scaled + size / before * direction, size
-        bent = centred(position.T @ normal.curvature((position @ direction)[..., None])[..., 0] + penalty * direction)
+        bent = centred(position.T @ normal.curvature((position @ direction)[:, None])[:, 0] + penalty * direction)
         length = size / (direction * bent).sum()
         step, left = step + length * direction, left - length * bent
     return step

@@ -18,6 +18,7 @@ from scipy import special
 
 from pyvalid.study.inference.posterior import Posterior
 from pyvalid.study.inference.propagation import Propagation, Tilted
+from pyvalid.study.model.mixed import Conditional
 from pyvalid.study.model.splines import Splines
 
 # A density is held at these many sds from its mean. They are a tenth apart in the middle, and reach to 13.
@@ -135,25 +136,35 @@ def _together(tilted: Tilted, shared: NDArray, least: NDArray) -> NDArray[np.flo
     return log_mean(a.sum(axis=-1), b.sum(axis=-1)) - log_mean(a, b).sum(axis=-1)
 
 
+def _moments(normal: Conditional, contrast: Contrast) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """(node, gene) means and sds of c, less its offset."""
+    variance = np.vecdot(np.matvec(normal.covariance, contrast.weights), contrast.weights)
+    return np.vecdot(normal.coefficients, contrast.weights), np.sqrt(variance + contrast.offset_variance)
+
+
+def _corrections(layer: Propagation, contrast: Contrast) -> NDArray[np.float64]:
+    """(node, gene, ``_CORRECTED_AT``) logs of p(c) / q(c)."""
+    (normal, log_ratios), weights = layer.for_tails, contrast.weights
+    sd = _moments(normal, contrast)[1]
+    loading = normal.covariance_with(weights) / sd[..., None]
+    left = np.sqrt(np.maximum(normal.variance - loading**2, 1e-12))
+    # Given c, the samples still rise and fall together with u, the level of those that c compares.
+    level = np.matvec(layer.regression.columns, np.abs(loading))
+    with_level = np.matvec(normal.covariance, level)
+    along = np.vecdot(with_level, weights) / sd
+    spread = np.sqrt(np.maximum(np.vecdot(with_level, level) - along**2, 0)) + 1e-6
+    shared = ((normal.covariance_with(level) - loading * along[..., None]) / (spread[..., None] * left)).clip(-1, 1)
+    shared, least = np.array([shared, -normal.sites.precision * left**2], np.float32)
+    tilts = (layer.tilt(normal.sites, normal.mean + loading * at, left) for at in _CORRECTED_AT)
+    return np.stack([each.log_ratio - log_ratios + _together(each, shared, least) for each in tilts], axis=-1)
+
+
 def marginals(posterior: Posterior, contrast: Contrast) -> Marginals:
     """``centre`` and ``sd`` are those before the correction, so that ``discrepancy`` measures its size."""
     layer, weights = contrast.of(posterior), contrast.weights
-    normal = layer.conditional
-    mean = np.vecdot(normal.coefficients, weights)
-    sd = np.sqrt(np.vecdot(np.matvec(normal.covariance, weights), weights) + contrast.offset_variance)
-    loading = np.matvec(normal.cross, weights) / sd[..., None]
-    left = np.sqrt(np.maximum(normal.variance - loading**2, 1e-12))
-    # Given c, the samples still rise and fall together with u, the level of those that c compares.
-    level = np.vecmat(np.abs(loading), layer.regression.matrix)
-    along = np.vecdot(np.matvec(normal.covariance, level), weights) / sd
-    spread = np.sqrt(np.maximum(np.vecdot(np.matvec(normal.covariance, level), level) - along**2, 0)) + 1e-6
-    shared = ((np.matvec(normal.cross, level) - loading * along[..., None]) / (spread[..., None] * left)).clip(-1, 1)
-    logs, least = [], -normal.sites.precision * left**2
-    for at in _CORRECTED_AT:
-        tilted = layer.tilt(normal.mean + loading * at, left)
-        logs.append((tilted.log_ratio - layer.log_ratios).sum(axis=-1) + _together(tilted, shared, least))
+    mean, sd = _moments(layer.conditional, contrast)
     # Where the likelihood ends in a wall, the correction plunges. A spline follows its asinh without ringing.
-    correction = Splines(_CORRECTED_AT, np.arcsinh(np.stack(logs, axis=-1) / 2))
+    correction = Splines(_CORRECTED_AT, np.arcsinh(_corrections(layer, contrast) / 2))
 
     centre, variance = layer.moments(mean, sd**2)
     standard = (centre + np.sqrt(variance) * _POINTS[:, None, None] - mean) / sd

@@ -17,7 +17,9 @@ from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_lik
 from pyvalid.study.model.priors import Priors
 from pyvalid.study.model.splines import Splines
 
-_FIRST_SWEEPS, _SWEEPS, _FINE_SWEEPS = 2, 3, 2
+_FIRST_SWEEPS, _FINE_SWEEPS = 2, 2
+# The means need fewer at first, since they are taken up again once the over-dispersions are known.
+_MEAN_SWEEPS, _DISPERSION_SWEEPS = 1, 3
 # With this many degrees of freedom the scales are well known, and three nodes each are enough.
 _AMPLE_FREEDOM = 20
 
@@ -51,38 +53,40 @@ def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray) ->
     """The number of sweeps is fixed, so that a gene's result does not depend on which others are with it."""
     mean = start_mean(tally, design, priors, level)
     rules = _rules(design)
-    _settle(mean, rules)
+    _settle(mean, rules, _MEAN_SWEEPS)
     dispersion, assumed = start_dispersion(tally, design, priors, level, mean), mean.z[0]
-    _settle(dispersion, rules)
+    _settle(dispersion, rules, _DISPERSION_SWEEPS)
     likelihood, pull = mean_likelihood(tally, assumed, dispersion.z[0]), _pull(dispersion, priors, level, assumed)
-    mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - assumed)
+    pull, centre = np.array([pull, assumed], np.float32)
+    mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - centre)
     _sweep(mean, 2)
     for each in (mean, dispersion):
         each.refine(rules)
-        _sweep(each, _FINE_SWEEPS)
+        _sweep(each, 0 if each.is_coarse else _FINE_SWEEPS)
     return Posterior(tally, design, priors, level, mean, dispersion, assumed)
 
 
 def _rules(design: Design) -> tuple[int, ...]:
     """How many nodes each scale needs: three if it is well known, and one if its effect cancels in every change."""
     tested, effects = design.matrix[:, design.tested], design.random_effects
-    cancels = [False, *(tested.size > 0 and np.abs(effect.project(tested)).max() < 1e-9 for effect in effects)]
+    cancels = [False, *(tested.size > 0 and np.abs(effect.project(tested.T)).max() < 1e-9 for effect in effects)]
     sizes = np.select([cancels, np.array(design.freedom) >= _AMPLE_FREEDOM], [1, 3], 0)
     return tuple(np.where(sizes, sizes, 7 if np.count_nonzero(sizes == 0) == 1 else 5).tolist())
 
 
-def _settle(propagation: Propagation, rules: tuple[int, ...]) -> None:
+def _settle(propagation: Propagation, rules: tuple[int, ...], sweeps: int) -> None:
     """Find where each scale's posterior lies, and fit the sites there."""
     _sweep(propagation, _FIRST_SWEEPS)
     propagation.refine(tuple(min(size, 3) for size in rules))
-    _sweep(propagation, _SWEEPS)
+    _sweep(propagation, sweeps)
 
 
 def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
     """What the over-dispersions say of each log mu, through their prior: the slope of their log evidence in it."""
     normal, (low, high) = dispersion.conditional, (log_mu - 0.1, log_mu + 0.1)
     by_trend = (priors.expected(level, high) - priors.expected(level, low)) * dispersion.average(normal.slope)
-    own = normal.coefficients[..., -1:] * normal.slope - normal.sites.precision * normal.cross[..., -1]
+    last = np.eye(normal.coefficients.shape[-1])[-1]
+    own = normal.coefficients[..., -1:] * normal.slope - normal.sites.precision * normal.covariance_with(last)
     by_slope = (priors.departed(level, high) - priors.departed(level, low)) * dispersion.average(own)
     return (by_trend + by_slope) / 0.2
 
@@ -105,9 +109,10 @@ def start_dispersion(tally: Tally, design: Design, priors: Priors, level: NDArra
     )
     regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted, tally.rough_delta)
     pooled = pooled_log_delta(table, regression.offset.mean(axis=1))
+    table = table.astype(np.float32, order="C")
     return Propagation(Splines(LOG_DELTA, table, np.float32), regression, _peak(table, pooled[:, None], 0.7))
 
 
 def _peak(table: NDArray, centre: NDArray, sd: float) -> NDArray[np.float64]:
     """The most probable point of the grid, under a Normal prior."""
-    return LOG_DELTA[(table - ((LOG_DELTA - centre[..., None]) / sd) ** 2 / 2).argmax(axis=-1)]
+    return LOG_DELTA[(table - (((LOG_DELTA - centre[..., None]) / sd) ** 2 / 2).astype(table.dtype)).argmax(axis=-1)]

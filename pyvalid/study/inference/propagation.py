@@ -5,6 +5,7 @@ the Normal site under which z keeps the mean and variance that the likelihood it
 a Normal fitted at the peak does not: at low counts the likelihood of log delta is flat on the left.
 """
 
+from functools import cache, cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from pyvalid.study.model.likelihood import SiteLikelihood
 from pyvalid.study.model.mixed import Conditional, Regression, Sites
 
 _POINTS, _WEIGHTS = hermite_e.hermegauss(5)
-_POWERS = _POINTS[:, None] ** np.arange(3)
-_MOMENTS = _WEIGHTS / _WEIGHTS.sum() * _POWERS.T
+_POWERS = (_POINTS[:, None] ** np.arange(3)).astype(np.float32)
+_MOMENTS = (_WEIGHTS / _WEIGHTS.sum() * _POWERS.T).astype(np.float32)
 # The first differences of values at those points, and minus the second.
 _SLOPES = np.diff(np.eye(5), axis=0) / np.diff(_POINTS)[:, None]
 _BENDS = -2 * np.diff(_SLOPES, axis=0) / (_POINTS[2:] - _POINTS[:-2])[:, None]
@@ -25,6 +26,7 @@ _COARSE, _REACH = 3, {5: (-1.75, 5.25), 7: (-2.8, 5.6)}
 _STEP, _LEAST_PRECISION = 0.05, 1e-6
 
 
+@cache
 def _rule(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Points in posterior sds of a scale's score, and the logs of their weights.
 
@@ -37,9 +39,14 @@ def _rule(size: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return np.linspace(*_REACH[size], size), np.zeros(size)
 
 
+def _combine(matrix: NDArray, values: NDArray) -> NDArray[np.float64]:
+    """The matrix times the first axis of the values, in their precision."""
+    return (matrix.astype(values.dtype) @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+
 class Tilted(NamedTuple):
     log_ratio: NDArray[np.float64]
-    """The log of the mean of likelihood / site."""
+    """The sum over samples of the log of the mean of likelihood / site."""
     moved: NDArray[np.float64]
     scaled: NDArray[np.float64]
     """The mean and the variance of z with that as a weight, in units of its sd without."""
@@ -51,6 +58,8 @@ class Propagation:
     """Arrays lead with the node. Call ``sweep`` until ``error`` is small; ``regression`` may change in between."""
 
     conditional: Conditional
+    log_ratios: NDArray[np.float64]
+    """(node, gene): the sum over samples of the log of the mean of likelihood / site."""
     log_weights: NDArray[np.float64]
     weights: NDArray[np.float64]
     """(node, gene) posterior probabilities."""
@@ -69,7 +78,12 @@ class Propagation:
         """Lay a rule with so many nodes along each scale's score."""
         points, log_weights = (np.array(list(product(*each))) for each in zip(*map(_rule, sizes), strict=True))
         self._sizes, self._nodes, self._log_rule = sizes, points[:, None, :], log_weights.sum(axis=1)[:, None]
-        self.sites = Sites(*(np.broadcast_to(part, (len(points), *part.shape)) for part in sites))
+        self.sites = Sites(*(part[None] for part in sites))
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether no scale has over three nodes. The middle node is then at the posterior's peak."""
+        return max(self._sizes) <= _COARSE
 
     def refine(self, sizes: tuple[int, ...]) -> None:
         """Go on with other numbers of nodes. Only a rule of three follows the posterior: others stay where they are."""
@@ -81,35 +95,38 @@ class Propagation:
         scores = self.centre + self.width * self._nodes
         self.conditional = normal = Conditional(self.regression, self.sites, scores)
         sd = np.sqrt(normal.variance)
-        self.log_ratios, moved, scaled, values = self.tilt(normal.mean, sd)
+        self.log_ratios, moved, scaled, values = self.tilt(self.sites, normal.mean, sd)
         # A site is never sharper or steeper than its likelihood is nearby, and holding it so undoes a bad step at once.
-        slopes, bends = np.tensordot(_SLOPES, values, 1) / sd, np.tensordot(_BENDS, values, 1) / normal.variance
-        precision = np.minimum(self.sites.precision + (1 / scaled - 1) / normal.variance, bends.max(axis=0))
+        slopes, bend = _combine(_SLOPES, values), _combine(_BENDS, values).max(axis=0)
+        precision = np.minimum(self.sites.precision * normal.variance + (1 / scaled - 1), bend) / normal.variance
         # Negative precisions could leave the Normal improper. Without them the mean is still matched.
         precision, mean = np.maximum(precision, _LEAST_PRECISION), normal.mean + sd * moved
         slope = self.sites.shift - self.sites.precision * mean + moved / sd
-        shift = precision * mean + slope.clip(slopes.min(axis=0, initial=0), slopes.max(axis=0, initial=0))
+        shift = precision * mean + slope.clip(slopes.min(axis=0, initial=0) / sd, slopes.max(axis=0, initial=0) / sd)
         self.sites = Sites(precision, shift)
 
-        log_posterior = normal.log_evidence + self.log_ratios.sum(axis=-1) - (scores**2).sum(axis=-1) / 2
+        log_posterior = normal.log_evidence + self.log_ratios - (scores**2).sum(axis=-1) / 2
         log_weights = log_posterior + self._log_rule
         self.log_weights = log_weights - np.logaddexp.reduce(log_weights, axis=0)
         self.weights = np.exp(self.log_weights)
         self.error = (self.weights * np.abs(moved).max(axis=-1)).sum(axis=0)
-        if max(self._sizes) == _COARSE:
+        if self.is_coarse:
             self._follow(log_weights)
 
-    def tilt(self, mean: NDArray, sd: NDArray) -> Tilted:
-        """What likelihood / site does to a Normal z, by a rule of five points."""
-        sites, values = self.conditional.sites, self.likelihood(np.tensordot(_POWERS[:, :2], [mean, sd], 1))
-        site = sites.log_density(mean), sd * (sites.shift - sites.precision * mean), -sites.precision / 2 * sd**2
-        ratio = values - np.tensordot(_POWERS, site, 1)
+    def tilt(self, sites: Sites, mean: NDArray, sd: NDArray) -> Tilted:
+        """What likelihood / site does to a Normal z, by a rule of five points, which single precision serves."""
+        parts = np.empty((4, *mean.shape), np.float32)
+        pulled = sites.precision * mean
+        parts[0], parts[1], parts[2], parts[3] = mean, sd, sd * (sites.shift - pulled), sites.precision * sd**2 / -2
+        values = self.likelihood(_combine(_POWERS[:, :2], parts[:2]))
+        ratio = values - _combine(_POWERS[:, 1:], parts[2:])
         largest = ratio.max(axis=0)
         ratio -= largest
-        total, first, second = np.tensordot(_MOMENTS, np.exp(ratio, out=ratio), 1)
+        total, first, second = _combine(_MOMENTS, np.exp(ratio, out=ratio))
+        log_ratio = (np.log(total) + largest).sum(axis=-1, dtype=float) - np.vecdot(mean, sites.shift - pulled / 2)
         # A site that is far off puts all the weight on one point. It then needs several bounded steps.
         moved = first / total
-        return Tilted(np.log(total) + largest, moved, (second / total - moved**2).clip(0.25, 3), values)
+        return Tilted(log_ratio, moved, (second / total - moved**2).clip(0.25, 3), values)
 
     def _follow(self, log_weights: NDArray) -> None:
         """Centre the nodes on the parabola through each score's log posterior, however narrow that is."""
@@ -133,6 +150,17 @@ class Propagation:
         """The posterior mean and variance of something that has this mean and variance at each node."""
         overall = self.average(mean)
         return overall, self.average(variance + (mean - overall) ** 2)
+
+    @cached_property
+    def for_tails(self) -> tuple[Conditional, NDArray[np.float64]]:
+        """The last sweep's ``conditional`` and ``log_ratios``, at the nodes where tails are corrected.
+
+        Where the scales are well known, the correction at the middle node serves the others too.
+        """
+        if not self.is_coarse:
+            return self.conditional, self.log_ratios
+        middle = slice(len(self._nodes) // 2, len(self._nodes) // 2 + 1)
+        return self.conditional.at(middle), self.log_ratios[middle]
 
     def at_typical_scales(self) -> Conditional:
         """The Normal posterior at the middle of the nodes, with no leading axis."""

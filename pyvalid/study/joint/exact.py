@@ -118,7 +118,7 @@ def _step_noise(
     proposed = np.sqrt(1 - size**2) * noise + size * rng.standard_normal(noise.shape)
     layer.drawn = layer.normal.draw([*layer.noise[:part], proposed, *layer.noise[part + 1 :]])
     ratios = log_ratios()
-    gain = unit.total((ratios - current)[..., None])[..., 0]
+    gain = unit.total(ratios - current)
     accepted = -rng.standard_exponential(gain.shape) < gain
     moved = accepted[..., unit.group]
     layer.noise[part] = np.where(accepted, proposed, noise)

@@ -35,16 +35,16 @@ class Effect:
         return [(self.group[at], at) for at in np.split(order, np.bincount(rank).cumsum()[:-1])]
 
     def total(self, values: NDArray) -> NDArray[np.float64]:
-        """Sums from (..., sample, column) to (..., group, column), in time proportional to the samples."""
-        sums = values.take(self._slots[0][1], axis=-2)
+        """Sums from (..., sample) to (..., group), in time proportional to the samples."""
+        sums = values.take(self._slots[0][1], axis=-1)
         for groups, samples in self._slots[1:]:
-            sums[..., slice(None) if len(groups) == self.groups else groups, :] += values.take(samples, axis=-2)
+            sums[..., slice(None) if len(groups) == self.groups else groups] += values.take(samples, axis=-1)
         return sums
 
     def project(self, values: NDArray) -> NDArray[np.float64]:
-        """Z' values."""
-        return self.total(values * self.loading[:, None])
+        """values Z."""
+        return self.total(values * self.loading)
 
     def spread(self, values: NDArray) -> NDArray[np.float64]:
-        """From (..., group, column) to each sample's own group."""
-        return values.take(self.group, axis=-2)
+        """From (..., group) to each sample's own group."""
+        return values.take(self.group, axis=-1)

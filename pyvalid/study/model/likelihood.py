@@ -18,6 +18,8 @@ LOG_DELTA = np.linspace(-8.0, 7.0, 31)
 """The grid on which the likelihood of log delta is tabulated. ``Splines`` interpolates it."""
 # How far from where it was taken a parabola in log mu is trusted.
 _FURTHEST = 1.5
+# Where no sample has more counts of a gene than this, single precision errs by about 0.001 in a log-likelihood.
+_SINGLE_PRECISION = 2000
 
 type SiteLikelihood = Callable[[NDArray], NDArray]
 """Takes (..., gene, sample) values, and gives each sample's log-likelihood up to a constant of its own."""
@@ -34,20 +36,39 @@ def dispersion_table(
         l(delta, mu) + score^2 / (2 information) - log(information) / 2.
     """
     log_mu = tally.log_mu if log_mu is None else log_mu
-    precision, slope = (0.0, 0.0) if prior is None else prior
+    precision, slope = np.zeros((2, 1, 1)) if prior is None else prior
     log_ratios, tail_slopes = _tails(tally, log_mu, LOG_DELTA[:, None])
-    table, means = _rising_table(tally) + np.moveaxis(log_ratios, 0, -1), tally.node_sizes[:, None, :] * np.exp(log_mu)
-    for place, delta in enumerate(np.exp(LOG_DELTA)):
-        odds, weight = delta * means, tally.node_counts + tally.node_cells / delta
-        table[..., place] -= np.einsum("ngs,ngs->gs", weight, np.log1p(odds))
-        failure = 1 / (1 + odds)
-        weight *= odds * failure
-        score = tally.totals - weight.sum(axis=0) + tail_slopes[place] + slope
-        information = np.maximum(np.einsum("ngs,ngs->gs", weight, failure), 1e-12) + precision
-        step = (score / information).clip(-_FURTHEST, _FURTHEST)
-        table[..., place] += step * (score - information * step / 2) - np.log(information) / 2
-    table[tally.silent] = 0
-    return table - table.max(axis=-1, keepdims=True)
+    table, few = _rising_table(tally), tally.totals.max(axis=1) <= _SINGLE_PRECISION
+    table += log_ratios
+    tail_slopes += tally.totals + slope
+    terms = tally.node_sizes[:, None, :] * np.exp(log_mu), tally.node_counts, tally.node_cells, tail_slopes, precision
+    for genes, kind in [(few, np.float32), (~few, np.float64)]:
+        if genes.any():
+            own = slice(None) if genes.all() else genes
+            table[:, own] += _integrated(*(_of_genes(each, own).astype(kind, order="C") for each in terms))
+    table[:, tally.silent] = 0
+    table -= table.max(axis=0)
+    return np.moveaxis(table, 0, -1)
+
+
+def _of_genes(values: NDArray, genes: NDArray | slice) -> NDArray:
+    """Some rows of (..., gene, sample) values, unless one row serves every gene."""
+    return values if values.shape[-2] == 1 else values[..., genes, :]
+
+
+def _integrated(means: NDArray, counts: NDArray, cells: NDArray, slopes: NDArray, precision: NDArray) -> NDArray:
+    """(``LOG_DELTA``, gene, sample): the terms of the table that depend on mu, from those of the tally's nodes."""
+    level, score, information = np.empty((3, *slopes.shape), means.dtype)
+    for place, delta in enumerate(np.exp(LOG_DELTA).tolist()):
+        odds, weight = delta * means, counts + cells / delta
+        np.einsum("ngs,ngs->gs", weight, np.log1p(odds), out=level[place])
+        total = 1 + odds
+        weight *= np.divide(odds, total, out=odds)
+        weight.sum(axis=0, out=score[place])
+        np.divide(weight, total, out=weight).sum(axis=0, out=information[place])
+    score, information = slopes - score, np.maximum(information, 1e-12) + precision
+    step = (score / information).clip(-_FURTHEST, _FURTHEST)
+    return step * (score - information * step / 2) - np.log(information) / 2 - level
 
 
 def pooled_log_delta(table: NDArray, guess: NDArray) -> NDArray[np.float64]:
@@ -67,8 +88,16 @@ def mean_likelihood(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> SiteLi
     whole, tail_slope = weight.sum(axis=0), _tails(tally, log_mu, tally.strays.at(log_delta))[1]
     share = (((weight * success).sum(axis=0) - tail_slope) / whole).clip(1e-12, 1 - 1e-12)
     beta = ((weight * success / (1 + odds)).sum(axis=0) / (whole * share * (1 - share))).clip(0.2, 1)
-    scale, offset = whole / beta, special.logit(share) - beta * log_mu
-    return lambda z: tally.totals * (z - log_mu) - scale * np.log1p(np.exp(np.minimum(beta * z + offset, 500)))
+    # The function keeps its form if successes and failures change places. Counting the rarer keeps its terms small.
+    sign = np.where(share < 0.5, 1, -1)
+    parts = log_mu, sign * beta, np.where(sign > 0, tally.totals, whole - tally.totals) / beta, whole / beta
+    centre, rate, rise, scale, rarer = np.array([*parts, np.minimum(share, 1 - share)], np.float32)
+
+    def log_likelihood(z: NDArray) -> NDArray:
+        step = np.minimum((z - centre) * rate, 80)  # Beyond that, the exponential would overflow.
+        return rise * step - scale * np.log1p(rarer * np.expm1(step))
+
+    return log_likelihood
 
 
 def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray], NDArray]:
@@ -79,8 +108,8 @@ def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray]
         weight = tally.node_counts + cells * np.exp(-log_delta)[..., None, :, :]
         return (weight * np.log1p(sizes * np.exp(log_mu + log_delta)[..., None, :, :])).sum(axis=-3)
 
-    on_grid = np.stack([at_nodes(near, np.full_like(near, value)) for value in LOG_DELTA], axis=-1)
-    reference = Splines(LOG_DELTA, _rising_table(tally) - on_grid)
+    on_grid = np.stack([at_nodes(near, np.full_like(near, value)) for value in LOG_DELTA])
+    reference = Splines(LOG_DELTA, np.moveaxis(_rising_table(tally) - on_grid, 0, -1))
 
     def log_likelihood(log_mu: NDArray, log_delta: NDArray) -> NDArray:
         log_mu, log_delta = log_mu.clip(-100, 100), tally.in_likelihood(log_delta.clip(-100, 100))
@@ -101,10 +130,10 @@ def _tails(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> tuple[NDArray[n
 
 
 def _rising_table(tally: Tally) -> NDArray[np.float64]:
-    """(gene, sample, ``LOG_DELTA``): the sum over cells, and over n below the cell's count, of log(1 + n delta)."""
+    """(``LOG_DELTA``, gene, sample): the sum over cells, and over n below the cell's count, of log(1 + n delta)."""
     histogram = tally.histogram
     counts, column = np.unique(histogram.indices, return_inverse=True)
     x, size = counts[:, None].astype(float), np.exp(-LOG_DELTA)[None, :]
     rising = special.gammaln(x + size) - special.gammaln(size) - x * np.log(size)
     compact = sparse.csr_array((histogram.data, column, histogram.indptr), shape=(histogram.shape[0], len(counts)))
-    return (compact @ rising).reshape(*tally.totals.shape, len(LOG_DELTA))
+    return np.ascontiguousarray((compact @ rising).T).reshape(len(LOG_DELTA), *tally.totals.shape)

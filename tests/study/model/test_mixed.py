@@ -27,7 +27,9 @@ def test_the_solution_is_that_of_dense_algebra(effects):
         assert normal.mean[node, 0] == pytest.approx(offset + prior @ inverse @ (observed - offset))
         assert normal.variance[node, 0] == pytest.approx(np.diag(posterior))
         assert normal.coefficients[node, 0] == pytest.approx(covariance @ matrix.T @ inverse @ (observed - offset))
-        assert normal.cross[node, 0] == pytest.approx((np.eye(6) - prior @ inverse) @ matrix @ covariance)
+        assert np.column_stack(
+            [normal.covariance_with(each)[node, 0] for each in np.eye(len(covariance))]
+        ) == pytest.approx((np.eye(6) - prior @ inverse) @ matrix @ covariance)
         assert normal.slope[node, 0] == pytest.approx(inverse @ (observed - offset))
         assert normal.curvature(np.eye(6))[node, 0] == pytest.approx(inverse)
         # A draw is linear in its noise, so unit noises give a square root of the covariance.
