@@ -13,6 +13,7 @@ from pyvalid.analysis.calls.chosen import listed_genes
 from pyvalid.analysis.calls.efdr import NO_CALL, Rule
 from pyvalid.analysis.programs import LEAST_CORRELATION
 from pyvalid.study.design.matrix import Change
+from pyvalid.study.design.nesting import crossed
 from pyvalid.study.group import GroupFit
 from pyvalid.study.inference import change_prior
 from pyvalid.study.inference.replicates import Estimate, across_subjects, sides_and_changes
@@ -69,14 +70,15 @@ def pair_tables(
     The pairs are those ``listed``, or all of the ``count`` most variable genes, from which the variation between
     subjects is learned in either case.
     """
-    cells = group.cells
+    cells, design = group.cells, group.design
     most = min(_MOST_VALUES // len(cells.sizes), _MOST_ROWS // max(len(changes), 1))
     genes = most_variable(cells, min(count, int(np.sqrt(2 * most))))
     pairs, shown = genes[np.array(np.triu_indices(len(genes), 1))], slice(None)
     if listed is not None:
         own = group.spread(np.arange(len(group.fitted)), -1)[listed]
         pairs, shown = np.hstack([pairs, own[:, (own >= 0).all(axis=0)]]), slice(pairs.shape[1], None)
-    found = correlations(cells, group.tally.rough_delta, *pairs)
+    places = [factor.places for factor in (design.condition, design.moderator) if factor is not None]
+    found = correlations(cells, group.tally.rough_delta, pairs[0], pairs[1], crossed(*places))
 
     # If a pair does not change, any kind of sample shows its strength. If it does, its weaker side is the better guide.
     kinds = np.unique([kind for change in changes.values() for kind in change.samples] or [cells.sizes > 0], axis=0)
@@ -84,10 +86,9 @@ def pair_tables(
         found.values @ (kinds * cells.sizes[None, :] / (kinds @ cells.sizes)[:, None]).T.astype(np.float32)
     )
     strength = np.digitize(np.sort(strengths, axis=1)[:, (len(kinds) - 1) // 2], _STRENGTHS)
-    rows = [np.eye(group.design.matrix.shape[1])[:1], *sides_and_changes(changes.values())]
-    estimate = across_subjects(
-        found.values, found.errors, group.design, np.vstack(rows), widest=_WIDEST, kinds=strength
-    )
+    rows = np.vstack([np.eye(design.matrix.shape[1])[:1], *sides_and_changes(changes.values())])
+    estimate = across_subjects(found.values, found.errors, design, rows, widest=_WIDEST, kinds=strength)
+    estimate = estimate._replace(scale=estimate.scale * found.widening(rows @ design.pseudoinverse))
     estimate = Estimate(*(values[:, shown] for values in estimate))
 
     overall = estimate.row(0)
