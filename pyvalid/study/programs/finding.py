@@ -86,6 +86,12 @@ class Programs:
         """(program, cell) scores in the subset, net of depth."""
         return self.weights.T @ self.residuals
 
+    @cached_property
+    def noise(self) -> NDArray[np.float32]:
+        """The variance that the genes' own noise gives each program's scores."""
+        own = np.vecdot(self.residuals, self.residuals) * np.maximum(1 - (self.loadings**2).sum(axis=1), 0)
+        return own @ self.weights**2 / self.residuals.shape[1]
+
     def apart_from(self, genes: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
         """Some positions in ``genes`` at a time, and (program, cell) scores that are made without those genes.
 

@@ -25,6 +25,8 @@ FEW = 0.02
 _WORTH_REFITTING = 0.5
 # Scores beyond about this many sds count on a log scale. A gene rises about in step with a program, not exponentially.
 _BEND = 1.5
+# The slope on a score that is mostly noise is too unsure to be steepened further.
+_LEAST_RELIABILITY = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +104,18 @@ class Split:
         return added.argmax(axis=1)
 
     def brought(self, genes: NDArray[np.intp], high: NDArray[np.bool_], low: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """How much more variance of its log expression each gene has in ``high``, because programs vary more there."""
+        """How much more variance of its log expression each gene has in ``high``, because programs vary more there.
+
+        Noise in a score flattens the slope on it by the score's reliability, which is the share of its variance that is
+        not noise. That is undone here.
+        """
         high, low = (side / np.maximum(side.sum(axis=1, keepdims=True), 1) for side in (high, low))
         by_level = high @ np.eye(len(self.slopes))[self.fit.design.strata]
-        return np.einsum("gl,lgp,gp->g", by_level, self.slopes[:, genes] ** 2, (high - low) @ self.spreads.T)
+        programs, cells = self.group.programs, self.group.cells
+        variance = high @ (cells.total(programs.scores**2) / cells.sizes[None, :]).T
+        reliability = np.maximum(1 - programs.noise[None, :] / variance, _LEAST_RELIABILITY)
+        rise = (high - low) @ self.spreads.T / reliability**2
+        return np.einsum("gl,lgp,gp->g", by_level, self.slopes[:, genes] ** 2, rise)
 
 
 def _unadjusted(level: NDArray[np.intp], genes: int) -> Covariates:
