@@ -58,13 +58,30 @@ class Adjustment:
                 )
             block = formula.matrix(term, values)
             if not (finite := np.isfinite(block).all(axis=1).to_numpy()).all():
-                where = names[np.unique(sample[~finite])] if varying else names[~finite]
-                raise InputError(f"{formula.name(term)!r} in `adjust` is not a finite number in {some(where)}.")
+                bad = names[np.unique(sample[~finite])] if varying else names[~finite]
+                raise InputError(f"{formula.name(term)!r} in `adjust` is not a finite number in {some(bad)}.")
             block = block.loc[:, block.max() > block.min()]
             blocks[bool(varying)].append(block)
+            where = " (of each cell)" * bool(varying)
+            if varying and (averages := _nearly_of_samples(block, sample)).shape[1]:
+                blocks[False].append(averages)
+                where = " (of each sample, and of each cell where it varies)"
             phrase = _phrase(formula, term, values, variables) if block.shape[1] else f"{formula.name(term)}, constant"
-            phrases.append(phrase + " (of each cell)" * bool(varying))
+            phrases.append(phrase + where)
         return cls(pd.concat(blocks[False], axis=1), pd.concat(blocks[True], axis=1), tuple(phrases))
+
+
+def _nearly_of_samples(block: pd.DataFrame, sample: NDArray[np.integer]) -> pd.DataFrame:
+    """A term's average in each sample, if it is constant in some samples and differs mostly between them.
+
+    An age is so if one donor came back a year later. Slopes within the few samples where it varies would say nothing of
+    the differences between the rest, so the averages are terms too (Mundlak 1978).
+    """
+    by_sample = block.groupby(sample)
+    averages = by_sample.mean()
+    is_steady = (by_sample.max() == by_sample.min()).all(axis=1).any()
+    between = averages.iloc[sample].var().sum()
+    return averages.reset_index(drop=True).iloc[:, : None if is_steady and 2 * between > block.var().sum() else 0]
 
 
 def _labels(value: Any) -> int:

@@ -13,11 +13,11 @@ QUANTITIES = _set(
 )
 DONORS = _set(
     "donor patient subject individual indiv ind participant person volunteer proband pid mouse animal rat pig monkey "
-    "macaque embryo fetus foetus"
+    "macaque embryo fetus foetus subj pt mrn marmoset rabbit dog cow sheep fish"
 )
 OCCASIONS = _set(
     "sample samples specimen biopsy visit time timepoint tp day week region tissue site location organ section "
-    "condition treatment stim stimulation"
+    "condition treatment stim stimulation hour hours days weeks month months dpi hpi"
 )
 """Samples that differ in these differ in biology."""
 PREPARATIONS = _set("batch lane library lib plate run pool chip flowcell channel well replicate rep experiment seqrun")
@@ -30,6 +30,10 @@ CELL_STATES = CLUSTERS | CELL_TYPES | _set(
 IDENTIFIERS = DONORS | PREPARATIONS | CLUSTERS | _set(
     "id code date site center centre hospital cohort study group arm cage litter family operator sample"
 )  # fmt: skip
+GROUPINGS = (PREPARATIONS - {"replicate", "rep"}) | OCCASIONS - {"sample", "samples"} | _set(
+    "date center centre hospital cohort study group arm cage litter family operator stage grade severity subtype"
+)  # fmt: skip
+"""These group individuals, and do not name them."""
 _FILLERS = _set("id ids no nr num number name code label identifier cov of the source original orig unique")
 
 
@@ -46,5 +50,6 @@ def of_donors(name: str) -> bool:
 
 
 def of_cell_states(name: str) -> bool:
-    """True of 'cell_type' and 'leiden', and not of 'tissue_type'."""
-    return bool(words(name) & (CELL_STATES - {"type"} if words(name) & OCCASIONS else CELL_STATES))
+    """True of 'cell_type' and 'leiden', and not of 'tissue_type' or 'treatment_phase'."""
+    said = words(name)
+    return bool(said & (CELL_STATES - {"type", "phase", "state"} if said & OCCASIONS else CELL_STATES))

@@ -51,7 +51,9 @@ def find_nesting(table: pd.DataFrame, subject: str, tested: list[str], adjusted:
         # Labels such as 'donor 1, B cells' lie within a donor too, but are no libraries.
         is_library = bool(names.words(name) & names.PREPARATIONS) or not any(determines(each, one) for one in states)
         is_nested = is_library and owners.max() > 0 and determines(each, owners)
-        if is_nested or names.words(name) & names.OCCASIONS or names.of_donors(name):
+        # A batch that is adjusted for must be a property of whole samples, or it would not be allowed for between them.
+        dividing = names.OCCASIONS | names.PREPARATIONS if name in adjusted else names.OCCASIONS
+        if is_nested or names.words(name) & dividing or names.of_donors(name):
             samples.append(name)
             pieces = crossed(pieces, each)
     return Nesting(donor or subject, tuple(samples), notes)
@@ -87,7 +89,7 @@ def _donor_column(
         # Unlike sex or batch, individuals each lie in one condition, and there are several in each.
         within = condition is not None and determines(groups, condition)
         like_donors = within and pd.Series(groups).groupby(condition).nunique().min() > 1
-        if names.of_donors(name) or (like_donors and all(map(_is_part_of, text, own))):
+        if names.of_donors(name) or (like_donors and _names_individuals(name, text, subject, own)):
             found.append(name)
         elif like_donors and 2 * (groups.max() + 1) <= len(own):
             doubtful.append(name)
@@ -102,6 +104,15 @@ def _donor_column(
         f'libraries or a cage\'s mice are not, give `subject="{name}"` and `sample="{subject}"`.'
         for name in doubtful[:1]
     )
+
+
+def _names_individuals(name: str, labels: pd.Index, subject: str, own: pd.Index) -> bool:
+    """Whether the subjects' ``own`` labels spell out these, or these are codes such as 'P12' of no known other kind."""
+    if all(map(_is_part_of, labels, own)):
+        return True
+    if names.of_donors(subject) or (said := names.words(name)) & names.GROUPINGS:
+        return False
+    return "id" in said or all(re.search(r"[^\W\d_].*\d", label) for label in labels)
 
 
 def _is_part_of(label: str, whole: str) -> bool:
@@ -134,7 +145,8 @@ def label_columns(table: pd.DataFrame, leave_out: Collection[str | None]) -> Ite
     """The columns that sort the cells into groups of some size, with each cell's group."""
     for name, column in table.items():
         if isinstance(name, str) and name not in (*leave_out, PANEL):
-            if column.dtype.kind == "f" and (column.iloc[:1000] % 1 > 0).any():
+            is_fraction = column.dtype.kind == "f" and (column.iloc[:1000] % 1 > 0).any()
+            if is_fraction and not (names.words(name) & names.OCCASIONS and column.nunique() <= _MOST_PARTS):
                 continue
             if 0 < (each := codes(column)).max() < len(table) / _CELLS_A_LABEL:
                 yield name, each

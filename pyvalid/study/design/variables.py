@@ -16,6 +16,7 @@ from pyvalid.support.errors import InputError, some
 # A number, perhaps with a bound as in '90+' or '>89', or with a unit as in '61 years' or '61-year-old stage'.
 _NUMBER = re.compile(r"\s*[<>≤≥]?=?\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\+?\s*([^\d]*)")
 _DATE = re.compile(r"(?:19|20)?\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
+_CODES_OF_MISSING = (-99, -999, -9999)
 _FEW_CODES, _MOST_CODES, _FEW_QUANTITIES = 12, 100, 5
 
 
@@ -61,6 +62,12 @@ class Variable:
             raise InputError(
                 f"Column {self.name!r} is used as a quantity, but holds {some(odd)}. Put numbers in their place, or "
                 f'leave those cells out with `where={{"{self.name}!=": "{",".join(odd[:20])}"}}`.'
+            )
+        if self.numbers.min() in _CODES_OF_MISSING and self.numbers[self.numbers < 0].max() == self.numbers.min():
+            raise InputError(
+                f"Column {self.name!r} holds {self.numbers.min():g} and no other negative number, which looks like a "
+                "code for a missing value. Put the true values in its place, or leave those cells out with "
+                f'`where={{"{self.name}!=": "{self.labels[self.numbers.argmin()]}"}}`.'
             )
         return self.numbers
 

@@ -211,3 +211,17 @@ def test_every_gene_in_every_sample_has_errors_that_cover_the_truth():
             first[f"{name}_se"], second[f"{name}_se"].to_numpy()
         )
         assert 0.7 < scores.std() < 1.15
+
+
+def test_a_covariate_that_varies_in_one_sample_is_still_allowed_for_between_samples():
+    arm, age = np.repeat([*"AB"], 8), np.append(np.arange(20, 60, 5), np.arange(45, 85, 5))
+    shift = np.outer(np.arange(GENES) < 6, (age - 50) / 20)
+    counts = study(genes=GENES, cells=40, conditions=arm, subjects=np.arange(16), mean_change=shift, age=age)
+    steady = compare(counts, adjust="age")["mean"]["log2_fold_change"]
+    counts.cell_table.loc[counts.cell_table.index[:20], "age"] += 1
+    assert len(called(compare(counts), "mean") & FIRST) >= 4
+    adjusted = compare(counts, adjust="age")
+    assert (adjusted["mean"]["log2_fold_change"] - steady).abs().max() < 0.05 and "of each sample" in str(adjusted)
+    counts.cell_table.loc[counts.cell_table["age"] < 25, "age"] = -999
+    with pytest.raises(InputError, match="code for a missing value"):
+        compare(counts, adjust="age")

@@ -108,3 +108,13 @@ def test_the_command_marks_a_program_of_doublets_and_writes_scores_by_group(tmp_
     data = anndata.read_h5ad(path)
     assert (data.obs["basics_program_1_T"].isna() == other).all()
     assert set(data.var["basics_weight_1_T"].nlargest(15).index) == set(names(range(15)))
+
+
+def test_genes_that_one_level_lacks_give_wide_intervals_and_no_changed_pair():
+    cells = Cells(4)
+    cells.add_program(range(10), 0.7)
+    cells.log_rate[~cells.in_b, :10] -= 7
+    pairs = pyvalid.programs(cells.draw(), **DESIGN).pairs
+    within, width = pairs[["gene", "partner"]].isin(names(range(10))).all(axis=1), pairs["high"] - pairs["low"]
+    assert within.sum() == 45 and (pairs["call"] == "no call").all()
+    assert width[within].min() > 3 * width.median()

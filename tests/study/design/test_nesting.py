@@ -27,6 +27,10 @@ BASE = pd.DataFrame(
         ("GSM", 2 * CELLS["who"] + CELLS["part"], True),
         ("timePoint", CELLS["part"], True),
         ("brain_region", CELLS["part"], True),
+        ("treatment_phase", CELLS["part"], True),
+        ("days", 7 * CELLS["part"], True),
+        ("time", CELLS["part"] / 2, True),
+        ("latent_time", np.arange(len(CELLS)) % 20 / 20, False),
         ("lane", CELLS["part"], False),
         ("pseudobulk", WHO + CELLS["cell_type"], False),
         ("clonotype", LIBRARY, False),
@@ -37,7 +41,14 @@ def test_columns_that_divide_a_subject_into_samples(name, values, is_sample):
     assert found == ("donor", (name,) * is_sample, ())
 
 
-@pytest.mark.parametrize(("name", "values"), [("Mouse.ID", CELLS["who"]), ("patientid", CELLS["who"]), ("x", WHO)])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        *((name, CELLS["who"]) for name in ("Mouse.ID", "patientid", "SubjID", "case_id")),
+        ("x", WHO),
+        ("cell_line", "iPS" + CELLS["who"].astype(str)),
+    ],
+)
 def test_donors_above_the_subjects_take_their_place(name, values):
     table = BASE.assign(library=LIBRARY, donor_age=CELLS["who"] // 2 + 30, **{name: values})
     found = find_nesting(table, "library", ["arm"], [])
@@ -45,6 +56,13 @@ def test_donors_above_the_subjects_take_their_place(name, values):
     assert find_nesting(table, "library", ["arm"], [name]).subject == "library"
 
 
-def test_another_grouping_is_only_pointed_out():
-    found = find_nesting(BASE.assign(mouse=WHO, cage=CELLS["who"] // 2), "mouse", ["arm"], [])
-    assert found.subject == "mouse" and found.notes[0].startswith("'cage' groups the subjects")
+@pytest.mark.parametrize(("subject", "name"), [("mouse", "cage"), ("sample", "cage"), ("patient", "tnm")])
+def test_another_grouping_is_only_pointed_out(subject, name):
+    table = BASE.assign(**{subject: WHO, name: "T" + (CELLS["who"] // 2).astype(str)})
+    found = find_nesting(table, subject, ["arm"], [])
+    assert found.subject == subject and found.notes[0].startswith(f"{name!r} groups the subjects")
+
+
+def test_a_batch_that_is_adjusted_for_divides_the_subjects_that_span_it():
+    table = BASE.assign(donor=WHO, batch=CELLS["part"])
+    assert [find_nesting(table, "donor", ["arm"], adjusted).samples for adjusted in ([], ["batch"])] == [(), ("batch",)]
