@@ -4,12 +4,14 @@ import pandas as pd
 
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.calls.efdr import NO_CALL, NOT_TESTED
+from pyvalid.analysis.sets import LEAST_FOLD
 from pyvalid.report.page import Section, Table
 from pyvalid.support.wording import amount
 
 _METHOD = (
     "Each sample gives each set one score, the average over its genes, and the subjects are the replicates. So genes "
-    "that rise and fall together do not count as separate evidence. Changes are relative to the study's other genes."
+    "that rise and fall together do not count as separate evidence. Changes are relative to the genes that do not "
+    f"change, and must exceed {LEAST_FOLD:g}-fold."
 )
 _CAPTION = (
     "The average change of each set's genes, with its 95% interval, and the genes that lead it. p_adjusted allows for "

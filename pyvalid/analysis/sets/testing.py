@@ -1,7 +1,7 @@
 """Whether a set's genes change together, with the subjects as the replicates.
 
 Each sample gives each set one score: the weighted average over its genes of their log mu, log delta or residual in that
-sample, less what the study's other genes do there. The scores are then tested as a single gene's values would be. Genes
+sample, less what the unchanged genes do there. The scores are then tested as a single gene's values would be. Genes
 that rise and fall together make the score vary between subjects, so they do not count as separate evidence.
 """
 
@@ -14,7 +14,7 @@ from scipy import sparse
 
 from pyvalid.analysis.calls.adjusted import SIDES
 from pyvalid.analysis.calls.changes import QUANTITIES
-from pyvalid.analysis.sets import LEAST_GENES
+from pyvalid.analysis.sets import LEAST_FOLD, LEAST_GENES
 from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.group import GroupFit
 from pyvalid.study.inference.replicates import Estimate, across_subjects
@@ -24,6 +24,8 @@ _GENES_LISTED = 5
 # A sample's error is taken as this share of how far single genes stray in it, and the rest is learned as its effects.
 # The second is so small that it sets no lower bound.
 _ERROR_SHARES = 0.4, 0.1
+# A gene is no part of the baseline if its change is this many times the median one, which is about three sds.
+_FURTHEST, _ROUNDS = 4.5, 10
 
 
 def changes_in_sets(
@@ -39,13 +41,13 @@ def changes_in_sets(
     )[tested]
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in changes}
     for test in QUANTITIES:
-        values, weights = _departures(group, test)
+        values, weights = _departures(group, test, rows @ group.design.pseudoinverse)
         # In these units a set of independent genes has a variance of 1, whatever its size.
         unit = np.sqrt(belongs @ (values**2).mean(axis=1)) + 1e-9
         errors = np.sqrt((values**2).mean(axis=0) / (values**2).mean())
         found = _cautious(belongs @ values / unit[:, None], errors, group.design, rows)
         found = found.times(unit / (belongs @ weights) / np.log(2))
-        by_gene = rows @ np.linalg.lstsq(group.design.matrix, values.T)[0]
+        by_gene = rows @ group.design.pseudoinverse @ values.T
         for at, name in enumerate(changes):
             one = found.row(at)
             leading = (
@@ -55,7 +57,7 @@ def changes_in_sets(
             columns = dict(
                 zip(
                     ["log2_fold_change", "low", "high", "p_value"],
-                    [one.centre, *one.interval(), one.p_value()],
+                    [one.centre, *one.interval(), one.p_value(np.log2(LEAST_FOLD))],
                     strict=True,
                 )
             )
@@ -85,10 +87,12 @@ def _cautious(scores: NDArray, errors: NDArray, design: Design, rows: NDArray) -
     return Estimate(*np.where(together.p_value() > alone.p_value(), together, alone))
 
 
-def _departures(group: GroupFit, test: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _departures(group: GroupFit, test: str, contrasts: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """(gene, sample) values, less the gene's average and the sample's, times the genes' weights; and those weights.
 
     A weight is 1 over how far the gene strays among all the samples. It does not depend on their conditions.
+    The sample's average is of the genes whose (change, sample) ``contrasts`` are ordinary, by Tukey's biweight. Were it
+    of all genes, a broad rise would make every unchanged set seem to fall.
     """
     found, level = group.estimates, group.tally.level
     layer = found.mean if test == "mean" else found.dispersion
@@ -99,4 +103,8 @@ def _departures(group: GroupFit, test: str) -> tuple[NDArray[np.float64], NDArra
     weights = ((values**2 + np.where(known, layer.own_sd, 1) ** 2).sum(axis=1) / count) ** -0.5
     terms = weights[:, None] * group.priors.position(level)[:, :2]
     values *= weights[:, None]
-    return known * (values - terms @ np.linalg.lstsq(terms, values)[0]), weights
+    changes, ordinary = values @ contrasts.T, np.ones((len(values), 1))
+    for _ in range(_ROUNDS):
+        sizes = np.linalg.norm(changes - terms @ np.linalg.lstsq(terms * ordinary, changes * ordinary)[0], axis=1)
+        ordinary = np.maximum(1 - (sizes[:, None] / (_FURTHEST * np.median(sizes) + 1e-12)) ** 2, 0)
+    return known * (values - terms @ np.linalg.lstsq(terms * ordinary, values * ordinary)[0]), weights

@@ -31,6 +31,15 @@ def test_small_changes_add_up_but_genes_that_move_together_count_once(study, tmp
     assert "Called 2 of 4 sets" in result.page().headline
 
 
+def test_a_broad_rise_does_not_make_unchanged_sets_fall():
+    cells = Cells(1, genes=300)
+    cells.log_rate[np.ix_(cells.in_b, range(90))] += np.log(2)
+    sets = {str(at): names(range(at, at + 70)) for at in (0, 90, 160, 230)}
+    table = pyvalid.compare(cells.draw(), gene_sets=sets, relabellings=0, **DESIGN).sets.query("test == 'mean'")
+    assert table["call"].tolist() == ["higher in B", *["no call"] * 3]
+    assert table["log2_fold_change"].to_numpy() == pytest.approx([1, 0, 0, 0], abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
