@@ -25,6 +25,7 @@ from pyvalid.study.inference.noise import overall_change
 from pyvalid.study.inference.screens import Block, blocks, is_screen, learn_in_blocks
 from pyvalid.study.model.priors import Priors, departure
 from pyvalid.study.programs.finding import Programs
+from pyvalid.study.shelf import release
 from pyvalid.support.errors import InputError
 from pyvalid.support.progress import Advance
 
@@ -203,6 +204,7 @@ class GroupFit:
 
     def evidence(self, name: str, change: Change) -> dict[str, Evidence]:
         """About the change of that name, in the mean, the over-dispersion and the residual over-dispersion."""
+        release()
         marginals, rows, sides = self.estimates.changes[name], change.rows, change.sides
         middle, low, high, *nodes = self.noise(change, np.append(QUANTILES, special.ndtr(_POINTS)))
         # The shared change may differ between low and high genes, which matters little enough to be taken as known.

@@ -23,6 +23,7 @@ from pyvalid.study.cells.subset import MOST_ENTRIES
 from pyvalid.study.design.formula import Formula
 from pyvalid.study.design.samples import Study, formula_columns, size_factor_column
 from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
+from pyvalid.study.footprint import require_room
 from pyvalid.study.group import GroupFit
 from pyvalid.study.grouping import arrange_groups, nothing_left
 from pyvalid.study.work import Work
@@ -152,6 +153,7 @@ def fit_study(
         tell(f"Warning: {each}")
     arrange = partial(arrange_groups, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
     arranged, skipped = arrange(np.ones(len(table), bool))
+    require_room([*arranged.values()], len(stream.genes))
     say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
     samples = [unit, condition, sample, interaction, reading.get("batch"), *study.nesting.samples]
     screened = around.screen(stream, arranged, samples, ambient, not keep_artefacts)

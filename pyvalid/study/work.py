@@ -18,13 +18,17 @@ from pyvalid.study.cells.covariates import Covariates
 from pyvalid.study.cells.passes import Tallied, tally_groups
 from pyvalid.study.design.copies import fingerprints, refuse_copies
 from pyvalid.study.design.samples import Arrangement
+from pyvalid.study.footprint import batches
 from pyvalid.study.group import GroupFit
 from pyvalid.study.records import flatten, rebuild
+from pyvalid.study.shelf import Shelf
 from pyvalid.support.errors import EngineError, InputError, some
 from pyvalid.support.progress import Advance, progress_bar
 
 # Each sample in a chunk has a fixed cost, so chunks are joined until they have this many counts for each, or in all.
 _ENTRIES_A_SAMPLE, _MOST_ENTRIES = 50_000, 2**25
+# With fewer counts above zero than this, the cells are read once and held for the other passes.
+_MOST_HELD = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,23 +58,25 @@ class Work:
         ]
 
     def _here(self, progress: bool) -> list[GroupFit | str]:
-        tallies, found = self._tally(progress), list[GroupFit | str]()
+        found, shelf, runs = list[GroupFit | str](), Shelf(), batches(self.groups, len(self.stream.genes))
+        tallies = self._tally(runs[0], progress)
         with progress_bar("fitting", show=progress) as advance:
 
             def within(done: float, total: float, note: str = "") -> None:
                 advance(len(found) + done / total, len(self.groups))
 
-            for index in range(len(self.groups)):
-                try:
-                    found.append(self._fit(index, tallies.pop(0), within))
-                except InputError as error:
-                    found.append(str(error))
+            for run in runs:
+                tallies = tallies or self._tally(run, progress=False)
+                for index in run:
+                    try:
+                        found.append(shelf.keep(self._fit(index, tallies.pop(0), within)))
+                    except InputError as error:
+                        found.append(str(error))
         return found
 
     def _one(self, index: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """A replicate. It reads only its own group's cells, and has no use for the random stream."""
-        (tallied,) = replace(self, groups=[self.groups[index]])._tally(progress=False)
-        return flatten(self._fit(index, tallied))
+        return flatten(self._fit(index, *self._tally([index], progress=False)))
 
     def _fit(self, index: int, tallied: Tallied, *advance: Advance) -> GroupFit:
         group = self.groups[index]
@@ -83,18 +89,19 @@ class Work:
         fit = GroupFit.of(replace(tallied, tally=tally), group, *advance)
         return replace(fit, handling=handling, notes=(*fit.notes, *handling.notes()))
 
-    def _tally(self, progress: bool) -> list[Tallied]:
-        used = np.flatnonzero(np.any([group.sample >= 0 for group in self.groups], axis=0))
+    def _tally(self, run: Sequence[int], progress: bool) -> list[Tallied]:
+        groups = [self.groups[index] for index in run]
+        used = np.flatnonzero(np.any([group.sample >= 0 for group in groups], axis=0))
         stream = self.stream if len(used) == len(self.stream.cells) else self.stream.select(cells=used)
-        entries = min(_MOST_ENTRIES, _ENTRIES_A_SAMPLE * sum(len(group.design.subjects) for group in self.groups))
-        held = None if stream.unread else [*_joined(stream, entries)]
+        samples = [group.sample[used] for group in groups]
+        held = [*_joined(stream, samples)] if _is_small(stream) else None
         passes, done = 3, 0
 
         def chunks() -> Iterator[sparse.csr_array]:
             nonlocal done
             totals: list[NDArray] | None = [] if self.check_droplets and not done else None
             prints: list[NDArray] | None = None if done else []
-            for chunk in held or _joined(stream, entries):
+            for chunk in held or _joined(stream, samples):
                 yield chunk
                 advance(done := done + chunk.shape[0], passes * len(used))
                 if totals is not None:
@@ -105,14 +112,13 @@ class Work:
                 refuse_empty_droplets(np.concatenate(totals))
             if prints:
                 everyone = np.concatenate(prints)
-                for group in self.groups:
-                    refuse_copies(everyone, group.sample[used], group.design.samples)
+                for group, sample in zip(groups, samples, strict=True):
+                    refuse_copies(everyone, sample, group.design.samples)
 
         with progress_bar("reading", show=progress and held is None) as advance:
-            samples = [group.sample[used] for group in self.groups]
             factors = None if self.size_factors is None else self.size_factors[used]
             options: dict[str, Any] = {"rescale": self.rescale, "most_strays": 0 if self.keep_strays else None}
-            options |= {"covariates": [*map(covariates_of, self.groups)], "subset_entries": self.subset_entries}
+            options |= {"covariates": [*map(covariates_of, groups)], "subset_entries": self.subset_entries}
             tallies = tally_groups(chunks, len(stream.genes), samples, size_factors=factors, **options)
         for tallied in tallies:
             tallied.set_aside["cell"] = used[tallied.set_aside["cell"]].astype(np.int32)
@@ -147,10 +153,19 @@ def covariates_of(arranged: Arrangement) -> Covariates | None:
     return Covariates.of(values, level[arranged.sample[arranged.sample >= 0]]) if len(values) else None
 
 
-def _joined(stream: CountStream, entries: int) -> Iterator[sparse.csr_array]:
-    waiting: list[sparse.csr_array] = []
+def _is_small(stream: CountStream) -> bool:
+    """A file whose layout does not tell its size is taken for large."""
+    return (unread := stream.unread) is None or 0 < unread.matrix.entries()[unread.cells].sum() <= _MOST_HELD
+
+
+def _joined(stream: CountStream, samples: Sequence[NDArray]) -> Iterator[sparse.csr_array]:
+    """``samples`` has each cell's in each group, or -1."""
+    waiting, start = list[sparse.csr_array](), 0
     for chunk in stream.chunks():
         waiting.append(chunk.matrix)
-        if sum(matrix.nnz for matrix in waiting) >= entries or chunk.cells.stop >= len(stream.cells):
-            whole, waiting = sparse.vstack(waiting, format="csr") if len(waiting) > 1 else chunk.matrix, []
+        present = sum(np.count_nonzero(np.bincount(each[start : chunk.cells.stop] + 1)[1:]) for each in samples)
+        enough = sum(matrix.nnz for matrix in waiting) >= min(_MOST_ENTRIES, _ENTRIES_A_SAMPLE * present)
+        if enough or chunk.cells.stop >= len(stream.cells):
+            whole = sparse.vstack(waiting, format="csr") if len(waiting) > 1 else chunk.matrix
+            waiting, start = [], chunk.cells.stop
             yield whole

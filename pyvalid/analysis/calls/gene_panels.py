@@ -15,6 +15,7 @@ from pyvalid.report.style import BLUE, PALETTE, marker_size
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.fit import StudyFit
 from pyvalid.study.group import GroupFit
+from pyvalid.study.shelf import release
 
 Z = 1.96
 _CAPTION = (
@@ -93,6 +94,7 @@ def gene_plots(study: StudyFit) -> list[GenePlots]:
     """For the page of each gene, in every group."""
 
     def panels(group: GroupFit, genes: slice) -> list[Panel]:
+        release()
         return [*by_sample(group, genes, study.settings.get("condition") or "samples"), *counts(group, genes)]
 
     is_grouped = study.settings.get("by") is not None

@@ -75,7 +75,7 @@ def judge(evidence: Evidence, threshold: float, usable: NDArray[np.bool_], *, le
 
 def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, testing: Testing) -> dict[str, Outcome]:
     """The three lists of one change. ``genes`` has a row for each of the study's, and any columns to start with."""
-    seen = np.min([group.tally.detected[:, kind].sum(axis=1) for kind in change.samples], axis=0)
+    seen = (group.tally.detected @ change.samples.T).min(axis=1)
     rare, found = efdr.too_rare(seen), dict[str, Outcome]()
     chosen = np.ones(len(seen), bool) if testing.chosen is None else testing.chosen[group.fitted]
     strays = np.bincount(group.set_aside["gene"], minlength=len(genes))

@@ -18,11 +18,13 @@ from numpy.typing import NDArray
 from pyvalid.study.cells.strays import moment_delta
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table
+from pyvalid.support.threads import map_threads, slices
 
 # Samples within this fold of the upper quartile of depth are the deeper ones. If all are, nothing is done.
 _ALIKE = 1.6
 # The sd of log(e / d) among genes, towards 0 within which an unsure one is shrunk, and the most that is believed.
 _USUAL_GAP, _MOST_GAP = 0.3, 0.8
+_SITES_AT_ONCE = 2**14
 
 
 def allow_for_depth(tally: Tally) -> Tally:
@@ -31,12 +33,17 @@ def allow_for_depth(tally: Tally) -> Tally:
     deep = depth >= np.quantile(depth, 0.75) / _ALIKE
     if deep.all():
         return tally
-    own = tally.select(samples=deep)
-    log_d, variance = _peak(dispersion_table(own).sum(axis=1))
-    log_e = np.log(moment_delta(np.exp(own.log_mu), own.weighted, own.pairs, own.squares))
-    gap = (log_e - log_d).clip(-_MOST_GAP, _MOST_GAP) / (1 + variance / _USUAL_GAP**2)
-    lost = 1 - np.minimum(depth / np.average(depth[deep], weights=own.cells), 1)
+    blocks = slices(len(tally.totals), int(deep.sum()), values=_SITES_AT_ONCE)
+    gap = np.concatenate([*map_threads(lambda genes: _gap(tally.select(genes, deep)), blocks)])
+    lost = 1 - np.minimum(depth / np.average(depth[deep], weights=tally.cells[deep]), 1)
     return replace(tally, log_diluted=tally.log_diluted + np.outer(gap, lost - lost.mean()))
+
+
+def _gap(deeper: Tally) -> NDArray[np.float64]:
+    """Each gene's log(e / d)."""
+    log_d, variance = _peak(dispersion_table(deeper).sum(axis=1))
+    log_e = np.log(moment_delta(np.exp(deeper.log_mu), deeper.weighted, deeper.pairs, deeper.squares))
+    return (log_e - log_d).clip(-_MOST_GAP, _MOST_GAP) / (1 + variance / _USUAL_GAP**2)
 
 
 def _peak(table: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

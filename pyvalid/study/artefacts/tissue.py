@@ -18,7 +18,7 @@ _SURELY = re.compile(r"cell.?(type|class|label|ident|ontology.?class)|^ct$", re.
 _LIKELY = re.compile(r"annot|cluster|leiden|louvain|lineage|^idents?$|population", re.IGNORECASE)
 _POSSIBLY = re.compile(r"(?<![a-z])(sub)?(type|class)|label|subset|compartment|predicted|kind|^cells?$", re.IGNORECASE)
 _NOT_TYPES = re.compile(r"sample|tissue|donor|subject|patient|score|prob|conf|doublet|drop|hto|hash", re.IGNORECASE)
-_MOST_TYPES = 200
+_MOST_TYPES, _FEW_CODES = 200, 24
 # A profile is summed over at most this many cells of a type, a group or a sample.
 _MOST_CELLS = 3000
 # The cells that are held for the search of a group's own structure: at most so many, with so many counts above zero.
@@ -74,8 +74,8 @@ class Survey:
         sizes, parts = np.zeros(len(read)), {at: list[tuple[sparse.csr_array, NDArray]]() for at in hold}
         for chunk in (tissue if len(read) == len(sample) else tissue.select(cells=read)).chunks():
             counts, cells = capped(chunk.matrix), read[chunk.cells]
-            low += _sums(profiles[:, chunk.cells], counts)
-            high += _sums(totals[:, chunk.cells], chunk.matrix)
+            _add(low, profiles[:, chunk.cells], counts)
+            _add(high, totals[:, chunk.cells], chunk.matrix)
             sizes[chunk.cells] = chunk.matrix.sum(axis=1, dtype=float)
             for at, part in parts.items():
                 # Deep cells are thinned further, in every chunk alike, so that no sample is passed over.
@@ -108,5 +108,9 @@ def _indicators(codes: NDArray, size: int) -> sparse.csc_array:
     return sparse.csc_array((np.ones(len(cells)), (codes[cells], cells)), shape=(size, len(codes)))
 
 
-def _sums(indicators: sparse.csc_array, counts: sparse.csr_array) -> NDArray[np.float64]:
-    return (indicators.tocsr() @ counts).toarray()
+def _add(sums: NDArray, indicators: sparse.csc_array, counts: sparse.csr_array) -> None:
+    """To the (code, gene) sums of the codes that these cells have."""
+    present = np.unique(indicators.indices)
+    rows = indicators.tocsr()[present]
+    # A product with dense indicators is the quicker while they are few.
+    sums[present] += (counts.T @ rows.T.toarray()).T if len(present) <= _FEW_CODES else (rows @ counts).toarray()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,16 @@ from pyvalid.study.model.censoring import expected_excess, tail_ratio
 from pyvalid.study.model.likelihood import dispersion_table, pooled_log_delta
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
-from pyvalid.support.threads import slices
+from pyvalid.support.threads import map_threads, slices
 
 type Chunks = Callable[[], Iterable[sparse.csr_array]]
 """Each call goes through all the cells in order, as (cell, gene) chunks of counts without stored zeros."""
+type _Step = Callable[[_Group, int, NDArray, sparse.csr_array], None]
 
 LARGEST_COUNT = 2**31 - 2
 # The nodes' error bound is for errors that all add up, which they are far from doing.
 _SLACK = 30
-_VALUES_AT_ONCE = 2**16
+_VALUES_AT_ONCE, _MANY_SITES, _EXACT_IN_SINGLE = 2**16, 2**19, 2**20
 # Counts come in bursts where their variance is this many times Poisson's.
 _BURSTY = 3
 
@@ -81,12 +83,14 @@ def tally_groups(
     pairs = zip(samples, covariates or [None] * len(samples), strict=True)
     groups = [_Group(sample, genes, most_strays, own) for sample, own in pairs]
 
-    def run(step: Callable[[_Group, int, NDArray, sparse.csr_array], None]) -> None:
+    def feed(step: _Step, chunk: sparse.csr_array, start: int, group: _Group) -> None:
+        for sample, cells, rows in group.split(chunk, start):
+            step(group, sample, cells, rows)
+
+    def run(step: _Step) -> None:
         start = 0
         for chunk in chunks():
-            for group in groups:
-                for sample, cells, rows in group.split(chunk, start):
-                    step(group, sample, cells, rows)
+            [*map_threads(partial(feed, step, chunk, start), groups)]
             start += chunk.shape[0]
 
     run(_Group.add_totals)
@@ -179,11 +183,12 @@ class _Group:
         self.centre, self.radius = ends.mean(axis=1), np.ptp(ends, axis=1) / 2 + 0.01
         self.nodes = max(6, interpolation.nodes_needed(2 * self.radius.max(), self.totals.max() / _SLACK))
         work = f"A study of {genes:,} genes in {samples:,} samples"
-        require_memory(8 * (self.nodes + 10) * genes * samples, work, "Are the subjects really so many?")
-        # With covariates there are twice as many sums, and each is kept in half the memory.
+        require_memory(4 * (self.nodes + 20) * genes * samples, work, "Are the subjects really so many?")
+        # Sums are kept in half the memory where they are many, as with covariates, unless they are too large for that.
+        is_large = self.totals.size > _MANY_SITES and self.totals.max() < _EXACT_IN_SINGLE
         columns, kind = (1, np.float64) if self.covariates is None else (genes, np.float32)
         self.node_cells = np.zeros((samples, columns, self.nodes), kind)
-        self.node_counts = np.zeros((samples, genes, self.nodes), kind)
+        self.node_counts = np.zeros((samples, genes, self.nodes), np.float32 if is_large else kind)
         self.histograms = [sparse.csr_array((genes, LARGEST_COUNT + 1), dtype=np.int32)] * samples
 
     def _shares(self, cells: NDArray, factors: NDArray) -> NDArray[np.float64]:

@@ -94,7 +94,7 @@ class Tally:
         """Each gene's log mean, with every sample given the same weight."""
         return np.log((self.totals / self.exposures).mean(axis=1) + 0.5 / self.exposure.sum())
 
-    @cached_property
+    @property
     def detected(self) -> NDArray[np.intp]:
         """(gene, sample): in how many cells there is a count."""
         return (self.totals - self._sum_over_cells(self.histogram.indices - 1.0)).round().astype(np.intp)

@@ -42,23 +42,29 @@ def draw_sample(log_mu: NDArray, log_delta: NDArray, cells: int, rng: np.random.
     return matrix
 
 
-def write_atlas(path: Path, cells: int, genes: int) -> int:
-    """Half of the subjects are cases, in whom some genes are twice as high and others thrice as over-dispersed."""
-    rng, each = np.random.default_rng(100), cells // (SUBJECTS * TYPES)
-    level = rng.normal(0, 1.4, genes) + rng.normal(0, 0.5, (TYPES, genes))
+def write_atlas(
+    path: Path, cells: int, genes: int, subjects: int = SUBJECTS, types: int = TYPES, expressed: int | None = None
+) -> int:
+    """Half of the subjects are cases, in whom some genes are twice as high and others thrice as over-dispersed.
+
+    Genes beyond the ``expressed`` ones have about three counts in all the cells of a type.
+    """
+    rng, each = np.random.default_rng(100), cells // (subjects * types)
+    level = rng.normal(0, 1.4, genes) + rng.normal(0, 0.5, (types, genes))
     level += optimize.brentq(lambda shift: (1 - np.exp(-np.exp(level + shift))).mean() - 1.08 * DETECTED, -9, 3)
     log_delta = -1 - 0.35 * level + rng.normal(0, 0.7, level.shape)
+    level[:, expressed or genes :] = np.log(3 * types / cells)
     truth = rng.choice(["none", "mean", "residual"], genes, p=[1 - 2 * CHANGED, CHANGED, CHANGED])
     kinds, lengths = [], []
     with h5py.File(path, "w") as file:
         write_elem(file, "/", anndata.AnnData())
         matrix = file.create_group("X")
         matrix.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0"})
-        matrix.attrs["shape"] = each * SUBJECTS * TYPES, genes
+        matrix.attrs["shape"] = each * subjects * types, genes
         for name, kind in {"data": np.int16, "indices": np.int32}.items():
             matrix.create_dataset(name, (0,), kind, maxshape=(None,), chunks=(2**18,))
-        for subject in range(SUBJECTS):
-            case, order = subject % 2, rng.permutation(each * TYPES)
+        for subject in range(subjects):
+            case, order = subject % 2, rng.permutation(each * types)
             own_mu = level + rng.normal(0, 0.15, level.shape) + case * np.log(2) * (truth == "mean")
             own_delta = log_delta + rng.normal(0, 0.15, level.shape) + case * np.log(3) * (truth == "residual")
             rows = sparse.vstack([draw_sample(*own, each, rng) for own in zip(own_mu, own_delta, strict=True)], "csr")[
@@ -70,7 +76,7 @@ def write_atlas(path: Path, cells: int, genes: int) -> int:
             kinds.append(order // each)
             lengths.append(np.diff(rows.indptr))
         matrix["indptr"] = starts = np.append(0, np.concatenate(lengths).cumsum(dtype=np.int64))
-        donor = np.repeat(np.arange(SUBJECTS), each * TYPES)
+        donor = np.repeat(np.arange(subjects), each * types)
         obs = pd.DataFrame(
             {"donor": donor, "condition": np.array(["A", "B"])[donor % 2], "type": np.concatenate(kinds)}
         )
