@@ -15,24 +15,26 @@ from scipy import sparse
 from pyvalid.analysis.calls.adjusted import SIDES
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.sets import LEAST_FOLD, LEAST_GENES
+from pyvalid.study.artefacts.leaving import sample_weights
 from pyvalid.study.design.matrix import Change, Design
 from pyvalid.study.group import GroupFit
 from pyvalid.study.inference.replicates import Estimate, across_subjects
 
-FEW_GENES = f"fewer than {LEAST_GENES} of its genes have enough counts"
+FEW_GENES = f"fewer than {LEAST_GENES} of its genes have enough counts of their own"
 _GENES_LISTED = 5
 # A sample's error is taken as this share of how far single genes stray in it, and the rest is learned as its effects.
 # The second is so small that it sets no lower bound.
 _ERROR_SHARES = 0.4, 0.1
 # A gene is no part of the baseline if its change is this many times the median one, which is about three sds.
 _FURTHEST, _ROUNDS = 4.5, 10
+_MOST_ALLOWANCE = 0.25
 
 
 def changes_in_sets(
     group: GroupFit, changes: Mapping[str, Change], sets: Mapping[str, NDArray], names: NDArray
 ) -> dict[str, pd.DataFrame]:
     """For each change, a row for each set and quantity. ``sets`` have positions among all the study's ``names``."""
-    place = group.spread(np.arange(len(group.fitted)), -1)
+    place = group.spread(np.where(_hang_on_ambient(group, changes), -1, np.arange(len(group.fitted))), -1)
     own = [genes[genes >= 0] for genes in (place[genes] for genes in sets.values())]
     sizes = np.array([*map(len, own)])
     tested, rows = np.flatnonzero(sizes >= LEAST_GENES), np.array([change.weights for change in changes.values()])
@@ -74,6 +76,17 @@ def changes_in_sets(
                 )
             )
     return {name: pd.concat(parts) for name, parts in tables.items()}
+
+
+def _hang_on_ambient(group: GroupFit, changes: Mapping[str, Change]) -> NDArray[np.bool_]:
+    """The fitted genes in which the allowance for ambient RNA moves a change in log delta far from the typical gene's.
+
+    They are left out of sets, since the allowance is rough, and its errors in one tissue's markers would add up.
+    """
+    if group.handling is None or not group.handling.allowed_for:
+        return np.zeros(len(group.fitted), bool)
+    allowance = group.handling.diluted[group.fitted] @ np.column_stack([*map(sample_weights, changes.values())])
+    return (np.abs(allowance - np.median(allowance, axis=0, keepdims=True)) > _MOST_ALLOWANCE).any(axis=1)
 
 
 def _cautious(scores: NDArray, errors: NDArray, design: Design, rows: NDArray) -> Estimate:

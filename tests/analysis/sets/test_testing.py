@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pyvalid
+from tests.tissues import OF_B, tissue, with_ambient
 from tests.together import DESIGN, Cells, names
 
 
@@ -54,3 +55,11 @@ def test_a_bad_file_is_refused_with_its_cause(study, tmp_path, text, message):
         (tmp_path / "sets.gmt").write_text(text)
     with pytest.raises(pyvalid.InputError, match=message):
         pyvalid.compare(study, gene_sets=tmp_path / "sets.gmt")
+
+
+def test_genes_that_unequal_ambient_rna_affects_are_left_out():
+    sets = {"markers of b": names(OF_B), "plain": names(range(100, 120))}
+    options = {"where": {"cell_type": "a"}, "gene_sets": sets, "relabellings": 0} | DESIGN
+    assert (pyvalid.compare(tissue(), **options).sets["call"] == "no call").all()
+    table = pyvalid.compare(with_ambient(tissue()), **options).sets
+    assert set(table.loc["markers of b", "call"]) == {"not tested"} and set(table.loc["plain", "call"]) == {"no call"}
