@@ -52,7 +52,7 @@ class GroupPrograms:
     def programs(self) -> pd.DataFrame:
         """A row for each program, the strongest first."""
         found, cells = self.fit.programs, self.fit.cells
-        scores = found.weights.T @ cells.residuals(found.genes, self.fit.tally.rough_delta)
+        scores = found.whole_scores
         depth = scores @ cells.depth / (np.linalg.norm(scores, axis=1) * np.linalg.norm(cells.depth) + 1e-6)
 
         def listed(loadings: NDArray) -> str:

@@ -36,6 +36,8 @@ class Programs:
     """Those that the programs were found in, the most variable first."""
     residuals: NDArray[np.float32]
     """(gene, cell) of those genes in the subset, net of depth."""
+    whole_scores: NDArray[np.float32]
+    """(program, cell), with what follows depth left in. A strong program makes cells larger, so that is part of it."""
     weights: NDArray[np.float32]
     """(gene, program). A cell's scores are its residuals times these, and have an sd of 1."""
     loadings: NDArray[np.float32]
@@ -47,11 +49,11 @@ class Programs:
     def find(cls, cells: Subset, delta: NDArray, most: int = MOST_PROGRAMS) -> Self:
         """``delta`` is each gene's over-dispersion within samples."""
         genes = most_variable(cells, MOST_GENES)
-        residuals = cells.net_of_depth(cells.residuals(genes, delta))
+        residuals = cells.net_of_depth(whole := cells.residuals(genes, delta))
         freedom, most = len(cells.sample) - 2 * len(cells.sizes) - 1, min(most, len(genes) // 3)
         if most < 1 or freedom < _LEAST_SEEN:
             none = np.zeros((len(genes), 0), np.float32)
-            return cls(genes, residuals, none, none, np.zeros(0))
+            return cls(genes, residuals, residuals[:0], none, none, np.zeros(0))
 
         # The law holds if every cell has the same variance, as well as every gene (Landa, Zhang and Kluger 2022).
         squares, by_cell = residuals**2, np.ones(len(cells.sample), np.float32)
@@ -76,7 +78,8 @@ class Programs:
         signs = np.where((loadings**3).sum(axis=0) < 0, -1, 1)[None, :]
         weights = ((weights * signs)[:, order] * by_gene[:, None]).astype(np.float32)
         weights /= (weights.T @ residuals).std(axis=1)[None, :]
-        return cls(genes, residuals, weights, (loadings * signs)[:, order].astype(np.float32), values / least)
+        loadings = (loadings * signs)[:, order].astype(np.float32)
+        return cls(genes, residuals, weights.T @ whole, weights, loadings, values / least)
 
     def __len__(self) -> int:
         return self.weights.shape[1]
@@ -92,8 +95,10 @@ class Programs:
         own = np.vecdot(self.residuals, self.residuals) * np.maximum(1 - (self.loadings**2).sum(axis=1), 0)
         return own @ self.weights**2 / self.residuals.shape[1]
 
-    def apart_from(self, genes: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
-        """Some positions in ``genes`` at a time, and (program, cell) scores that are made without those genes.
+    def apart_from(
+        self, genes: NDArray[np.intp], cells: Subset, delta: NDArray
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
+        """Some positions in ``genes`` at a time, and (program, cell) whole scores that are made without those genes.
 
         A gene would otherwise explain its own noise. The genes of a program are dealt out among the folds in turn.
         """
@@ -103,7 +108,8 @@ class Programs:
         fold = np.where(rows < 0, -1, np.argsort(np.argsort(rows)) % _FOLDS)
         for each in np.unique(fold):
             own = order[rows[fold == each]] if each >= 0 else order[:0]
-            yield np.flatnonzero(fold == each), self.scores - self.weights[own].T @ self.residuals[own]
+            theirs = self.weights[own].T @ cells.residuals(self.genes[own], delta)
+            yield np.flatnonzero(fold == each), self.whole_scores - theirs
 
     def leading(self, program: int, count: int) -> NDArray[np.intp]:
         """The genes that rise most with a program."""

@@ -51,7 +51,7 @@ class Split:
         plain = cells.covariates or _unadjusted(level, cells.counts.shape[0])
 
         folds = {}
-        for positions, scores in programs.apart_from(genes):
+        for positions, scores in programs.apart_from(genes, cells, group.tally.rough_delta):
             given = Covariates.of(np.vstack([np.arcsinh(scores / _BEND), plain.values]), level)
             folds[tuple(positions)] = (
                 cells.regress(genes[positions], given) if len(programs) else plain.select(genes[positions])
@@ -79,7 +79,7 @@ class Split:
         found = estimate(tally, group.design, group.priors, changes)
         fit = replace(group, fitted=group.fitted[source], tally=tally, estimates=found, subset=None)
         fit.__dict__["shift_errors"] = group.shift_errors  # they come from all the genes
-        scores = cells.centred(Covariates.of(np.arcsinh(programs.scores / _BEND), level).values)
+        scores = cells.centred(Covariates.of(np.arcsinh(programs.whole_scores / _BEND), level).values)
         spreads = cells.total(scores**2) / cells.sizes[None, :]
         return cls(group, fit, rows, slopes[:, rows[0]], spreads)
 
@@ -112,7 +112,7 @@ class Split:
         high, low = (side / np.maximum(side.sum(axis=1, keepdims=True), 1) for side in (high, low))
         by_level = high @ np.eye(len(self.slopes))[self.fit.design.strata]
         programs, cells = self.group.programs, self.group.cells
-        variance = high @ (cells.total(programs.scores**2) / cells.sizes[None, :]).T
+        variance = high @ (cells.total(programs.whole_scores**2) / cells.sizes[None, :]).T
         reliability = np.maximum(1 - programs.noise[None, :] / variance, _LEAST_RELIABILITY)
         rise = (high - low) @ self.spreads.T / reliability**2
         return np.einsum("gl,lgp,gp->g", by_level, self.slopes[:, genes] ** 2, rise)

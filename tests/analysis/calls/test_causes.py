@@ -79,3 +79,11 @@ def test_programs_of_different_groups_are_told_apart():
     calls = pd.DataFrame({"cause": ["program 1 (a)"] * 3 + ["own", ""], "group": list("TTBBB")})
     expected = "Of the calls, 2 are program 1 (a) of T, 1 is program 1 (a) of B, and 1 is the gene's own."
     assert summary(calls, "calls") == expected
+
+
+def test_a_program_that_makes_its_cells_larger_is_still_the_cause():
+    cells = Cells(genes=100)
+    cells.log_rate -= cells.log_rate.mean(axis=1, keepdims=True) - 1.5  # Only the program sets a cell's size.
+    cells.add_program(range(15), 0, 0.8)
+    causes = pyvalid.compare(cells.draw(), relabellings=0, **DESIGN).called("residual")["cause"]
+    assert causes.filter(names(range(15))).str.startswith("program 1").sum() >= 14
