@@ -18,7 +18,7 @@ from pyvalid.cli import commands
 from pyvalid.cli.spelling import as_flags
 from pyvalid.support import progress
 from pyvalid.support.errors import EngineError, InputError
-from pyvalid.support.memory import fit_address_space
+from pyvalid.support.memory import fit_address_space, reuse_freed_memory
 
 # Each is the function `command` in the module of that name, with underscores for hyphens.
 COMMANDS = [module.name.replace("_", "-") for module in iter_modules(commands.__path__)]
@@ -78,6 +78,7 @@ class _Commands(click.Group):
         sys.unraisablehook = partial(_exit_on_lost_interrupt, sys.unraisablehook)
         try:
             fit_address_space()
+            reuse_freed_memory()
             return super().invoke(ctx)
         except MemoryError:
             progress.say("Error: The memory ran out. Use fewer genes, cells or --jobs, or raise the limit on memory.")

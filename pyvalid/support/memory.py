@@ -11,7 +11,7 @@ from pyvalid.support.errors import InputError
 _USABLE_SHARE = 0.8
 # Address space that the numerical libraries and their threads take before any data: in all, and for each core.
 _LIBRARIES, _LIBRARIES_A_CORE = 1.3e9, 0.15e9
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 _limits: list[tuple[float, str]] = []
 
@@ -55,8 +55,19 @@ def fit_address_space() -> None:
             f"`ulimit -v` limits this process to {limit / 1e9:,.1f} GB of address space, and the numerical libraries "
             f"reserve about {least / 1e9:,.1f} GB on these cores. Raise that limit, or ask for fewer cores."
         )
-    with suppress(AttributeError):  # Only glibc has this, and it reserves 64 MB for each thread that allocates.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+    _tune_allocator(_M_ARENA_MAX, 2)  # It reserves 64 MB for each thread that allocates.
+
+
+def reuse_freed_memory() -> None:
+    """Keep up to 128 MB of freed arrays for the next ones. Fresh pages cost a tenth of the time of work on blocks."""
+    _tune_allocator(_M_MMAP_THRESHOLD, 2**25)
+    _tune_allocator(_M_TRIM_THRESHOLD, 2**27)
+
+
+def _tune_allocator(setting: int, value: int) -> None:
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Only glibc has this.
+            ctypes.CDLL(None).mallopt(setting, value)
 
 
 def _address_space() -> int | None:

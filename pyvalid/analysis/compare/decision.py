@@ -50,19 +50,18 @@ def judge(evidence: Evidence, threshold: float, usable: NDArray[np.bool_], *, le
     ``tail_prob`` and the interval are under the wide prior, as ``prob`` is too unless g is ``learned``.
     """
     edges: Floats = change_prior.interval_edges(threshold)
-    wide: Floats = np.zeros((2, len(usable)))  # above t, and below -t
-    under_learned: Floats = np.zeros((2, int(usable.sum())))
-    for error, weight in zip(evidence.errors, evidence.probabilities, strict=True):
-        posterior = evidence.marginal.shifted(error)
-        below: Floats = posterior.below(np.array([threshold, -threshold])).T
-        wide += weight * np.array([1 - below[0], below[1]])
-        if learned and usable.any():
-            likelihood: Floats = posterior.select(usable).likelihood(edges)
-            density: Floats = change_prior.learn_density(likelihood, edges)
-            under_learned += weight * change_prior.beyond(likelihood * density[None, :], edges, threshold)
+    errors: Floats = evidence.errors[:, None]
+    below: Floats = evidence.marginal.below((np.array([[threshold, -threshold]]) - errors).ravel())
+    below = np.einsum("e,ges->sg", evidence.probabilities, below.reshape(len(usable), -1, 2))
+    wide: Floats = np.array([1 - below[0], below[1]])  # above t, and below -t
     beyond: Floats = wide.copy()
-    if learned:
-        beyond[:, usable] = under_learned
+    if learned and usable.any():
+        likelihoods: Floats = evidence.marginal.select(usable).likelihood(edges[None, :] - errors)
+        densities: Floats = change_prior.learn_densities(likelihoods, edges)
+        masses: Floats = likelihoods * densities[:, None, :]
+        beyond[:, usable] = np.einsum(
+            "e,seg->sg", evidence.probabilities, change_prior.beyond(masses, edges, threshold)
+        )
 
     change, low, high = evidence.marginal.quantiles(QUANTILES).T
     # The two errors are independent, so the reaches of their intervals add in squares (Zou and Donner 2008).

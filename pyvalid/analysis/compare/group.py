@@ -25,7 +25,7 @@ LEAST_NOISE = 1.1
 """The least change in overall noise that counts, as a fold."""
 _Z = 1.96
 # Other labellings are tried on this many genes: fewer where the samples are many.
-_RELABELLED_GENES, _RELABELLED_SITES = (200, 500), 4000
+_RELABELLED_GENES, _RELABELLED_SITES = (100, 500), 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

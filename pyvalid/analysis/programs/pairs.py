@@ -112,7 +112,7 @@ def _with_calls(table: pd.DataFrame, found: Estimate, rule: Rule, labels: tuple[
     sd = np.where(score > 0.1, np.abs(found.centre) / np.maximum(score, 0.1), found.scale)
     edges = change_prior.interval_edges(LEAST_CORRELATION)
     likelihood = np.diff(special.ndtr((edges[None, :] - found.centre[:, None]) / sd[:, None]), axis=1) + 1e-300
-    masses = likelihood * change_prior.learn_density(likelihood, edges)[None, :]
+    masses = likelihood * change_prior.learn_densities(likelihood[None], edges)
     prob = np.where(found.centre > 0, *change_prior.beyond(masses, edges, LEAST_CORRELATION)).clip(0, 1)
     call = np.where(rule.call(prob).called, np.where(found.centre > 0, *labels), NO_CALL)
     table = table.assign(**dict(zip(["low", "high"], found.interval(), strict=True)), prob=prob, call=call)

@@ -75,8 +75,8 @@ class GeneList:
         if not self.learned:
             return None
         tested, errors = self.evidence.marginal.select(~np.isnan(self.prob)), self.evidence.errors
-        likelihoods = (tested.shifted(error).likelihood(self.edges) for error in errors)
-        return np.array([change_prior.learn_density(each, self.edges) for each in likelihoods])
+        likelihoods = tested.likelihood(self.edges[None, :] - errors[:, None])
+        return change_prior.learn_densities(likelihoods, self.edges)
 
     def describe(self, genes: NDArray[np.intp]) -> pd.DataFrame:
         """The first columns of a table about these genes."""

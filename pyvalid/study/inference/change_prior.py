@@ -23,22 +23,28 @@ def interval_edges(threshold: float) -> NDArray[np.float64]:
 
 
 @threadpool_limits.wrap(limits=1)  # the products are small, and BLAS's idle threads would spin
-def learn_density(likelihood: NDArray[np.float64], edges: NDArray[np.float64]) -> NDArray[np.float64]:
-    """g on each interval, from each gene's likelihood of a change integrated over each interval."""
+def learn_densities(likelihoods: NDArray[np.float64], edges: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(case, interval) values of g, from (case, gene, interval) integrals of the genes' likelihoods of a change.
+
+    The cases are alike, so each starts from the weights of the last.
+    """
     lower = np.concatenate([[-_REACHES[0]], -_REACHES[1:], 0 * _REACHES[1:]])[:, None]
     upper = np.concatenate([[_REACHES[0]], 0 * _REACHES[1:], _REACHES[1:]])[:, None]
     overlap = np.diff(np.clip(edges[None, :], lower, upper), axis=1)
     densities = overlap / np.diff(edges)[None, :] / (upper - lower)
-    return _mixture_weights(likelihood @ densities.T) @ densities
+    weights = list[NDArray]()
+    for likelihood in likelihoods:
+        weights.append(_mixture_weights(likelihood @ densities.T, weights[-1] if weights else None))
+    return np.array(weights) @ densities
 
 
 def beyond(masses: NDArray[np.float64], edges: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
-    """(2, gene): the shares of (gene, interval) ``masses`` that lie above ``threshold``, and below minus that."""
+    """(2, ..., gene): the shares of (..., gene, interval) ``masses`` that lie above ``threshold``, and below minus that."""
     above = edges[:-1] >= min(threshold, _REACHES[-2]) if threshold else edges[:-1] > 0
-    return np.array([masses @ above, masses @ above[::-1]]) / masses.sum(axis=1)[None, :]
+    return np.array([masses @ above, masses @ above[::-1]]) / masses.sum(axis=-1)[None]
 
 
-def _mixture_weights(likelihood: NDArray) -> NDArray:
+def _mixture_weights(likelihood: NDArray, start: NDArray | None = None) -> NDArray:
     """The weights that best explain (gene, component) likelihoods.
 
     Newton's method on their logs takes tens of steps, where expectation-maximisation takes thousands. They need no
@@ -47,19 +53,25 @@ def _mixture_weights(likelihood: NDArray) -> NDArray:
     size, components = likelihood.shape
     extra = np.full(components, 1 / components)
     extra[0] = _UNCHANGED_GENES
-    weights, total = np.full(components, 1 / components), size + extra.sum()
+    weights, total = np.full(components, 1 / components) if start is None else start, size + extra.sum()
 
     def gain(weights: NDArray) -> float:
         return np.log(likelihood @ weights).sum() + extra @ np.log(weights) - total * weights.sum()
 
+    # The curvature only steers the steps, so single precision serves it. Likelihoods near its least would be slow.
+    rough, reached = np.maximum(likelihood, 1e-15).astype(np.float32), gain(weights)
     for _ in range(_MOST_STEPS):
-        shares = likelihood * weights[None, :] / (likelihood @ weights)[:, None]
-        slope = shares.sum(axis=0) + extra - total * weights
-        step = np.linalg.solve(shares.T @ shares + np.diag(extra - np.minimum(slope, 0)), slope)
+        inverse = 1 / (likelihood @ weights)
+        slope, scaled = (
+            inverse @ likelihood * weights + extra - total * weights,
+            rough * inverse.astype(np.float32)[:, None],
+        )
+        curvature = scaled.T @ scaled * np.outer(weights, weights)
+        step = np.linalg.solve(curvature + np.diag(extra - np.minimum(slope, 0)), slope)
         if slope @ step < _TOLERANCE:  # about twice the log likelihood that is left to gain
             break
-        step, before = step / max(1, np.abs(step).max() / 2), gain(weights)
-        while gain(weights * np.exp(step)) < before:
+        step, before = step / max(1, np.abs(step).max() / 2), reached
+        while (reached := gain(weights * np.exp(step))) < before:
             step /= 2
         weights = weights * np.exp(step)
     return weights / weights.sum()

@@ -14,7 +14,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from pyvalid.study.inference.posterior import Posterior
 from pyvalid.study.inference.propagation import Propagation, Tilted
@@ -66,7 +65,7 @@ class Marginals:
         return type(self)(*(getattr(self, field.name)[genes] for field in fields(self)))
 
     def below(self, values: NDArray) -> NDArray[np.float64]:
-        """The probability below each of the values, which are (value,) or (gene, value)."""
+        """(gene, value): the probability below each of the values, which are (value,) or (gene, value)."""
         return self._cumulative(self.log_density.astype(float), values)
 
     def quantiles(self, probabilities: NDArray | list[float]) -> NDArray[np.float64]:
@@ -81,26 +80,26 @@ class Marginals:
         return self.centre[:, None] + self.sd[:, None] * (_POINTS[piece] + part * np.diff(_POINTS)[piece])
 
     def likelihood(self, edges: NDArray) -> NDArray[np.float64]:
-        """(gene, interval): the density over the prior, integrated between the edges and scaled to sum to 1.
+        """(..., gene, interval): the density over the prior, integrated between the (..., edge) values.
 
-        Whatever lies beyond the outermost edges is counted within them.
+        Whatever lies beyond the outermost edges is counted within them, so the intervals sum to 1.
         """
         log = self.log_density + ((self.points - self.prior_mean[:, None]) / self.prior_sd[:, None]) ** 2 / 2
         # Far out, the ratio of two tiny densities means nothing. It may stay level there, but not rise.
         far = np.searchsorted(_POINTS, 4)
         for tail in (log[:, far:], log[:, ::-1][:, far:]):
             tail[:] = np.minimum.accumulate(tail, axis=1)
-        below = self._cumulative(log, edges)
-        below[:, 0], below[:, -1] = 0, 1
-        return np.maximum(np.diff(below, axis=1), 0)
+        below = np.moveaxis(self._cumulative(log, edges.ravel()).reshape(len(log), *edges.shape), 0, -2)
+        below[..., 0], below[..., -1] = 0, 1
+        return np.maximum(np.diff(below), 0)
 
     def _cumulative(self, log: NDArray, values: NDArray) -> NDArray[np.float64]:
         density, rise, total = _integrate(log)
         standard = ((values - self.centre[:, None]) / self.sd[:, None]).clip(_POINTS[0], _POINTS[-1])
-        piece = np.searchsorted(_POINTS[1:-1], standard)
-        density, rise, before = (np.take_along_axis(each, piece, 1) for each in (density, rise, total))
-        length = standard - _POINTS[piece]
-        return (before + density * length * special.exprel(rise * length / np.diff(_POINTS)[piece])) / total[:, -1:]
+        piece = ((np.arcsinh(standard) - _PLACES[0]) / (_PLACES[1] - _PLACES[0])).astype(int).clip(0, len(_POINTS) - 2)
+        at, length = piece + len(_POINTS) * np.arange(len(log))[:, None], standard - _POINTS.take(piece)
+        slope = np.pad(rise / np.diff(_POINTS), ((0, 0), (0, 1))).take(at)
+        return (total.take(at) + density.take(at) * length * _mean_exp(slope * length)) / total[:, -1:]
 
     def discrepancy(self) -> NDArray[np.float64]:
         """How far the mean has moved from ``centre``, in sds, or the log of the sd from that of ``sd`` if more."""
@@ -109,11 +108,17 @@ class Marginals:
         return np.maximum(np.abs(mean), np.abs(np.log(np.maximum(square - mean**2, 1e-12))) / 2)
 
 
+def _mean_exp(x: NDArray) -> NDArray[np.float64]:
+    """The mean of exp between 0 and x. It is SciPy's exprel, at a fifth of the cost."""
+    x = x + 1e-200
+    return np.expm1(x) / x
+
+
 def _integrate(log: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """The density at each point, the rise of its log to the next, and its integral up to the point."""
     log = np.maximum(log - log.max(axis=1, keepdims=True), -200)
     density, rise = np.exp(log), np.diff(log, axis=1)
-    pieces = density[:, :-1] * np.diff(_POINTS) * special.exprel(rise)
+    pieces = density[:, :-1] * np.diff(_POINTS) * _mean_exp(rise)
     return density, rise, np.pad(pieces.cumsum(axis=1), ((0, 0), (1, 0)))
 
 
