@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pyvalid.analysis.calls import efdr
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds
+from pyvalid.analysis.calls.extrapolated import made_by_covariates
 from pyvalid.analysis.calls.pooled import explained_changes
 from pyvalid.analysis.compare.withholding import without_artefacts
 from pyvalid.study.design.matrix import Change
@@ -103,7 +104,7 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
             table["strays"] = strays
         listed = Outcome.of(table, quantity, fold, rule, change.labels)
         pooled = (
-            np.full(len(seen), "", object)
+            made_by_covariates(group, change, judged.change, judged.prob, np.log(fold))
             if test == "mean"
             else explained_changes(group, change, judged.change, judged.prob)
         )

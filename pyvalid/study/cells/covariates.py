@@ -28,6 +28,8 @@ _FREEDOM, _SCALE, _LEVEL_SCALE = 2, 0.1, 0.04
 _STEPS, _LEVEL_STEPS = 4, 3
 # In the regression, a count is at most this many sds above its mean.
 _MOST_SDS = 6
+# A covariate measures size if it has this correlation with the log size factor within samples.
+_MEASURES_SIZE = 0.7
 _VALUES_AT_ONCE = 2**18
 
 
@@ -51,6 +53,24 @@ class Covariates:
         centred /= np.where(np.ptp(values, axis=1, keepdims=True) > 0, centred.std(axis=1, keepdims=True), np.inf)
         slopes = np.zeros((level.max() + 1, 0, len(values)), np.float32)
         return cls(centred.astype(np.float32), level.astype(np.int32), slopes, slopes.sum(axis=2))
+
+    def apart_from_depth(self, size_factors: NDArray, sample: NDArray[np.integer]) -> Self:
+        """With any covariate that measures a cell's size, such as its total count, standardised in each sample.
+
+        Within a sample its slopes tell large cells from small ones. Between samples it differs by sequencing depth,
+        which the size factors allow for, and to which those slopes do not apply.
+        """
+        cells = np.bincount(sample)
+
+        def standard(values: NDArray) -> NDArray[np.float64]:
+            centred = values - (np.bincount(sample, values) / cells)[sample]
+            return centred / (np.sqrt(np.bincount(sample, centred**2) / cells)[sample] + 1e-6)
+
+        size, values = standard(np.log(size_factors)), self.values.copy()
+        for row in values:
+            if abs((own := standard(row)) @ size) > _MEASURES_SIZE * len(sample):
+                row[:] = own
+        return replace(self, values=values)
 
     def fitted(self, counts: NDArray, size_factors: NDArray, sample: NDArray[np.integer]) -> Self:
         """With the slopes of further genes, from their (gene, cell) counts. The cells are in order of ``sample``."""

@@ -162,6 +162,7 @@ class _Group:
         positions = np.flatnonzero(self.chosen)[np.argsort(self.sample[self.chosen], kind="stable")]
         subset = Subset(counts.T.tocsr(), self.sample[positions], self.factors[positions], positions)
         if self.covariates is not None and not self.covariates.slopes.shape[1]:
+            self.covariates = self.covariates.apart_from_depth(self.factors, self.sample)
             found = subset.regress(np.arange(counts.shape[1]), self.covariates.select(cells=positions))
             self.covariates = replace(found, values=self.covariates.values, level=self.covariates.level)
         return replace(subset, covariates=self.covariates and self.covariates.select(cells=positions))

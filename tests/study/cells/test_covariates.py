@@ -69,3 +69,23 @@ def test_variable_gives_what_a_covariate_leaves(stressed):
     plain, adjusted = (pyvalid.variable(stressed, adjust=adjust, **options).genes for adjust in (None, "stress"))
     assert plain.loc[names(range(20)), "delta"].median() > 0.6
     assert adjusted.loc[names(range(20)), "delta"].median() == pytest.approx(np.exp(-1.6), rel=0.3)
+
+
+def test_adjusting_for_total_counts_does_not_turn_unequal_depth_into_changes():
+    cells = Cells()
+    size = cells.rng.normal(0, 0.4, (cells.size, 1))
+    cells.log_rate += size * np.where(np.arange(120) < 20, 2, 1) - np.log(3) * cells.in_b[:, None]
+    data = cells.draw()
+    data.obs["total"] = data.X.sum(axis=1)
+    table = pyvalid.compare(data, adjust="log(total)", relabellings=0, **DESIGN)["mean"]
+    assert (table["call"] == "no call").all()
+    assert abs(table.loc[names(range(20)), "log2_fold_change"].mean()) < 0.15
+
+
+def test_a_change_that_only_the_adjustment_makes_is_withheld():
+    cells = Cells()
+    within = cells.add_program(range(10), 0.4)
+    cells.log_rate[np.ix_(cells.in_b, range(20, 25))] += np.log(3)
+    calls = pyvalid.compare(cells.draw(score=within + cells.in_b), adjust="score", relabellings=0, **DESIGN)["mean"]
+    assert (calls.loc[names(range(10)), "call"] == "withheld").sum() >= 8
+    assert set(calls.index[calls["call"].str.startswith("higher")]) == set(names(range(20, 25)))
