@@ -82,7 +82,7 @@ def learn(tally: Tally, design: Design) -> Priors:
             covariance[:, changes, changes] *= (own_sd[:, None, None] / priors.dispersion_sd) ** 2
             regression = replace(regression, covariance=covariance)
         dispersion.regression = regression
-    return priors
+    return replace(priors, information=dispersion.at_typical_scales().weights.mean(axis=0).clip(1e-6))
 
 
 def _first_guess(tally: Tally, design: Design) -> Priors:

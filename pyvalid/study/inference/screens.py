@@ -21,7 +21,7 @@ MOST_LEVELS = 12
 """A design with more is taken in blocks."""
 # A block has this many levels, or more where the reference would otherwise be most of its samples.
 _BLOCK_LEVELS = (8, 40)
-_OF_SAMPLES = ("shifts", "depth")
+_OF_SAMPLES = ("shifts", "depth", "information")
 _OF_EFFECTS = ("mean_scales", "mean_spread", "dispersion_scales", "dispersion_spread", "scale_rise")
 
 type Comparisons = Mapping[str, Mapping[str, float]]
@@ -77,8 +77,9 @@ def learn_in_blocks(learn: Callable[[Tally, Design], Priors], tally: Tally, desi
         each.shifts[:, part.design.values == 0].mean(1, keepdims=True) for each, part in zip(found, parts, strict=True)
     ]
     shifts = [each.shifts - anchor + np.mean(anchors, axis=0) for each, anchor in zip(found, anchors, strict=True)]
-    depths = [np.asarray(each.depth) for each in found]
-    return Priors(**shared, shifts=_gathered(shifts, parts), depth=_gathered(depths, parts))
+    for name in _OF_SAMPLES[1:]:
+        shared[name] = _gathered([np.asarray(getattr(each, name)) for each in found], parts)
+    return Priors(**shared, shifts=_gathered(shifts, parts))
 
 
 def estimate_in_blocks(

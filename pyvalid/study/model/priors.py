@@ -55,13 +55,15 @@ class Priors:
     dispersion_spread: NDArray[np.float64]
     depth: NDArray[np.float64] | float = 0.0
     """The log of each sample's mean size factor."""
+    information: NDArray[np.float64] | float = 1.0
+    """How much each sample shows of the average gene's log delta, on any scale."""
     scale_rise: NDArray[np.float64] | float = 0.0
     """(effect,): how log tau for log delta rises with ``excess``. Variable genes differ more between subjects too."""
     trend_covariance: NDArray[np.float64] | float = 0.0
     trend_share: float = 1.0
     slope_sd: float = 0.3
     residual_sd: float = 1.0
-    """Of the intercept of c, which is the gene's residual over-dispersion."""
+    """Of the gene's residual over-dispersion, which is X c averaged over the samples by their ``information``."""
     mean_sd: float = 2.0
     dispersion_sd: float = 1.0
     """Of a and of the rest of c. They are wide, and calls replace them by a prior learned from the changes."""
@@ -114,9 +116,16 @@ class Priors:
     def of_dispersion(
         self, design: Design, level: NDArray, log_mu: NDArray, log_diluted: NDArray | float, rough_delta: NDArray
     ) -> Regression:
-        """The prior of log delta, given each sample's own log mu. The gene's slope is the last coefficient."""
+        """The prior of log delta, given each sample's own log mu. The gene's slope is the last coefficient.
+
+        It is the weighted average of X c that is independent of the changes. Were it the intercept, a side with few
+        cells would be pulled past the trend to make up for the other, and a very variable gene would seem to change.
+        """
         covariance = np.pad(self.dispersion_sd**2 * design.correlation, (0, 1))
         covariance[0, 0], covariance[-1, -1] = self.residual_sd**2, self.slope_sd**2
+        to_intercept, weights = np.eye(len(covariance)), np.broadcast_to(self.information, len(design.matrix))
+        to_intercept[0, 1:-1] = design.matrix[:, 1:].T @ (1 / len(weights) - weights / weights.sum())
+        covariance = to_intercept @ covariance @ to_intercept.T
         centre = self.position(level) @ self.dispersion_scales.T
         centre += np.outer(self.excess(level, rough_delta), self.scale_rise)
         shared = np.broadcast_to(design.matrix, (len(level), *design.matrix.shape))

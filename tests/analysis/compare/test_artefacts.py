@@ -165,3 +165,12 @@ def test_check_calls_does_not_pass_conditions_that_were_not_handled_alike(double
     assert checked.verdict == "inconclusive"
     assert "cannot see" in checked.advice
     assert "Use the calls" not in checked.advice
+
+
+def test_few_cells_on_one_side_do_not_make_the_most_variable_genes_seem_steadier_there():
+    data, rng = tissue(cells=(400, 0, 0)), np.random.default_rng(0)
+    delta = np.where(np.arange(data.n_vars) < 40, 12, 0.5)
+    mu = np.where(delta > 1, 0.2, rng.lognormal(-1, 1, data.n_vars))
+    data = with_counts(data, rng.poisson(mu * rng.gamma(1 / delta, delta, data.shape)))
+    few = data[~patients(data) | (data.obs.groupby("donor").cumcount() < 25)].copy()
+    assert abs(compare(few)["residual"]["difference"].iloc[:40].mean()) < 0.2
