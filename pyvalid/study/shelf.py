@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyvalid.study.records import flatten, rebuild
+from pyvalid.support.errors import InputError
 
 MOST_HELD = 2**30
 """Bytes of finished groups that stay in memory."""
@@ -32,7 +33,7 @@ class Shelf:
             self._held += size
             return record
         if size > (free := shutil.disk_usage(tempfile.gettempdir()).free):
-            raise OSError(
+            raise InputError(
                 f"The next group of this study needs {size / 1e9:.1f} GB of temporary files, and "
                 f"{tempfile.gettempdir()} has {free / 1e9:.1f} GB free. Set TMPDIR to a folder with more room."
             )

@@ -69,9 +69,11 @@ class Work:
                 tallies = tallies or self._tally(run, progress=False)
                 for index in run:
                     try:
-                        found.append(shelf.keep(self._fit(index, tallies.pop(0), within)))
+                        found.append(self._fit(index, tallies.pop(0), within))
                     except InputError as error:
                         found.append(str(error))
+                    else:
+                        found[-1] = shelf.keep(found[-1])
         return found
 
     def _one(self, index: int, rng: np.random.Generator) -> dict[str, NDArray]:

@@ -60,9 +60,7 @@ def judge(evidence: Evidence, threshold: float, usable: NDArray[np.bool_], *, le
         likelihoods: Floats = evidence.marginal.select(usable).likelihood(edges[None, :] - errors)
         densities: Floats = change_prior.learn_densities(likelihoods, edges)
         masses: Floats = likelihoods * densities[:, None, :]
-        beyond[:, usable] = np.einsum(
-            "e,seg->sg", evidence.probabilities, change_prior.beyond(masses, edges, threshold)
-        )
+        beyond[:, usable] = evidence.probabilities @ change_prior.beyond(masses, edges, threshold)
 
     change, low, high = evidence.marginal.quantiles(QUANTILES).T
     # The two errors are independent, so the reaches of their intervals add in squares (Zou and Donner 2008).

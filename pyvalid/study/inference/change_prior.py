@@ -39,7 +39,7 @@ def learn_densities(likelihoods: NDArray[np.float64], edges: NDArray[np.float64]
 
 
 def beyond(masses: NDArray[np.float64], edges: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
-    """(2, ..., gene): the shares of (..., gene, interval) ``masses`` that lie above ``threshold``, and below minus that."""
+    """(2, ..., gene): the shares of (..., gene, interval) ``masses`` above ``threshold``, and below minus that."""
     above = edges[:-1] >= min(threshold, _REACHES[-2]) if threshold else edges[:-1] > 0
     return np.array([masses @ above, masses @ above[::-1]]) / masses.sum(axis=-1)[None]
 
