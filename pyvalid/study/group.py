@@ -80,19 +80,19 @@ class GroupFit:
 
     @classmethod
     def of(cls, tallied: Tallied, arranged: Arrangement, advance: Advance = lambda done, total, note="": None) -> Self:
-        """Learn the priors from all the genes, and then work out each gene's posterior. No cell is read."""
-        whole, design, strays = tallied.tally, arranged.design, tallied.set_aside
-        beyond_caps = np.bincount(strays["gene"], strays["count"] - strays["cap"], len(whole.totals))
-        molecules = whole.totals.sum(axis=1) + beyond_caps
-        fitted = np.flatnonzero(molecules >= LEAST_COUNTS)
-        if design.changes and len(fitted) < LEAST_GENES:
+        """Learn the priors from all the genes, and then work out each gene's posterior. No cell is read.
+
+        The tally is that of the genes with ``LEAST_COUNTS``.
+        """
+        design, enough = arranged.design, np.count_nonzero(tallied.molecules >= LEAST_COUNTS)
+        if design.changes and enough < LEAST_GENES:
             raise InputError(
-                f"Only {len(fitted)} genes have {LEAST_COUNTS} counts, and the priors are learned from at least "
+                f"Only {enough} genes have {LEAST_COUNTS} counts, and the priors are learned from at least "
                 f"{LEAST_GENES}. Give all the genes, and name those to test with `genes`."
             )
-        if not len(fitted):
+        if not enough:
             raise InputError(f"No gene has {LEAST_COUNTS} counts, so none can be tested.")
-        tally = allow_for_depth(whole.select(fitted))
+        tally = allow_for_depth(tallied.tally)
         priors = learn_in_blocks(learn, tally, design) if is_screen(design) else learn(tally, design)
 
         def onwards(done: float, total: float, note: str = "") -> None:
@@ -103,16 +103,16 @@ class GroupFit:
         return cls(
             design=design,
             members=np.flatnonzero(arranged.sample >= 0),
-            fitted=fitted,
+            fitted=tallied.genes,
             tally=tally,
             priors=priors,
             estimates=estimate(tally, design, priors, design.every_change, advance=onwards),
-            set_aside=strays,
-            molecules=molecules,
-            detected=whole.detected.sum(axis=1),
+            set_aside=tallied.set_aside,
+            molecules=tallied.molecules,
+            detected=tallied.detected,
             notes=arranged.notes,
             pooled={name: codes[cells.positions] for name, codes in arranged.pooled.items()} if cells else {},
-            subset=tallied.subset and tallied.subset.select(fitted),
+            subset=cells,
         )
 
     @property
@@ -159,6 +159,7 @@ class GroupFit:
             tally=tally,
             priors=priors,
             estimates=found,
+            handling=self.handling and replace(self.handling, diluted=self.handling.diluted[genes]),
             subset=None,
             pooled={},
         )

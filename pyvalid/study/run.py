@@ -26,6 +26,7 @@ from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
 from pyvalid.study.footprint import require_room
 from pyvalid.study.group import GroupFit
 from pyvalid.study.grouping import arrange_groups, nothing_left
+from pyvalid.study.inference.learning import LEAST_COUNTS
 from pyvalid.study.work import Work
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import check_whole, options_of, public, take
@@ -251,6 +252,7 @@ def fit_in_memory(
         size_factors=size_factors,
         most_strays=0 if keep_strays else None,
         subset_entries=MOST_ENTRIES * with_cells,
+        least_counts=LEAST_COUNTS,
     )
     stream = CountStream(counts)
     settings = dict.fromkeys(["adjust", "by", "size_factors"]) | design

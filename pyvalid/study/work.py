@@ -20,6 +20,7 @@ from pyvalid.study.design.copies import fingerprints, refuse_copies
 from pyvalid.study.design.samples import Arrangement
 from pyvalid.study.footprint import batches
 from pyvalid.study.group import GroupFit
+from pyvalid.study.inference.learning import LEAST_COUNTS
 from pyvalid.study.records import flatten, rebuild
 from pyvalid.study.shelf import Shelf
 from pyvalid.support.errors import EngineError, InputError, some
@@ -82,12 +83,12 @@ class Work:
 
     def _fit(self, index: int, tallied: Tallied, *advance: Advance) -> GroupFit:
         group = self.groups[index]
-        if group.design.changes and len(empty := group.design.samples[~tallied.tally.totals.any(axis=0)]):
+        if group.design.changes and len(empty := group.design.samples[~tallied.totals.any(axis=0)]):
             raise InputError(
                 f"The cells of {some(empty)} have no counts at all, so they cannot serve as a replicate. "
                 "Check how the samples were merged, or leave those cells out with `min_cell_counts=1`."
             )
-        tally, handling = allow_for(self.screened[index], group.sample, tallied.tally, act=not self.keep_artefacts)
+        tally, handling = allow_for(self.screened[index], group.sample, tallied, act=not self.keep_artefacts)
         fit = GroupFit.of(replace(tallied, tally=tally), group, *advance)
         return replace(fit, handling=handling, notes=(*fit.notes, *handling.notes()))
 
@@ -121,7 +122,9 @@ class Work:
             factors = None if self.size_factors is None else self.size_factors[used]
             options: dict[str, Any] = {"rescale": self.rescale, "most_strays": 0 if self.keep_strays else None}
             options |= {"covariates": [*map(covariates_of, groups)], "subset_entries": self.subset_entries}
-            tallies = tally_groups(chunks, len(stream.genes), samples, size_factors=factors, **options)
+            tallies = tally_groups(
+                chunks, len(stream.genes), samples, size_factors=factors, least_counts=LEAST_COUNTS, **options
+            )
         for tallied in tallies:
             tallied.set_aside["cell"] = used[tallied.set_aside["cell"]].astype(np.int32)
         return tallies

@@ -54,7 +54,7 @@ def without_artefacts(
     logs = table[[outcome.quantity.change, "low", "high"]].to_numpy() / outcome.quantity.from_fold(np.e)
     estimate, low, high = logs[group.fitted].T
     # Ambient RNA that multiplies a mean by r divides the over-dispersion by r^2.
-    diluted, weights = found.diluted[group.fitted], sample_weights(change)
+    diluted, weights = found.diluted, sample_weights(change)
     allowance = diluted @ weights * (-0.5 if is_mean else 1)
     if outcome.quantity.block != "delta":  # The size factors and the samples' shifts take up what all genes share.
         allowance -= np.median(allowance)

@@ -7,10 +7,10 @@ If a share rho_s of sample s is ambient, with the profile b_s, then gene i takes
 of a cell's counts, of which the part u_is = (1 - rho_s) p_i / [that sum] is the cell's own. The rest is Poisson, so the
 counts' over-dispersion is delta u_is^2. The genes that the cells do not make, where p_i is 0, give rho_s.
 
-The model takes the logs of these two factors as known offsets of log mu and log delta. It is p_i of the whole group that
-stands in them, so they are what ambient RNA would do to a gene that has not changed. Subtracting each sample's ambient
-counts would instead leave only noise in the very genes that matter. The offsets are centred, so mu and delta are those
-of a sample with the study's usual amount, and a study whose samples are alike is left as it was.
+The model takes the logs of these two factors as known offsets of log mu and log delta. It is p_i of the whole group
+that stands in them, so they are what ambient RNA would do to a gene that has not changed. Subtracting each sample's
+ambient counts would instead leave only noise in the very genes that matter. The offsets are centred, so mu and
+delta are those of a sample with the study's usual amount, and a study whose samples are alike is left as it was.
 """
 
 from typing import NamedTuple
@@ -33,8 +33,11 @@ class Ambient(NamedTuple):
     """(2, gene, sample): of log mu and of log delta."""
 
 
-def ambient_of(totals: NDArray, profile: NDArray) -> Ambient | None:
-    """From (gene, sample) counts of a group and of the ambient RNA. None if no gene can show how much there is."""
+def ambient_of(totals: NDArray, profile: NDArray, genes: NDArray | slice = slice(None)) -> Ambient | None:
+    """From (gene, sample) counts of a group and of the ambient RNA. None if no gene can show how much there is.
+
+    The offsets are those of the ``genes`` at these positions.
+    """
     sizes = np.maximum(totals.sum(axis=0), 1)
     profile = profile / np.maximum(profile.sum(axis=0), 1e-300)
     markers = _markers(totals.sum(axis=1), profile @ sizes)
@@ -50,7 +53,7 @@ def ambient_of(totals: NDArray, profile: NDArray) -> Ambient | None:
         share = _shares(totals[better], profile[better] * sizes)
     if np.quantile(share, 0.25) > _MOST_CREDIBLE:
         return None
-    return Ambient(share, _offsets(totals / sizes, profile, np.minimum(share, _MOST_SHARE)))
+    return Ambient(share, _offsets(totals[genes] / sizes, profile[genes], np.minimum(share, _MOST_SHARE)))
 
 
 def _markers(counts: NDArray, expected: NDArray) -> NDArray[np.intp]:

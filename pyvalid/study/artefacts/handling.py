@@ -11,6 +11,7 @@ from scipy import sparse
 from pyvalid.study.artefacts.ambient import ambient_of
 from pyvalid.study.artefacts.partners import Partner
 from pyvalid.study.artefacts.screening import Screened
+from pyvalid.study.cells.passes import Tallied
 from pyvalid.study.cells.tally import Tally
 from pyvalid.support.wording import amount
 
@@ -20,7 +21,7 @@ _ENOUGH_COUNTS = 30
 
 @dataclass(frozen=True, eq=False)
 class Handling:
-    """Arrays over genes are of all the study's."""
+    """Arrays over genes are of all the study's, unless they say otherwise."""
 
     depth: NDArray[np.float64]
     """The mean count of a cell in each sample."""
@@ -34,7 +35,7 @@ class Handling:
     ambient: NDArray[np.float64]
     """Each sample's share of ambient RNA, or NaN if nothing in the file shows it."""
     diluted: NDArray[np.float32]
-    """(gene, sample): the part of the tally's ``log_diluted`` that is due to ambient RNA."""
+    """(fitted gene, sample): the part of the tally's ``log_diluted`` that is due to ambient RNA."""
     elsewhere: NDArray[np.float64]
     """Each gene's level in the median other type of the same samples, over that in the group. NaN if unknown."""
     allowed_for: bool
@@ -59,23 +60,23 @@ class Handling:
             yield f"Left out {found}." if left_out else f"Kept {found}, since the conditions are alike in them."
 
 
-def allow_for(parts: Sequence[Screened], sample: NDArray, tally: Tally, *, act: bool) -> tuple[Tally, Handling]:
-    """The tally of all the genes with the terms of ambient RNA, if it is to ``act``, and the record of the samples.
+def allow_for(parts: Sequence[Screened], sample: NDArray, tallied: Tallied, *, act: bool) -> tuple[Tally, Handling]:
+    """The tally with the terms of ambient RNA, if it is to ``act``, and the record of the samples.
 
     ``sample`` is the row in the design of each of the study's cells, or -1. No sample is in two of a group's ``parts``.
     """
-    totals, sizes = tally.totals, np.maximum(tally.totals.sum(axis=0), 1)
-    share, offsets = np.full(len(sizes), np.nan), np.zeros((2, *totals.shape))
+    tally, totals, sizes = tallied.tally, tallied.totals, np.maximum(tallied.totals.sum(axis=0), 1)
+    share, offsets = np.full(len(sizes), np.nan), np.zeros((2, *tally.totals.shape))
     foreign, partners, folds = [], list[Partner](), []
     for found in parts:
         own = sample[found.cells]
         rows = np.unique(own[own >= 0])
         if found.profiles is not None and len(rows):
             profiles = found.profiles @ _spread(found.profile, found.profiles.shape[1], own, tally.cells)
-            if (ambient := ambient_of(totals[:, rows], profiles[:, rows])) is not None:
+            if (ambient := ambient_of(totals[:, rows], profiles[:, rows], tallied.genes)) is not None:
                 share[rows], offsets[:, :, rows] = ambient
         of_library = _spread(found.library, found.other_libraries.shape[1], own, tally.cells)
-        expected = (found.other_libraries @ of_library) @ (totals / sizes).T
+        expected = (found.other_libraries @ of_library / sizes) @ totals.T
         folds.append(np.where(expected >= _ENOUGH_COUNTS, found.other_totals / np.maximum(expected, 1), np.nan))
         row = np.full(of_library.shape[0], -1)
         row[found.library[own >= 0]] = own[own >= 0]

@@ -38,6 +38,13 @@ class Tallied:
     """A Tally, and what was decided on the way to it."""
 
     tally: Tally
+    genes: NDArray[np.intp]
+    """The positions among all of the genes that the ``tally`` and the ``subset`` have."""
+    totals: NDArray[np.float64]
+    """(gene, sample) sums of all the genes, with stray counts at their caps."""
+    molecules: NDArray[np.float64]
+    detected: NDArray[np.intp]
+    """Of every gene: its counts in all, and the cells that it is seen in."""
     set_aside: pd.DataFrame
     """A row for each stray count: its ``gene`` and ``cell`` (positions among all), ``count`` and ``cap``."""
     subset: Subset | None = None
@@ -60,6 +67,7 @@ def tally_groups(
     known_strays: pd.DataFrame | None = None,
     covariates: Sequence[Covariates | None] | None = None,
     subset_entries: int = 0,
+    least_counts: int = 0,
 ) -> list[Tallied]:
     """Tally several groups of cells, such as cell types, in the same passes. Groups do not affect each other.
 
@@ -79,6 +87,8 @@ def tally_groups(
         For each group, properties of its cells. Unless they have the genes' slopes, those are learned from the subset.
     subset_entries
         If it is not 0, each group keeps a subset of its cells, with about so many counts above zero at most.
+    least_counts
+        A gene with fewer in a group is left out of its tally, unless no gene has more.
     """
     pairs = zip(samples, covariates or [None] * len(samples), strict=True)
     groups = [_Group(sample, genes, most_strays, own) for sample, own in pairs]
@@ -99,7 +109,7 @@ def tally_groups(
     if size_factors is None or subset_entries:
         run(_Group.add_sizes)
     for group in groups:
-        group.place_nodes(size_factors, size_factors is None if rescale is None else rescale)
+        group.place_nodes(size_factors, size_factors is None if rescale is None else rescale, least_counts)
     run(_Group.add_to_nodes)
     return [groups.pop(0).finish(known_strays) for _ in samples]
 
@@ -110,13 +120,12 @@ class _Group:
     def __init__(
         self, sample: NDArray[np.integer], genes: int, most_strays: int | None, covariates: Covariates | None
     ) -> None:
-        self.covariates, self.entries = covariates, 0
+        self.covariates = covariates
         self.members = np.flatnonzero(sample >= 0)
         self.sample = np.asarray(sample[self.members], np.intp)
         self.totals, self.pairs = np.zeros((self.sample.max() + 1, genes)), np.zeros(genes)
-        self.factors = np.zeros(len(self.members))
-        most = strays.most_strays(len(self.members)) if most_strays is None else most_strays
-        self.extremes = strays.Extremes(genes, most + 1) if most else None
+        self.factors, self.detected = np.zeros(len(self.members)), np.zeros(genes, np.intp)
+        self.most_strays = strays.most_strays(len(self.members)) if most_strays is None else most_strays
 
     def split(self, chunk: sparse.csr_array, start: int) -> Iterator[tuple[int, NDArray, sparse.csr_array]]:
         """Each sample that has cells in the chunk, their positions in the group, and their rows."""
@@ -133,7 +142,7 @@ class _Group:
         self.totals[sample] += counts.T @ np.ones(len(cells))
         library = np.maximum(counts @ np.ones(rows.shape[1]), 1)
         counts.data *= counts.data - 1
-        self.entries += rows.nnz
+        self.detected += np.bincount(rows.indices, minlength=rows.shape[1])
         self.pairs += counts.T @ (1 / library)
 
     def plan(self, *, weigh: bool, subset_entries: int) -> None:
@@ -142,7 +151,8 @@ class _Group:
         self.weights = 1 / (1 + self.delta * self.totals.sum(axis=0) / len(self.sample)) if weigh else None
         self.chosen, self.kept = np.zeros(len(self.sample), bool), dict[int, list[sparse.csr_array]]()
         if subset_entries:
-            self.chosen[choose_cells(self.sample, subset_size(subset_entries, self.entries / len(self.sample)))] = True
+            size = subset_size(subset_entries, self.detected.sum() / len(self.sample))
+            self.chosen[choose_cells(self.sample, size)] = True
 
     def add_sizes(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
         if self.weights is not None:
@@ -154,12 +164,16 @@ class _Group:
             rows.data = rows.data.astype(np.uint16 if rows.data.max(initial=0) < 2**16 else np.int32)
             self.kept.setdefault(sample, []).append(rows)
 
+    def _of_genes(self, rows: sparse.csr_array) -> sparse.csr_array:
+        return rows if len(self.genes) == rows.shape[1] else rows[:, self.genes]
+
     def _subset(self) -> Subset | None:
         """The cells that were kept. Any slopes that are still unknown are learned from them."""
         if not self.kept:
             return None
         counts = sparse.vstack([part for sample in sorted(self.kept) for part in self.kept.pop(sample)], format="csr")
         positions = np.flatnonzero(self.chosen)[np.argsort(self.sample[self.chosen], kind="stable")]
+        counts = self._of_genes(counts)
         subset = Subset(counts.T.tocsr(), self.sample[positions], self.factors[positions], positions)
         if self.covariates is not None and not self.covariates.slopes.shape[1]:
             self.covariates = self.covariates.apart_from_depth(self.factors, self.sample)
@@ -167,14 +181,18 @@ class _Group:
             self.covariates = replace(found, values=self.covariates.values, level=self.covariates.level)
         return replace(subset, covariates=self.covariates and self.covariates.select(cells=positions))
 
-    def place_nodes(self, given: NDArray | None, rescale: bool) -> None:
-        samples, genes = self.totals.shape
+    def place_nodes(self, given: NDArray | None, rescale: bool, least_counts: int) -> None:
         if given is not None:
             self.factors = np.asarray(given, float)[self.members]
         if rescale:
             self.factors *= sizes.sample_factors(self.totals.T, np.bincount(self.sample, self.factors))[self.sample]
         if given is None:
             self.factors /= self.factors.mean()
+        self.all_totals, self.molecules = self.totals, self.totals.sum(axis=0)
+        self.genes = np.flatnonzero(self.molecules >= min(least_counts, self.molecules.max()))
+        self.totals = self.totals.take(self.genes, axis=1)
+        samples, genes = self.totals.shape
+        self.extremes = strays.Extremes(genes, self.most_strays + 1) if self.most_strays else None
         self.mu = (self.totals + 0.3) / np.bincount(self.sample, self.factors)[:, None]
         ends = pd.Series(np.log(self.factors)).groupby(self.sample).agg(["min", "max"]).to_numpy()
         self.subset = self._subset()
@@ -219,6 +237,7 @@ class _Group:
         self.node_counts[sample] += sums[1] @ interpolation.to_coefficients(self.nodes)
 
     def add_to_nodes(self, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
+        rows = self._of_genes(rows)
         if self.covariates is None:
             shares = self._shares(cells, self.factors[cells])
             self.node_cells[sample] += shares.sum(axis=0)
@@ -267,7 +286,9 @@ class _Group:
         delta = strays.moment_delta(np.exp(tally.log_mu), tally.weighted, tally.pairs, tally.squares)
         tally = replace(tally, rough_delta=_rough_delta(tally, delta))
         tally = replace(tally, log_kept=_log_kept(tally, molecules))
-        return Tallied(tally, set_aside.assign(cell=self.members[cell].astype(np.int32)), self.subset)
+        np.subtract.at(self.all_totals, (own, self.genes[gene]), count - cap)
+        set_aside = set_aside.assign(gene=self.genes[gene].astype(np.int32), cell=self.members[cell].astype(np.int32))
+        return Tallied(tally, self.genes, self.all_totals.T, self.molecules, self.detected, set_aside, self.subset)
 
     def _strays(self, tally: Tally) -> pd.DataFrame:
         entries, cap = np.empty(0, strays.ENTRY), np.empty(0, np.int64)

@@ -62,10 +62,8 @@ def _mixture_weights(likelihood: NDArray, start: NDArray | None = None) -> NDArr
     rough, reached = np.maximum(likelihood, 1e-15).astype(np.float32), gain(weights)
     for _ in range(_MOST_STEPS):
         inverse = 1 / (likelihood @ weights)
-        slope, scaled = (
-            inverse @ likelihood * weights + extra - total * weights,
-            rough * inverse.astype(np.float32)[:, None],
-        )
+        slope = inverse @ likelihood * weights + extra - total * weights
+        scaled = rough * inverse.astype(np.float32)[:, None]
         curvature = scaled.T @ scaled * np.outer(weights, weights)
         step = np.linalg.solve(curvature + np.diag(extra - np.minimum(slope, 0)), slope)
         if slope @ step < _TOLERANCE:  # about twice the log likelihood that is left to gain
