@@ -71,6 +71,10 @@ analysis_output = together(
 )
 
 
+def _same(first: Path, second: Path) -> bool:
+    return first.expanduser().resolve() == second.expanduser().resolve()
+
+
 def analyse[Kind: "Analysis"](
     run: Callable[..., Kind], options: dict[str, Any], show: Callable[[Kind], "pd.DataFrame"]
 ) -> None:
@@ -99,12 +103,18 @@ def analyse[Kind: "Analysis"](
             raise InputError(f"BASiCS's rule reads a fit's draws, so there is no study to save. Leave out {flag}.")
         if save is not None:
             click.echo(f"Study: {study.save(save, force=force)}")
+        if into is not None:
+            click.echo(f"\n{into}:\n{result.annotate(into, key=key, force=force)}")
         if per_sample is not None:
+            if (
+                out is not None
+                and per_sample.stem in result.tables
+                and _same(per_sample, out / f"{per_sample.stem}.csv")
+            ):
+                raise InputError(f"The report has its own {per_sample.name}. Give --per-sample another name.")
             with writing(per_sample, force=force) as draft:
                 write_csv(study.by_sample(), draft)
             click.echo(f"Genes by sample: {per_sample}")
-        if into is not None:
-            click.echo(f"\n{into}:\n{result.annotate(into, key=key, force=force)}")
 
     report(lambda: run(**given(options)), out, force=force, show=show, then=keep)
     if not any([out, into, save, per_sample]):

@@ -18,6 +18,7 @@ from pyvalid.data.formats.delimited import existing, is_number, open_rows, read_
 from pyvalid.data.panels import with_panels
 from pyvalid.data.stream import CountStream, Unread
 from pyvalid.support.errors import InputError, some
+from pyvalid.support.files import also_protect
 from pyvalid.support.wording import amount
 
 _ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
@@ -79,6 +80,7 @@ def open_libraries(
             f"The sample sheet lists one library twice: {some(sheet['path'][twice])}. Give each row counts of its own. "
             "For a library that pools several donors, list it once and name each cell's donor with `cell_table`."
         )
+    also_protect(paths)
     names, said = _names(sheet), dict[str, list[str]]()
 
     def opened(name: str, path: Path) -> CountStream:

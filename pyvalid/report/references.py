@@ -27,6 +27,7 @@ _WORKS = {
 # These are given by their authors, year and subject alone.
 _IN_BRIEF = {
     "Anders and Huber 2010": "the median of ratios of DESeq",
+    "Benjamini and Hochberg 1995": "controlling the false discovery rate",
     "Minka 2001": "expectation propagation",
     "Stephens 2017": "adaptive shrinkage",
     "Hoffman and Gelman 2014": "the No-U-Turn sampler",

@@ -19,7 +19,7 @@ from pyvalid.study.group import GroupFit
 from pyvalid.study.per_sample import sample_table
 from pyvalid.study.records import UNSAVED, flatten, rebuild
 from pyvalid.support.errors import InputError, some
-from pyvalid.support.files import PathLike, writing
+from pyvalid.support.files import PathLike, also_protect, writing
 from pyvalid.support.hdf5_output import STUDY_MARK, write_hdf5
 from pyvalid.support.options import public
 from pyvalid.support.provenance import Provenance, Recorded, inherit
@@ -198,5 +198,6 @@ def load_study(source: StudyFit | PathLike) -> StudyFit:
             raise InputError(f"{path} is damaged ({error}). Copy it again, or fit the study again.") from None
     if study.source is not None and (beside := path.resolve().parent / Path(study.source).name).exists():
         study = replace(study, source=str(beside))
+        also_protect([beside])
     inherit(study)
     return study

@@ -40,6 +40,12 @@ def protecting(inputs: Iterable[object]) -> Iterator[None]:
         _inputs.reset(token)
 
 
+def also_protect(inputs: Iterable[Path]) -> None:
+    """Add inputs that only another input names, such as a sheet's libraries, to the ``protecting`` block in hand."""
+    if known := _inputs.get():
+        _inputs.set((*known, *inputs))
+
+
 def check_target(path: PathLike, *, force: bool, folder: bool = False) -> Path:
     """Refuse an output path that cannot or must not be written. Call it before the work that fills it."""
     target = Path(path).expanduser()

@@ -21,7 +21,9 @@ from pyvalid.support.progress import say
 
 WARNING = "Warning: "
 """Marks a note that casts doubt on the result. A report shows it on its first screen, and ``--quiet`` prints it."""
-INCIDENTAL = frozenset({"out", "into", "key", "save", "force", "strict", "jobs", "progress", "scheduler", "checkpoint"})
+INCIDENTAL = frozenset(
+    {"out", "into", "key", "save", "per_sample", "force", "strict", "jobs", "progress", "scheduler", "checkpoint"}
+)
 """The arguments that say where work runs or goes. They cannot change a result, and are not recorded."""
 
 # A larger file is known by its size alone, since reading it again would take seconds.

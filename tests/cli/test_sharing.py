@@ -1,6 +1,8 @@
 """Nothing that a command writes holds an unused column of the user's tables, or the name of one of their folders."""
 
+import base64
 import gzip
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from click.testing import CliRunner
 
 import pyvalid
 from pyvalid.cli import COMMANDS, main
+from pyvalid.report.page import Page, Section, Table
 from tests.subjects import study
 
 MARKER = "Lovelace"
@@ -27,13 +30,14 @@ QUICK = [
     "ppc {fit} --cell-table {counts} --draws 30 --out out",
     "denoise {fit} --out out",
     "variable {fit} --out out",
-    "variable {counts} --subject donor --by condition --out out",
+    "variable {counts} --subject donor --by condition --save study.nc --per-sample each.csv --out out",
     "differential {first} {second} --out out --save study2.nc",
-    f"compare {{counts}} {DESIGN} --jobs 1 --checkpoint kept --save study.nc --out out",
-    f"programs {{counts}} {DESIGN} --jobs 1 --out out",
+    f"compare {{counts}} {DESIGN} --jobs 1 --checkpoint kept --save study.nc --per-sample each.csv --out out",
+    f"programs {{counts}} {DESIGN} --jobs 1 --save study.nc --out out",
     f"fit {{counts}} --cell-table {{table}} --batch donor {SHORT} --out fit.nc",
 ]
 SLOW = [
+    f"validate {{counts}} {DESIGN} --jobs 1 --out out",
     f"validate {{counts}} --batch donor {SHORT} --r-genes 15 --r-cells 20 --r-iterations 100 --out out",
     f"sensitivity {{counts}} --batch donor --vary s2_mu=0.1 --replicates 1 {SHORT} --checkpoint kept --out out",
     f"sbc --like {{fit}} --sims 2 {SHORT} --checkpoint kept --out out",
@@ -67,6 +71,8 @@ def contents(path):
     found = [path.read_bytes()]
     if found[0].startswith(b"\x1f\x8b"):
         found.append(gzip.decompress(found[0]))
+    elif path.suffix in (".html", ".js"):  # Long tables and the genes' plots are packed.
+        found += [gzip.decompress(base64.b64decode(each)) for each in re.findall(rb"H4sI[\w+/]+=*", found[0])]
     elif path.suffix == ".npz":
         with np.load(path) as arrays:
             found += [str(each.tolist()).encode() for each in arrays.values()]
@@ -102,6 +108,13 @@ def test_no_output_holds_the_marker(line, inputs, tmp_path, monkeypatch):
     assert [path for path in written if MARKER.encode() in contents(path)] == []
     if Path("out/summary.json").exists():
         assert f'"command": "pyvalid {line.split()[0]} ' in Path("out/summary.json").read_text()
+
+
+def test_the_search_looks_inside_a_pages_packed_tables(tmp_path):
+    table = Table("names", "", pd.DataFrame({"name": ["Byron"] * 300 + [MARKER]}))
+    Page(title="", verdict=None, headline="", advice="", sections=[Section("Names", [table])]).write(tmp_path)
+    page = tmp_path / "report.html"
+    assert MARKER.encode() in contents(page) and MARKER not in page.read_text()
 
 
 def test_the_columns_that_a_study_finds_are_used_under_other_labels(inputs):

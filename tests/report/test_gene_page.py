@@ -88,6 +88,7 @@ def test_each_figure_has_a_telling_name_a_title_and_a_vector_file(result, folder
 def test_the_methods_name_this_studys_settings_and_list_what_they_cite(result, folder):
     summary = json.loads((folder / "summary.json").read_text())
     assert summary["methods"] == result.methods_paragraph and "Each type was fitted separately" in summary["methods"]
+    assert "4 subjects and the term state, and a subject in several" in summary["methods"]
     assert "Biostatistics 5(2)" in " ".join(summary["references"]) and "Talts" not in " ".join(summary["references"])
 
 
@@ -103,7 +104,7 @@ def test_a_gene_is_shown_in_every_type_and_test_and_subject_by_subject(visit, fo
         shown, wanted = dict(point.split(": about ") for point in points), result.by_sample("ISG15", TYPES[1])[name]
         assert {sample: float(value) for sample, value in shown.items()} == pytest.approx(wanted.to_dict(), rel=0.06)
     with dialog.page.expect_download() as started:
-        dialog.get_by_role("link", name="SVG").last.click()
+        dialog.get_by_role("link", name="SVG").first.click()
     assert started.value.suggested_filename == "ISG15-CD4-T-cells.svg"
     assert len(ElementTree.parse(started.value.path()).getroot()) == 3
 
@@ -115,6 +116,20 @@ def test_a_variable_gene_has_its_cause_and_its_partners(visit, folder, result):
     expect(dialog.locator("table").first).to_contain_text(f"higher in stim ({cause})")
     dialog.locator("h3:has-text('partners.csv') + div").get_by_role("link", name=IDS[6]).first.click()
     expect(dialog.locator("h2")).to_contain_text("S1")
+
+
+def test_a_highly_variable_gene_has_its_cause_in_view_and_its_partners(visit, result, tmp_path):
+    found = pyvalid.variable(result.study, progress=False)
+    assert {*found.tables["partners"].query("symbol == 'S0'")["partner_symbol"]} == {"S1", "S2"}
+    dialog = find(visit(found.save(tmp_path).parent), "S0")
+    expect(dialog.locator("h3:has-text('partners.csv') + div")).to_contain_text("S2")
+    expect(dialog.get_by_role("columnheader", name="cause")).to_be_in_viewport()
+
+
+def test_the_headline_names_the_surest_call_and_its_type_is_plotted_first(visit, folder, result):
+    assert f"ISG15 (mean, {TYPES[1]})" in str(result)
+    plots = find(visit(folder), "ISG15").get_by_role("img")
+    expect(plots.first).to_have_accessible_name(f"ISG15, {TYPES[1]}: mean, mu")
 
 
 def test_a_pasted_list_shows_its_genes_and_names_those_that_are_unknown(visit, folder):

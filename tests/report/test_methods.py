@@ -4,6 +4,7 @@ from pathlib import Path
 import pyvalid
 from pyvalid.report import references
 from pyvalid.report.page import Page
+from tests.subjects import study
 
 PACKAGE = Path(pyvalid.__file__).parent
 
@@ -23,3 +24,13 @@ def test_the_first_screen_explains_the_terms_that_it_uses_and_no_others():
     page = Page(title="", verdict=None, headline="Contamination 1 moves mu.", advice="Recall it.", terms=terms)
     first, rest = page.glossary
     assert ([*first], [*rest]) == (["contamination", "mean (mu)"], ["theta"])
+
+
+def test_a_studys_methods_claim_only_what_was_done():
+    """One type of cell shows no ambient RNA, and these subjects are unpaired."""
+    counts, design = study(genes=30, cells=30), {"condition": "condition", "subject": "donor", "progress": False}
+    usual = pyvalid.compare(counts, **design).methods_paragraph
+    assert "left out 0 cells" in usual and "median of ratios" in usual
+    assert [words for words in ("ambient", "compared with itself", "withheld", "set of genes") if words in usual] == []
+    own = pyvalid.compare(counts, **design, size_factors="size", keep_artefacts=True).methods_paragraph
+    assert "Size factors were given." in own and "doublets" not in own

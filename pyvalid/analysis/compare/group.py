@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.calls.causes import explained
 from pyvalid.analysis.calls.changes import QUANTITIES, Outcome, Thresholds, higher_in, overview
 from pyvalid.analysis.calls.efdr import NO_CALL
+from pyvalid.analysis.calls.partners import partners
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.compare import RELABELLINGS
 from pyvalid.analysis.compare.decision import Testing, outcomes
@@ -143,6 +144,14 @@ class GroupComparison:
         """For each test, its calls among the genes at these positions, over all the contrasts."""
         found = self.contrasts.values()
         return [int(sum(each[test].calls.called[genes].sum() for each in found)) for test in QUANTITIES]
+
+    @property
+    def partners(self) -> pd.DataFrame:
+        """The genes that rise and fall with each gene whose variability was called."""
+        is_called = np.zeros(len(self.genes), bool)
+        for found in self.explained.values():
+            is_called |= found["dispersion"].calls.called | found["residual"].calls.called
+        return partners(self.study, self.fit, is_called)
 
     @cached_property
     def relabelled(self) -> pd.DataFrame:

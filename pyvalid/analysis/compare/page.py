@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyvalid.analysis.calls import causes
+from pyvalid.analysis.calls import causes, partners
 from pyvalid.analysis.calls.changes import QUANTITIES
 from pyvalid.analysis.calls.efdr import NO_CALL
 from pyvalid.analysis.calls.gene_panels import gene_plots
@@ -15,7 +15,6 @@ from pyvalid.analysis.calls.sections import (
     one_headline,
     tables_of,
 )
-from pyvalid.analysis.compare import partners
 from pyvalid.analysis.compare.absence import absence_warnings
 from pyvalid.analysis.compare.figures import Named, gene_sections, noise_picture
 from pyvalid.analysis.compare.group import GroupComparison
@@ -24,6 +23,7 @@ from pyvalid.analysis.compare.interactions import interaction_headline, interact
 from pyvalid.analysis.compare.result import Comparison
 from pyvalid.analysis.handling import offset_warnings
 from pyvalid.analysis.sets import page as sets_page
+from pyvalid.report.encoding import SCOPES
 from pyvalid.report.page import Answer, Page, Section
 from pyvalid.report.verdict import Verdict
 from pyvalid.support.wording import amount
@@ -67,7 +67,7 @@ def page(result: Comparison) -> Page:
         * (len(result.relabelled) > len(groups)),
         Section("Stray counts", [strays, *capped] if capped else ["No count was capped."]),
     ]
-    findings = _causes(result), sets_page.finding(result.tables.get("sets"))
+    findings = _surest(result), _causes(result), sets_page.finding(result.tables.get("sets"))
     return Page(
         title=f"Changes with {result.condition}" if result.several else " against ".join(first.labels()),
         verdict=None,
@@ -100,6 +100,20 @@ def _headline(result: Comparison) -> str:
     per = first.design.per
     between = f"over a step of {per:g} in {result.condition}" if per else f"between {' and '.join(first.labels())}"
     return one_headline(result, between)
+
+
+def _surest(result: Comparison) -> str:
+    """The first call in mean and in residual over-dispersion, by name."""
+    named = []
+    for test in ("mean", "residual"):
+        if len(calls := result.called(test)):
+            top = calls.iloc[calls["prob"].argmax()]
+            where = "".join(f", {top[name]}" for name in SCOPES if name in calls)
+            symbol = top.get("symbol")
+            named.append(
+                f"{symbol if isinstance(symbol, str) and symbol else top.name} ({QUANTITIES[test].title}{where})"
+            )
+    return f"The surest {'is' if len(named) == 1 else 'are'} {' and '.join(named)}." * bool(named)
 
 
 def _causes(result: Comparison) -> str:
@@ -148,6 +162,8 @@ def relabelled_answers(groups: Named, section: str = "") -> dict[str, Answer]:
             continue
         real, most = sum(each.iloc[0] for each in counts), sum(each.iloc[1:].max() for each in counts)
         text = f"Among the genes tried, the real one gives {amount(real, 'call')}, and no other more than {most:,}."
+        if not real and most <= 1:
+            text = "They were tried on a sample of the genes, which holds none of this list's few calls."
         # One call under some other labelling is no more than the EFDR allows for.
         verdict: Verdict = "pass" if 4 * most < real else "inconclusive" if most <= 1 else "fail"
         answers[test] = Answer(question, verdict, text + " Treat that list with doubt." * (verdict == "fail"), section)
@@ -183,4 +199,10 @@ def _size(name: str, group: GroupComparison) -> str:
 
 def methods(result: Comparison) -> str:
     testing = next(iter(result.groups.values())).testing
-    return f"{of_study(result.study)} {of_changes(testing.thresholds, testing.change_prior)}"
+    sentences = [
+        of_study(result.study),
+        of_changes(testing.thresholds, testing.change_prior),
+        "Calls that an artefact or a pooled column could explain were withheld." * ("withheld" in result.tables),
+        sets_page.METHODS * ("sets" in result.tables),
+    ]
+    return " ".join(filter(None, sentences))

@@ -17,7 +17,6 @@ from pyvalid.analysis.calls.lists import GeneLists, Lists, with_zeros
 from pyvalid.analysis.calls.marking import has_several_contrasts, marked, scope
 from pyvalid.analysis.compare.decision import Testing
 from pyvalid.analysis.compare.group import GroupComparison
-from pyvalid.analysis.compare.partners import partners
 from pyvalid.analysis.handling import cell_marks, foreign_cells, sample_table
 from pyvalid.analysis.sets.testing import changes_in_sets
 from pyvalid.study.fit import StudyFit
@@ -166,7 +165,7 @@ class Comparison(GeneLists):
             "skipped": self._left_out(),
             "handling": self.handling,
             "foreign": foreign_cells(self.study),
-            "partners": self._by_group(partners),
+            "partners": self._by_group(lambda group: group.partners),
             "strays": self._by_group(lambda group: group.strays),
         }
         if self.gene_sets is not None:

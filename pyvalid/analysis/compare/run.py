@@ -16,6 +16,7 @@ from pyvalid.study.run import StudyOptions, study_of
 from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike
 from pyvalid.support.options import check_whole, public, take
+from pyvalid.support.provenance import note
 
 _MOST_RELABELLINGS = 1000
 
@@ -71,6 +72,8 @@ def compare(
     study = study_of(source, options)
     if study.settings["condition"] is None:
         raise InputError("This study was fitted without a condition. Give its counts, with `condition` and `subject`.")
+    if study.spike_totals is not None:
+        note("Left out the spike-ins, which a comparison does not use.", show=False)
     chosen = None if genes is None else chosen_mask(study.genes, study.symbols, genes)
     testing = Testing(thresholds=thresholds, change_prior=change_prior, chosen=chosen)
     result = Comparison.of(study, testing, relabellings, seed)

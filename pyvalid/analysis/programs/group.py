@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyvalid.analysis.calls.adjusted import SIDES
 from pyvalid.analysis.calls.causes import program_names, shown_names
 from pyvalid.analysis.calls.symbols import with_symbols
+from pyvalid.data.stream import CountStream
 from pyvalid.study.cells.residuals import stream_residuals
 from pyvalid.study.design.matrix import Change
 from pyvalid.study.fit import StudyFit
@@ -153,7 +154,10 @@ class GroupPrograms:
         order = np.argsort(found.genes)
         genes, scores = found.genes[order], np.zeros((len(fit.members), len(found)), np.float32)
         if len(found):
-            stream = self.study.counts().select(genes=fit.fitted[genes], cells=fit.members)
+            if len(fit.cells.sample) == len(fit.members):  # The study holds these counts itself, even when it is saved.
+                stream = CountStream(self.study.group_counts(fit, genes))
+            else:
+                stream = self.study.counts().select(genes=fit.fitted[genes], cells=fit.members)
             log_factors = tally.covariates.select(genes).log_factors if tally.covariates else None
             chunks, mu, delta = (
                 (chunk.matrix for chunk in stream.chunks()),

@@ -68,6 +68,7 @@ def page(result: FoundPrograms) -> Page:
         f"all {len(result.pairs):,} rows, and this table the {min(len(result.pairs), _PAIRS_SHOWN):,} surest and each "
         f"gene's {_PARTNERS_SHOWN} surest."
     )
+    facts = [f"{name}: " * bool(by) + _facts(group) for name, group in result.groups.items()]
     return Page(
         title="Genes that vary together",
         verdict=None,
@@ -75,7 +76,7 @@ def page(result: FoundPrograms) -> Page:
         advice=" ".join([*_warnings(result), "Give --into DATA.h5ad for each cell's scores and each gene's weights."]),
         terms=_TERMS,
         design=result.study.read_back(),
-        facts=[*(f"{name}: " * bool(by) + _facts(group) for name, group in result.groups.items()), str(result.rule)],
+        facts=[*facts * (len(facts) == 1), str(result.rule)],
         sections=[
             Section(
                 "Programs",
@@ -90,6 +91,7 @@ def page(result: FoundPrograms) -> Page:
                 [*pictures("shared", "Each gene's shared part.", figures.split), Table("genes", _GENES, result.genes)],
             ),
             Section("Pairs", [Table("pairs", pairs, _surest(result.pairs))]),
+            *[Section("Groups", facts)] * (len(facts) > 1),
         ],
         genes=gene_plots(result.study),
         grouping=by or "group",
@@ -162,9 +164,14 @@ def _facts(group: GroupPrograms) -> str:
 
 
 def methods(result: FoundPrograms) -> str:
-    changes = " Changes in programs and in pairs were tested with the subjects as replicates." * bool(result.condition)
+    changes = (
+        " Changes in each program's variance were tested by moderated t tests with the subjects as replicates, at a "
+        f"false discovery rate of {result.rule.efdr * 100:g}% (Benjamini and Hochberg 1995)."
+    ) * bool(result.condition)
     return (
         f"{of_study(result.study)} Programs, which are sets of genes that vary together between the cells of a "
         f"sample, and the correlations of pairs of genes were found from the cells' residuals under that model."
-        f"{changes} {of_rule(result.rule)}"
+        f"{changes} Pairs were called by the posterior probability of a "
+        f"{'change in ' * bool(result.condition)}correlation beyond {LEAST_CORRELATION}. "
+        f"{of_rule(result.rule, 'pairs')}"
     )

@@ -37,7 +37,7 @@ def listed_pairs(pairs: Pairs, genes: pd.Index, symbols: pd.Series | None) -> ND
     """(2, pair) positions of genes that are given by name or by symbol. A file has a pair on each line."""
     if isinstance(pairs, str | os.PathLike):
         lines = listed_genes(pairs)
-        rows = [line.split("\t" if "\t" in line else "," if "," in line else None)[:2] for line in lines]
+        rows = [line.split(next((mark for mark in "\t,;" if mark in line), None))[:2] for line in lines]
         rows = [[name.strip().strip('"') for name in row] for row in rows]
     else:
         given = pairs.iloc[:, :2].to_numpy() if isinstance(pairs, pd.DataFrame) else pairs

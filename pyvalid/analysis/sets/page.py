@@ -13,6 +13,10 @@ _METHOD = (
     "that rise and fall together do not count as separate evidence. Changes are relative to the genes that do not "
     f"change, and must exceed {LEAST_FOLD:g}-fold."
 )
+METHODS = (
+    "Each set of genes was scored in each sample and tested by t tests with the subjects as replicates, and the "
+    "p-values were adjusted for the false discovery rate (Benjamini and Hochberg 1995)."
+)
 _CAPTION = (
     "The average change of each set's genes, with its 95% interval, and the genes that lead it. p_adjusted allows for "
     "all the rows of this table."

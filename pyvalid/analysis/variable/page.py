@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from pyvalid.analysis import trust
-from pyvalid.analysis.calls import causes
+from pyvalid.analysis.calls import causes, partners
 from pyvalid.analysis.calls.efdr import NOT_TESTED, WITHHELD
 from pyvalid.analysis.calls.gene_panels import gene_plots
 from pyvalid.analysis.calls.methods import of_rule, of_study
@@ -27,6 +27,7 @@ _CAPTIONS = {
     "genes": "Estimates, probabilities and calls. The most surely variable genes come first.",
     "lists": "The expected false discovery (efdr) and false negative (efnr) rates.",
     "shares": "Shares of each gene's variance: biological is between cells, and shot_noise is counting noise.",
+    "partners": partners.CAPTION,
     "trend": "The fitted delta, with its 95% interval.",
     "strays": "Counts that the rest of their gene cannot explain, and the cap at which each was censored.",
     "handling": "Each sample's cells, its counts a cell, and its shares of foreign cells and of ambient RNA.",
@@ -35,6 +36,7 @@ _CAPTIONS = {
 }
 _HEADERS = {"one_cell": "mostly from a single cell", "strays": "stray counts"}
 _APPENDICES = {
+    "partners": "Partners",
     "trend": "Trend",
     "strays": "Stray counts",
     "handling": "Handling",
@@ -233,8 +235,13 @@ def methods(result: Variable | VariableByGroup) -> str:
         if first.by == "epsilon"
         else "biological share of variance (Vallejos et al. 2015)"
     )
-    cuts = f", of {first.cuts[HIGH]:.3g} and {first.cuts[LOW]:.3g}" * (first is result)
+    groups = (
+        {f" in {name}": own for name, own in result.groups.items()}
+        if isinstance(result, VariableByGroup)
+        else {"": first}
+    )
+    cuts = "; ".join(f"{own.cuts[HIGH]:.3g} and {own.cuts[LOW]:.3g}{where}" for where, own in groups.items())
     return (
         f"{model} Genes were called highly or lowly variable by the posterior probability that their {measure} lay "
-        f"beyond a threshold{cuts}. {of_rule(first.rule)}"
+        f"beyond a threshold ({cuts}). {of_rule(first.rule)}"
     )

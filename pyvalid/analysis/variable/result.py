@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyvalid.analysis.annotation import Analysis, Annotation, distinct_labels
 from pyvalid.analysis.calls.efdr import Calls, Rule
+from pyvalid.analysis.calls.partners import partners
 from pyvalid.analysis.calls.symbols import with_symbols
 from pyvalid.analysis.handling import cell_marks, foreign_cells, sample_table
 from pyvalid.analysis.variable.from_study import FromStudy
@@ -91,8 +92,11 @@ class Variable(Analysis):
             tables["trend"] = self.trend
         if self.from_counts is not None:
             tables["strays"] = with_symbols(self.from_counts.set_aside, symbols)
-            if (group := self.from_counts.group).handling is not None:
-                tables |= {"handling": sample_table(group), "foreign": foreign_cells(self.from_counts.study, [group])}
+            study, group = self.from_counts.study, self.from_counts.group
+            if group.subset is not None:
+                tables["partners"] = partners(study, group, study.genes.isin(self.highly_variable))
+            if group.handling is not None:
+                tables |= {"handling": sample_table(group), "foreign": foreign_cells(study, [group])}
         return tables
 
     def annotation(self) -> Annotation:
@@ -137,7 +141,7 @@ class VariableByGroup(Analysis):
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {}
         for name in next(iter(self.groups.values())).tables:
-            parts = {group: result.tables[name] for group, result in self.groups.items()}
+            parts = {group: result.tables[name] for group, result in self.groups.items() if name in result.tables}
             tables[name] = pd.concat(parts, names=["group"]).reset_index("group")
         # Every group's calls come first, and the groups take turns, so that each keeps its own order.
         genes = tables["genes"]

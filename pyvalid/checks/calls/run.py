@@ -38,6 +38,7 @@ from pyvalid.support.errors import InputError
 from pyvalid.support.options import public, take
 from pyvalid.support.progress import say
 from pyvalid.support.provenance import note
+from pyvalid.support.wording import amount
 
 
 class CheckOptions(RepeatOptions, CriteriaOptions, DataOptions):  # type: ignore[misc]
@@ -197,7 +198,11 @@ def _read(
         handling = Answer(QUESTION, None, str(error))
     else:
         handling = handled_alike(fitted, then="compare allows for that, but these trials do not test how well.")
-        counts = counts.select(cells=~counts.cells.isin(foreign_cells(fitted).query("left_out").index))
+        if (foreign := counts.cells.isin(foreign_cells(fitted).query("left_out").index)).any():
+            note(
+                f"Left out {amount(foreign.sum(), 'cell')} that compare takes for doublets or another type.", show=show
+            )
+            counts = counts.select(cells=~foreign)
     table = counts.cell_table
     study = Study.of(
         table, **{name: columns[name] for name in ("subject", "sample", "condition", "adjust")}, search=True

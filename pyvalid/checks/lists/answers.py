@@ -88,8 +88,8 @@ def _misfit(finding: Finding, result: ListValidation) -> str:
 
 def _priors(finding: Finding, result: ListValidation) -> str:
     table, failed = finding.details, finding.with_verdict("fail")
-    text = f"Under each of {len(priors.ALTERNATIVES)} other assumptions, {(~table['lost']).sum():,} of "
-    text += f"{amount(len(table), 'call')} tried stay more likely true than false."
+    text = f"Under each of {len(priors.ALTERNATIVES)} other assumptions, the calls that stay more likely true than "
+    text += f"false are {(~table['lost']).sum():,} of the {len(table):,} tried."
     for test, row in failed.iterrows():
         lost = _genes(table[table["lost"] & (table["test"] == test)])
         text += f" In {_title(test)}, {lost} do not, above all if {priors.ALTERNATIVES[row['harshest']]}."

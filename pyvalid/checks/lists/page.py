@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from pyvalid.analysis.calls.changes import QUANTITIES
+from pyvalid.analysis.compare import page as compare_page
 from pyvalid.checks.calls.scores import MARGIN
 from pyvalid.checks.lists import basics, figures, misfit, nuts, planted, priors
 from pyvalid.checks.lists.answers import QUESTIONS
@@ -91,6 +92,7 @@ def page(result: ListValidation) -> Page:
         design=result.study.read_back(),
         terms=_TERMS,
         sections=sections,
+        grouping=result.comparison.by or "group",
         summary={
             **result.comparison.settings,
             "called": _calls(result),
@@ -102,14 +104,15 @@ def page(result: ListValidation) -> Page:
 
 def methods(result: ListValidation) -> str:
     done = {
-        "nuts": "the posteriors of the top calls and of other genes were compared with NUTS (Phan et al. 2019)",
-        "basics": "one sample's means and over-dispersions were compared with BASiCS (Vallejos et al. 2016)",
+        "nuts": "the posteriors of the top calls and of other genes were compared with NUTS (Hoffman and Gelman 2014)",
+        "basics": "one sample's means and over-dispersions were compared with BASiCS (Vallejos et al. 2015)",
         "misfit": "the counts were compared with the fitted negative binomials, and each sample with the others",
         "priors": f"the calls were repeated under {len(priors.ALTERNATIVES)} other priors",
         "planted": "the false discovery rate was measured with changes planted in the real counts",
     }
     steps = "; ".join(words for key, words in done.items() if result.verdicts[key])
-    return f"The lists of genes were checked with pyvalid: {steps}. The verdict was: {result.verdict}."
+    checked = f"The lists of genes were then checked: {steps}. The verdict was: {result.verdict}."
+    return f"{compare_page.methods(result.comparison)} {checked}"
 
 
 def _calls(result: ListValidation) -> dict[str, int]:
@@ -142,7 +145,7 @@ def _advice(result: ListValidation) -> str:
             return "Run it again with another --seed."
         return "Confirm the calls that matter in samples that were handled alike. compare's report has the details."
     unsettled = sum(verdict != "pass" for verdict in verdicts.values())
-    rest = f" Of the {len(verdicts)} checks, {unsettled} could not be settled here." * bool(unsettled)
+    rest = f" {amount(unsettled, 'check')} could not be settled here." * bool(unsettled)
     return f"Use the lists of compare, but a gene with no call may still have changed.{rest}"
 
 

@@ -41,9 +41,10 @@ const chunk = (number) => {
   return chunks.get(number);
 };
 
-const drawPlots = async (parent, gene, symbol) => {
-  const captions = new Set();
-  for (const { title, caption, genes, panels, step, chunk: first } of await everyPlot()) {
+// The groups in ``leading`` come first, in that order.
+const drawPlots = async (parent, gene, symbol, leading) => {
+  const captions = new Set(), rank = ({ title }) => (leading.includes(title) ? leading.indexOf(title) : leading.length);
+  for (const { title, caption, genes, panels, step, chunk: first } of [...(await everyPlot())].sort((a, b) => rank(a) - rank(b))) {
     const at = genes.indexOf(gene), name = [symbol || gene, title].filter(Boolean).join(", ");
     if (at < 0) continue;
     const buffer = await chunk(first + Math.floor(at / step)), row = add(parent, "div", { className: "panels" });
@@ -76,6 +77,13 @@ const showCalls = (parent, parts) => {
   showRows(parent, { keys: all, header: all, kinds, names: [0], genes: [0], at: (key) => keys.indexOf(key) }, [...lines.values()]);
 };
 
+// The groups in which some test calls a gene.
+const calledIn = (parts, gene) =>
+  parts.flatMap(({ table, rows }) => {
+    const [name, call, group] = ["gene", "call", "group"].map(table.at);
+    return rows.filter((row) => text(row[name]) === gene && /^(high|low)/.test(row[call] ?? "")).map((row) => row[group]);
+  });
+
 const genePage = async (query) => {
   const page = document.createElement("div"), { found, unknown, similar, label, symbols } = await findGenes(query);
   add(page, "h2", { textContent: found.length === 1 ? label(found[0]) : `${found.length ? text(found.length) : "No"} genes` });
@@ -102,7 +110,7 @@ const genePage = async (query) => {
   const drawn = add(plots, "div", { className: "plots" }), caption = add(plots, "p", { className: "caption" }), captions = new Set(), waiting = [...found];
   const plotSome = async () => {
     try {
-      for (const name of waiting.splice(0, GENES_PLOTTED)) for (const each of await drawPlots(drawn, name, symbols.get(name))) captions.add(each);
+      for (const name of waiting.splice(0, GENES_PLOTTED)) for (const each of await drawPlots(drawn, name, symbols.get(name), calledIn(parts, name))) captions.add(each);
     } catch (error) {
       captions.add(error.message);
     }

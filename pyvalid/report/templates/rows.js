@@ -49,8 +49,8 @@ const search = (table, rows, query, isSorted) => {
 const drawTable = (parent, table, sort) => {
   const element = add(add(parent, "div", { className: "scroll" }), "table"), top = add(add(element, "thead"), "tr");
   const [gene, symbol] = ["gene", "symbol"].map(table.at), pinned = symbol >= 0 ? symbol : table.names[0];
-  // A gene's call comes ahead of its numbers. A phone has no room there for an id beside the symbol.
-  const leading = gene < 0 ? [] : ["symbol", "gene", "partner_symbol", "partner", ...SCOPES, "between", "call"];
+  // A gene's call and its cause come ahead of its numbers. A phone has no room there for an id beside the symbol.
+  const leading = gene < 0 ? [] : ["symbol", "gene", "partner_symbol", "partner", ...SCOPES, "between", "call", "cause"];
   const place = (column) =>
     column === gene && symbol >= 0 && innerWidth < 704 ? 99 : leading.includes(table.keys[column]) ? leading.indexOf(table.keys[column]) : 50;
   const order = [...table.keys.keys()].sort((a, b) => place(a) - place(b));

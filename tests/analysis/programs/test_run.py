@@ -118,3 +118,13 @@ def test_genes_that_one_level_lacks_give_wide_intervals_and_no_changed_pair():
     within, width = pairs[["gene", "partner"]].isin(names(range(10))).all(axis=1), pairs["high"] - pairs["low"]
     assert within.sum() == 45 and (pairs["call"] == "no call").all()
     assert width[within].min() > 3 * width.median()
+
+
+def test_a_saved_study_scores_its_cells_without_the_file_of_counts(result, tmp_path):
+    saved = pyvalid.programs(result.study.save(tmp_path / "study.nc"), pair_genes=2)
+    pd.testing.assert_frame_equal(saved.scores, result.scores, atol=1e-4)
+
+
+def test_pairs_may_have_semicolons_between_them(result, tmp_path):
+    (tmp_path / "pairs.csv").write_text("g40;g41\ng0;g1\n")
+    assert len(pyvalid.programs(result.study, pairs=tmp_path / "pairs.csv").pairs) == 2

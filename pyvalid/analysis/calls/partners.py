@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
-from pyvalid.analysis.compare.group import GroupComparison
+from pyvalid.study.fit import StudyFit
+from pyvalid.study.group import GroupFit
 
 CAPTION = (
     "For each gene with a call of variability, up to five of the most variable genes whose residuals are most "
@@ -13,11 +15,11 @@ CAPTION = (
 _MOST, _LEAST_CORRELATION, _CHANCE = 5, 0.1, 0.01
 
 
-def partners(group: GroupComparison) -> pd.DataFrame:
-    """A row for each such ``gene`` and ``partner``. Independent normal residuals would give 1% of the genes one."""
-    fit, is_called = group.fit, np.zeros(len(group.genes), bool)
-    for outcomes in group.explained.values():
-        is_called |= outcomes["dispersion"].calls.called | outcomes["residual"].calls.called
+def partners(study: StudyFit, fit: GroupFit, is_called: NDArray[np.bool_]) -> pd.DataFrame:
+    """A row for each ``gene`` that ``is_called`` among the study's, and each ``partner`` that it has in this group.
+
+    Independent normal residuals would give 1% of the genes one.
+    """
     genes = np.flatnonzero(is_called[fit.fitted])
     first, second, correlation = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
     if len(genes) and fit.subset is not None and len(others := fit.programs.genes):
@@ -29,8 +31,8 @@ def partners(group: GroupComparison) -> pd.DataFrame:
         row, rank = np.nonzero(np.abs(np.take_along_axis(every, best, axis=1)) > least)
         column = best[row, rank]
         first, second, correlation = fit.fitted[genes[row]], fit.fitted[others[column]], every[row, column]
-    table = pd.DataFrame({"partner": group.genes[second], "correlation": correlation}, group.genes[first])
-    if group.symbols is not None:
-        table.insert(0, "symbol", group.symbols.to_numpy()[first])
-        table.insert(2, "partner_symbol", group.symbols.to_numpy()[second])
+    table = pd.DataFrame({"partner": study.genes[second], "correlation": correlation}, study.genes[first])
+    if study.symbols is not None:
+        table.insert(0, "symbol", study.symbols.to_numpy()[first])
+        table.insert(2, "partner_symbol", study.symbols.to_numpy()[second])
     return table
