@@ -45,7 +45,7 @@ def _fault(matrix: sparse.sparray, genes: pd.Index, cells: pd.Index) -> str:
     """Describe the first kind of value that is not a raw count, with an example."""
     values = matrix.data
     if (bad := np.isnan(values)).any():
-        kind, advice = "missing", "Write 0 where nothing was counted, or remove the gene or the cell."
+        kind, advice = "missing", "Write 0 where nothing was counted, but remove a gene that some cells never measured."
     elif (bad := values < 0).any():
         kind, advice = "negative", "The data look scaled or corrected; give the raw integer counts."
     elif (bad := np.rint(values) > np.float64(LARGEST_COUNT)).any():
