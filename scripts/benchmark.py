@@ -20,6 +20,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("parts", nargs=-1, metavar="[PART]...")
 @click.option("--peers", type=_FILE, metavar="PYTHON", help="An interpreter that has PyDESeq2, memento-de or scanpy.")
 @click.option("--plant", type=_FILE, help="Plant changes in variability with plant(data, subject, seed, paired) here.")
+@click.option(
+    "--earlier", type=_FILE, metavar="PYTHON", help="An interpreter that has an earlier pyvalid, to time too."
+)
 @click.option("--seeds", nargs=2, type=int, default=SEEDS, show_default=True, help="The first, and one past the last.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A folder for large files and for work to resume.")
 @click.option("--brief", is_flag=True, help="One seed and the least sizes: a trial of the parts, not a measurement.")
@@ -28,6 +31,7 @@ def main(
     parts: tuple[str, ...],
     peers: Path | None,
     plant: Path | None,
+    earlier: Path | None,
     seeds: tuple[int, int],
     keep: Path | None,
     brief: bool,
@@ -43,7 +47,7 @@ def main(
         with TemporaryDirectory() as scratch:
             folder = keep / name if keep else Path(scratch)
             folder.mkdir(parents=True, exist_ok=True)
-            run(PARTS[name], Bench(data, folder, each, peers, plant, brief, case or None))
+            run(PARTS[name], Bench(data, folder, each, peers, plant, brief, case or None, earlier))
         click.echo(f"{name} took {time.perf_counter() - began:,.0f} s.\n", err=True)
 
 

@@ -28,6 +28,7 @@ class Bench:
     plant: Path | None = None
     brief: bool = False
     case: str | None = None
+    earlier: Path | None = None
 
     def cases[T](self, cases: Mapping[str, T]) -> Mapping[str, T]:
         """The one that was named after the part, or else all."""

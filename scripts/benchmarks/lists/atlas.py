@@ -1,4 +1,4 @@
-"""compare --by on a simulated atlas, as a whole process on one core, beside memento by donor.
+"""Time and memory of compare, variable and programs on simulated atlases and a cohort, each as a whole process.
 
 The atlas takes 6 bytes of disk for each count above zero, and --keep keeps it for the next run. Every cell is drawn
 afresh. Only its counts above zero are drawn, as a Poisson number of logarithmic bursts, which is a negative binomial.
@@ -6,6 +6,7 @@ Cells are stored subject by subject, with the cell types mixed, as when studies 
 """
 
 from pathlib import Path
+from typing import NamedTuple
 
 import anndata
 import h5py
@@ -20,12 +21,23 @@ from pyvalid.data.opening import open_counts
 from ..bench import Bench, Figures
 from ..peers import has_peer, run_peer
 from ..scoring import score, totals
-from ..timing import on_one_core
+from ..timing import on_one_core, timed
 
-CELLS = {"100000": 100_000, "1000000": 1_000_000}
 SUBJECTS, TYPES, DETECTED, CHANGED = 100, 8, 0.15, 0.05
 # memento is given this share of the genes of one cell type, and tests this share of those that pass its filter.
 MEMENTO_GENES, MEMENTO_TESTS = 25, 25
+
+
+class Size(NamedTuple):
+    cells: int
+    genes: int = 10_000
+    subjects: int = SUBJECTS
+    types: int = TYPES
+    expressed: int | None = None
+    """The genes beyond so many have about three counts in all the cells of a type."""
+
+
+SIZES = {"100000": Size(100_000), "1000000": Size(1_000_000), "cohort": Size(400_000, 30_000, 1000, 20, 3000)}
 
 
 def draw_sample(log_mu: NDArray, log_delta: NDArray, cells: int, rng: np.random.Generator) -> sparse.csr_array:
@@ -42,13 +54,9 @@ def draw_sample(log_mu: NDArray, log_delta: NDArray, cells: int, rng: np.random.
     return matrix
 
 
-def write_atlas(
-    path: Path, cells: int, genes: int, subjects: int = SUBJECTS, types: int = TYPES, expressed: int | None = None
-) -> int:
-    """Half of the subjects are cases, in whom some genes are twice as high and others thrice as over-dispersed.
-
-    Genes beyond the ``expressed`` ones have about three counts in all the cells of a type.
-    """
+def write_atlas(path: Path, size: Size) -> int:
+    """Half of the subjects are cases, in whom some genes are twice as high and others thrice as over-dispersed."""
+    cells, genes, subjects, types, expressed = size
     rng, each = np.random.default_rng(100), cells // (subjects * types)
     level = rng.normal(0, 1.4, genes) + rng.normal(0, 0.5, (types, genes))
     level += optimize.brentq(lambda shift: (1 - np.exp(-np.exp(level + shift))).mean() - 1.08 * DETECTED, -9, 3)
@@ -95,21 +103,29 @@ def memento_seconds(bench: Bench, atlas: Path) -> float:
 
 
 def measure(bench: Bench) -> Figures:
-    for cells, genes in bench.size([(cells, 10_000) for cells in bench.cases(CELLS).values()], [(12_000, 100)]):
-        atlas, out = bench.folder / f"atlas-{cells}-{genes}.h5ad", bench.folder / "report"
+    for size in bench.size([*bench.cases(SIZES).values()], [Size(12_000, 100)]):
+        atlas, out = bench.folder / f"atlas-{size.cells}-{size.genes}.h5ad", bench.folder / "report"
         if not atlas.exists():
-            entries = write_atlas(draft := atlas.with_suffix(".part"), cells, genes)
+            entries = write_atlas(draft := atlas.with_suffix(".part"), size)
             draft.rename(atlas)
-            yield f"Wrote {entries / cells:,.0f} counts above zero a cell."
-        design = ["--condition=condition", "--subject=donor", "--by=type", "--force", "--out", out]
-        run = on_one_core(["-m", "pyvalid", "compare", atlas, *design])
-        yield f"{cells:,} cells: {run}"
+            yield f"Wrote {entries / size.cells:,.0f} counts above zero a cell."
+        design = [atlas, "--subject=donor", "--by=type", "--force", "--quiet", "--out", out]
+        # With -P, the other interpreter does not import the pyvalid of this folder.
+        compare, is_cohort = ["-P", "-m", "pyvalid", "compare", "--condition=condition", *design], size.expressed
+        yield f"{size.cells:,} cells, {size.genes:,} genes, {size.subjects:,} subjects and {size.types} cell types:"
+        if bench.earlier and not is_cohort:
+            yield f"The earlier compare, on one core: {on_one_core(compare, bench.earlier)}"
+        for command in () if is_cohort else ("variable", "programs"):
+            yield f"{command}, on one core: {on_one_core(['-m', 'pyvalid', command, *design])}"
+        if size == SIZES["100000"]:
+            yield f"compare, on every core: {timed(compare)}"
+        yield f"compare, on one core: {(run := on_one_core(compare))}"
         changed, rows = open_counts(atlas).gene_table["truth"], []
         for test in ("mean", "residual"):
             truth = (changed == test).map({True: "higher in B", False: "none"})
             table = pd.read_csv(out / f"{test}.csv", index_col="gene", low_memory=False)
             rows += [{"test": test} | score(calls, truth) for _, calls in table.groupby("group")["call"]]
         yield totals(rows, "test")
-        if has_peer(bench, "memento"):
+        if has_peer(bench, "memento") and not is_cohort:
             theirs = memento_seconds(bench, atlas)
             yield f"memento by donor: {theirs:,.0f} CPU s, which is {theirs / run.cpu_seconds:,.0f} times as long."
