@@ -35,14 +35,6 @@ def to_coefficients(size: int) -> NDArray[np.floating]:
     return polynomials(size) * np.where(np.arange(size), 2, 1)[:, None] / size
 
 
-def series(coefficients: AnyArray, points: AnyArray) -> AnyArray:
-    """A Chebyshev series with (degree, point) coefficients from degree 1 on, by Clenshaw's recurrence."""
-    last, before = 0.0, 0.0
-    for degree in range(len(coefficients) - 1, -1, -1):
-        last, before = coefficients[degree] + 2 * points * last - before, last
-    return points * last - before
-
-
 def coefficient_size(width: float, degrees: NDArray) -> NDArray[np.floating]:
     """How large the function's Chebyshev coefficients are over an interval of this width."""
     return 4 / degrees * np.exp(-np.arcsinh(2 * np.pi / max(width, 1e-3)) * degrees)

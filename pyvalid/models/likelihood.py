@@ -7,6 +7,8 @@ With kappa = phi nu, and without terms that depend on the counts alone, one entr
 That form has no gammaln and no cancellation as delta goes to 0. The first sum is interpolated in log k and the last
 term in log kappa, so a gene costs a few dozen logarithms however many cells and counts it has, after one matrix
 product. Cells whose kappa is poorly known could leave any narrow interval, so they are evaluated directly.
+
+This is the form that can be differentiated. ``tiled_likelihood`` takes the same sums in blocks, for the engine gibbs.
 """
 
 from collections.abc import Callable
@@ -21,8 +23,7 @@ from scipy import sparse, special
 from pyvalid.models import interpolation
 from pyvalid.models.backend import jax_setup  # noqa: F401
 from pyvalid.models.backend.layout import FEW_GENES, Layout
-from pyvalid.models.backend.logarithms import column_sums, log1p
-from pyvalid.models.backend.products import Gridded
+from pyvalid.models.backend.logarithms import column_sums
 
 # Past this, exp overflows or 1 / delta does, and the likelihood has long reached its limit.
 _LOG_DELTA_LIMIT = 200.0
@@ -35,7 +36,7 @@ class Likelihood(NamedTuple):
 
     direct: Array
     """(cell, gene) counts of the cells that are evaluated directly, which come first."""
-    gridded: Gridded
+    gridded: Array
     """Those of the others."""
     grid: Array
     """The nodes on [-1, 1] for those cells."""
@@ -58,52 +59,16 @@ class Likelihood(NamedTuple):
         if len(self.gridded):
             centre, radius = self._window(log_kappa[split:])
             shares = self._shares(log_kappa[split:], centre, radius)
-            counts = self.gridded.over_cells(shares, self.gene_total - self.direct.sum(axis=0))
-            parts.append((jnp.exp(centre + radius * self.grid), shares.sum(axis=1), counts))
+            parts.append((jnp.exp(centre + radius * self.grid), shares.sum(axis=1), shares @ self.gridded))
 
         def log_likelihood(log_mu: Array, log_delta: Array) -> Array:
-            delta, size, scaled = self._exponentials(log_mu, log_delta)
+            delta, size, scaled = exponentials(log_mu, log_delta, self.gene_mask)
             total = column_sums((self.rising_weight, None, None), self.rising_at, delta)
             for kappa, cells, counts in parts:
                 total -= column_sums((counts, cells, size), kappa, scaled)
             return total + self.gene_total * log_mu
 
         return log_likelihood
-
-    def of_cells(self, log_mu: Array, log_delta: Array, near: Array) -> Callable[[Array], Array]:
-        """Fix the genes, and give each cell's log-likelihood as a function of log kappa, up to a constant.
-
-        It is minus infinity for a gridded cell that has gone further from ``near`` than any cell's reach.
-        """
-        split = len(self.direct)
-        _, size, scaled = self._exponentials(log_mu, log_delta)
-        if len(self.gridded):
-            centre, radius = self._window(near[split:])
-            logs = log1p(jnp.exp(centre + radius * self.grid)[:, None] * scaled[None, :])
-            of_sizes = interpolation.to_coefficients(len(logs))[1:] @ (logs @ size)
-            coefficients = self.gridded.over_genes(logs) + of_sizes[:, None]
-
-        def log_likelihood(log_kappa: Array) -> Array:
-            parts = []
-            if split:
-                terms = (self.direct + size[None, :]) * log1p(jnp.exp(log_kappa[:split])[:, None] * scaled[None, :])
-                parts.append(lax.optimization_barrier(terms).sum(axis=1))  # XLA is slower if it joins the two
-            if len(self.gridded):
-                points = (log_kappa[split:] - centre) / radius
-                value = jnp.where(jnp.abs(points) <= 1, interpolation.series(coefficients, points), jnp.inf)
-                parts.append(value)
-            return self.cell_total * log_kappa - jnp.concatenate(parts)
-
-        return log_likelihood
-
-    def total(self, log_mu: Array, log_delta: Array, log_kappa: Array) -> Array:
-        """The log-likelihood of the whole matrix, less the sum of log x!."""
-        return self.of_genes(log_kappa)(log_mu, log_delta).sum() + self.cell_total @ log_kappa
-
-    def _exponentials(self, log_mu: Array, log_delta: Array) -> tuple[Array, Array, Array]:
-        log_delta = jnp.clip(log_delta, -_LOG_DELTA_LIMIT, _LOG_DELTA_LIMIT)
-        delta = jnp.exp(log_delta)
-        return delta, self.gene_mask / delta, jnp.exp(log_mu + log_delta)
 
     def _window(self, log_kappa: Array) -> tuple[Array, Array]:
         real = self.cell_mask[len(self.direct) :] > 0
@@ -116,14 +81,21 @@ class Likelihood(NamedTuple):
         return interpolation.basis(points, len(self.grid)) * self.cell_mask[None, len(self.direct) :]
 
 
+def exponentials(log_mu: Array, log_delta: Array, mask: Array) -> tuple[Array, Array, Array]:
+    """delta, 1 / delta, which is zero for padding, and delta mu."""
+    log_delta = jnp.clip(log_delta, -_LOG_DELTA_LIMIT, _LOG_DELTA_LIMIT)
+    delta = jnp.exp(log_delta)
+    return delta, mask / delta, jnp.exp(log_mu + log_delta)
+
+
 def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     """Build the tables from (gene, cell) counts."""
-    direct = np.flatnonzero(layout.slot < layout.direct)
+    dense = layout.dense(matrix, layout.genes, float)
     rising_at, rising_weight = rising_table(matrix)
     return Likelihood(
         *(
-            np.pad(layout.by_gene(matrix[:, direct].T.toarray()), [(0, layout.direct - len(direct)), (0, 0)]),
-            Gridded.of(matrix, layout),
+            dense[: layout.direct],
+            dense[layout.direct :],
             interpolation.nodes(layout.nodes),
             layout.by_cell(layout.reach)[layout.direct :],
             rising_at,
@@ -136,12 +108,15 @@ def arrange(matrix: sparse.csr_array, layout: Layout) -> Likelihood:
     )
 
 
-def rising_table(matrix: sparse.csr_array) -> tuple[NDArray, NDArray]:
-    """Nodes k, and (node, gene) weights, for the sum over cells and over 0 < k < x of a function smooth in log k."""
+def rising_table(matrix: sparse.csr_array, *, spare: bool = True) -> tuple[NDArray, NDArray]:
+    """Nodes k, and (node, gene) weights, for the sum over cells and over 0 < k < x of a function smooth in log k.
+
+    ``spare`` nodes let small data sets share a compiled program.
+    """
     largest = max(int(matrix.data.max(initial=0)), 2)
     width = np.log(largest)
     size = interpolation.nodes_needed(width, matrix.sum(axis=1).max())
-    if matrix.shape[0] <= FEW_GENES:
+    if spare and matrix.shape[0] <= FEW_GENES:
         size = max(24, -(-size // 12) * 12)
 
     def shares(k: NDArray) -> NDArray:

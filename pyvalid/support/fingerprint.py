@@ -41,9 +41,12 @@ def function_name(function: Callable[..., Any]) -> str:
     return getattr(inner, "__name__", type(inner).__name__)
 
 
-def code_digest(root: Any) -> str:
-    """A digest of a function, a model or any other object, and of the user's code and values within its reach."""
-    digest, walk = hashlib.sha256(), _Walk()
+def code_digest(root: Any, *, own: bool = False) -> str:
+    """A digest of a function, a model or any other object, and of the user's code and values within its reach.
+
+    With ``own``, pyvalid's code is followed too.
+    """
+    digest, walk = hashlib.sha256(), _Walk(own)
     waiting = [root]
     while waiting:
         value = waiting.pop()
@@ -64,7 +67,8 @@ def package_digest() -> str:
 class _Walk:
     """Breaks each value into bytes and further values, and remembers what it has met so that circles end."""
 
-    def __init__(self) -> None:
+    def __init__(self, own: bool) -> None:
+        self._own = own
         self._met: dict[object, Any] = {}
         self._folders = [Path()]
 
@@ -92,7 +96,7 @@ class _Walk:
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, type):
-            if not _is_users_module(sys.modules.get(value.__module__)):
+            if not self._follows(sys.modules.get(value.__module__)):
                 return [value.__qualname__, _version(value.__module__)]
             members = [(name, each) for name, each in vars(value).items() if callable(each) or name[:2] != "__"]
             return [*value.__bases__, *members]
@@ -112,7 +116,8 @@ class _Walk:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # A variable that has no value yet.
                 enclosed.append(cell.cell_contents)
-        if _is_library(code.co_filename):  # It may wrap a user's function, as jax.vmap does.
+        if _is_library(code.co_filename) and not self._is_own(function.__module__):
+            # It may wrap a user's function, as jax.vmap does.
             return [function.__qualname__, _version(function.__module__), *filter(callable, enclosed)]
         self._folders.append(Path(code.co_filename).parent)
         nested = list(_nested(code))
@@ -122,14 +127,20 @@ class _Walk:
         reached += enclosed
         modules = set()
         for each in reached:  # The list grows, to follow package.module.helper.
-            if isinstance(each, ModuleType) and _is_users_module(each) and each not in modules:
+            if isinstance(each, ModuleType) and self._follows(each) and each not in modules:
                 modules.add(each)
                 reached += [vars(each)[name] for name in names if name in vars(each)]
         return [code, function.__defaults__, function.__kwdefaults__, *reached]
 
+    def _follows(self, module: ModuleType | None) -> bool:
+        return self._is_own(getattr(module, "__name__", None)) or _is_users_module(module)
+
+    def _is_own(self, module: str | None) -> bool:
+        return self._own and str(module).partition(".")[0] == _PACKAGE.name
+
     def _files(self, text: str) -> Iterator[Any]:
         """The text of each source file that is named, from the working folder or from that of any code met so far."""
-        if len(text) > _LONGEST_CODE or not re.search(_SOURCE_ENDINGS + r"\b", text):
+        if "." not in text or len(text) > _LONGEST_CODE or not re.search(_SOURCE_ENDINGS + r"\b", text):
             return
         for name in dict.fromkeys(name for pattern in _FILE_NAMES for name in pattern.findall(text)):
             for folder in dict.fromkeys(self._folders):
@@ -154,6 +165,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 def _imported(code: CodeType, namespace: dict[str, Any]) -> Iterator[ModuleType]:
     """The modules that import statements within a function give. Each follows its level and its list of names."""
+    if dis.opmap["IMPORT_NAME"] not in code.co_code[::2]:
+        return
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
@@ -161,6 +174,7 @@ def _imported(code: CodeType, namespace: dict[str, Any]) -> Iterator[ModuleType]
                 yield __import__(step.argval, namespace, None, names.argval, level.argval)
 
 
+@cache
 def _is_library(file: str) -> bool:
     return file.startswith("<frozen") or any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
 

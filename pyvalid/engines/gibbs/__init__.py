@@ -56,11 +56,10 @@ def _warm_up(model: Basics, counts: Counts, settings: Settings, runner: Runner) 
         ends = np.ceil(asked * _WINDOWS.cumsum() / (_WINDOWS.sum() * schedule.stride))
         windows = [int(strides) for strides in np.diff(ends, prepend=0) if strides]
         runner.expect(sum(windows) * schedule.stride * len(chains), "warming up")
-        sampler.compile(chains[0].state)
         history = None
         for strides in windows:
             history = _run_window(chains, strides, runner)
-            sampler.tuning = sampler.tuning.refit(history, model)
+            sampler.tune(sampler.tuning.refit(history, model))
         if history is None:
             return chains, 0
         kappa = (history.log_kappa - sampler.tuning.average_log_kappa(history))[:, layout.slot]

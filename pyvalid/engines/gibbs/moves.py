@@ -1,11 +1,92 @@
 """Pieces that the gene and the cell updates share."""
 
+from functools import partial
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from pyvalid.engines.gibbs.state import State
+from pyvalid.engines.gibbs.tuning import Tuning
+from pyvalid.models.backend.blocks import Block, Blocks, read, view, write
 from pyvalid.models.basics.density import Density
+from pyvalid.models.tiled_likelihood import Space, TiledLikelihood
+
+
+class Genes(NamedTuple):
+    """The genes' part of a State, and their likelihood. It holds a block's values, or references to all."""
+
+    log_mu: Any
+    log_delta: Any
+    trend: Any
+    likelihood: Any
+
+
+class Cells(NamedTuple):
+    """The same for the cells, with the terms of their density that the steps reuse."""
+
+    log_kappa: Any
+    log_nu: Any
+    s_score: Any
+    likelihood: Any
+    capture: Any
+
+
+class Shared(NamedTuple):
+    """The rest of a State."""
+
+    log_theta: Array
+    beta: Array
+    log_sigma2: Array
+
+
+class Work(NamedTuple):
+    """References to the arrays that the steps change in place."""
+
+    genes: Genes
+    cells: Cells
+    new_genes: Genes
+    new_cells: Cells
+    """Proposals, until it is known whether they are accepted."""
+    margin: Any
+    """By how much each cell's proposal would be."""
+    space: Space
+
+
+class Target(NamedTuple):
+    """A posterior, and the proposals for it."""
+
+    density: Density
+    likelihood: TiledLikelihood
+    tuning: Tuning
+
+    @property
+    def genes(self) -> Blocks:
+        return self.likelihood.axes.genes
+
+    @property
+    def cells(self) -> Blocks:
+        return self.likelihood.axes.cells
+
+    def of_genes(self, block: Block) -> tuple[Density, Tuning]:
+        """Those of one block."""
+        cut = partial(_cut, block)
+        return self.density.with_genes(cut), self.tuning.with_genes(cut)
+
+    def of_cells(self, block: Block) -> tuple[Density, Tuning]:
+        cut = partial(_cut, block)
+        return self.density.with_cells(cut), self.tuning.with_cells(cut)
+
+
+def _cut(block: Block, array: Array) -> Array:
+    return view(array, block)
+
+
+def item[Tree](noise: Tree, index: Array) -> Tree:
+    """One item from each array of random numbers."""
+    return jax.tree.map(
+        partial(lax.dynamic_index_in_dim, index=index, keepdims=False, allow_negative_indices=False), noise
+    )
 
 
 def choose[Tree](accept: Array, proposed: Tree, current: Tree) -> Tree:
@@ -18,13 +99,10 @@ def positive(margin: Array) -> Array:
     return lax.optimization_barrier(margin) > 0
 
 
-def move_mu(state: State, log_mu: Array, density: Density) -> State:
+def copy[Tree](blocks: Blocks, source: Tree, destination: Tree) -> None:
+    blocks.each(lambda block: write(destination, read(source, block), block))
+
+
+def move_mu(genes: Genes, log_mu: Array, beta: Array, density: Density) -> Genes:
     """Set mu, and keep the trend in step with it."""
-    return state._replace(log_mu=log_mu, trend=density.trend(log_mu, state.beta) if density.regression else state.trend)
-
-
-def shift_scale(state: State, shift: Array, density: Density) -> State:
-    """Multiply every mu by exp(shift) and divide every nu by it, which leaves the genes' likelihood as it was."""
-    return move_mu(state, state.log_mu + shift, density)._replace(
-        log_kappa=state.log_kappa - shift, log_nu=state.log_nu - shift
-    )
+    return genes._replace(log_mu=log_mu, trend=density.trend(log_mu, beta) if density.regression else genes.trend)

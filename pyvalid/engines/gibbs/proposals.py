@@ -6,7 +6,7 @@ by itself. The independent draws are logistic, and now and then far wider, to re
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
@@ -51,9 +51,16 @@ class Proposal(NamedTuple):
         walk_share = np.clip(10 / weight, _LEAST_WALK_SHARE, _FIRST_WALK_SHARE)
         return type(self)(centre, np.ascontiguousarray(factor), np.array(walk_share))
 
-    def noise(self, rng: np.random.Generator, steps: tuple[int, ...]) -> NDArray:
-        """Random bits for some steps. They come from NumPy, which is faster at this than XLA and compiles nothing."""
-        shape = (*steps, len(self.centre) + 2, self.centre.shape[1])
+    def with_units(self, change: Callable[[NDArray], NDArray]) -> Self:
+        """With a change, such as a slice, made to each array whose last axis is the units'."""
+        return self._replace(centre=change(self.centre), factor=change(self.factor))
+
+    def noise(self, rng: np.random.Generator, steps: int, block: int) -> NDArray:
+        """Random bits for each block of units in each of some steps.
+
+        They come from NumPy, which is faster at this than XLA and compiles nothing.
+        """
+        shape = (steps * -(-self.centre.shape[1] // block), len(self.centre) + 2, block)
         size = math.prod(shape)
         return rng.bit_generator.random_raw((size + 1) // 2).view(np.uint32)[:size].reshape(shape)
 

@@ -1,117 +1,147 @@
-"""The sweep, compiled once, and the chains that run it."""
+"""One posterior, ready to sweep, and the chains that sweep it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any, NamedTuple, Self
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from numpy.typing import NDArray
 
 from pyvalid.data.counts import Counts
 from pyvalid.engines.chains import Chain
-from pyvalid.engines.gibbs.cells import CellNoise, update_cells
-from pyvalid.engines.gibbs.dragging import DragNoise, drag_beta
-from pyvalid.engines.gibbs.genes import GeneNoise, update_genes
-from pyvalid.engines.gibbs.regression import RegressionNoise, update_regression
+from pyvalid.engines.gibbs.cells import CellNoise
+from pyvalid.engines.gibbs.dragging import DragNoise, drag_steps
+from pyvalid.engines.gibbs.genes import GeneNoise
+from pyvalid.engines.gibbs.moves import Target
+from pyvalid.engines.gibbs.regression import RegressionNoise, regression_steps
+from pyvalid.engines.gibbs.rounds import Memory, Noise, Repeats, rounds
 from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
-from pyvalid.models.backend.jax_setup import compiler_options
+from pyvalid.models.backend.blocks import Room, place, reserved, widened
 from pyvalid.models.backend.layout import Layout
+from pyvalid.models.backend.programs import compiled
 from pyvalid.models.basics.density import Density
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.model import Basics
 from pyvalid.models.model import Values
+from pyvalid.models.tiled_likelihood import TiledLikelihood
 
-
-class SweepNoise(NamedTuple):
-    regression: RegressionNoise | None
-    genes: GeneNoise
-
-
-class Noise(NamedTuple):
-    """Every random number of some rounds."""
-
-    cells: CellNoise
-    level: Array
-    drag: DragNoise | None
-    sweeps: SweepNoise
-
-
-def rounds(state: State, density: Density, tuning: Tuning, noise: Noise) -> tuple[State, State]:
-    """Run as many rounds as there is noise for. Give the last state, and that after each sweep, its genes in float32.
-
-    A round updates the cells, which takes both passes over the matrix, and then sweeps the genes one or more times.
-    """
-
-    def one_round(state: State, noise: Noise) -> tuple[State, State]:
-        state = update_cells(state, density, tuning, noise.cells, noise.level)
-        cell_level = tuning.average_log_kappa(state)
-        # Against the cells' average, the likelihood stays valid when the common scale moves.
-        likelihood = density.likelihood.of_genes(state.log_kappa - cell_level)
-        current = likelihood(state.log_mu + cell_level, state.log_delta)
-        if noise.drag is not None:
-            of_delta = partial(likelihood, state.log_mu + cell_level)
-            state, current = drag_beta(state, current, of_delta, density, tuning, noise.drag)
-
-        def sweep(carry: tuple[State, Array], noise: SweepNoise) -> tuple[tuple[State, Array], State]:
-            state, current = carry
-            if (variates := noise.regression) is not None:
-                state = lax.cond(
-                    variates.due, lambda old: update_regression(old, density, variates), lambda old: old, state
-                )
-            state, current = update_genes(state, current, likelihood, density, tuning, noise.genes)
-            narrow = {name: getattr(state, name).astype(jnp.float32) for name in ("log_mu", "log_delta", "trend")}
-            return (state, current), state._replace(**narrow)
-
-        (state, _), history = lax.scan(sweep, (state, current), noise.sweeps)
-        return state, history
-
-    state, history = lax.scan(one_round, state, noise)
-    return state, State(*(lax.collapse(values, 0, 2) for values in history))
-
-
-@cache
-def _compiled_rounds() -> Any:
-    return jax.jit(rounds, compiler_options=compiler_options())
+# The most steps of one kind in a call, and the most that pass over all the genes or cells if they fill their room.
+_MOST_STEPS, _STEPS_WHEN_FULL = 256, 36
 
 
 @dataclass(eq=False)
-class Sampler:
-    """One posterior, ready to sweep. Chains share it; only warm-up replaces its tuning."""
+class _Desk:
+    """The arrays of one call at a time. They hold nothing that the next call needs."""
 
-    model: Basics
-    counts: Counts
-    layout: Layout
-    density: Density
-    tuning: Tuning
-    schedule: Schedule
+    shapes: Any
+    inputs: tuple[State, Noise]
+    memory: Memory
+
+
+# Desks that no call is using. Making one takes longer than a fit of small data, so they outlast their fit.
+_idle: list[_Desk] = []
+
+
+class Sampler:
+    """Chains share it. Only warm-up changes it, by ``tune``."""
+
+    def __init__(self, model: Basics, counts: Counts, guess: Guess, layout: Layout, schedule: Schedule, room: Room):
+        self.model, self.counts, self.schedule, self.room = model, counts, schedule, room
+        self.layout = layout = room.padded(layout)
+        self._to_genes, self._to_cells = partial(widened, length=room.genes), partial(widened, length=room.cells)
+        self._to_batches = partial(widened, length=room.batches)
+        density = Density.build(model, counts, layout).with_genes(self._to_genes)
+        density = replace(
+            density,
+            membership=self._to_batches(density.membership.T).T,
+            batch_size=self._to_batches(density.batch_size),
+        )
+        self._data = jax.device_put(
+            (density.with_cells(self._to_cells), TiledLikelihood.of(counts.matrix, layout, room))
+        )
+        self.tune(Tuning.first(guess, model, layout))
+        inputs = self._input_shapes(State.at(guess, model, layout))
+        self._shapes = inputs, Memory.shapes(room, inputs[0])
+        self._rounds = compiled(rounds, self._shapes[1], self._target, self._repeats, *inputs)
 
     @classmethod
     def build(cls, model: Basics, counts: Counts, guess: Guess) -> Self:
         layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd).quickened(counts.matrix)
-        density, tuning = Density.build(model, counts, layout), Tuning.first(guess, model, layout)
-        return cls(model, counts, layout, density, tuning, Schedule.of(layout))
+        return cls(model, counts, guess, layout, Schedule.of(layout), Room.of(layout, len(counts.batches)))
 
-    def noise(self, rng: np.random.Generator) -> Noise:
-        priors, tuning, plan, regression = self.model.priors, self.tuning, self.schedule, self.model.regression
-        concentration = np.full(len(self.counts.cells), priors.p_phi).sum()
+    def tune(self, tuning: Tuning) -> None:
+        self.tuning, plan = tuning, self.schedule
+        drags, regressions = (f(plan, tuning) if self.model.regression else 0 for f in (drag_steps, regression_steps))
+        counts = plan.rounds, plan.cell_steps, drags, plan.sweeps, regressions, plan.gene_steps
+        self._repeats = Repeats(*map(np.int32, counts))
+        wide = tuning.with_genes(self._to_genes).with_cells(self._to_cells)
+        wide = wide._replace(theta=tuning.theta.with_units(self._to_batches))
+        self._target = Target._make([*self._data, jax.device_put(wide)])
+
+    def advance(self, state: State, rng: np.random.Generator) -> tuple[State, State]:
+        """The state after one call's sweeps, and those after each sweep, stacked along a first axis."""
+        layout, sweeps, batches = self.layout, self.schedule.stride, len(self.counts.batches)
+        with self._desk() as desk:
+            jax.tree.map(place, (state, self._noise(rng)), desk.inputs)
+            work, history = desk.memory = self._rounds(desk.memory, self._target, self._repeats, *desk.inputs)
+            sizes = [layout.genes] * 3 + [layout.cells] * 3
+            last = [_first(values, size) for values, size in zip(work.genes[:3] + work.cells[:3], sizes, strict=True)]
+            each = [
+                _first(rows, sweeps * size).reshape(sweeps, size) for rows, size in zip(history, sizes, strict=False)
+            ]
+            theta, beta, sigma2 = (np.array(values)[:sweeps] for values in history[6:])
+        shared = theta[:, :batches], beta, sigma2
+        return State._make([*last, *(values[-1] for values in shared)]), State._make([*each, *shared])
+
+    def _noise(self, rng: np.random.Generator) -> Noise:
+        priors, tuning, room = self.model.priors, self.tuning, self.room
+        rounds, cell_steps, drags, sweeps, regressions, gene_steps = map(int, self._repeats)
+        phi_prior = np.full(len(self.counts.cells), priors.p_phi).sum()
+        cells = CellNoise.draw(rng, rounds, rounds * cell_steps, room, phi_prior, tuning)
+        genes = GeneNoise.draw(rng, rounds * sweeps * gene_steps, room.gene_block, tuning)
+        if not self.model.regression:
+            return Noise(cells, genes, None, None)
+        drag = DragNoise.draw(rng, rounds * drags, self.schedule, tuning)
         return Noise(
-            CellNoise.draw(rng, (plan.rounds, plan.cell_steps), concentration, tuning),
-            tuning.level.noise(rng, (plan.rounds,)),
-            DragNoise.draw(rng, plan, tuning) if regression else None,
-            SweepNoise(
-                RegressionNoise.draw(rng, plan, priors, tuning) if regression else None,
-                GeneNoise.draw(rng, (plan.rounds, plan.sweeps, plan.gene_steps), tuning),
-            ),
+            cells, genes, drag, RegressionNoise.draw(rng, rounds * regressions, room.gene_block, priors, tuning)
         )
 
-    def compile(self, state: State) -> None:
-        """Compile ahead of the chains, which would otherwise each do it."""
-        _compiled_rounds()(state, self.density, self.tuning, self.noise(np.random.default_rng(0)))
+    def _input_shapes(self, state: State) -> tuple[State, Noise]:
+        room = self.room
+
+        def of_noise(values: NDArray) -> jax.ShapeDtypeStruct:
+            """Those with three axes have an item for each block."""
+            blocks = max(room.genes // room.gene_block, room.cells // room.cell_block)
+            items = _MOST_STEPS if values.ndim < 3 else max(_STEPS_WHEN_FULL * blocks, 3 * self.schedule.stride)
+            return jax.ShapeDtypeStruct((items, *values.shape[1:]), values.dtype)
+
+        shapes = [(room.genes,)] * 3 + [(room.cells,)] * 3 + [(room.batches,), state.beta.shape, ()]
+        start = State(*(jax.ShapeDtypeStruct(shape, float) for shape in shapes))
+        return start, jax.tree.map(of_noise, self._noise(np.random.default_rng(0)))
+
+    @contextmanager
+    def _desk(self) -> Iterator[_Desk]:
+        """One that is idle, or else a new one. One whose call fails is dropped, as is one of other shapes."""
+        try:
+            desk = _idle.pop()
+        except IndexError:
+            desk = None
+        if desk is None or (desk.shapes is not self._shapes and desk.shapes != self._shapes):
+            inputs, memory = jax.tree.map(lambda each: reserved(each.shape, each.dtype), self._shapes)
+            desk = _Desk(self._shapes, inputs, jax.device_put(memory))
+        desk.shapes = self._shapes
+        yield desk
+        _idle.append(desk)
+
+
+def _first(values: jax.Array, size: int) -> NDArray:
+    """A copy of the first values, which leaves the array free to be written again."""
+    return np.asarray(values).reshape(-1)[:size].copy()
 
 
 @dataclass(eq=False)
@@ -119,11 +149,10 @@ class GibbsChain(Chain):
     sampler: Sampler
 
     def strides(self) -> Iterator[State]:
-        """Endless runs of consecutive states, under the sampler's present tuning."""
-        sampler, tuning = self.sampler, jax.device_put(self.sampler.tuning)
+        """Endless runs of consecutive states."""
         while True:
-            self.state, history = _compiled_rounds()(self.state, sampler.density, tuning, sampler.noise(self.rng))
-            yield jax.tree.map(np.asarray, history)
+            self.state, history = self.sampler.advance(self.state, self.rng)
+            yield history
 
     def __iter__(self) -> Iterator[Values]:
         sampler = self.sampler

@@ -1,6 +1,7 @@
 """The proposals and reference values that warm-up fits, and the coordinates that they are fitted in."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +61,7 @@ class Tuning(NamedTuple):
         spread, weights = np.minimum(history.log_delta.var(axis=0), 2), (self.gene_weight, self.cell_weight)
         tuning = type(self)(*weights, *_regression_geometry(typical, spread, *weights, model), *self[-4:])
         # A new ``following`` changes the genes' coordinates, so their old centres must move with it.
-        shift = np.subtract(tuning.gene_coordinates(typical), self.gene_coordinates(typical))
+        shift = np.subtract(*(each._coordinates(typical, model.spikes)[0] for each in (tuning, self)))
         tuning = tuning._replace(genes=self.genes._replace(centre=self.genes.centre + shift))
         blocks = zip(_BLOCKS, tuning._coordinates(history, model.spikes), strict=True)
         return tuning._replace(**{name: getattr(tuning, name).refit(draws) for name, draws in blocks})
@@ -72,17 +73,26 @@ class Tuning(NamedTuple):
     def average_log_kappa(self, state: State) -> AnyArray:
         return (state.log_kappa @ self.cell_weight)[..., None]
 
-    def gene_coordinates(self, state: State) -> list[AnyArray]:
-        following = self.following.reshape((1,) * (state.trend.ndim - 1) + (-1,))
-        return [state.log_mu + self.average_log_kappa(state), state.log_delta - following * state.trend]
+    def with_genes(self, change: Callable[[AnyArray], AnyArray]) -> Self:
+        """As for a Density."""
+        arrays = {name: change(getattr(self, name)) for name in ("gene_weight", "following")}
+        return self._replace(**arrays, genes=self.genes.with_units(change))
+
+    def with_cells(self, change: Callable[[AnyArray], AnyArray]) -> Self:
+        return self._replace(cell_weight=change(self.cell_weight), cells=self.cells.with_units(change))
 
     def _coordinates(self, state: State, spikes: bool) -> list[list[AnyArray]]:
         level = self.average_log_mu(state)
-        return [self.gene_coordinates(state), cell_coordinates(state, level, spikes), [state.log_theta], [level]]
+        genes = gene_coordinates(state, self.average_log_kappa(state), self.following)
+        return [genes, cell_coordinates(state, level, spikes), [state.log_theta], [level]]
 
 
-def cell_coordinates(state: State, average_log_mu: AnyArray, spikes: bool) -> list[AnyArray]:
-    return [state.log_kappa + average_log_mu, state.s_score, *[state.log_nu] * spikes]
+def gene_coordinates(genes: Any, average_log_kappa: AnyArray, following: AnyArray) -> list[AnyArray]:
+    return [genes.log_mu + average_log_kappa, genes.log_delta - following * genes.trend]
+
+
+def cell_coordinates(cells: Any, average_log_mu: AnyArray, spikes: bool) -> list[AnyArray]:
+    return [cells.log_kappa + average_log_mu, cells.s_score, *[cells.log_nu] * spikes]
 
 
 def _regression_geometry(

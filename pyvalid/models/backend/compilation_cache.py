@@ -9,10 +9,14 @@ import jax
 MOST_BYTES = 500_000_000
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pyvalid"
+
+
 def use_own_cache() -> None:
     """Give JAX a cache of bounded size, unless the user has chosen one."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "pyvalid" / "jax"
+        folder = cache_folder() / "jax"
         drop_damaged(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", MOST_BYTES)

@@ -1,6 +1,6 @@
 """Where each gene and cell sits in the JAX engines' padded arrays."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -46,8 +46,10 @@ class Layout:
     """Of the interval in log kappa that the nodes serve."""
     digits: tuple[int, ...] = ()
     """If the matrix products are taken in bytes: for each digit in turn, how many Chebyshev coefficients keep it."""
-    double_genes: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
-    """The genes whose counts are too large for that."""
+    large_genes: int = 0
+    """How many of the first slots hold genes whose counts are too large for that."""
+    gene_slot: NDArray[np.intp] | None = None
+    """Each gene's slot, unless they are in their own order."""
 
     @classmethod
     def choose(cls, matrix: sparse.csr_array, log_kappa: NDArray, sd: NDArray) -> Self:
@@ -66,11 +68,15 @@ class Layout:
         return cls(_round_up(n_genes, 16), cells, direct, nodes, slot, reach, width)
 
     def quickened(self, matrix: sparse.csr_array) -> Self:
-        """With the products in bytes if that pays, for a sampler that needs no gradients."""
+        """For a sampler that needs no gradients: with like genes together, and the products in bytes if that pays."""
+        largest = matrix.max(axis=1).toarray()
+        small = (largest <= _LARGEST_BYTE) & (matrix.sum(axis=1) <= _LARGEST_TOTAL)
+        return replace(self._in_bytes(matrix, small), gene_slot=np.lexsort((-largest, small)).argsort())
+
+    def _in_bytes(self, matrix: sparse.csr_array, small: NDArray[np.bool_]) -> Self:
         cells = self.cells - self.direct
         if cells < _MANY_CELLS or cells * self.genes < _LARGE_MATRIX:
             return self
-        small = (matrix.max(axis=1).toarray() <= _LARGEST_BYTE) & (matrix.sum(axis=1) <= _LARGEST_TOTAL)
         if small.mean() < 0.5 or (small @ matrix).max() > _LARGEST_TOTAL:
             return self
         # Rounding errors are independent, so their sum over a gene or a cell grows as the root of its sum of squares.
@@ -85,12 +91,7 @@ class Layout:
         spare = _round_up(len(sizes) + int((left > _ROUNDING).sum()), 16) - len(sizes)
         kept = (left >= np.sort(left, axis=None)[-min(spare, left.size)]).sum(axis=1) if spare else []
         digits = (len(sizes), *(int(count) for count in kept if count))
-        return replace(self, digits=digits, double_genes=np.flatnonzero(~small))
-
-    @property
-    def double_slots(self) -> int:
-        """How many genes of the interpolated cells are held in double precision."""
-        return _round_up(len(self.double_genes) + 1, 16) if self.digits else self.genes
+        return replace(self, digits=digits, large_genes=int((~small).sum()))
 
     def suits(self, matrix: sparse.csr_array, log_kappa: NDArray, sd: NDArray) -> bool:
         """Whether the grid is still accurate and long enough, now that the cells are better known."""
@@ -104,8 +105,12 @@ class Layout:
         """Pad the last axis from genes to slots."""
         values = np.asarray(values)
         padded = np.full((*values.shape[:-1], self.genes), fill)
-        padded[..., : values.shape[-1]] = values
+        padded[..., slice(values.shape[-1]) if self.gene_slot is None else self.gene_slot] = values
         return padded
+
+    def of_genes(self, padded: NDArray, genes: int) -> NDArray:
+        """The inverse of ``by_gene``."""
+        return padded[..., :genes] if self.gene_slot is None else padded.take(self.gene_slot, axis=-1)
 
     def by_cell(self, values: ArrayLike, fill: float = 0.0) -> NDArray[np.floating]:
         """Move the last axis from cells to slots."""

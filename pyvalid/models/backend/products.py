@@ -1,92 +1,203 @@
-"""The two products of the count matrix with interpolated functions, which are the likelihood's only passes over it.
+"""The two products of the count matrix with Chebyshev series, which are the likelihood's only passes over it.
 
-Most counts fit in a byte, and processors multiply bytes several times faster than doubles. So the other factor is
-written as Chebyshev coefficients in base 256, and the digits are multiplied in exact integer arithmetic. The
-coefficients fall geometrically, so the late ones need only a digit. Genes with larger counts stay in double precision.
+Most counts fit in a byte, and processors multiply bytes several times faster than doubles. So for large data the other
+factor is written in base 256, and the digits are multiplied in exact integer arithmetic. The coefficients of a series
+fall geometrically, so the late ones need only a digit. Genes with larger counts stay in double precision.
+
+Each product reads and writes (degree, gene or cell) arrays by reference, a tile at a time. Degree 0 is not worked out.
 """
 
-from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array, Ref, lax
+from numpy.typing import NDArray
 from scipy import sparse
 
-from pyvalid.models import interpolation
+from pyvalid.models.backend.blocks import TILE, Block, Blocks, Room, Table, read, view, widened, write
 from pyvalid.models.backend.layout import DIGITS, Layout
 
 # The largest magnitude that four digits from -128 to 127 hold, with either sign.
 _FULL_SCALE = 127 * 256 ** (DIGITS - 1)
+# A tile of a product in doubles is 4 x 8 times 8 x 32. Of those tried, this shape was the quickest.
+_ROWS, _INNER, _COLUMNS = 4, 8, 32
+# Digits are multiplied this many at a time, and those left over go with the last. Fewer cost nearly as much.
+_MANY_DIGITS, _MOST_DIGITS = 32, 48
+# The usual room for counts.
+_BYTES, _DOUBLES = 2**27, 2**24
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Gridded:
-    """The counts of the cells whose likelihood is interpolated."""
+class Axes(NamedTuple):
+    """The blocks in which the rows and columns of those arrays are taken."""
 
-    digits: tuple[int, ...] = field(metadata={"static": True})
-    """As in the Layout. With none, ``doubles`` holds every gene."""
-    small: Array
-    """(cell, gene) bytes, with zeros for the genes in ``doubles``."""
-    small_by_gene: Array
-    """Their transpose."""
-    doubles: Array
-    """(cell, gene) counts of the genes in ``which``."""
-    which: Array
+    genes: Blocks
+    cells: Blocks
+    degrees: Blocks
+    nodes: Array
+    """How many degrees there are."""
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, layout: Layout) -> Self:
-        """Arrange (gene, cell) counts."""
-        which, cells = layout.double_genes, slice(layout.direct, None)
-        if not layout.digits:
-            return cls((), np.zeros(0), np.zeros(0), layout.dense(matrix, layout.genes, float)[cells], np.zeros(0))
-        small = layout.dense(matrix, layout.genes, np.int8)[cells]
-        small[:, which] = 0
-        doubles = layout.dense(matrix[which], layout.double_slots, float)[cells]
-        which = np.pad(which, (0, layout.double_slots - len(which)))
-        return cls(layout.digits, small, np.ascontiguousarray(small.T), doubles, which)
+    def of(cls, layout: Layout, room: Room) -> Self:
+        genes, cells = room.blocks(layout.genes, room.gene_block), room.blocks(layout.cells, room.cell_block)
+        return cls(genes, cells, room.blocks(layout.nodes, _ROWS), np.int32(layout.nodes))
 
-    def __len__(self) -> int:
-        return len(self.doubles)
+    def used(self, values: Array, degrees: Block) -> Array:
+        """A tile of values, with zeros in the rows past the last degree."""
+        return jnp.where(degrees.positions[:, None] < self.nodes, values, 0.0)
 
-    def over_cells(self, shares: Array, totals: Array) -> Array:
-        """(node, gene): each gene's counts, shared out among the nodes by (node, cell) ``shares``.
 
-        ``totals`` are the genes' counts in these cells.
+def times(left: Array, right: Array) -> Array:
+    """``left @ right``. Small ones are written out, since XLA then compiles the loops around them into one kernel."""
+    if len(right) > _INNER:
+        return left @ right
+    return sum((left[:, at, None] * right[None, at] for at in range(1, len(right))), left[:, :1] * right[:1])
+
+
+class Doubles(NamedTuple):
+    """Counts of any size, as the right factor of one product."""
+
+    counts: Table
+    rows: Blocks
+    columns: Blocks
+
+    @classmethod
+    def of(cls, counts: NDArray, room: Room, starts: tuple[int, int]) -> Self:
+        rows, columns = map(room.blocks, counts.shape, (_INNER, _COLUMNS), starts)
+        return cls(Table.of(counts, rows, columns, room, _DOUBLES), rows, columns)
+
+    def multiply(self, factor: Ref, degrees: Blocks, result: Ref) -> None:
+        """Add ``factor`` times the counts to ``result``."""
+
+        def of_tile(degrees: Block, columns: Block) -> None:
+            def add(rows: Block, total: Array) -> Array:
+                return total + times(view(factor, degrees, rows), self.counts.tile(rows, columns).astype(float))
+
+            write(result, self.rows.fold(add, read(result, degrees, columns)), degrees, columns)
+
+        self.columns.each(lambda columns: degrees.each(lambda rows: of_tile(rows, columns)))
+
+
+class Digits(NamedTuple):
+    """Which digits of the left factor are multiplied."""
+
+    count: Array
+    degree: Array
+    shift: Array
+    """The power of two that each stands for."""
+    runs: tuple[Blocks, Blocks]
+
+    @classmethod
+    def of(cls, layout: Layout, room: Room) -> Self:
+        """The first digit of ``layout.digits[0]`` degrees, the second of ``layout.digits[1]``, and so on."""
+        degree = np.array([each + 1 for count in layout.digits for each in range(count)], np.int32)
+        shift = np.repeat(8 * (DIGITS - 1 - np.arange(len(layout.digits))), layout.digits).astype(np.uint32)
+        last = _MOST_DIGITS if len(degree) >= _MOST_DIGITS and len(degree) % _MANY_DIGITS == 16 else 0
+        runs = room.blocks(len(degree) - last, _MANY_DIGITS), room.blocks(last, _MOST_DIGITS, len(degree) - last)
+        return cls(
+            np.int32(len(degree)), widened(degree, DIGITS * room.nodes), widened(shift, DIGITS * room.nodes), runs
+        )
+
+
+class Gridded(NamedTuple):
+    """The counts of the cells whose likelihood is interpolated."""
+
+    axes: Axes
+    by_cell: Doubles
+    """(cell, gene) counts of the genes that stay in double precision, which come first."""
+    by_gene: Doubles
+    """Their transpose."""
+    small: Table
+    """(cell, gene) bytes, with zeros for those genes."""
+    small_cells: Blocks
+    small_genes: Blocks
+    digits: Digits
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, layout: Layout, room: Room) -> Self:
+        """Arrange (gene, cell) counts, whose rows are in the order of their slots."""
+        gridded, large = (
+            slice(layout.direct, layout.slot.max() + 1),
+            layout.large_genes if layout.digits else matrix.shape[0],
+        )
+        kind = np.float32 if matrix.data.max(initial=0) < 2**24 else float  # Either holds them exactly.
+        doubles, small = layout.dense(matrix[:large], large, kind)[gridded], np.zeros((0, 0), np.int8)
+        if layout.digits:
+            small = layout.dense(matrix, layout.genes, np.int8)[gridded]
+            small[:, :large] = 0
+        cells, genes = room.blocks(len(small), TILE, layout.direct), room.blocks(small.shape[1], TILE)
+        return cls(
+            Axes.of(layout, room),
+            Doubles.of(doubles, room, (layout.direct, 0)),
+            Doubles.of(doubles.T, room, (0, layout.direct)),
+            Table.of(small, cells, genes, room, _BYTES),
+            cells,
+            genes,
+            Digits.of(layout, room),
+        )
+
+    def over_cells(self, by_cell: Ref, by_gene: Ref, digits: Ref) -> None:
+        """Set ``by_gene`` to ``by_cell`` times the (cell, gene) counts. ``digits`` is space to work in."""
+        self._clear(by_gene, self.axes.genes, after=by_cell)
+        self.by_cell.multiply(by_cell, self.axes.degrees, by_gene)
+        self._times_bytes(by_cell, by_gene, digits, over_genes=False)
+
+    def over_genes(self, by_gene: Ref, by_cell: Ref, digits: Ref) -> None:
+        """Set ``by_cell`` to ``by_gene`` times the (gene, cell) counts."""
+        self._clear(by_cell, self.axes.cells, after=by_gene)
+        self.by_gene.multiply(by_gene, self.axes.degrees, by_cell)
+        self._times_bytes(by_gene, by_cell, digits, over_genes=True)
+
+    def _clear(self, result: Ref, columns: Blocks, after: Ref) -> None:
+        """XLA would be free to do this before the last use of the old values, and so would copy them all.
+
+        A condition that always holds, but that it must work out from ``after``, fixes the order.
         """
-        exact = shares @ self.doubles
-        if not self.digits:
-            return exact
-        size = len(shares)
-        moments = self._times_bytes(interpolation.polynomials(size)[1:] @ shares, self.small)
-        rest = totals.at[self.which].add(-self.doubles.sum(axis=0))
-        weights = interpolation.to_coefficients(size).T @ jnp.concatenate([rest[None, :], moments])
-        return weights.at[:, self.which].add(exact)
+        zeros, degrees = jnp.zeros((self.axes.degrees.size, columns.size)), self.axes.degrees
+        degrees.only_if(~(after[0, 0] < after[0, 0])).each(
+            lambda rows: columns.each(lambda at: write(result, zeros, rows, at))
+        )
 
-    def over_genes(self, values: Array) -> Array:
-        """(coefficient, cell): the Chebyshev series of the sum over genes of a cell's counts times (node, gene) values.
+    def _times_bytes(self, factor: Ref, result: Ref, digits: Ref, *, over_genes: bool) -> None:
+        """Add ``factor`` times the small counts to ``result``."""
+        filled = self.axes.genes if over_genes else self.axes.cells
+        inner, columns = (self.small_genes, self.small_cells) if over_genes else (self.small_cells, self.small_genes)
 
-        The constant term is left out.
-        """
-        transform = interpolation.to_coefficients(len(values))[1:]
-        if not self.digits:
-            return transform @ self._times_doubles(values)
-        coefficients = transform @ values
-        return self._times_doubles(coefficients[:, self.which]) + self._times_bytes(coefficients, self.small_by_gene)
+        def cut(number: Array, units: Array) -> Array:
+            """Write one row of digits, and note what each is worth."""
+            degree, shift = Block(0, self.digits.degree[number], 1), self.digits.shift[number]
+            top = filled.fold(
+                lambda at, top: jnp.maximum(top, jnp.abs(view(factor, degree, at))), jnp.zeros((1, filled.size))
+            )
+            unit = jnp.maximum(top.max(), 1e-200) / _FULL_SCALE
+            scale = lax.optimization_barrier(1 / unit)
 
-    def _times_doubles(self, rows: Array) -> Array:
-        """``rows @ doubles.T``. The barriers stop XLA from transposing the counts, which is slower."""
-        return lax.optimization_barrier(self.doubles @ lax.optimization_barrier(rows.T)).T
+            def of_block(at: Block) -> None:
+                # With 128 added in every place, each byte less 128 is a signed digit. To drop some is to round.
+                raised = (view(factor, degree, at) * scale + 128 * (256**DIGITS - 1) // 255).astype(jnp.uint32)
+                write(
+                    digits, ((raised >> shift & 255).astype(jnp.int32) - 128).astype(jnp.int8), Block(0, number, 1), at
+                )
 
-    def _times_bytes(self, rows: Array, counts: Array) -> Array:
-        """``rows @ counts``, from the first digit of ``digits[0]`` rows, the second of ``digits[1]``, and so on."""
-        row = np.concatenate([np.arange(count) for count in self.digits])
-        shift = np.repeat(8 * (DIGITS - 1 - np.arange(len(self.digits), dtype=np.uint32)), self.digits)
-        unit = jnp.maximum(jnp.abs(rows).max(axis=1, keepdims=True), 1e-200) / _FULL_SCALE
-        # With 128 added in every place, each byte less 128 is a signed digit. To drop the later ones is then to round.
-        raised = (rows * (1 / unit) + 128 * (256**DIGITS - 1) // 255).astype(jnp.uint32)
-        digits = ((raised[row] >> shift[:, None] & 255).astype(jnp.int32) - 128).astype(jnp.int8)
-        place_values = unit * ((row == np.arange(len(rows))[:, None]) * 2.0**shift)
-        return place_values @ jnp.matmul(digits, counts, preferred_element_type=jnp.int32).astype(float)
+            filled.each(of_block)
+            return units.at[number].set(unit * (1 << shift))
+
+        worth = lax.fori_loop(np.int32(0), self.digits.count, cut, jnp.zeros(len(digits)))
+
+        def multiply(run: Block, columns: Block) -> None:
+            def term(rows: Block) -> Array:
+                tile = self.small.tile(columns, rows) if over_genes else self.small.tile(rows, columns)
+                axes = ((1,), (int(over_genes),)), ((), ())
+                return lax.dot_general(view(digits, run, rows), tile, axes, preferred_element_type=jnp.int32)
+
+            totals = inner.add(term, run.size, columns.size, kind=jnp.int32)
+
+            def gather(row: Array, _: None) -> None:
+                degree = Block(0, self.digits.degree[run.start + row], 1)
+                more = worth[run.start + row] * lax.dynamic_slice_in_dim(totals, row, 1)
+                write(result, read(result, degree, columns) + more, degree, columns)
+
+            lax.fori_loop(np.int32(0), jnp.minimum(run.size, self.digits.count - run.start), gather, None)
+
+        for runs in self.digits.runs:
+            runs.each(lambda run: columns.each(lambda at: multiply(run, at)))

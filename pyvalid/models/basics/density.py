@@ -1,11 +1,12 @@
-"""BASiCS's log posterior in JAX, term by term, in the coordinates that the engines move in.
+"""BASiCS's log posterior in JAX, but for the genes' likelihood, in the coordinates that the engines move in.
 
 Positive parameters are on the log scale, Jacobians included. In place of s stands its z-score under a Laplace
 approximation to its conditional given nu and theta, which removes the funnel between s and theta.
 Every function gives one value for each slot of the Layout, up to a constant, and zero for padding.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import jax
@@ -15,10 +16,10 @@ from jax import Array, lax
 from scipy import special
 
 from pyvalid.data.counts import Counts
+from pyvalid.models.backend import jax_setup  # noqa: F401
 from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import AnyArray, trend
-from pyvalid.models.likelihood import Likelihood, arrange
 
 # Below this, s equals nu to within rounding and theta no longer changes anything but its own prior.
 _LEAST_LOG_THETA = -40.0
@@ -37,12 +38,14 @@ class Density:
 
     spikes: bool = field(metadata={"static": True})
     regression: bool = field(metadata={"static": True})
-    likelihood: Likelihood
+    gene_mask: Array
+    cell_mask: Array
     prior: dict[str, Array]
     spike_total: Array
     molecules: Array
     membership: Array
     """(batch, cell) indicators."""
+    batch_size: Array
 
     @classmethod
     def build(cls, model: BasicsSpec, counts: Counts, layout: Layout) -> Self:
@@ -54,6 +57,7 @@ class Density:
         if not model.spikes:
             pinned = model.pinned(n_genes)
             prior |= {"constraint": np.float64(priors.constraint), "pinned": layout.by_gene(pinned / pinned.sum())}
+            prior |= {"pinned_genes": np.float64(pinned.sum()), "pinned_mu_mu": prior["pinned"] @ prior["mu_mu"]}
         if model.regression:
             prior |= {"locations": priors.locations, "width": np.float64(priors.width)}
         else:
@@ -63,16 +67,27 @@ class Density:
             ]
             prior["mixture"] = special.xlogy(1, [1 - model.contamination, model.contamination]) + heights
         arrays = (
-            arrange(counts.matrix, layout),
+            layout.by_gene(np.ones(n_genes)),
+            layout.by_cell(np.ones(len(counts.cells))),
             prior,
             layout.by_cell(counts.spike_counts.sum(axis=0)),
             np.float64(counts.molecules.sum()),
             layout.by_cell(counts.batch_codes == np.arange(len(counts.batches))[:, None]),
+            np.bincount(counts.batch_codes, minlength=len(counts.batches)).astype(float),
         )
-        return cls(model.spikes, model.regression, *jax.device_put(arrays))
+        return cls(model.spikes, model.regression, *arrays)
+
+    def with_genes(self, change: Callable[[AnyArray], AnyArray]) -> Self:
+        """With a change, such as a slice, made to each array whose last axis is the genes'."""
+        prior = {name: change(self.prior[name]) for name in ("mu_mu", "pinned") if name in self.prior}
+        return replace(self, gene_mask=change(self.gene_mask), prior=self.prior | prior)
+
+    def with_cells(self, change: Callable[[AnyArray], AnyArray]) -> Self:
+        arrays = {name: change(getattr(self, name)) for name in ("cell_mask", "spike_total", "membership")}
+        return replace(self, **arrays, prior=self.prior | {"p_phi": change(self.prior["p_phi"])})
 
     def mu_prior(self, log_mu: Array) -> Array:
-        return -self.likelihood.gene_mask * (log_mu - self.prior["mu_mu"]) ** 2 / (2 * self.prior["s2_mu"])
+        return -self.gene_mask * (log_mu - self.prior["mu_mu"]) ** 2 / (2 * self.prior["s2_mu"])
 
     def trend(self, log_mu: Array, beta: Array) -> Array:
         return trend(log_mu, beta, self.prior["locations"], self.prior["width"])
@@ -84,13 +99,13 @@ class Density:
         prior, log_delta = self.prior, residual
         log_normal = prior["mixture"][0] - log_delta**2 / (2 * prior["s2_delta"])
         gamma = prior["mixture"][1] + log_gamma_density(log_delta, prior["a_delta"], prior["b_delta"])
-        return self.likelihood.gene_mask * jnp.logaddexp(log_normal, gamma)
+        return self.gene_mask * jnp.logaddexp(log_normal, gamma)
 
     def epsilon_prior(self, epsilon: Array, log_sigma2: Array) -> Array:
         """Student's t, which is the Normal with lambda integrated out."""
         eta = self.prior["eta"]
         spread = jnp.log1p(epsilon**2 * (jnp.exp(-log_sigma2) / eta))
-        return -self.likelihood.gene_mask * (log_sigma2 + (eta + 1) * spread) / 2
+        return -self.gene_mask * (log_sigma2 + (eta + 1) * spread) / 2
 
     def regression_gamma(self, beta: Array) -> tuple[Array, Array]:
         """Shape and rate of 1 / sigma2 given beta alone."""
@@ -102,7 +117,12 @@ class Density:
         return log_gamma_density(-log_sigma2, *self.regression_gamma(beta))
 
     def theta_prior(self, log_theta: Array) -> Array:
-        return log_gamma_density(log_theta, self.prior["a_theta"], self.prior["b_theta"])
+        """With the normalising constants of p(nu | s, theta) in the batch's cells, which ``capture`` leaves out."""
+        held = jnp.maximum(log_theta, _LEAST_LOG_THETA)
+        shape = jnp.exp(-held)
+        # For a large shape Stirling's series avoids the cancellation.
+        height = jnp.where(shape > 1e3, -(held + np.log(2 * np.pi)) / 2 - 1 / (12 * shape), _height(shape))
+        return self.batch_size * height + log_gamma_density(log_theta, self.prior["a_theta"], self.prior["b_theta"])
 
     def log_s(self, log_nu: Array, s_score: Array, log_theta: Array) -> Array:
         centre, sd = s_laplace(log_nu, log_theta @ self.membership, self.prior["a_s"], self.prior["b_s"])
@@ -110,18 +130,14 @@ class Density:
 
     def capture(self, log_nu: Array, s_score: Array, log_theta: Array) -> Array:
         """The priors of nu and s, and the likelihood of the cell's spike-ins."""
-        log_theta = jnp.maximum(log_theta, _LEAST_LOG_THETA)
-        centre, sd = s_laplace(log_nu, log_theta @ self.membership, self.prior["a_s"], self.prior["b_s"])
+        log_theta = jnp.maximum(log_theta, _LEAST_LOG_THETA) @ self.membership
+        centre, sd = s_laplace(log_nu, log_theta, self.prior["a_s"], self.prior["b_s"])
         log_s = centre + sd * s_score
-        gap = log_nu - log_s
-        shape = jnp.exp(-log_theta)
-        # For a large shape Stirling's series avoids the cancellation.
-        height = jnp.where(shape > 1e3, -(log_theta + np.log(2 * np.pi)) / 2 - 1 / (12 * shape), _height(shape))
-        total = height @ self.membership + (shape @ self.membership) * _bend(gap)
+        total = jnp.exp(-log_theta) * _bend(log_nu - log_s)
         total += log_gamma_density(log_s, self.prior["a_s"], self.prior["b_s"]) + jnp.log(sd)
         if self.spikes:
             total += log_gamma_density(log_nu, self.spike_total, self.molecules)
-        return jnp.where(self.likelihood.cell_mask > 0, total, 0.0)
+        return jnp.where(self.cell_mask > 0, total, 0.0)
 
 
 def log_gamma_density(log_x: Array, shape: Array, rate: Array) -> Array:

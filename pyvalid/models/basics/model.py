@@ -138,9 +138,13 @@ class Basics(BasicsSpec):
         guess = Guess.of(self, counts)
         layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
         layout = layout if gradients else layout.quickened(counts.matrix)
-        held = layout.cells * (2 * layout.genes * bool(layout.digits) + 8 * layout.double_slots)
-        # NumPy and JAX each hold the counts, and only the cells that are not interpolated need room to work in.
-        return 2 * held + 8 * (2 + 3 * gradients + 2 * bool(layout.digits)) * layout.direct * layout.genes
+        gridded, direct = (cells * layout.genes for cells in (layout.cells - layout.direct, layout.direct))
+        if (
+            gradients
+        ):  # NumPy and JAX each hold the counts, and the cells that are not interpolated need room to work in.
+            return 16 * gridded + 8 * (4 + 3 * gradients) * direct
+        # gibbs holds the counts once as bytes or twice in single precision, and once more while it arranges them.
+        return (2 if layout.digits else 12) * gridded + 12 * layout.large_genes * layout.cells + 24 * direct
 
     def plain_program(self, counts: Counts, genes: NDArray | None = None, cells: NDArray | None = None) -> PlainProgram:
         from pyvalid.models.basics.plain import plain_program

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -24,6 +25,7 @@ from pyvalid.models.basics.density import Density, s_laplace
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.spec import BasicsSpec
 from pyvalid.models.basics.trend import design_matrix
+from pyvalid.models.likelihood import Likelihood, arrange
 from pyvalid.models.program import GENE_LOG_DENSITY, Program
 
 type _Sites = dict[str, tuple[NDArray, NDArray]]
@@ -62,13 +64,13 @@ def fast_program(model: BasicsSpec, counts: Counts) -> Program:
         sites["own_delta"] = guess.log_delta - following * (guess.beta @ design), guess.delta_sd
         sites["whitened_beta"] = linalg.solve(factor, guess.beta), np.full(priors.k, np.exp(guess.log_sigma2 / 2))
         sites["log_sigma2"] = np.array(guess.log_sigma2), np.array(min(1, 3 / np.sqrt(len(guess.log_mu))))
-    density = Density.build(model, counts, layout)
+    data = jax.device_put((Density.build(model, counts, layout), arrange(counts.matrix, layout)))
 
     def program(function: Callable[..., None], sites: _Sites, gene: tuple[str, ...], cell: tuple[str, ...]) -> Program:
         centre, scale = ({name: pair[side] for name, pair in sites.items()} for side in (0, 1))
         start = {name: np.zeros_like(values) for name, values in centre.items()}
         groups = {"gene": gene, "cell": tuple(name for name in cell if name in sites)}
-        return Program(function, (density, _Frame(centre, scale, following, factor, layout.slot)), start, groups)
+        return Program(function, (*data, _Frame(centre, scale, following, factor, layout.slot)), start, groups)
 
     own = _natural_sites(model, counts, guess)
     natural = program(_natural_model, own, ("log_mu", "log_delta"), ("log_phi", "log_nu", "log_s"))
@@ -101,15 +103,15 @@ def _sample(density: Density, frame: _Frame) -> tuple[dict[str, Array], Callable
     }
 
     def by_gene(values: Array) -> Array:
-        return jnp.pad(values, (0, len(density.likelihood.gene_mask) - len(values)))
+        return jnp.pad(values, (0, len(density.gene_mask) - len(values)))
 
     def by_cell(values: Array) -> Array:
-        return jnp.zeros_like(density.likelihood.cell_mask).at[frame.slot].set(values, unique_indices=True)
+        return jnp.zeros_like(density.cell_mask).at[frame.slot].set(values, unique_indices=True)
 
     return site, by_gene, by_cell
 
 
-def _model(density: Density, frame: _Frame) -> None:
+def _model(density: Density, likelihood: Likelihood, frame: _Frame) -> None:
     (site, by_gene, by_cell), prior = _sample(density, frame), density.prior
 
     # The average of the relative kappas plays no part, so it gets a prior of the width that its coordinates have.
@@ -138,10 +140,10 @@ def _model(density: Density, frame: _Frame) -> None:
         log_delta = trend + residual
 
     cells = by_cell(relative), by_cell(log_nu), by_cell(site["s_score"])
-    _finish(density, frame, site, (product, log_mu, log_delta, residual), cells, beta, total, log_stretch)
+    _finish(density, likelihood, frame, site, (product, log_mu, log_delta, residual), cells, beta, total, log_stretch)
 
 
-def _natural_model(density: Density, frame: _Frame) -> None:
+def _natural_model(density: Density, likelihood: Likelihood, frame: _Frame) -> None:
     (site, by_gene, by_cell), prior = _sample(density, frame), density.prior
     log_mu, log_delta, log_nu = by_gene(site["log_mu"]), by_gene(site["log_delta"]), site["log_nu"]
 
@@ -163,11 +165,12 @@ def _natural_model(density: Density, frame: _Frame) -> None:
     centre, sd = s_laplace(log_nu, (site["log_theta"] @ density.membership)[frame.slot], prior["a_s"], prior["b_s"])
     cells = by_cell(log_kappa), by_cell(log_nu), by_cell((site["log_s"] - centre) / sd)
     genes = log_mu, log_mu, log_delta, residual
-    _finish(density, frame, site, genes, cells, beta, total - jnp.log(sd).sum(), jnp.zeros_like(log_mu))
+    _finish(density, likelihood, frame, site, genes, cells, beta, total - jnp.log(sd).sum(), jnp.zeros_like(log_mu))
 
 
 def _finish(
     density: Density,
+    likelihood: Likelihood,
     frame: _Frame,
     site: dict[str, Array],
     genes: tuple[Array, Array, Array, Array],
@@ -181,7 +184,7 @@ def _finish(
     ``log_mean`` and ``log_size`` are log mu and log kappa, but for a constant that one has taken from the other.
     """
     (log_mean, log_mu, log_delta, residual), (log_size, log_nu, s_score) = genes, cells
-    likelihood, n_genes, log_theta = density.likelihood, len(frame.following), site["log_theta"]
+    n_genes, log_theta = len(frame.following), site["log_theta"]
     log_sigma2 = site.get("log_sigma2", jnp.zeros(()))
     if beta is not None:
         total += density.regression_prior(beta, log_sigma2)

@@ -2,7 +2,6 @@ import json
 from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +11,7 @@ import pyvalid
 from pyvalid.checks.experiment import prior_design
 from pyvalid.data.counts import Counts
 from pyvalid.engines import gibbs
-from pyvalid.engines.gibbs.sampler import _compiled_rounds
+from pyvalid.models.backend import programs
 from pyvalid.replicates.runner import Replicates
 from pyvalid.support.errors import EngineError, InputError
 from tests.conjugate import FAULTS, QUIET, GammaPoisson, as_fit, design, diverging, exact
@@ -176,14 +175,13 @@ def test_dropped_cells_keep_their_own_truth():
     np.testing.assert_array_equal(kept.truth["nu"], expected)
 
 
-def test_gibbs_shows_the_papers_theta_without_compiling_for_each_size(caplog):
-    _compiled_rounds().clear_cache()
-    with jax.log_compiles():
-        result = pyvalid.sbc(sims=30, preset="paper", regression=False, drop_empty_cells=True, warmup=200, **QUIET)
+def test_gibbs_shows_the_papers_theta_without_compiling_for_each_size():
+    programs.forget()
+    result = pyvalid.sbc(sims=30, preset="paper", regression=False, drop_empty_cells=True, warmup=200, **QUIET)
     assert result.blocks.loc["theta", "mean_rank"] > 0.5
     assert result.blocks.loc["theta", "p_pooled"] < 0.01
     assert len(result.simulations[["genes", "cells"]].drop_duplicates()) >= 20
-    assert 1 <= sum(message.startswith("Compiling jit(rounds)") for message in caplog.messages) <= 5
+    assert programs._program.cache_info().misses == 1
 
 
 def test_like_imitates_the_depth_and_range_of_a_fit(tmp_path):

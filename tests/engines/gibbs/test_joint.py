@@ -15,9 +15,8 @@ from pyvalid.engines.gibbs import dragging
 from pyvalid.engines.gibbs.sampler import GibbsChain, Sampler
 from pyvalid.engines.gibbs.schedule import Schedule
 from pyvalid.engines.gibbs.state import State
-from pyvalid.engines.gibbs.tuning import Tuning
+from pyvalid.models.backend.blocks import Room
 from pyvalid.models.backend.layout import Layout
-from pyvalid.models.basics.density import Density
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.simulation import Simulation, blank_design, simulation_model
 from tests.variants import VARIANTS
@@ -55,13 +54,14 @@ def joint_test(model, *, sims, sampled=None, large=False):
         simulation = Simulation.draw(model, like, rng)
         counts, guess = simulation.counts, Guess.of(sampled, simulation.counts)
         layout = Layout.choose(counts.matrix, guess.log_kappa, guess.kappa_sd)
-        schedule = Schedule.of(layout)
+        schedule, room = Schedule.of(layout), Room.of(layout, 2)
         if large:  # half of the cells go on a grid, which is generous enough for poorly known ones
             layout = Layout(32, 32, 16, 80, np.array([0, 16, 1, 17, 2, 18]), np.full(CELLS, 12.0), 30.0)
             schedule = Schedule.of(replace(layout, genes=9000))._replace(rounds=10)
-        density, tuning = Density.build(sampled, counts, layout), Tuning.first(guess, sampled, layout)
-        start = State.at(guess.moved_to(simulation.truth, sampled, counts), sampled, layout)
-        after = next(iter(GibbsChain(start, rng, Sampler(sampled, counts, layout, density, tuning, schedule))))
+            room = replace(Room.of(layout, 2), gene_block=4, cell_block=16)
+        sampler = Sampler(sampled, counts, guess, layout, schedule, room)
+        start = State.at(guess.moved_to(simulation.truth, sampled, counts), sampled, sampler.layout)
+        after = next(iter(GibbsChain(start, rng, sampler)))
         before = {name: value[None] for name, value in simulation.truth.items()}
         first, last = statistics(before, model, counts), statistics(after, model, counts)
         changes.append([last[name] - first[name] for name in first])
@@ -77,7 +77,7 @@ def joint_test(model, *, sims, sampled=None, large=False):
     [*((name, False) for name in VARIANTS), ("spikes-regression", True), ("no-spikes-regression", True)],
 )
 def test_sweeps_keep_the_joint_distribution_and_move(variant, large, sims):
-    """With ``large``, the data are sampled as large data are."""
+    """With ``large``, the data are sampled as large data are, in several blocks."""
     drifting, moved = joint_test(simulation_model(**VARIANTS[variant]), sims=sims, large=large)
     assert drifting == []
     assert min(moved.values()) > 0.95

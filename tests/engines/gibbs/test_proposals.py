@@ -16,7 +16,7 @@ def test_steps_keep_a_long_tailed_target_that_the_proposal_fits_badly(size, walk
     factor = np.tril(np.full((size, size), 0.4))[:, :, None] * np.ones(UNITS)
     proposal = Proposal(np.full((size, UNITS), 0.7), factor, np.array(walk_share))
     start = now = target.rvs((size, UNITS), random_state=rng)
-    for noise in proposal.noise(rng, (15,)):
+    for noise in proposal.noise(rng, 15, UNITS):
         proposed, threshold = jax.jit(propose)(list(now), proposal, noise)
         log_ratio = 2 * (np.log1p(now**2 / 3) - np.log1p(np.square(proposed) / 3)).sum(axis=0)
         now = np.where(log_ratio > np.asarray(threshold), proposed, now)
