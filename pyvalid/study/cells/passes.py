@@ -204,10 +204,11 @@ class _Group:
         work = f"A study of {genes:,} genes in {samples:,} samples"
         require_memory(4 * (self.nodes + 20) * genes * samples, work, "Are the subjects really so many?")
         # Sums are kept in half the memory where they are many, as with covariates, unless they are too large for that.
-        is_large = self.totals.size > _MANY_SITES and self.totals.max() < _EXACT_IN_SINGLE
-        columns, kind = (1, np.float64) if self.covariates is None else (genes, np.float32)
-        self.node_cells = np.zeros((samples, columns, self.nodes), kind)
-        self.node_counts = np.zeros((samples, genes, self.nodes), np.float32 if is_large else kind)
+        are_many = self.covariates is not None or self.totals.size > _MANY_SITES
+        kind = np.float32 if are_many and self.totals.max() < _EXACT_IN_SINGLE else np.float64
+        shape = (samples, genes, self.nodes)
+        self.node_cells = np.zeros((samples, 1, self.nodes)) if self.covariates is None else np.zeros(shape, kind)
+        self.node_counts = np.zeros(shape, kind)
         self.histograms = [sparse.csr_array((genes, LARGEST_COUNT + 1), dtype=np.int32)] * samples
 
     def _shares(self, cells: NDArray, factors: NDArray) -> NDArray[np.float64]:
@@ -218,18 +219,16 @@ class _Group:
     def _add_by_gene(self, covariates: Covariates, sample: int, cells: NDArray, rows: sparse.csr_array) -> None:
         """Each gene shares the cells out in its own way. The shares are linear in the Chebyshev polynomials T of the
         cells' places, so it is enough to sum those, by the recurrence T' = 2 x T - T''."""
-        covariates, by_gene = covariates.select(cells=cells), rows.T.tocsr().astype(np.float32)
-        centred, radius = (
-            (np.log(self.factors[cells]) - self.centre[sample]).astype(np.float32),
-            float(self.radius[sample]),
-        )
+        kind = self.node_counts.dtype
+        covariates, by_gene = covariates.select(cells=cells), rows.T.tocsr().astype(kind)
+        centred, radius = (np.log(self.factors[cells]) - self.centre[sample]).astype(kind), float(self.radius[sample])
         sums = np.empty((2, rows.shape[1], self.nodes))
         for genes in slices(rows.shape[1], len(cells), values=_VALUES_AT_ONCE):
             counts, twice = (
                 by_gene[genes].toarray(),
                 (covariates.log_factors(genes=genes) + centred[None, :]) * (2 / radius),
             )
-            before, polynomial, ones = twice / 2, np.ones_like(twice), np.ones(len(cells), np.float32)
+            before, polynomial, ones = twice / 2, np.ones_like(twice), np.ones(len(cells), kind)
             for degree in range(self.nodes):
                 sums[:, genes, degree] = polynomial @ ones, np.vecdot(polynomial, counts)
                 before, polynomial = polynomial, np.subtract(twice * polynomial, before, out=before)

@@ -33,6 +33,15 @@ def test_the_tally_gives_the_likelihood_with_a_size_factor_for_each_gene_and_cel
     np.testing.assert_allclose(found, plain(near + 0.1, np.exp(-1.0)) - plain(near, np.exp(-2.0)), atol=0.01)
 
 
+def test_the_tally_holds_every_one_of_very_many_counts():
+    """The likelihood of delta turns on their sum to within a count, however large it is."""
+    cells = Cells(genes=20)
+    values = cells.add_program(range(8), 0.8)
+    cells.log_rate += 12
+    tally = tallied(cells.draw(), cells, values)
+    np.testing.assert_allclose(tally.node_counts.sum(axis=0), tally.totals, rtol=0, atol=0.01)
+
+
 def test_slopes_are_found_in_each_level_and_one_stray_count_does_not_make_one():
     cells = Cells(genes=60)
     values = cells.rng.normal(size=cells.size)
