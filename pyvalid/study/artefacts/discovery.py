@@ -29,10 +29,13 @@ _FOLD = 3
 _LACKING = 0.015
 # Of the genes with this mean, a doublet's median has so many times a singlet's counts, and nine in ten are not lowered.
 _COMMON, _LARGER, _NOT_LOWERED = 0.3, 1.12, 0.85
+# The same for doublets within what seemed a state, which need more evidence.
+_PLAINLY_LARGER = 1.4
 # Genes of the S, G2 and M phases, of which three among a set's markers show that its cells are dividing.
 _DIVISION = frozenset(
-    "ASPM AURKB BIRC5 CCNA2 CCNB1 CCNB2 CDC20 CDK1 CENPF GINS2 MCM4 MKI67 NUSAP1 PCLAF PCNA RRM2 STMN1 TK1 TOP2A TPX2 "
-    "TYMS UBE2C ZWINT".split()
+    "ANLN ASPM AURKA AURKB BIRC5 BUB1 CCNA2 CCNB1 CCNB2 CCNE2 CDC20 CDC45 CDC6 CDCA3 CDCA8 CDK1 CDKN3 CENPA CENPE "
+    "CENPF CKAP2L CLSPN DLGAP5 DTL FAM111B GINS2 GTSE1 HMMR KIAA0101 KIF11 KIF23 KIF2C MCM2 MCM4 MKI67 NDC80 NEK2 NUF2 "
+    "NUSAP1 PBK PCLAF PCNA PLK1 PRC1 RRM2 STMN1 TK1 TOP2A TPX2 TYMS UBE2C UHRF1 ZWINT".split()
 )
 
 
@@ -42,23 +45,28 @@ def discover(counts: sparse.csr_array, sample: NDArray[np.integer], symbols: pd.
     Cells of another type are foreign only if the group is meant to be of ``one_type``.
     """
     partners: list[Partner] = []
-    for _ in range(
-        _SEARCHES
-    ):  # The first kinds that are found take most of the axes, so the search goes on without them.
+    # The first kinds that are found take most of the axes, so the search goes on without them.
+    for _ in range(_SEARCHES):
         cells, taken = _Cells(counts, sample), np.zeros(len(sample), bool)
         for seeds in cells.tails():
             members, markers = cells.refined(seeds & ~taken)
-            if members.any() and taken[members].mean() < 0.5:
-                taken |= members
-                found = _partner(cells, members, markers, symbols)
-                partners += [found] if found and (one_type or not found.occurs_alone) else []
+            if not members.any() or taken[members].mean() >= 0.5:
+                continue
+            if not (found := _partner(cells, members, markers, symbols, _LARGER)):
+                # Doublets can be lost in a commoner state that shares their weaker markers.
+                core, sharpest = cells.refined(seeds & ~taken, weighted=True)
+                within = _partner(cells, core, sharpest, symbols, _PLAINLY_LARGER) if core.any() else None
+                if within and not within.occurs_alone:
+                    members, found = core, within
+            taken |= members
+            partners += [found] if found and (one_type or not found.occurs_alone) else []
         if not taken.any():
             break
         counts, sample = counts[~taken], sample[~taken]
     return partners
 
 
-def _partner(cells: "_Cells", members: NDArray, markers: NDArray, symbols: pd.Index) -> Partner | None:
+def _partner(cells: "_Cells", members: NDArray, markers: NDArray, symbols: pd.Index, larger: float) -> Partner | None:
     """What some cells with markers of their own are, or None if they are a state of the group's own type."""
     observed, size = cells.totals(members), cells.size[members].sum() / cells.typical[members].sum()
     singlets = cells.expected(members) / size
@@ -74,7 +82,7 @@ def _partner(cells: "_Cells", members: NDArray, markers: NDArray, symbols: pd.In
     folds = observed[common] / singlets[common]
     lowered = observed + 3 * np.sqrt(singlets) < _NOT_LOWERED * singlets
     none_lowered = len(folds) and np.quantile(folds, 0.1) >= _NOT_LOWERED and lowered.sum() < 3
-    if none_lowered and np.median(folds) >= _LARGER:
+    if none_lowered and np.median(folds) >= larger:
         added = size / OVERLAP - 1
         share = (observed - singlets)[markers].sum() / observed.sum() * (1 + added) / added
         return Partner(
@@ -128,8 +136,11 @@ class _Cells:
             along = along * np.sign((along**3).sum())
             yield along >= np.sort(along)[-max(2 * _FEWEST_CELLS, len(along) // 200)]
 
-    def refined(self, members: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """From some cells to their markers and back, a few times. No cell is left if they have too few markers."""
+    def refined(self, members: NDArray[np.bool_], *, weighted: bool = False) -> tuple[NDArray, NDArray]:
+        """From some cells to their markers and back, a few times. No cell is left if they have too few markers.
+
+        If ``weighted``, each marker counts by its log fold beyond the least, so that the sharpest ones lead.
+        """
         for _ in range(_REFINEMENTS):
             observed, rates = self.totals(members), self._others(members)
             expected = (self.by_sample @ (self.size * members)) @ rates
@@ -137,9 +148,12 @@ class _Cells:
             markers[markers] = _chance(observed[markers], expected[markers]) < _MARKER_CHANCE
             if markers.sum() < _FEWEST_MARKERS:
                 return np.zeros_like(members), markers
-            marked, base = self.counts @ markers.astype(np.float32), self.size * (rates @ markers)[self.sample]
-            high = marked - base > np.median((marked - base)[members]) / 2
-            members = high & (_chance(marked, base) < _MEMBER_CHANCE)
+            weights = np.column_stack([markers] * (1 + weighted)).astype(np.float32)
+            if weighted:
+                weights[markers, 1] = np.log(observed[markers] / expected[markers] / _FOLD)
+            marked, base = (self.counts @ weights).T, self.size * (rates @ weights)[self.sample].T
+            excess = marked[-1] - base[-1]
+            members = (excess > np.median(excess[members]) / 2) & (_chance(marked[0], base[0]) < _MEMBER_CHANCE)
             if not _FEWEST_CELLS <= members.sum() <= _RARE * len(members):
                 return np.zeros_like(members), markers
         return members, markers

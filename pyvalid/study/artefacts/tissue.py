@@ -15,7 +15,10 @@ from pyvalid.study.artefacts.partners import Profile, capped
 
 # Names of columns of cell types: those that can mean little else, and those that do when they choose or split cells.
 _SURELY = re.compile(r"cell.?(type|class|label|ident|ontology.?class)|^ct$", re.IGNORECASE)
-_LIKELY = re.compile(r"annot|cluster|leiden|louvain|lineage|^idents?$|population", re.IGNORECASE)
+_LIKELY = re.compile(
+    r"annot|^anno$|cluster|leiden|louvain|lineage|^ident(s|ity)?$|population|(major|main|broad|minor|fine).?type",
+    re.IGNORECASE,
+)
 _POSSIBLY = re.compile(r"(?<![a-z])(sub)?(type|class)|label|subset|compartment|predicted|kind|^cells?$", re.IGNORECASE)
 _NOT_TYPES = re.compile(r"sample|tissue|donor|subject|patient|score|prob|conf|doublet|drop|hto|hash", re.IGNORECASE)
 _MOST_TYPES, _FEW_CODES = 200, 24

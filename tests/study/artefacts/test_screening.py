@@ -45,6 +45,18 @@ def test_a_rare_state_is_kept(others, genes):
     assert found[state[data.obs["cell_type"] == "a"]].mean() < 0.1
 
 
+def test_doublets_are_found_beside_a_commoner_state_that_shares_their_weaker_markers():
+    data, rng = tissue(), np.random.default_rng(0)
+    counts, own = data.X.toarray(), (data.obs["cell_type"] == "a").to_numpy()
+    state = own & (rng.random(data.n_obs) < 0.1)
+    raised = state | (data.obs["cell_type"] == "b").to_numpy()
+    counts[:, 250:290] = rng.poisson(np.where(raised[:, None], 1, 0.1), (data.n_obs, 40))
+    counts[state, 100:200] = rng.binomial(counts[state, 100:200], 0.5)
+    found, _, obs = flagged(with_foreign(with_counts(data, counts), 0.06), others=False)
+    assert found[obs["planted"]].mean() > 0.9
+    assert found[state[own] & ~obs["planted"]].mean() < 0.1
+
+
 def test_large_cells_with_genes_of_division_are_kept():
     data = with_foreign(tissue())
     assert flagged(data, others=False)[0].any()
@@ -71,6 +83,7 @@ def test_a_thinned_survey_in_small_chunks_finds_the_same_cells(monkeypatch):
         (["leiden", "CellType"], [], "CellType"),
         (["leiden", "CellType"], ["leiden"], "leiden"),
         (["label"], ["label"], "label"),
+        (["majorType"], ["majorType"], "majorType"),
         (["label", "cell_type"], ["label", "cell_type"], "cell_type"),
         (["label", "sample_type", "genotype", "cell_type_score"], ["genotype", "sample_type"], None),
     ],
