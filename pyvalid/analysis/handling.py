@@ -75,7 +75,8 @@ def handled_alike(study: StudyFit, section: str = "", then: str = "") -> Answer:
         unseen |= "ambient" not in found
         if parts := [_in_words(name, gap) for name, gap in found.items() if gap.differs]:
             unlike.append(f"{' against '.join(change.labels)}{where} has {', '.join(parts)}")
-    unknown = " Ambient RNA could not be measured: give the other cell types too, or --ambient." * unseen
+    types = "give the other cell types too" + ", with --cell-type" * (study.settings.get("cell_type") is None)
+    unknown = f" Ambient RNA could not be measured: {types}, or give --ambient." * unseen
     if unlike:
         rest = f" So too in {len(unlike) - _MOST_LISTED} more." * (len(unlike) > _MOST_LISTED)
         return Answer(

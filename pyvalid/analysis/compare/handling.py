@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pyvalid.analysis.compare.result import Comparison
-from pyvalid.analysis.compare.withholding import MAYBE_UNSEEN
+from pyvalid.analysis.compare.withholding import MAYBE_UNSEEN, UNSEEN_SOURCE
 from pyvalid.analysis.handling import handled_alike
 from pyvalid.report.page import Answer, Section, Table
 from pyvalid.support.errors import some
@@ -30,6 +30,8 @@ def handling_answer(result: Comparison) -> Answer:
         sentences.append(
             f"Withheld {amount(len(withheld), 'call')} that an artefact could explain: {_names(withheld)}."
         )
+        if (withheld["reason"] == UNSEEN_SOURCE).any():
+            sentences.append("Haemoglobins differ, as ambient RNA from red cells would. --ambient can allow for that.")
     if len(doubted := (calls := result.called("mean"))[calls["reason"] == MAYBE_UNSEEN]):
         sentences.append(f"Called, but like ambient RNA from cells that are not in the file: {_names(doubted)}.")
     verdict = "inconclusive" if sentences and answer.verdict == "pass" else answer.verdict

@@ -30,6 +30,9 @@ _SHALLOWER, _COMMON = 2.0, 0.02
 # What ambient RNA of an unseen source looks like: a large change, enough counts to see that they are nearly Poisson,
 # and about the same level in the other cell types.
 _LARGE_FOLD, _LEAST_MEAN, _POISSON, _EVEN = 10.0, 1.0, 0.1, (0.6, 1.5)
+# Red cells' other genes come with their haemoglobins: by this fold at least, in at most this share of their counts, and
+# with a residual over-dispersion below this fold.
+_COMPANION_FOLD, _COMPANION_SHARE, _ORDINARY = 4.0, 0.05, 1.5
 _HAEMOGLOBIN = r"HB[ABDEGMQZ]\d?[AB]?|HB[AB]-\w+|HB[AB][AE]\d(\.\d)?"
 
 
@@ -103,4 +106,7 @@ def _of_an_unseen_source(
     like = large & poisson & (elsewhere > _EVEN[0]) & (elsewhere < _EVEN[1])
     # A strong response has such genes too, but among many more that are not like this.
     mostly = np.where(rises, *(2 * like[side].sum() >= large[side].sum() for side in (rises, ~rises)))
-    return (of_blood & poisson) | (like & mostly), of_blood & (elsewhere > _EVEN[0])
+    blood = np.where(rises, *(high[of_blood & large & poisson & side].sum() for side in (rises, ~rises)))
+    companion = (high > _COMPANION_FOLD * mu.min(axis=1)) & (high < _COMPANION_SHARE * blood) & ~(elsewhere < _EVEN[0])
+    companion &= np.where(rises, *evidence["residual"].sides.T) < np.log(_ORDINARY)
+    return (of_blood & poisson) | (like & mostly) | companion, of_blood & (elsewhere > _EVEN[0])

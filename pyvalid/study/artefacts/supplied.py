@@ -16,6 +16,8 @@ from pyvalid.data.stream import CountStream
 from pyvalid.support.errors import InputError, some
 
 _FEWEST_DROPLETS, _FEWEST_GENES = 50, 10
+# More columns than this are droplets, unless most name samples. Droplets that are numbered can hold donors' numbers.
+_MOST_PROFILES = 1000
 
 
 def read_profiles(source: Any, stream: CountStream) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
@@ -36,7 +38,8 @@ def _named_by(names: pd.Index, table: pd.DataFrame) -> NDArray[np.intp] | None:
     """Each cell's position among the names, if they hold every value of some column of the cell table."""
     for _, values in table.items():
         codes, distinct = values.factorize(use_na_sentinel=False)
-        if names.is_unique and len(distinct) <= len(names) and (at := names.get_indexer(as_text(distinct))).min() >= 0:
+        in_number = len(distinct) <= len(names) <= max(_MOST_PROFILES, 2 * len(distinct))
+        if names.is_unique and in_number and (at := names.get_indexer(as_text(distinct))).min() >= 0:
             # Barcodes name the columns of a raw matrix, and may be a column of the table too.
             return at[codes] if len(distinct) < len(table) else None
     return None

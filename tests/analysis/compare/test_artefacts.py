@@ -105,14 +105,17 @@ def test_an_unseen_source_is_marked_and_its_haemoglobins_are_withheld():
     data, rng = tissue(), np.random.default_rng(0)
     counts = data.X.toarray()
     size = patients(data) * counts.sum(axis=1) / counts.sum(axis=1).mean()
+    counts[:, -4] += rng.poisson(0.2 * size)
     counts[:, -3:] += rng.poisson(
         6 * size[:, None] * np.column_stack([np.ones((len(size), 2)), rng.exponential(size=len(size))])
     )
     data = with_counts(data, counts)
-    data.var_names = [*data.var_names[:-3], "Hbb-y", "Alb", "Xist"]
-    table = compare(data, **OF_A)["mean"].iloc[-3:]
-    assert table["call"].tolist() == ["withheld", "higher in patient", "higher in patient"]
-    assert table["reason"].str.contains("ambient").tolist() == [True, True, False]
+    data.var_names = [*data.var_names[:-4], "Gata1", "Hbb-y", "Alb", "Xist"]
+    result = compare(data, **OF_A)
+    table = result["mean"].iloc[-4:]
+    assert "red cells" in result.page().answers[0].text
+    assert table["call"].tolist() == ["higher in patient", "withheld", "higher in patient", "higher in patient"]
+    assert table["reason"].str.contains("ambient").tolist() == [True, True, True, False]
 
 
 def test_rare_responders_are_called():

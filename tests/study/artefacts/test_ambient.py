@@ -64,6 +64,14 @@ def test_a_raw_matrix_gives_the_sum_of_its_empty_droplets(stream):
         read_profiles(raw.iloc[:, 200:], stream)
 
 
+def test_numbered_droplets_are_not_taken_for_numbered_donors():
+    data = tissue(cells=(2, 0, 0))
+    data.obs["donor"] = data.obs["donor"].str[1:]
+    stream, counts = pyvalid.open_counts(data), np.random.default_rng(0).poisson(0.1, (GENES, 1500))
+    raw = pd.DataFrame(counts, stream.genes, [str(at) for at in range(1500)])
+    np.testing.assert_array_equal(read_profiles(raw, stream)[0], counts.sum(axis=1, keepdims=True))
+
+
 def test_a_profile_of_other_genes_or_of_logs_is_refused(stream):
     with pytest.raises(pyvalid.InputError, match="too few of the study's genes"):
         read_profiles(pd.Series(1.0, "ENSG" + stream.genes), stream)
