@@ -13,6 +13,8 @@ from .. import planting
 from ..bench import Bench
 from ..studies import cells_of, path_of, read
 
+KINDS = ("CD4 T cells", "CD14+ Monocytes", "B cells")
+
 
 @dataclass(frozen=True, eq=False)
 class Tissue:

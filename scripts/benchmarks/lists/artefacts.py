@@ -1,16 +1,17 @@
 """Calls where condition B has more doublets or ambient RNA, less depth or fewer cells, or where half the genes rise."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
 
 from ..bench import Bench, Figures
 from ..scoring import compared, score, totals
-from ._spoiling import Tissue
+from ._spoiling import KINDS, Tissue
 
-LAYOUTS = {
-    "CD4 T cells": ("kang_cd4", "CD4 T cells", False),
-    "monocytes": ("kang_cd4", "CD14+ Monocytes", False),
-    "B cells, paired": ("kang_cd4", "B cells", True),
-}
+LAYOUTS = [*product(KINDS, (False, True))]
+"""A cell type, and whether the study is paired."""
 ARTEFACTS: dict[str, Callable[[Tissue], Tissue]] = {
     "clean": lambda tissue: tissue,
     "doublets": lambda tissue: tissue.with_foreign(0.01, 0.05),
@@ -29,16 +30,17 @@ UNAIDED = ("clean", "doublets", "ambient")
 
 
 def measure(bench: Bench) -> Figures:
-    rows = []
-    for layout, (study, kind, paired) in bench.size([*LAYOUTS.items()], [*LAYOUTS.items()][1:2]):
-        for seed in bench.seeds:
-            tissue = Tissue.planted(bench, study, kind, seed, paired=paired)
-            usual = tissue.with_means()
-            for name, spoil in bench.size([*bench.cases(ARTEFACTS).items()], [*bench.cases(ARTEFACTS).items()][-1:]):
-                data = (tissue.with_means(0.5, one_way=True) if name == "one_way" else spoil(usual)).data
-                for keep in (False, True)[: 1 + (name in UNAIDED)]:
-                    result = compared(data, where={"cell_type": kind}, keep_artefacts=keep)
-                    names = {"artefact": name + ", kept" * keep, "cells": layout}
-                    rows += [names | {"test": test} | score(result[test]["call"], data.var[test]) for test in data.var]
+    rows, cases = [], [*bench.cases(ARTEFACTS).items()]
+    for (kind, paired), seed in product(bench.size(LAYOUTS, LAYOUTS[-2:-1]), bench.seeds):
+        tissue = Tissue.planted(bench, "kang_cd4", kind, seed, paired=paired)
+        usual, one_way = tissue.with_means(), tissue.with_means(0.5, one_way=True)
+        for name, spoil in bench.size(cases, cases[-1:]):
+            # Each case draws afresh, so that it gives the same figures when it is run alone.
+            data = spoil(replace(one_way if name == "one_way" else usual, rng=np.random.default_rng([seed, 23]))).data
+            truths = {"mean": data.var["mean"], "residual": data.var["residual"], "dispersion": data.var["residual"]}
+            for keep in (False, True)[: 1 + (name in UNAIDED)]:
+                result = compared(data, where={"cell_type": kind}, keep_artefacts=keep)
+                names = {"artefact": name + ", kept" * keep, "cells": kind + ", paired" * paired}
+                rows += [names | {"test": test} | score(result[test]["call"], truth) for test, truth in truths.items()]
     yield totals(rows, "test", "artefact", "cells")
     yield totals(rows, "test", "artefact")

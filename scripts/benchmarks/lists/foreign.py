@@ -14,9 +14,8 @@ from pyvalid.study.artefacts.reads import counts_per_molecule
 from ..bench import Bench, Figures
 from ..scoring import QUIET, compared
 from ..studies import path_of, read
-from ._spoiling import Tissue
+from ._spoiling import KINDS, Tissue
 
-KINDS = ("CD4 T cells", "CD14+ Monocytes", "B cells")
 FAR = 250
 """A gene is far from variable if it is not among so many of the most variable in the clean cells."""
 INTERFERON = ["ISG15", "ISG20", "IFI6", "IFIT1", "IFIT3", "MX1", "LY6E", "OAS1", "CXCL10", "CCL8"]
