@@ -21,7 +21,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--peers", type=_FILE, metavar="PYTHON", help="An interpreter that has PyDESeq2, memento-de or scanpy.")
 @click.option("--plant", type=_FILE, help="Plant changes in variability with plant(data, subject, seed, paired) here.")
 @click.option(
-    "--earlier", type=_FILE, metavar="PYTHON", help="An interpreter that has an earlier pyvalid, to time too."
+    "--earlier", type=_FILE, metavar="PYTHON", help="An interpreter with an earlier pyvalid, to time too."
 )
 @click.option("--seeds", nargs=2, type=int, default=SEEDS, show_default=True, help="The first, and one past the last.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A folder for large files and for work to resume.")
