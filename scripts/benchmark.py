@@ -20,9 +20,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("parts", nargs=-1, metavar="[PART]...")
 @click.option("--peers", type=_FILE, metavar="PYTHON", help="An interpreter that has PyDESeq2, memento-de or scanpy.")
 @click.option("--plant", type=_FILE, help="Plant changes in variability with plant(data, subject, seed, paired) here.")
-@click.option(
-    "--earlier", type=_FILE, metavar="PYTHON", help="An interpreter with an earlier pyvalid, to time too."
-)
+@click.option("--earlier", type=_FILE, metavar="PYTHON", help="An interpreter with an earlier pyvalid, to time too.")
 @click.option("--seeds", nargs=2, type=int, default=SEEDS, show_default=True, help="The first, and one past the last.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A folder for large files and for work to resume.")
 @click.option("--brief", is_flag=True, help="One seed and the least sizes: a trial of the parts, not a measurement.")

@@ -25,6 +25,7 @@ from pyvalid.study.records import flatten, rebuild
 from pyvalid.study.shelf import Shelf
 from pyvalid.support.errors import EngineError, InputError, some
 from pyvalid.support.progress import Advance, progress_bar
+from pyvalid.support.threads import map_groups
 
 # Each sample in a chunk has a fixed cost, so chunks are joined until they have this many counts for each, or in all.
 _ENTRIES_A_SAMPLE, _MOST_ENTRIES = 50_000, 2**25
@@ -59,27 +60,29 @@ class Work:
         ]
 
     def _here(self, progress: bool) -> list[GroupFit | str]:
-        found, shelf, runs = list[GroupFit | str](), Shelf(), batches(self.groups, len(self.stream.genes))
-        tallies = self._tally(runs[0], progress)
-        with progress_bar("fitting", show=progress) as advance:
+        runs, shelf = batches(self.groups, len(self.stream.genes)), Shelf()
+        tallies, shares = self._tally(runs[0], progress), np.zeros(len(self.groups))
 
+        def fit(index: int) -> GroupFit | str:
             def within(done: float, total: float, note: str = "") -> None:
-                advance(len(found) + done / total, len(self.groups))
+                shares[index] = done / total
+                advance(shares.sum(), len(shares))
 
+            try:
+                return self._fit(index, tallies.pop(index), within)
+            except InputError as error:
+                return str(error)
+
+        found = list[GroupFit | str]()
+        with progress_bar("fitting", show=progress) as advance:
             for run in runs:
                 tallies = tallies or self._tally(run, progress=False)
-                for index in run:
-                    try:
-                        found.append(self._fit(index, tallies.pop(0), within))
-                    except InputError as error:
-                        found.append(str(error))
-                    else:
-                        found[-1] = shelf.keep(found[-1])
+                found += map(shelf.keep, map_groups(fit, run))
         return found
 
     def _one(self, index: int, rng: np.random.Generator) -> dict[str, NDArray]:
         """A replicate. It reads only its own group's cells, and has no use for the random stream."""
-        return flatten(self._fit(index, *self._tally([index], progress=False)))
+        return flatten(self._fit(index, self._tally([index], progress=False)[index]))
 
     def _fit(self, index: int, tallied: Tallied, *advance: Advance) -> GroupFit:
         group = self.groups[index]
@@ -92,7 +95,7 @@ class Work:
         fit = GroupFit.of(replace(tallied, tally=tally), group, *advance)
         return replace(fit, handling=handling, notes=(*fit.notes, *handling.notes()))
 
-    def _tally(self, run: Sequence[int], progress: bool) -> list[Tallied]:
+    def _tally(self, run: Sequence[int], progress: bool) -> dict[int, Tallied]:
         groups = [self.groups[index] for index in run]
         used = np.flatnonzero(np.any([group.sample >= 0 for group in groups], axis=0))
         stream = self.stream if len(used) == len(self.stream.cells) else self.stream.select(cells=used)
@@ -127,7 +130,7 @@ class Work:
             )
         for tallied in tallies:
             tallied.set_aside["cell"] = used[tallied.set_aside["cell"]].astype(np.int32)
-        return tallies
+        return dict(zip(run, tallies, strict=True))
 
     def _identity(self) -> dict[str, Any]:
         """What a checkpoint must match. A file that is not in memory counts by its parts' sizes and times."""

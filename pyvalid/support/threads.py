@@ -1,6 +1,6 @@
 """Sharing work among threads, within the user's ``jobs``."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -49,3 +49,15 @@ def map_threads[Item, Found](
     with ThreadPoolExecutor(count) as pool:
         for batch in batched(items, _AHEAD * count):
             yield from pool.map(lambda item: context.copy().run(function, item), batch)
+
+
+def map_groups[Item, Found](function: Callable[[Item], Found], items: Sequence[Item]) -> Iterator[Found]:
+    """``map_threads`` for large pieces of work, if there are enough to go round. Otherwise each shares out its own."""
+    if not 1 < workers() <= len(items):
+        yield from map(function, items)
+        return
+    from threadpoolctl import threadpool_limits
+
+    # BLAS has one limit for the whole process, which threads that each set and restore it would leave wrong.
+    with threadpool_limits(1):
+        yield from map_threads(function, items)

@@ -1,7 +1,7 @@
 """What ``compare`` found, over all its groups and contrasts."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,6 +21,7 @@ from pyvalid.analysis.handling import cell_marks, foreign_cells, sample_table
 from pyvalid.analysis.sets.testing import changes_in_sets
 from pyvalid.study.fit import StudyFit
 from pyvalid.support.errors import InputError
+from pyvalid.support.threads import limited, map_groups, workers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +45,8 @@ class Comparison(GeneLists):
     groups: Mapping[str, GroupComparison]
     gene_sets: Mapping[str, NDArray[np.intp]] | None = None
     """The positions of each set's genes."""
+    jobs: int = field(default_factory=workers)
+    """The threads that were allowed when it was made. Its tables are worked out later, as they are asked for."""
 
     @classmethod
     def of(cls, study: StudyFit, testing: Testing, relabellings: int | None = 0, seed: int = 0) -> Self:
@@ -91,8 +94,9 @@ class Comparison(GeneLists):
         return super().__getitem__(test)
 
     def lists(self, *, explained: bool = False) -> Iterator[Lists]:
+        found = self._of_each(lambda group: group.explained if explained else group.contrasts)
         for name, group, level in self.contrasts():
-            outcomes = (group.explained if explained else group.contrasts)[level]
+            outcomes = found[name][level]
             yield Lists(outcomes, group.labels(level), scope(self.study, name, group.design.changes[level]))
 
     def contrasts(self) -> Iterator[tuple[str, GroupComparison, str]]:
@@ -107,7 +111,11 @@ class Comparison(GeneLists):
         )
 
     def _by_group(self, part: Callable[[GroupComparison], pd.DataFrame]) -> pd.DataFrame:
-        return pd.concat(marked(self.study, part(group), name) for name, group in self.groups.items())
+        return pd.concat(marked(self.study, table, name) for name, table in self._of_each(part).items())
+
+    def _of_each[Found](self, work: Callable[[GroupComparison], Found]) -> dict[str, Found]:
+        with limited(self.jobs):
+            return dict(zip(self.groups, map_groups(work, [*self.groups.values()]), strict=True))
 
     def _overview(self, lists: Lists) -> pd.DataFrame:
         table = super()._overview(lists)

@@ -80,7 +80,7 @@ def _invert(matrices: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]
         row = work[at] / pivots[at]
         work -= column[:, None] * row
         work[at] = row
-    return np.ascontiguousarray(np.moveaxis(work, (0, 1), (-2, -1))), np.log(np.abs(pivots)).sum(axis=0)
+    return np.ascontiguousarray(np.moveaxis(work, (0, 1), (-2, -1))), np.add.reduce(np.log(np.abs(pivots)))
 
 
 class _Integrated(NamedTuple):

@@ -15,7 +15,7 @@ class Splines:
     def __init__(self, grid: NDArray, values: NDArray, dtype: type = np.float64) -> None:
         self._step, self._pieces = float(grid[1] - grid[0]), len(grid) + 1
         self._origin = float(grid[0]) - self._step
-        flat = values.reshape(-1, len(grid)).astype(dtype, copy=False)
+        flat: NDArray[np.floating] = values.reshape(-1, len(grid)).astype(dtype, copy=False)
         self._coefficients = (flat @ _polynomials(len(grid)).astype(dtype)).reshape(-1, 4)
         slopes, starts = self._coefficients.T[2:].reshape(2, len(flat), self._pieces)
         slopes[:, 0], slopes[:, -1] = np.maximum(slopes[:, 0], 0), np.minimum(slopes[:, -1], 0)

@@ -16,7 +16,7 @@ WITHOUT_R = "import time; from pyvalid.cli import main; main(standalone_mode=Fal
 
 def measure(bench: Bench) -> Figures:
     rows = {}
-    for study, design in bench.cases(DESIGNS | PLANTED).items():
+    for study, design in bench.cases({**DESIGNS, **PLANTED}).items():
         path = path_of(bench, study)
         if study in PLANTED:
             variability(bench, cells_of(bench, study), bench.seeds[0]).write_h5ad(path := bench.folder / "planted.h5ad")
