@@ -9,6 +9,7 @@ renamed, is compiled again.
 import hashlib
 import os
 import platform
+import secrets
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -60,20 +61,21 @@ def _program(function: Callable[..., Any], tree: PyTreeDef, shapes: _Shapes) -> 
     def flat(*leaves: Any) -> list[Any]:
         return jax.tree.leaves(function(*tree.unflatten(leaves)))
 
-    def compile_() -> Any:
-        flat.__name__ = function.__name__
+    def compile_(name: str) -> Any:
+        flat.__name__ = name
         jitted = jax.jit(flat, donate_argnums=range(results), keep_unused=True, compiler_options=compiler_options())
         return jitted.lower(*(jax.ShapeDtypeStruct(*each) for each in shapes)).compile()
 
     if jax.default_backend() != "cpu" or not jax.config.values["jax_enable_compilation_cache"]:
-        return compile_()
-    name = code_digest((function, tuple(_nodes(tree)), shapes, _surroundings()), own=True)
+        return compile_(function.__name__)
+    name = code_digest((_program, function, tuple(_nodes(tree)), shapes, _surroundings()), own=True)
     path = cache_folder() / "programs" / f"{function.__name__}-{name}"
     if (content := _read(path)) is not None:
         trees = jax.tree.structure(((0,) * len(shapes), {})), jax.tree.structure([0] * results)
         with suppress(Exception):  # Whatever keeps it from loading, compiling is the cure.
             return serialize_executable.deserialize_and_load(content, *trees, execution_devices=jax.devices()[:1])
-    program = compile_()
+    # A program that JAX loaded from its own cache loses its kernels if it is stored again. A new name is not in there.
+    program = compile_(f"{function.__name__}_{secrets.token_hex(8)}")
     with suppress(OSError, InputError, ValueError, jax.errors.JaxRuntimeError):  # A fit does not need the cache.
         _write(path, serialize_executable.serialize(program)[0])
     return program

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -85,5 +86,7 @@ def test_a_later_process_fits_other_data_without_tracing_and_repeats_the_draws(t
         command = [sys.executable, "-W", "error", "-c", FIT, *map(str, sizes)]
         return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout.split()
 
-    first, other, again = fit(20, 10), fit(900, 70), fit(20, 10)
+    first = fit(20, 10)
+    shutil.rmtree(tmp_path / "pyvalid" / "programs")  # JAX's own cache stays, and must not be what is stored next.
+    _, other, again = fit(20, 10), fit(900, 70), fit(20, 10)
     assert (first[0] != "0", other[0], again) == (True, "0", ["0", first[1]])
