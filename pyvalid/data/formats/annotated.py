@@ -1,4 +1,4 @@
-"""AnnData and MuData, in HDF5 or Zarr. ``anndata.io`` decodes the tables, and the matrix stays where it is."""
+"""AnnData and MuData, in HDF5 or Zarr. The tables are decoded, and the matrix stays where it is."""
 
 import warnings
 from dataclasses import replace
@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from anndata.io import read_elem, read_h5ad, sparse_dataset
 
 from pyvalid.data.assay import Assay, as_text
+from pyvalid.data.formats.encoded import decode, sparse_form
 from pyvalid.data.formats.layers import choose_layer
 from pyvalid.data.formats.memory import by_short_name, cells_by_genes, from_anndata, with_marks
 from pyvalid.data.formats.modalities import split_choice
@@ -26,13 +26,15 @@ def read(path: Path, layer: str | None) -> Assay:
         if "mod" in root:
             modality, layer = _modality(sorted(root["mod"]), layer, path)
             start = f"mod/{modality}/"
-            tables = {name: read_elem(root[f"mod/{name}/obs"]) for name in sorted(root["mod"])}
-            obs, notes = _all_columns(read_elem(root["obs"]), tables, modality)
+            tables = {name: decode(root[f"mod/{name}/obs"]) for name in sorted(root["mod"])}
+            obs, notes = _all_columns(decode(root["obs"]), tables, modality)
         elif hasattr(root["obs"], "dtype"):  # Before anndata 0.7, a table's categories were kept apart from it.
+            from anndata.io import read_h5ad
+
             return from_anndata(read_h5ad(path), layer)
         else:
-            start, obs, notes = "", read_elem(root["obs"]), ()
-        var = read_elem(root[f"{start}var"])
+            start, obs, notes = "", decode(root["obs"]), ()
+        var = decode(root[f"{start}var"])
         places = ["X", *(f"layers/{name}" for name in sorted(root.get(f"{start}layers", ()))), "raw/X"]
         places = [at for at in places if start + at in root and root[start + at].attrs.get("encoding-type") != "null"]
     layers = {place: partial(_layer, path, start, place, obs, var) for place in places}
@@ -41,15 +43,14 @@ def read(path: Path, layer: str | None) -> Assay:
 
 def _layer(path: Path, start: str, place: str, obs: pd.DataFrame, var: pd.DataFrame) -> Assay:
     with open_store(path, _WHAT) as root, warnings.catch_warnings(action="ignore"):
-        var = with_marks(read_elem(root[f"{start}raw/var"]), var) if place == "raw/X" else var
+        var = with_marks(decode(root[f"{start}raw/var"]), var) if place == "raw/X" else var
         node = root[start + place]
         if hasattr(node, "dtype"):
             require_numbers(node)
             shape, by_cell, size = node.shape, True, node.size
         else:
             _check_sparse(node)
-            matrix = sparse_dataset(node)
-            shape, by_cell, size = matrix.shape, matrix.format == "csr", node["data"].size
+            (shape, by_cell), size = sparse_form(node), node["data"].size
         stored = StoredMatrix(path.resolve(), start + place, _WHAT, (shape[1], shape[0]), by_cell, int(size))
     return cells_by_genes(stored, obs, var)
 

@@ -30,7 +30,7 @@ def read(path: Path, layer: str | None) -> Assay:
         return _read_folder(_find_matrix(path) if path.is_dir() else path)
     with open_store(path, _WHAT) as file:
         if "obs" in file and "var" in file:
-            from pyvalid.data.formats import annotated  # It imports anndata, which is slow.
+            from pyvalid.data.formats import annotated
 
             return annotated.read(path, layer)
         # Version 3 has one group, `matrix`. Before that there was one for each genome.
