@@ -142,6 +142,11 @@ class Model(Protocol):
         """An engine's draws, each (chain, draw, ...), with any derived block that it left out."""
         return draws
 
+    @property
+    def redundant(self) -> tuple[str, ...]:
+        """The blocks that a saved fit leaves out, if ``completed`` gives them back exactly from each draw's others."""
+        return ()
+
     def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         """The negative binomial mean (gene, cell) of the genes' counts, and an over-dispersion that broadcasts to it.
 

@@ -24,8 +24,9 @@ from pyvalid.support.errors import InputError
 from pyvalid.support.files import PathLike, writing
 from pyvalid.support.hdf5_output import STUDY_MARK, locking, write_hdf5
 from pyvalid.support.provenance import Provenance
+from pyvalid.support.threads import map_threads, slices
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Values under one checksum.
 _CHUNK = 2**17
 _SLASH = "\N{DIVISION SLASH}"
@@ -65,7 +66,9 @@ def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
     counts = shareable(known_counts(fit.counts), fit.model.columns_read(fit.counts))
     groups = {
         "": xr.Dataset(attrs=attrs),
-        "posterior": without_slashes(fit.draws),
+        "posterior": without_slashes(
+            fit.draws.drop_vars([name for name in fit.model.redundant if _follows(name, fit)])
+        ),
         "diagnostics": without_slashes(xr.Dataset(diagnostics, coords={"diagnostic": ["ess_bulk", "rhat"], **labels})),
         "counts": to_group(counts),
     }
@@ -82,6 +85,20 @@ def write_fit(fit: Stored, path: PathLike, force: bool) -> Path:
     with writing(path, force=force) as draft:
         write_hdf5(draft, write)
     return Path(path).expanduser()
+
+
+def _follows(name: str, fit: Stored) -> bool:
+    """Whether a reader would get this block back, to the last bit. Another sampler's may be something else."""
+    blocks = {str(each): block.values for each, block in fit.draws.variables.items() if each in fit.model.parameters}
+    stored = blocks.pop(name)
+
+    def agrees(part: tuple[slice, slice]) -> bool:
+        again = fit.model.completed({each: block[part] for each, block in blocks.items()}, fit.counts)[name]
+        return again.dtype == stored.dtype and np.array_equal(again, stored[part])
+
+    draws = slices(stored.shape[1], stored[0, 0].size)
+    parts = [(slice(chain, chain + 1), part) for chain in range(len(stored)) for part in draws]
+    return agrees(parts[0]) and all(map_threads(agrees, parts[1:]))
 
 
 def without_slashes(group: xr.Dataset) -> xr.Dataset:

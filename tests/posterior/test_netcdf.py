@@ -3,12 +3,15 @@ from pathlib import Path
 
 import arviz
 import h5py
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro.infer.util import log_density
 
 import pyvalid
 from pyvalid import Counts, InputError
+from pyvalid.models.basics.trend import design_matrix
 from tests.fits import made_up_fit
 from tests.models.custom.test_model import poisson
 
@@ -65,7 +68,7 @@ def test_damaged_foreign_and_newer_files_are_named_as_such(fit, tmp_path):
         with pytest.raises(InputError, match="not a fit that pyvalid wrote, or it is damaged"):
             pyvalid.load_fit(tmp_path / name)
     with h5py.File(path, "r+") as file:
-        file.attrs["pyvalid_format"] = 3
+        file.attrs["pyvalid_format"] = 4
     with pytest.raises(InputError, match="newer pyvalid"):
         pyvalid.load_fit(path)
 
@@ -101,6 +104,61 @@ def test_a_fit_of_a_numpyro_model_saved_by_0_2_0_opens_with_and_without_its_code
     assert str(bare.model) == "the NumPyro model poisson" and len(pyvalid.summary(bare)["mu"]) == 3
     whole = pyvalid.load_fit(path, model=pyvalid.NumPyroModel(poisson))
     assert np.isfinite(whole.model.log_likelihood(whole.values(0, 0), whole.counts))
+
+
+def test_a_multi_sample_fit_saved_by_0_3_0_keeps_the_model_that_it_was_drawn_from():
+    """Never regenerate this file. The densities are 0.3.0's own. It has a stray count and an empty sample."""
+    fit = pyvalid.load_fit(Path(__file__).with_name("0.3.0-samples.nc"))
+    assert (fit.draws["mu"].shape, fit.counts.matrix.max()) == ((2, 4, 16, 16), 400)
+    values, plain = fit.values(0, 0), fit.model.plain_program(fit.counts)
+    sites = {name: values[name].astype(float) for name in ("mean_coefficient", "dispersion_coefficient", "slope")}
+    sites |= {name: change(values[block].astype(float)) for name, (block, change, *_) in plain.sites.items()}
+    density = jax.jit(lambda: log_density(plain.model, plain.args, {}, sites)[0])()
+    assert (density, fit.model.log_likelihood(values, fit.counts)) == pytest.approx(
+        (-8302.008411597279, -5048.27059085528), abs=1e-6
+    )
+    today = pyvalid.MultiSample(subject="donor", condition="p").resolve(fit.counts)
+    with pytest.raises(InputError, match="different models"):
+        pyvalid.crosscheck(fit, replace(fit, model=today))
+
+
+@pytest.fixture(scope="module")
+def sampled():
+    return pyvalid.fit(pyvalid.simulate(genes=300, cells=10), chains=2, warmup=40, draws=900, progress=False)
+
+
+def stored_blocks(path):
+    with h5py.File(path) as file:
+        return set(file["posterior"])
+
+
+def test_epsilon_is_left_out_of_the_file_and_comes_back_to_the_last_bit(sampled, tmp_path):
+    for fit in (sampled, sampled.select([7, 2, 150])):
+        path = fit.save(tmp_path / "fit.nc", force=True)
+        assert {"mu", "delta", "epsilon"} & stored_blocks(path) == {"mu", "delta"}
+        back = pyvalid.load_fit(path)
+        assert back.draws.identical(fit.draws) and back.draws["epsilon"].dtype == np.float32
+        np.testing.assert_array_equal(back.convergence.ess["epsilon"], fit.convergence.ess["epsilon"])
+    at, priors = sampled.values(1, 899), sampled.model.priors
+    trend = at["beta"] @ design_matrix(np.log(at["mu"], dtype=float), priors.locations, priors.width)
+    np.testing.assert_allclose(at["epsilon"], np.log(at["delta"], dtype=float) - trend, rtol=0, atol=1e-5)
+
+
+def test_an_epsilon_that_does_not_follow_from_the_rest_is_stored(sampled, tmp_path):
+    odd = replace(sampled, draws=sampled.draws.copy(deep=True))
+    odd.draws["epsilon"].values[1, -1, -1] += 1e-5
+    path = odd.save(tmp_path / "fit.nc")
+    assert "epsilon" in stored_blocks(path) and pyvalid.load_fit(path).draws.identical(odd.draws)
+
+
+def test_format_2_keeps_the_epsilon_that_it_stored():
+    """Never regenerate this file, which 0.3.0 wrote."""
+    path = Path(__file__).with_name("0.3.0-basics.nc")
+    with h5py.File(path) as file:
+        assert file.attrs["pyvalid_format"] == 2
+        for name, block in pyvalid.load_fit(path).draws.items():
+            np.testing.assert_array_equal(block, file["posterior"][name])
+        assert "epsilon" in file["posterior"]
 
 
 def test_divergences_leave_a_fit_unconverged_in_its_file_too(tmp_path):

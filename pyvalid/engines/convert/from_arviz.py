@@ -11,7 +11,6 @@ from pyvalid.data.counts import Counts
 from pyvalid.engines.convert.foreign_draws import ForeignDraws
 from pyvalid.engines.convert.matching import misfits, positions
 from pyvalid.models.basics.model import Basics
-from pyvalid.models.basics.trend import design_matrix
 from pyvalid.models.model import Model, derived_blocks, with_defaults
 from pyvalid.posterior.fit import Fit, Run
 from pyvalid.support.errors import InputError
@@ -45,7 +44,8 @@ def draws_as_fit(draws: ForeignDraws, counts: Counts, model: Model | None, optio
                 f'give `names={{"{name}": "exp({draws.names.get(name, name)})"}}`.'
             )
     if isinstance(model, Basics):
-        blocks |= _completed(model, blocks, draws.names.get("phi", "phi"))
+        _require_constraint(model, blocks, draws.names.get("phi", "phi"))
+        blocks = dict(model.completed(blocks, counts))
         notes += misfits(counts, {name: block[0] for name, block in blocks.items()})
     engine = str(draws.posterior.attrs.get("inference_library", "external"))
     details = {"imported": True, "divergences": draws.divergences}
@@ -75,8 +75,8 @@ def _basics(draws: ForeignDraws, counts: Counts, options: Mapping[str, Any]) -> 
     return model.with_priors({name: value for name, value in found.items() if name not in options.get("priors", {})})
 
 
-def _completed(model: Basics, blocks: Mapping[str, NDArray], phi_formula: str) -> dict[str, NDArray]:
-    """Refuse draws that break the model's constraint, and give epsilon if the sampler did not keep it."""
+def _require_constraint(model: Basics, blocks: Mapping[str, NDArray], phi_formula: str) -> None:
+    """Refuse draws that break the model's constraint."""
     log_mu = np.log(blocks["mu"])
     if model.spikes and np.abs((mean := blocks["phi"].mean(axis=-1)) - 1).max() > _ROUNDING:
         raise InputError(
@@ -88,11 +88,3 @@ def _completed(model: Basics, blocks: Mapping[str, NDArray], phi_formula: str) -
             "There is no phi, so these are draws of the model without spike-ins. That model fixes the mean of log mu "
             "over the genes, but here it varies between draws. If the sampler had spike-ins, map phi with `names`."
         )
-    if not model.regression or "epsilon" in blocks:
-        return {}
-    if blocks["beta"].shape[-1] != model.priors.k:
-        raise InputError(f"beta has {blocks['beta'].shape[-1]} coefficients, but the prior k is {model.priors.k}.")
-    trend = np.empty_like(log_mu)
-    for at in np.ndindex(log_mu.shape[:2]):
-        trend[at] = blocks["beta"][at] @ design_matrix(log_mu[at], model.priors.locations, model.priors.width)
-    return {"epsilon": np.log(blocks["delta"]) - trend}

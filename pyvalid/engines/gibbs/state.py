@@ -50,7 +50,7 @@ class State(NamedTuple):
 
     def values(self, model: Basics, counts: Counts, layout: Layout) -> Values:
         """The model's parameters, from states stacked along a first axis."""
-        mu, delta, fitted = (layout.of_genes(values, len(counts.genes)) for values in self[:3])
+        mu, delta = (layout.of_genes(values, len(counts.genes)) for values in self[:2])
         kappa, nu, score = (values[:, layout.slot] for values in (self.log_kappa, self.log_nu, self.s_score))
         centre, sd = s_laplace(nu, self.log_theta[:, counts.batch_codes], model.priors.a_s, model.priors.b_s)
         logs = {
@@ -63,7 +63,9 @@ class State(NamedTuple):
         values = {name: np.exp(np.maximum(block, -_LOG_FLOAT64)) for name, block in logs.items()} | {
             "mu": np.exp(mu),
             "delta": np.exp(np.clip(delta, -_LOG_FLOAT32, _LOG_FLOAT32)),
-            "epsilon": delta - fitted,
             "beta": self.beta,
         }
+        values = dict(model.completed(values, counts))
+        if model.regression and (cut := np.abs(delta) > _LOG_FLOAT32).any():
+            values["epsilon"][cut] = (delta - layout.of_genes(self.trend, len(counts.genes)))[cut]
         return {name: values[name] for name in model.parameters}

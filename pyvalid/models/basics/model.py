@@ -11,9 +11,10 @@ from scipy import special
 from pyvalid.data.counts import Counts
 from pyvalid.models.backend.layout import Layout
 from pyvalid.models.basics.spec import BasicsSpec
-from pyvalid.models.basics.trend import design_matrix
+from pyvalid.models.basics.trend import design_matrix, residuals
 from pyvalid.models.model import Alternatives, Model, Reweighting, Values
 from pyvalid.models.program import PlainProgram, Program
+from pyvalid.support.errors import InputError
 from pyvalid.support.options import options_of
 
 # Simulation cannot take priors from data, and the default regression prior makes absurd data (|log delta| up to 50).
@@ -109,6 +110,20 @@ class Basics(BasicsSpec):
         # phi sums to the number of cells, so more cells would change its prior. Each new gene is centred on an old one.
         centres = np.full(len(means["mu"]), self.priors.mu_mu), np.log(means["mu"])
         return "gene", self.with_priors({"mu_mu": np.concatenate(centres)})
+
+    def completed(self, draws: Mapping[str, NDArray], counts: Counts) -> Mapping[str, NDArray]:
+        if not self.regression or "epsilon" in draws or not {"mu", "delta", "beta"} <= draws.keys():
+            return draws
+        if (size := draws["beta"].shape[-1]) != self.priors.k:
+            raise InputError(f"beta has {size} coefficients, but the prior k is {self.priors.k}.")
+        epsilon = residuals(draws["mu"], draws["delta"], draws["beta"], self.priors.locations, self.priors.width)
+        return {**draws, "epsilon": epsilon}
+
+    @property
+    def redundant(self) -> tuple[str, ...]:
+        """A family of the user's own may be opened without its code, so it keeps everything."""
+        has_trend = self.regression and None not in (self.priors.c_min, self.priors.c_max)
+        return ("epsilon",) if has_trend and type(self) is Basics else ()
 
     def predict(self, values: Values, counts: Counts) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         kappa = values["nu"] * values["phi"] if self.spikes else values["nu"]

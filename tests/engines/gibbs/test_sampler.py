@@ -14,6 +14,7 @@ from pyvalid.models import negative_binomial
 from pyvalid.models.backend import layout, programs
 from pyvalid.models.backend.blocks import Room, doubled
 from pyvalid.models.basics.guess import Guess
+from pyvalid.models.basics.trend import design_matrix
 
 BOTH = pytest.mark.parametrize("spikes", [0, 5])
 
@@ -27,7 +28,7 @@ def started(spikes, genes=150, cells=140, **options):
 
 
 @BOTH
-def test_the_likelihood_that_a_sweep_hands_on_is_that_of_its_state(spikes, monkeypatch):
+def test_the_likelihood_and_trend_that_a_sweep_hands_on_are_those_of_its_state(spikes, monkeypatch):
     """A stale one biases the next sweep of the round, by too little for the quick joint test to see."""
     monkeypatch.setattr(dragging, "_SLOW", 1.0)
     built, start = started(spikes)
@@ -39,6 +40,8 @@ def test_the_likelihood_that_a_sweep_hands_on_is_that_of_its_state(spikes, monke
     # It leaves out the terms that depend on the counts and the cells alone.
     left_out = counts @ (kappa - built.tuning.average_log_kappa(state)) - np.vectorize(math.lgamma)(counts + 1).sum(1)
     assert built._repeats.drag_steps > 0
+    trend = state.beta @ design_matrix(mu[:, 0], built.model.priors.locations, built.model.priors.width)
+    np.testing.assert_allclose(built.layout.of_genes(state.trend, 150), trend, rtol=0, atol=1e-9)
     np.testing.assert_allclose(carried + left_out, true, rtol=0, atol=1e-3)
 
 
