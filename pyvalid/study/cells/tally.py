@@ -145,12 +145,13 @@ class Tally:
             own = np.flatnonzero(number[self.sample] >= 0)
             cells = {"censored": cells["censored"][:, own], "size_factors": self.size_factors[own]}
             cells["sample"] = number[self.sample[own]]
+        totals = self.totals[kept][:, samples]
         return replace(
             self,
-            totals=self.totals[kept][:, samples],
+            totals=totals,
             node_sizes=self.node_sizes[:, samples],
             node_cells=(self.node_cells[:, kept] if self.covariates else self.node_cells)[..., samples],
-            node_counts=self.node_counts[:, kept][..., samples],
+            node_counts=_adding_up(self.node_counts[:, kept][..., samples], totals),
             histogram=self.histogram[rows.ravel()],
             log_kept=self.log_kept[kept][:, samples],
             log_diluted=self.log_diluted[kept][:, samples],
@@ -159,3 +160,13 @@ class Tally:
             covariates=self.covariates and self.covariates.select(kept, own),
             **cells,
         )
+
+
+def _adding_up(node_counts: NDArray, totals: NDArray) -> NDArray[np.float64]:
+    """In double precision, with what single precision lost of the totals put back.
+
+    Where counts come in bursts, cells / delta is under one count, and the likelihood turns on so small a difference.
+    """
+    if node_counts.dtype == np.float64:
+        return node_counts
+    return node_counts + (totals - node_counts.sum(axis=0, dtype=float))[None] / len(node_counts)

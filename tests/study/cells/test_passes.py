@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from pyvalid.study.cells import strays
+from pyvalid.study.cells import passes, strays
 from pyvalid.study.cells.passes import tally_counts, tally_groups
+from pyvalid.study.model.likelihood import dispersion_table
 from pyvalid.support.errors import InputError
 from tests.subjects import study
 
@@ -83,3 +84,15 @@ def test_a_cell_that_is_huge_in_a_few_genes_keeps_its_size(counts):
     dense[np.argsort(-dense.sum(axis=1))[:5], 7] *= 300
     after = tally_counts(sparse.csr_array(dense), SAMPLE).tally.size_factors
     assert after[7] / before[7] < 2 < 20 < dense[:, 7].sum() / counts.matrix[:, [7]].sum()
+
+
+def test_sums_in_single_precision_give_the_same_likelihood_of_bursts(monkeypatch):
+    rng, sample = np.random.default_rng(0), np.repeat(np.arange(6), 10)
+    bursts = sparse.csr_array(rng.integers(200_000, 1_000_000, (20, 60)) * (np.arange(60) % 10 == 0))
+    options = {"size_factors": rng.uniform(0.5, 2, 60), "most_strays": 0}
+    double = tally_counts(bursts, sample, **options).tally
+    monkeypatch.setattr(passes, "_MANY_SITES", 0)
+    single = tally_counts(bursts, sample, **options).tally
+    assert single.node_counts.dtype == np.float32
+    tables = [dispersion_table(each.select())[..., -12:] for each in (single, double)]
+    np.testing.assert_allclose(*tables, atol=1e-3)
