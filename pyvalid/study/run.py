@@ -1,7 +1,7 @@
 """``fit_study``: from a study's counts to its StudyFit."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyvalid.data.assay import Tell
 from pyvalid.data.cells import columns_of, labels
 from pyvalid.data.counts import ONE_BATCH, Counts
 from pyvalid.data.options import ReadOptions
@@ -21,7 +22,7 @@ from pyvalid.study.artefacts.surroundings import Surroundings, sound_cells
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.cells.subset import MOST_ENTRIES
 from pyvalid.study.design.formula import Formula
-from pyvalid.study.design.samples import Study, formula_columns, size_factor_column
+from pyvalid.study.design.samples import Arrangement, Study, formula_columns, size_factor_column
 from pyvalid.study.fit import ALL_CELLS, StudyFit, is_study, load_study
 from pyvalid.study.footprint import require_room
 from pyvalid.study.group import GroupFit
@@ -36,6 +37,8 @@ from pyvalid.support.wording import amount
 
 # The options of reading that change the numbers, and so are needed to read a saved study's counts again.
 _READING = ("layer", "transpose", "round", "keep", "leave_out", "no_spikes")
+# A group is a mixture unless this share of its cells are of one type.
+_OF_ONE_TYPE = 0.95
 
 
 class SourceOptions(ReadOptions, PlacementOptions, total=False):
@@ -154,6 +157,8 @@ def fit_study(
         tell(f"Warning: {each}")
     arrange = partial(arrange_groups, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
     arranged, skipped = arrange(np.ones(len(table), bool))
+    if condition is not None and around.cell_type not in (None, *columns):
+        _warn_of_mixtures(table[around.cell_type], arranged.values(), tell)
     require_room([*arranged.values()], len(stream.genes))
     say(f"Fitting {len(stream.genes):,} genes in {len(stream.cells):,} cells.", show=placement.progress)
     samples = [unit, condition, sample, interaction, reading.get("batch"), *study.nesting.samples]
@@ -307,6 +312,15 @@ def _check_sizes(offset: str | None, size_factors: str | None) -> None:
         raise InputError(f"`offset` is one of {', '.join(OFFSETS)}, not {offset!r}.")
     if offset == "none" and size_factors is None:
         raise InputError('`offset="none"` takes your own `size_factors` as they are, so give those too.')
+
+
+def _warn_of_mixtures(types: pd.Series, groups: Iterable[Arrangement], tell: Tell) -> None:
+    codes = types.factorize(use_na_sentinel=False)[0]
+    if any(np.bincount(own := codes[group.sample >= 0]).max() < _OF_ONE_TYPE * len(own) for group in groups):
+        tell(
+            f"Warning: Cells of several types are compared as one, going by the column {types.name!r}. A change in "
+            "their shares passes for a change in their genes, so give that column to --by."
+        )
 
 
 def _with_counts(stream: CountStream, least: int) -> CountStream:

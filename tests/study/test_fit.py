@@ -82,6 +82,14 @@ def test_a_study_refuses_another_design_and_a_damaged_file(fitted, tmp_path):
         pyvalid.load_study(path)
 
 
+def test_cell_types_that_are_compared_as_one_are_warned_of(source):
+    data = anndata.read_h5ad(source)
+    data.obs["cell_type"] = np.array(["B", "T"])[data.obs.pop("kind")]
+    apart = [{}, {"by": "cell_type"}, {"where": {"cell_type": "T"}}, {"condition": None}]
+    warnings = [str(pyvalid.fit_study(data, **DESIGN | each).provenance.warnings) for each in apart]
+    assert ["several types" in each for each in warnings] == [True, False, False, False]
+
+
 def test_the_commands_save_a_study_and_read_it(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [f"compare {source} --condition condition --subject donor --save s.nc", "compare s.nc --efdr 0.1 --out a"]
