@@ -113,7 +113,7 @@ def test_a_multi_sample_fit_saved_by_0_3_0_keeps_the_model_that_it_was_drawn_fro
     values, plain = fit.values(0, 0), fit.model.plain_program(fit.counts)
     sites = {name: values[name].astype(float) for name in ("mean_coefficient", "dispersion_coefficient", "slope")}
     sites |= {name: change(values[block].astype(float)) for name, (block, change, *_) in plain.sites.items()}
-    density = jax.jit(lambda: log_density(plain.model, plain.args, {}, sites)[0])()
+    density = jax.jit(lambda *given: log_density(plain.model, given[0], {}, given[1])[0])(plain.args, sites)
     assert (density, fit.model.log_likelihood(values, fit.counts)) == pytest.approx(
         (-8302.008411597279, -5048.27059085528), abs=1e-6
     )
