@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.interpolate import CubicSpline
 
-from pyvalid.study.artefacts.depth import allow_for_depth
+from pyvalid.study.artefacts.depth import _thinned, allow_for_depth
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table
 
@@ -26,6 +26,13 @@ def test_the_offsets_are_what_depth_does_to_the_estimate_of_delta():
     allowed = (found.log_diluted @ np.array([-0.5, -0.5, 0.5, 0.5])).reshape(2, 50).mean(axis=1)
     assert seeming[1] > 0.3
     assert allowed == pytest.approx(seeming, abs=0.2)  # four standard errors
+
+
+def test_thinning_keeps_the_factorial_moments_of_small_and_of_huge_counts():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.geomspace(0.1, 1e5, 20)[:, None] * rng.gamma(2, 0.5, (20, 200)))
+    whole = tally_counts(sparse.csr_array(counts), np.arange(200) // 100, size_factors=np.ones(200)).tally
+    np.testing.assert_allclose(_thinned(whole, 0.2).pairs, 0.2**2 * whole.pairs, rtol=1e-5)
 
 
 def test_samples_of_like_depth_get_none():
