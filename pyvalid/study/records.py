@@ -21,20 +21,21 @@ UNSAVED = {"saved": False}
 
 def flatten(record: object) -> dict[str, NDArray]:
     arrays: dict[str, NDArray] = {}
-
-    def node(value: Any) -> Any:
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            arrays[name := f"array_{len(arrays)}"] = value
-            return {"array": name}
-        if names := _fields(type(value)):
-            return {"record": [type(value).__name__, {name: node(getattr(value, name)) for name in names}]}
-        for kind, (types, parts, _) in _CONTAINERS.items():
-            if isinstance(value, types):
-                return {kind: [node(part) for part in parts(value)]}
-        return value.item() if isinstance(value, np.generic) else value
-
-    tree = json.dumps(node(record))
+    tree = json.dumps(_node(record, arrays))
     return arrays | {_TREE: np.frombuffer(tree.encode(), np.uint8)}
+
+
+def _node(value: Any, arrays: dict[str, NDArray]) -> Any:
+    """The tree of a value, whose arrays are added to those. A closure would keep them alive, in a cycle with itself."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        arrays[name := f"array_{len(arrays)}"] = value
+        return {"array": name}
+    if names := _fields(type(value)):
+        return {"record": [type(value).__name__, {name: _node(getattr(value, name), arrays) for name in names}]}
+    for kind, (types, parts, _) in _CONTAINERS.items():
+        if isinstance(value, types):
+            return {kind: [_node(part, arrays) for part in parts(value)]}
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def rebuild[Record](kind: type[Record], arrays: Mapping[str, NDArray]) -> Record:

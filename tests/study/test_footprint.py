@@ -1,4 +1,6 @@
+import gc
 import mmap
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -34,6 +36,19 @@ def test_groups_that_are_read_apart_and_wait_on_disk_give_the_same_lists(counts,
     pd.testing.assert_frame_equal(apart.relabelled, together.relabelled)
     opened = pyvalid.load_study(apart.study.save(tmp_path / "study.nc"))
     pd.testing.assert_frame_equal(opened.by_sample(), apart.study.by_sample())
+
+
+def test_what_was_put_on_disk_leaves_memory_at_once(monkeypatch):
+    monkeypatch.setattr(shelf, "MOST_HELD", 0)
+    watched = weakref.ref(values := np.arange(1e5))
+    gc.disable()
+    try:
+        (kept,) = shelf.Shelf().keep([values])
+        del values
+        assert watched() is None
+    finally:
+        gc.enable()
+    assert kept[-1] == 99_999
 
 
 def test_the_guard_counts_every_group(counts, monkeypatch):
