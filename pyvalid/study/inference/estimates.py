@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from pyvalid.support.threads import map_threads, slices
 
 # The limit on how far the last sweep or a marginal's correction moved anything, in sds, and those on the coupling.
 _MOST_MOVED, _MOST_COUPLING = 0.25, np.array([[0.7], [0.9], [0.45]])
-_SITES_AT_ONCE = 16_000
+_SITES_AT_ONCE, _PATIENCE = 16_000, 4
 # A sample's own estimate of log delta has this wide a prior about the gene's, in case its counts say little.
 _OWN_SD = 1.5
 # A sample with fewer counts of a gene than this says next to nothing about its delta.
@@ -62,19 +63,32 @@ def estimate(
     level: NDArray | None = None,
     advance: Advance = lambda done, total, note="": None,
 ) -> Estimates:
-    """Genes are independent given the ``priors``, so they are taken in blocks."""
-    levels, parts = tally.level if level is None else level, []
+    """Genes are independent given the ``priors``, so they are taken in blocks.
+
+    The few that have not settled, as when one cell holds most of a gene's molecules, are done again with more sweeps.
+    """
+    levels = tally.level if level is None else level
     if is_screen(design):
         return estimate_in_blocks(estimate, tally, design, priors, changes, levels, advance)
 
-    def of_block(genes: slice) -> Estimates:
-        return _summarise(approximate(tally.select(genes), design, priors, levels[genes]), changes)
+    def of_block(genes: NDArray[np.intp], patience: int = 1) -> tuple[Estimates, NDArray[np.intp]]:
+        posterior = approximate(tally.select(genes), design, priors, levels[genes], patience)
+        found, unsettled = _summarise(posterior, changes)
+        return found, genes[unsettled]
 
-    blocks = slices(len(levels), len(design.subjects), values=_SITES_AT_ONCE)
-    for part in map_threads(of_block, blocks):
+    def blocks_of(genes: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+        return [genes[part] for part in slices(len(genes), len(design.subjects), values=_SITES_AT_ONCE)]
+
+    blocks, parts, left = blocks_of(order := np.arange(len(levels))), [], []
+    for part, unsettled in map_threads(of_block, blocks):
         parts.append(part)
+        left.append(unsettled)
         advance(len(parts), len(blocks))
-    return _joined(parts)
+    if len(again := np.concatenate(left)):
+        parts += [part for part, _ in map_threads(partial(of_block, patience=_PATIENCE), blocks_of(again))]
+        order = order.copy()
+        order[again] = len(levels) + np.arange(len(again))
+    return _joined(parts, order)
 
 
 def contrasts(posterior: Posterior, change: Change) -> dict[str, Contrast]:
@@ -120,7 +134,8 @@ def _epsilon(posterior: Posterior) -> tuple[Contrast, NDArray[np.float64]]:
     return Contrast("dispersion", np.vecmat(weights, posterior.dispersion.regression.matrix), expected - trend), trend
 
 
-def _summarise(posterior: Posterior, changes: Mapping[str, Change]) -> Estimates:
+def _summarise(posterior: Posterior, changes: Mapping[str, Change]) -> tuple[Estimates, NDArray[np.bool_]]:
+    """The estimates, and which genes have not settled."""
     found = {
         name: {test: marginals(posterior, contrast) for test, contrast in contrasts(posterior, change).items()}
         for name, change in changes.items()
@@ -128,7 +143,9 @@ def _summarise(posterior: Posterior, changes: Mapping[str, Change]) -> Estimates
     residual, trend = _epsilon(posterior)
     epsilon = marginals(posterior, residual)
     every = [epsilon, *(marginal for tests in found.values() for marginal in tests.values())]
-    moved = [posterior.mean.error, posterior.dispersion.error, *(marginal.discrepancy() for marginal in every)]
+    corrected = np.max([marginal.discrepancy() for marginal in every], axis=0)
+    unsettled = posterior.mean.is_unsettled | posterior.dispersion.is_unsettled | (corrected > _MOST_MOVED)
+    moved = [posterior.mean.error, posterior.dispersion.error, corrected]
     doubts = np.vstack([np.array(moved) / _MOST_MOVED, posterior.coupling / _MOST_COUPLING])
 
     tally, log_delta, sites = posterior.tally, posterior.dispersion.z[0], posterior.dispersion.average_sites()
@@ -145,15 +162,15 @@ def _summarise(posterior: Posterior, changes: Mapping[str, Change]) -> Estimates
         )
         for layer, each in zip((posterior.mean, posterior.dispersion), own, strict=True)
     )
-    return Estimates(found, epsilon, trend, mean, dispersion, np.max(doubts, axis=0))
+    return Estimates(found, epsilon, trend, mean, dispersion, np.max(doubts, axis=0)), unsettled
 
 
-def _joined(parts: Sequence[Any]) -> Any:
-    """Records of the same form for several blocks of genes, as one."""
+def _joined(parts: Sequence[Any], order: NDArray[np.intp]) -> Any:
+    """Records of the same form for several blocks of genes, as one that has the genes at these positions."""
     first: Any = parts[0]
     if isinstance(first, dict):
-        return {name: _joined([part[name] for part in parts]) for name in first}
+        return {name: _joined([part[name] for part in parts], order) for name in first}
     if isinstance(first, np.ndarray):
-        return np.concatenate(parts)
+        return np.concatenate(parts)[order]
     names = [field.name for field in fields(first)] if is_dataclass(first) else first._fields
-    return parts[0].__class__(*(_joined([getattr(part, name) for part in parts]) for name in names))
+    return parts[0].__class__(*(_joined([getattr(part, name) for part in parts], order) for name in names))

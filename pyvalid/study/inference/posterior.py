@@ -49,20 +49,23 @@ class Posterior:
         return np.sqrt(np.quantile(signs, 0.9, axis=-1))
 
 
-def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray) -> Posterior:
-    """The number of sweeps is fixed, so that a gene's result does not depend on which others are with it."""
+def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray, patience: int = 1) -> Posterior:
+    """The number of sweeps is fixed, so that a gene's result does not depend on which others are with it.
+
+    It is ``patience`` times the usual number.
+    """
     mean = start_mean(tally, design, priors, level)
     rules = _rules(design)
-    _settle(mean, rules, _MEAN_SWEEPS)
+    _settle(mean, rules, _MEAN_SWEEPS, patience)
     dispersion, assumed = start_dispersion(tally, design, priors, level, mean), mean.z[0]
-    _settle(dispersion, rules, _DISPERSION_SWEEPS)
+    _settle(dispersion, rules, _DISPERSION_SWEEPS, patience)
     likelihood, pull = mean_likelihood(tally, assumed, dispersion.z[0]), _pull(dispersion, priors, level, assumed)
     pull, centre = np.array([pull, assumed], np.float32)
     mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - centre)
-    _sweep(mean, 2)
+    _sweep(mean, 2 * patience)
     for each in (mean, dispersion):
         each.refine(rules)
-        _sweep(each, 0 if each.is_coarse else _FINE_SWEEPS)
+        _sweep(each, 0 if each.is_coarse else _FINE_SWEEPS * patience)
     return Posterior(tally, design, priors, level, mean, dispersion, assumed)
 
 
@@ -74,11 +77,11 @@ def _rules(design: Design) -> tuple[int, ...]:
     return tuple(np.where(sizes, sizes, 7 if np.count_nonzero(sizes == 0) == 1 else 5).tolist())
 
 
-def _settle(propagation: Propagation, rules: tuple[int, ...], sweeps: int) -> None:
+def _settle(propagation: Propagation, rules: tuple[int, ...], sweeps: int, patience: int) -> None:
     """Find where each scale's posterior lies, and fit the sites there."""
-    _sweep(propagation, _FIRST_SWEEPS)
+    _sweep(propagation, _FIRST_SWEEPS * patience)
     propagation.refine(tuple(min(size, 3) for size in rules))
-    _sweep(propagation, sweeps)
+    _sweep(propagation, sweeps * patience)
 
 
 def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:

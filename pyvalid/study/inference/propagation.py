@@ -24,6 +24,8 @@ _SLOPES = np.diff(np.eye(5), axis=0) / np.diff(_POINTS)[:, None]
 _BENDS = -2 * np.diff(_SLOPES, axis=0) / (_POINTS[2:] - _POINTS[:-2])[:, None]
 _COARSE, _REACH = 3, {5: (-1.75, 5.25), 7: (-2.8, 5.6)}
 _STEP, _LEAST_PRECISION = 0.05, 1e-6
+# Both are in posterior sds.
+_MOST_ERROR, _MOST_ASIDE = 1.0, 1.5
 
 
 @cache
@@ -84,6 +86,12 @@ class Propagation:
     def is_coarse(self) -> bool:
         """Whether no scale has over three nodes. The middle node is then at the posterior's peak."""
         return max(self._sizes) <= _COARSE
+
+    @property
+    def is_unsettled(self) -> NDArray[np.bool_]:
+        """(gene,): whether the sites still move, or the posterior of a scale lies to one side of its nodes."""
+        aside = np.abs(self.weights.T @ self._nodes[:, 0]).max(axis=1)
+        return (self.error > _MOST_ERROR) | (aside > _MOST_ASIDE)
 
     def refine(self, sizes: tuple[int, ...]) -> None:
         """Go on with other numbers of nodes. Only a rule of three follows the posterior: others stay where they are."""

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import pyvalid
 from pyvalid.study.inference.estimates import estimate
-from pyvalid.study.inference.marginals import Contrast
+from pyvalid.study.inference.marginals import Contrast, marginals
 from pyvalid.study.inference.posterior import approximate
 from pyvalid.study.joint.exact import sample_exactly
 from tests.subjects import study
@@ -45,3 +45,23 @@ def test_a_genes_result_does_not_depend_on_the_others(case):
     every = estimate(*case, case[1].changes).changes["B"]["residual"]
     alone = estimate(case[0].select([5]), *case[1:], case[1].changes).changes["B"]["residual"]
     assert alone.quantiles(QUANTILES)[0] == pytest.approx(every.quantiles(QUANTILES)[5], abs=1e-5)
+
+
+def test_genes_whose_molecules_are_nearly_all_in_one_cell_are_given_time_to_settle():
+    """So a red blood cell leaves its haemoglobin in one donor of many."""
+    counts = study(genes=200, cells=20, conditions=[*"AB"] * 24, depth=0.03)
+    dense = counts.matrix.toarray()
+    dense[np.arange(60), 16 * np.arange(60)] = np.geomspace(1e3, 1e5, 60)
+    options = {"condition": "condition", "subject": "donor", "size_factors": "size", "min_cell_counts": 0}
+    clean, spoiled = (
+        pyvalid.fit_study(each, **options, progress=False).group()
+        for each in (counts, replace(counts, matrix=sparse.csr_array(dense)))
+    )
+    case = spoiled.tally.select(slice(60)), clean.design, clean.priors
+    hasty, settled = (marginals(approximate(*case, case[0].level, each), CONTRASTS["mean"]) for each in (1, 8))
+    found = estimate(*case, clean.design.changes).changes["B"]["mean"]
+    before, after = (
+        (np.abs(each.quantiles(QUANTILES) - settled.quantiles(QUANTILES)).max(axis=1) / settled.sd > 0.5).sum()
+        for each in (hasty, found)
+    )
+    assert before >= 5 and after <= before / 3
