@@ -13,6 +13,9 @@ from threadpoolctl import threadpool_limits
 _REACHES = 0.02 * 2 ** np.arange(0, 10.1, 0.5)
 # g is fitted as if this many more genes were unchanged, which makes it cautious where genes are few.
 _UNCHANGED_GENES = 10
+# The size factors presume that some genes do not change, so g keeps this share for changes of less than this. A gene
+# whose own interval holds 0 has a Bayes factor under 7, so the other genes cannot then make it certain.
+_LEAST_STEADY, _STEADY = 0.1, 0.1
 _MOST_STEPS, _TOLERANCE = 200, 1e-6
 
 
@@ -35,7 +38,10 @@ def learn_densities(likelihoods: NDArray[np.float64], edges: NDArray[np.float64]
     weights = list[NDArray]()
     for likelihood in likelihoods:
         weights.append(_mixture_weights(likelihood @ densities.T, weights[-1] if weights else None))
-    return np.array(weights) @ densities
+    found = np.array(weights)
+    steady = found @ ((upper - lower) <= _STEADY)
+    lacking = np.maximum(_LEAST_STEADY - steady, 0) / np.maximum(1 - steady, 1 - _LEAST_STEADY)
+    return (1 - lacking) * (found @ densities) + lacking * densities[:1]
 
 
 def beyond(masses: NDArray[np.float64], edges: NDArray[np.float64], threshold: float) -> NDArray[np.float64]:
