@@ -1,8 +1,11 @@
 """What the parts about fits have in common."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyvalid
@@ -22,6 +25,8 @@ PLATES_AND_DROPLETS = "Grün 2i", "Kang CD4 T"
 TOKEN_RUN: dict[str, Any] = {"chains": 1, "warmup": 100, "draws": 20}
 """For work that rests on a fit's counts and not on its draws, and for brief trials."""
 
+_filled: set[Path] = set()
+
 
 def row(work: str, reference: str, ours: str, ratio: str = "", memory: str = "") -> str:
     """A row of the table in docs/methods/benchmarks.md."""
@@ -31,7 +36,7 @@ def row(work: str, reference: str, ours: str, ratio: str = "", memory: str = "")
 def flags(options: Mapping[str, Any]) -> list[str]:
     """Arguments of a function, as its command takes them."""
     values = {name: "=".join(*value.items()) if isinstance(value, dict) else value for name, value in options.items()}
-    return [f"--{name}={value}" for name, value in values.items()]
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
 
 
 def real(bench: Bench, label: str) -> tuple[Path, dict[str, Any]]:
@@ -54,6 +59,19 @@ def droplets(bench: Bench, genes: int, cells: int) -> Path:
     priors = {"mu_mu": -2.95, "s2_mu": 1.5, "a_s": 10, "b_s": 10, "s2_beta": 0.05}
     simulation = pyvalid.simulate(genes=genes, cells=cells, spikes=0, batches=2, priors=priors)
     return simulation.save(bench.folder / "droplets.h5ad", force=True)
+
+
+@contextmanager
+def used_cache(bench: Bench, *, spikes: bool, regression: bool = True) -> Iterator[Path]:
+    """The cache of a machine that has made one fit of this model to other data: 200 simulated genes in 30 cells."""
+    after = bench.folder / f"cache-{spikes}-{regression}"
+    if after not in _filled:
+        shutil.rmtree(after, ignore_errors=True)
+        other = pyvalid.simulate(genes=200, cells=30, spikes=10 * spikes).save(bench.folder / "other.h5ad", force=True)
+        timed_fit(bench, other, "--regression" if regression else "--no-regression", cache=after)
+        _filled.add(after)
+    with TemporaryDirectory() as cache:
+        yield shutil.copytree(after, Path(cache) / "copy")
 
 
 def timed_fit(bench: Bench, *arguments: object, **how: Any) -> tuple[Timed, Fit]:

@@ -4,8 +4,6 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from pyvalid.engines.r import stock as basics
 from pyvalid.models.simulation import Simulation
 
 from ..bench import Bench, Figures
-from ..timing import CORES
-from ._shared import REAL, droplets, flags, paper_data, real, row, timed_fit
+from ..timing import CORES, Timed
+from ._shared import REAL, droplets, flags, paper_data, real, row, timed_fit, used_cache
 
 RECOMMENDED, KEPT = 20_000, 10_000
 # The ESS of a perfectly tuned one-dimensional random walk, which BASiCS's steps for mu and delta are. A short run's
@@ -44,20 +42,39 @@ def time_basics(ours: Fit, iterations: int, threads: int) -> tuple[float, Fit]:
     return fixed + each * (RECOMMENDED - 16), run
 
 
+def again(bench: Bench, like: Fit, *arguments: object, cores: Sequence[int] = CORES) -> tuple[Timed, Fit]:
+    """A fit on a machine that has made one of other data, with the model of ``like``."""
+    variant = like.model.describe()
+    with used_cache(bench, spikes=variant["spikes"], regression=variant["regression"]) as cache:
+        return timed_fit(bench, *arguments, cache=cache, cores=cores)
+
+
+def columns(reference: float, later: Timed, first: Timed) -> tuple[str, str, str]:
+    """Our times, their ratios to the reference and the memory. In brackets are those of a machine's very first fit."""
+    digits = int(reference < 20 * later.seconds)
+    ratios = f"**{reference / later.seconds:,.{digits}f}** ({reference / first.seconds:,.{digits}f})"
+    return f"{later.seconds:.1f} s ({first.seconds:.1f} s), {later.cpu_seconds:.1f} CPU s", ratios, later.memory
+
+
 def time_to_match(
     bench: Bench, label: str, arguments: Sequence[object], iterations: int, cores: Sequence[int] = CORES
 ) -> Figures:
     """BASiCS runs for ``iterations``, with a thread for each of ``cores``."""
-    run, ours = timed_fit(bench, *arguments, cores=cores)
+    first, ours = timed_fit(bench, *arguments, cores=cores)
     seconds, theirs = time_basics(ours, iterations, len(cores))
     scale = RECOMMENDED / iterations
     target = np.maximum(median_ess(theirs) * scale, BEST_WALK_ESS * (scale > 1))
+    run, longer = None, list[object]()
     while not bench.brief and ((median_ess(ours) < target).any() or not ours.converged):
         shortfall = max(*(target / median_ess(ours)), 400 / ours.convergence.least_ess)
         draws = math.ceil(ours.draws.sizes["draw"] * shortfall * 1.02)
-        run, ours = timed_fit(bench, *arguments, "--draws", draws, cores=cores)
+        run, ours = again(bench, ours, *arguments, *(longer := ["--draws", draws]), cores=cores)
+    if run is None:
+        run = again(bench, ours, *arguments, cores=cores)[0]
+    else:
+        first = timed_fit(bench, *arguments, *longer, cores=cores)[0]
     work = f"`fit`, {label} ({len(ours.counts.genes):,} genes x {len(ours.counts.cells):,} cells)"
-    yield row(work, f"BASiCS: {seconds:,.0f} s", f"{run.seconds:.1f} s", f"**{seconds / run.seconds:.0f}**", run.memory)
+    yield row(work, f"BASiCS: {seconds:,.0f} s", *columns(seconds, run, first))
 
 
 def on_real(label: str, iterations: int, bench: Bench) -> Figures:
@@ -80,15 +97,15 @@ def paper(bench: Bench) -> Figures:
     arguments, length = paper_data(bench), bench.size(1000, 10)
     stock = {"engine": "basics", "chains": 1, "warmup": 10 * length, "draws": length, "thin": 5}
     theirs = timed_fit(bench, *arguments, *flags(stock))[0]
-    with TemporaryDirectory() as cache:
-        cold, warm = (timed_fit(bench, *arguments, cache=Path(cache))[0] for _ in range(2))
-    times = f"BASiCS: {theirs.seconds:.1f} s", f"{cold.seconds:.1f} s, and {warm.seconds:.1f} s once compiled"
-    yield row("`fit`, the paper's size (98 x 47)", *times, f"{theirs.seconds / cold.seconds:.1f}", cold.memory)
+    first, ours = timed_fit(bench, *arguments)
+    times = columns(theirs.seconds, again(bench, ours, *arguments)[0], first)
+    yield row("`fit`, the paper's size (98 x 47)", f"BASiCS: {theirs.seconds:.1f} s", *times)
 
 
 def large(bench: Bench) -> Figures:
     genes, cells = bench.size((5_000, 15_000), (200, 200))
-    run, ours = timed_fit(bench, droplets(bench, genes, cells), "--batch", "batch", "--no-filter")
+    with used_cache(bench, spikes=False) as cache:
+        run, ours = timed_fit(bench, droplets(bench, genes, cells), "--batch", "batch", "--no-filter", cache=cache)
     result = f"{run.seconds:.0f} s, {'' if ours.converged else 'not '}converged"
     yield row(f"`fit`, simulated droplets ({genes:,} x {cells:,})", "", result, "", run.memory)
 
