@@ -61,14 +61,12 @@ def middle(ordered: NDArray) -> NDArray[np.float64]:
 
 def highest_density(ordered: NDArray, prob: float) -> tuple[NDArray, NDArray]:
     """The ends of the shortest interval that holds ``prob`` of each sorted row's draws."""
-    from arviz_stats.base import array_stats  # It takes 0.4 s to import.
-
-    # An interval runs from the k-th of the lowest draws to the k-th of as many of the highest, so the rest can go.
-    size = ordered.shape[1]
-    if 2 * (ends := size - int(prob * size)) < size:
-        ordered, prob = np.hstack([ordered[:, :ends], ordered[:, -ends:]]), 0.5
-    low, high = array_stats.hdi(ordered, prob).T
-    return low, high
+    # An interval runs from the k-th of the lowest draws to the k-th of as many of the highest.
+    ends, rows = ordered.shape[1] - int(prob * ordered.shape[1]), np.arange(len(ordered))
+    lows, highs = ordered[:, :ends], ordered[:, -ends:]
+    with np.errstate(invalid="ignore"):
+        shortest = (highs - lows).argmin(axis=1)
+    return lows[rows, shortest], highs[rows, shortest]
 
 
 def block_table(fit: Fit, name: str, prob: float = PROB) -> pd.DataFrame:
