@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pyvalid.data.counts import Counts
+from pyvalid.engines.background import abandoned
 from pyvalid.engines.resuming import Resumable, Stretches
 from pyvalid.engines.settings import Settings
 from pyvalid.models.model import Model, Values, derived_blocks
@@ -51,7 +52,7 @@ class Runner:
         self._stretches = Stretches(engine, model, counts, settings)
         self._engine, self._settings, self._note = engine, settings, ""
         self._diagnosis = partial(Convergence.of, min_ess=settings.min_ess, derived=derived_blocks(model))
-        self._stop = threading.Event()
+        self._stop, self._abandoned = threading.Event(), abandoned.get()
         self._done = self._total = 0
 
     def __enter__(self) -> Self:
@@ -79,7 +80,7 @@ class Runner:
 
     def tick(self, iterations: int) -> None:
         """Count iterations. In a chain's thread, this is where an interrupted run ends."""
-        if self._stop.is_set():
+        if self._stop.is_set() or (self._abandoned and self._abandoned.is_set()):
             raise CancelledError
         self._done += iterations
         self._advance(min(self._done, self._total), self._total, self._note)

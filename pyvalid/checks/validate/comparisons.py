@@ -94,13 +94,22 @@ class Crosschecks:
         return "fail" if self.stock.verdict == "fail" else worst(self.stock.blocks.loc[genes, "verdict"])
 
 
-def compare(ours: Fit, engine: Engine, settings: Settings, iterations: int | None, recorded: Fit | None) -> Crosschecks:
-    """Compare ``ours``, a fit of a Part, with the other engines'."""
-    model, counts = cast(Basics, ours.model), ours.counts
-    shared = Settings(seed=settings.seed + 1, jobs=settings.jobs, progress=settings.progress)
-    second_engine = find_engine("gibbs" if ours.run.engine == "nuts" else "nuts")
-    nuts = crosscheck(ours, second_engine(model, counts, replace(shared, chains=2, min_ess=1.5 * settings.min_ess)))
+def second_opinion(part: Part, engine: str, settings: Settings) -> Fit:
+    """A fit by another sampler than the ``engine`` of ours."""
+    longer = replace(_of_others(settings), chains=2, min_ess=1.5 * settings.min_ess)
+    return find_engine("gibbs" if engine == "nuts" else "nuts")(part.model, part.counts, longer)
 
+
+def _of_others(settings: Settings) -> Settings:
+    return Settings(seed=settings.seed + 1, jobs=settings.jobs, progress=settings.progress)
+
+
+def compare(
+    ours: Fit, second: Fit, engine: Engine, settings: Settings, iterations: int | None, recorded: Fit | None
+) -> Crosschecks:
+    """Compare ``ours``, a fit of a Part, with the ``second_opinion`` and with R's."""
+    model, counts, shared = cast(Basics, ours.model), ours.counts, _of_others(settings)
+    nuts = crosscheck(ours, second)
     control_model = replace(model, regression=False) if model.spikes and model.regression else None
     try:
         run_r = _plan_r([model, *filter(None, [control_model])], counts, shared, iterations)

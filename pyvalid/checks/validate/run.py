@@ -1,7 +1,8 @@
 """``validate``: fit, audit, cross-check and check one data set, for one report."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, cast
@@ -16,6 +17,7 @@ from pyvalid.checks.validate import R_CELLS, R_GENES, comparisons
 from pyvalid.checks.validate.result import Validation
 from pyvalid.checks.verdicts import BlockCheck
 from pyvalid.checks.vi.run import vi_check
+from pyvalid.engines.background import Start, background
 from pyvalid.engines.fitting import FitOptions, find_engine, prepare
 from pyvalid.engines.settings import Engine, Settings
 from pyvalid.models.basics.model import Basics
@@ -111,16 +113,24 @@ def validate(
         settings.suit(engine)
     part = comparisons.Part.choose(cast(Basics, model), counts, genes=r_genes, cells=r_cells, seed=settings.seed)
 
-    fit = sample(model.resolve(counts), counts, settings)
-    say(str(fit.convergence), show=settings.progress)
     # Options may have made the example another problem than the one that was recorded.
     same = example and not example.counts.difference(part.counts) and example.model.describe() == part.model.describe()
-    with _keeping(fit, settings.checkpoint):
-        audited = audit(fit)
-        say(audited.headline, show=settings.progress)
-        ours = fit if part.counts is counts else sample(part.model, part.counts, settings)
-        compared = comparisons.compare(ours, sample, settings, r_iterations, example if same else None)
-        return Validation(fit, audited, compared, _checks(fit, ours, settings) if checks else {}, example is not None)
+    # The sample's fits by nuts and vi are mostly compiling, on one core, so they run meanwhile if cores are free.
+    beside = engine == "gibbs" and settings.jobs is None and settings.workers > 1
+    beside &= math.prod(part.counts.matrix.shape) <= R_GENES * R_CELLS
+    quiet = replace(settings, progress=settings.progress and not beside)
+    with background() if beside else nullcontext(lambda work: work) as start:
+        second = start(lambda: comparisons.second_opinion(part, "gibbs" if beside else ours.run.engine, quiet))
+        fit = sample(model.resolve(counts), counts, settings)
+        say(str(fit.convergence), show=settings.progress)
+        with _keeping(fit, settings.checkpoint):
+            ours = fit if part.counts is counts else sample(part.model, part.counts, settings)
+            runs = _checks(fit, ours, settings, quiet, start) if checks else {}
+            audited = audit(fit)
+            say(audited.headline, show=settings.progress)
+            checked = {name: _attempt(run) for name, run in runs.items()}
+            compared = comparisons.compare(ours, second(), sample, settings, r_iterations, example if same else None)
+            return Validation(fit, audited, compared, checked, example is not None)
 
 
 @contextmanager
@@ -145,19 +155,22 @@ def _keeping(fit: Fit, folder: PathLike | None) -> Iterator[None]:
     tidy(discard)
 
 
-def _checks(fit: Fit, part: Fit, settings: Settings) -> dict[str, BlockCheck | str]:
-    """Each check's result, or why it could not be made. VI is fitted to the comparisons' sample."""
+def _checks(
+    fit: Fit, part: Fit, settings: Settings, of_vi: Settings, start: Start
+) -> dict[str, Callable[[], BlockCheck]]:
+    """The function that gives each check's result. VI is fitted to the comparisons' sample, by way of ``start``."""
     shared: dict[str, Any] = {"seed": settings.seed, "jobs": settings.jobs, "progress": settings.progress}
-    guided = {name: getattr(settings, name) for name in ("guide", "init", "restarts", "steps")}
-    runs = {
+    guided = {name: getattr(of_vi, name) for name in (*shared, "guide", "init", "restarts", "steps")}
+    return {
         "ppc": lambda: ppc(fit, **shared),
         "sensitivity": lambda: sensitivity(fit, **shared),
-        "vi": lambda: vi_check(part, **shared | guided),
+        "vi": start(lambda: vi_check(part, **guided)),
     }
-    results: dict[str, BlockCheck | str] = {}
-    for name, run in runs.items():
-        try:
-            results[name] = run()
-        except (InputError, EngineError) as error:  # the rest is still worth its report
-            results[name] = str(error)
-    return results
+
+
+def _attempt(check: Callable[[], BlockCheck]) -> BlockCheck | str:
+    """Its result, or why it could not be made. The rest is still worth its report."""
+    try:
+        return check()
+    except (InputError, EngineError) as error:
+        return str(error)

@@ -136,3 +136,10 @@ def test_in_python_the_interrupt_carries_the_fit(monkeypatch):
 def test_an_option_of_vi_is_refused_where_no_vi_runs():
     with pytest.raises(pyvalid.InputError, match="guide"):
         pyvalid.validate(guide="mean-field", checks=False, progress=False)
+
+
+def test_the_answers_are_the_same_whether_or_not_the_comparisons_run_meanwhile(no_r, monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    beside, in_turn = (pyvalid.validate(min_ess=100, checks=False, progress=False, jobs=jobs) for jobs in (None, 1))
+    for ours, theirs in zip(beside.comparisons.nuts.fits, in_turn.comparisons.nuts.fits, strict=True):
+        assert ours.draws.identical(theirs.draws)
