@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -62,6 +63,8 @@ class Runner:
         self._stack.enter_context(limited(self._settings.jobs))
         # Not ``map_threads``: after an interruption the chains must be told to stop before their pool waits for them.
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self._settings.workers))
+        # A Fit and its file need xarray and h5netcdf. They load while the sampler's program does, which is on one core.
+        self._pool.submit(import_module, "pyvalid.posterior.netcdf")
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:

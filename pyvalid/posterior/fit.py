@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 import pyvalid
@@ -23,6 +22,7 @@ from pyvalid.support.options import public
 from pyvalid.support.provenance import Provenance, Recorded, inherit
 
 if TYPE_CHECKING:
+    import xarray as xr  # It is imported on use, since a first sweep does not need it.
     from matplotlib.figure import Figure
 
 
@@ -50,7 +50,7 @@ class Run:
 class Fit(Recorded):
     """Posterior draws, with the counts and the resolved model that they belong to."""
 
-    draws: xr.Dataset
+    draws: "xr.Dataset"
     """One variable for each of the model's parameters, on the natural scale, with dims (chain, draw, ...)."""
     model: Model
     counts: Counts
@@ -73,6 +73,8 @@ class Fit(Recorded):
 
         Draws that xarray has labelled are put in order by their labels.
         """
+        import xarray as xr
+
         model = with_defaults(model)
         known = model.labels(counts)
         given = {
@@ -175,7 +177,7 @@ class Fit(Recorded):
 
     def to_arviz(
         self, genes: ArrayLike | slice | None = None, *, draws: int | None = None, log_prior: bool = True, seed: int = 0
-    ) -> xr.DataTree:
+    ) -> "xr.DataTree":
         """The fit with all that ArviZ's own tools need, such as ``loo``, ``psense_summary`` and ``plot_ppc_dist``.
 
         Parameters
@@ -262,6 +264,8 @@ def load_fit(source: Fit | PathLike, *, model: Model | None = None) -> Fit:
 
 def _ordered(name: str, block: Any, dims: tuple[str, ...], labels: Mapping[str, Any]) -> NDArray:
     """A block as (chain, draw, *dims), in the order of the ``labels``."""
+    import xarray as xr
+
     axes = ("chain", "draw", *dims)
     if isinstance(block, xr.DataArray):
         block = block.transpose(*axes) if set(block.dims) == set(axes) else block

@@ -120,7 +120,7 @@ def validate(
     beside &= math.prod(part.counts.matrix.shape) <= R_GENES * R_CELLS
     quiet = replace(settings, progress=settings.progress and not beside)
     with background() if beside else nullcontext(lambda work: work) as start:
-        second = start(lambda: comparisons.second_opinion(part, "gibbs" if beside else ours.run.engine, quiet))
+        early = start(lambda: comparisons.second_opinion(part, "gibbs", quiet)) if beside else None
         fit = sample(model.resolve(counts), counts, settings)
         say(str(fit.convergence), show=settings.progress)
         with _keeping(fit, settings.checkpoint):
@@ -129,7 +129,8 @@ def validate(
             audited = audit(fit)
             say(audited.headline, show=settings.progress)
             checked = {name: _attempt(run) for name, run in runs.items()}
-            compared = comparisons.compare(ours, second(), sample, settings, r_iterations, example if same else None)
+            second = early() if early else comparisons.second_opinion(part, ours.run.engine, settings)
+            compared = comparisons.compare(ours, second, sample, settings, r_iterations, example if same else None)
             return Validation(fit, audited, compared, checked, example is not None)
 
 

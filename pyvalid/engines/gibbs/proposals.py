@@ -42,9 +42,9 @@ class Proposal(NamedTuple):
 
         The scatter is about the old centre, which widens the proposal along the way that a unit is still travelling.
         """
-        gaps = [_fenced(values) - old for values, old in zip(draws, self.centre, strict=True)]
-        centre = self.centre + [gap.mean(axis=0) for gap in gaps]
-        scatter = np.array([[np.einsum("du,du->u", one, other) for one in gaps] for other in gaps]).T
+        gaps = [_fenced(values) - old.astype(values.dtype) for values, old in zip(draws, self.centre, strict=True)]
+        centre = self.centre + [gap.mean(axis=0, dtype=float) for gap in gaps]
+        scatter = np.array([[np.einsum("du,du->u", one, other, dtype=float) for one in gaps] for other in gaps]).T
         previous = np.einsum("acu,bcu->uab", self.factor, self.factor)
         weight = len(draws[0]) + _PRIOR_DRAWS
         factor = np.linalg.cholesky((scatter + _PRIOR_DRAWS * previous) / weight).transpose(1, 2, 0)

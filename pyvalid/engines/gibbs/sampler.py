@@ -23,7 +23,7 @@ from pyvalid.engines.gibbs.state import State
 from pyvalid.engines.gibbs.tuning import Tuning
 from pyvalid.models.backend.blocks import Room, place, reserved, widened
 from pyvalid.models.backend.layout import Layout
-from pyvalid.models.backend.programs import compiled
+from pyvalid.models.backend.programs import compiled, on_device
 from pyvalid.models.basics.density import Density
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.basics.model import Basics
@@ -61,9 +61,7 @@ class Sampler:
             membership=self._to_batches(density.membership.T).T,
             batch_size=self._to_batches(density.batch_size),
         )
-        self._data = jax.device_put(
-            (density.with_cells(self._to_cells), TiledLikelihood.of(counts.matrix, layout, room))
-        )
+        self._data = on_device((density.with_cells(self._to_cells), TiledLikelihood.of(counts.matrix, layout, room)))
         self.tune(Tuning.first(guess, model, layout))
         inputs = self._input_shapes(State.at(guess, model, layout))
         self._shapes = inputs, Memory.shapes(room, inputs[0])
@@ -81,7 +79,7 @@ class Sampler:
         self._repeats = Repeats(*map(np.int32, counts))
         wide = tuning.with_genes(self._to_genes).with_cells(self._to_cells)
         wide = wide._replace(theta=tuning.theta.with_units(self._to_batches))
-        self._target = Target._make([*self._data, jax.device_put(wide)])
+        self._target = Target._make([*self._data, on_device(wide)])
 
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, State]:
         """The state after one call's sweeps, and those after each sweep, stacked along a first axis."""
@@ -133,7 +131,7 @@ class Sampler:
             desk = None
         if desk is None or (desk.shapes is not self._shapes and desk.shapes != self._shapes):
             inputs, memory = jax.tree.map(lambda each: reserved(each.shape, each.dtype), self._shapes)
-            desk = _Desk(self._shapes, inputs, jax.device_put(memory))
+            desk = _Desk(self._shapes, inputs, on_device(memory))
         desk.shapes = self._shapes
         yield desk
         _idle.append(desk)

@@ -83,7 +83,8 @@ class Tuning(NamedTuple):
 
     def _coordinates(self, state: State, spikes: bool) -> list[list[AnyArray]]:
         level = self.average_log_mu(state)
-        genes = gene_coordinates(state, self.average_log_kappa(state), self.following)
+        kind = state.log_mu.dtype  # A history's genes are in single precision, which is quicker and is enough.
+        genes = gene_coordinates(state, self.average_log_kappa(state).astype(kind), self.following.astype(kind))
         return [genes, cell_coordinates(state, level, spikes), [state.log_theta], [level]]
 
 

@@ -14,7 +14,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from pyvalid.support.fingerprint import code_digest
 
 MOST_ENTRIES = 40
 _CHECKSUM_BYTES = 32
+_THREADS = "PJRT_NPROC"
 # The lines of /proc/cpuinfo that say which instructions a processor has.
 _PROCESSOR = ("vendor_id", "model name", "flags", "Features", "CPU implementer", "CPU part")
 
@@ -41,12 +42,45 @@ _lock = threading.Lock()
 
 
 def compiled[Memory](function: Callable[..., Memory], memory: Memory, *arguments: Any) -> Callable[..., Memory]:
-    """``function``, compiled for arguments like these. It must give back its first, whose arrays it takes over."""
+    """``function``, compiled for arguments like these. It must give back its first, whose arrays it takes over.
+
+    Give it NumPy's arrays, or those of ``on_device``.
+    """
     leaves, tree = jax.tree.flatten((memory, *arguments))
     result = jax.tree.structure(memory)
     with _lock:
         program = _program(function, tree, tuple((leaf.shape, np.dtype(leaf.dtype).name) for leaf in leaves))
     return lambda *given: result.unflatten(program(*jax.tree.leaves(given)))
+
+
+def on_device[Tree](arrays: Tree) -> Tree:
+    """The arrays, where these programs run."""
+    with _lock:
+        device = _device()
+    return jax.device_put(arrays, device)
+
+
+@cache
+def _device() -> Any:
+    """JAX's default device, but on a CPU one of our own that has a single thread.
+
+    XLA hands even the smallest product to its pool of threads, which can double the time of a loop over blocks. The
+    pool's size is fixed when a client starts, and JAX's own client must keep its threads for other work.
+    """
+    if (usual := jax.devices()[0]).platform != "cpu":
+        return usual
+    before, os.environ[_THREADS] = os.environ.get(_THREADS), "1"
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        return make_cpu_client(asynchronous=False).devices()[0]
+    except (ImportError, TypeError):  # It is not a public function, and the usual device is only slower.
+        return usual
+    finally:
+        if before is None:
+            del os.environ[_THREADS]
+        else:
+            os.environ[_THREADS] = before
 
 
 def forget() -> None:
@@ -64,16 +98,21 @@ def _program(function: Callable[..., Any], tree: PyTreeDef, shapes: _Shapes) -> 
     def compile_(name: str) -> Any:
         flat.__name__ = name
         jitted = jax.jit(flat, donate_argnums=range(results), keep_unused=True, compiler_options=compiler_options())
-        return jitted.lower(*(jax.ShapeDtypeStruct(*each) for each in shapes)).compile()
+        where = jax.sharding.SingleDeviceSharding(_device())
+        return jitted.lower(*(jax.ShapeDtypeStruct(*each, sharding=where) for each in shapes)).compile()
 
     if jax.default_backend() != "cpu" or not jax.config.values["jax_enable_compilation_cache"]:
         return compile_(function.__name__)
-    name = code_digest((_program, function, tuple(_nodes(tree)), shapes, _surroundings()), own=True)
+    name = code_digest(
+        (_program.__wrapped__.__code__, function, tuple(_nodes(tree)), shapes, _surroundings()), own=True
+    )
     path = cache_folder() / "programs" / f"{function.__name__}-{name}"
     if (content := _read(path)) is not None:
         trees = jax.tree.structure(((0,) * len(shapes), {})), jax.tree.structure([0] * results)
         with suppress(Exception):  # Whatever keeps it from loading, compiling is the cure.
-            return serialize_executable.deserialize_and_load(content, *trees, execution_devices=jax.devices()[:1])
+            return serialize_executable.deserialize_and_load(
+                content, *trees, backend=_device().client, execution_devices=[_device()]
+            )
     # A program that JAX loaded from its own cache loses its kernels if it is stored again. A new name is not in there.
     program = compile_(f"{function.__name__}_{secrets.token_hex(8)}")
     with suppress(OSError, InputError, ValueError, jax.errors.JaxRuntimeError):  # A fit does not need the cache.

@@ -53,7 +53,7 @@ def test_what_another_fit_left_in_the_memory_changes_nothing(spikes, large_matri
     assert bool(built.layout.digits) == (not large_matrix)
     clean = built.advance(start, np.random.default_rng(0))
     desk = sampler._idle[-1]
-    desk.memory = jax.device_put(
+    desk.memory = programs.on_device(
         jax.tree.map(lambda old: np.full(old.shape, np.nan if old.dtype.kind == "f" else 77, old.dtype), desk.memory)
     )
     for each in jax.tree.leaves(desk.inputs[1]):

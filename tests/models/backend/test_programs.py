@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 
-import jax
 import numpy as np
 import pytest
 
@@ -24,7 +23,7 @@ def run(tmp_path, monkeypatch, capsys):
     def run(size=3):
         programs.forget()
         x = np.ones(size)
-        found = programs.compiled(step, x, x)(jax.numpy.zeros(size), x)
+        found = programs.compiled(step, x, x)(programs.on_device(np.zeros(size)), x)
         return float(found[0]), "traced" in capsys.readouterr().out
 
     yield run
