@@ -14,7 +14,7 @@ _REACHES = 0.02 * 2 ** np.arange(0, 10.1, 0.5)
 # g is fitted as if this many more genes were unchanged, which makes it cautious where genes are few.
 _UNCHANGED_GENES = 10
 # The size factors presume that some genes do not change, so g keeps this share for changes of less than this. A gene
-# whose own interval holds 0 has a Bayes factor under 7, so the other genes cannot then make it certain.
+# whose Normal interval holds 0 has a Bayes factor under 7, so the other genes cannot then make it certain.
 _LEAST_STEADY, _STEADY = 0.1, 0.1
 _MOST_STEPS, _TOLERANCE = 200, 1e-6
 
