@@ -11,8 +11,8 @@ from pyvalid.support.memory import require_memory
 if TYPE_CHECKING:
     from pyvalid.engines.settings import Settings
 
-# Bytes that Python, JAX and a compiled sampler take, whatever the data. Compiling a gradient takes more.
-_LIBRARIES, _GRADIENT = 0.7e9, 0.25e9
+# Bytes that Python, JAX and compiling a sampler take, whatever the data. Compiling a gradient takes more.
+_LIBRARIES, _GRADIENT = 0.87e9, 0.08e9
 SHARED = _LIBRARIES + _GRADIENT
 """The most of an estimate that several fits in one process share."""
 # Bytes for each count above zero: in the Counts, and in the copies made while it is read and arranged.

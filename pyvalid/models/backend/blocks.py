@@ -115,7 +115,10 @@ def _index(blocks: Sequence[Block]) -> tuple[Any, ...]:
 def reserved(shape: Sequence[int], kind: DTypeLike = float) -> NDArray:
     """Zeros that take no memory until they are written, and that JAX on a CPU uses without a copy."""
     size = math.prod(shape)
-    pages = mmap.mmap(-1, max(size, 1) * np.dtype(kind).itemsize, access=mmap.ACCESS_COPY)
+    try:
+        pages = mmap.mmap(-1, max(size, 1) * np.dtype(kind).itemsize, access=mmap.ACCESS_COPY)
+    except OSError as error:  # They do take address space, which `ulimit -v` limits.
+        raise MemoryError from error
     return np.frombuffer(pages, kind, size).reshape(shape)
 
 
