@@ -12,7 +12,7 @@ def measure(bench: Bench) -> Figures:
     where = {"cell_type": KANG["kang_monocytes"]}
     fit = pyvalid.fit(path_of(bench, "kang_monocytes"), where=where, batch="donor", **TOKEN_RUN, **QUIET)
     for prior, sims in bench.cases({"learned": 8, "basics": 2}).items():
-        result = pyvalid.check_calls(fit, change_prior=prior, sims=bench.size(sims, 2), seed=100, **QUIET)
+        result = pyvalid.check_calls(fit, change_prior=prior, sims=bench.size(sims, 2), seed=bench.seeds[0], **QUIET)
         yield f"--change-prior {prior}"
         yield result.blocks.drop(columns="reading")
         yield result.plan
