@@ -148,7 +148,8 @@ def _together_answer(table: pd.DataFrame) -> Answer:
     text = (
         f"The planted program was called in {program['found']} of {amount(program['planted'], 'trial')}, with "
         f"{amount(program['wrong'], 'false call')}, and {pairs['found']} of {amount(pairs['planted'], 'pair')}, "
-        f"with {pairs['wrong']} false. {causes['found']} of {amount(causes.sum(), 'cause')} were right."
+        f"with {pairs['wrong']} false among all {pairs['calls']:,} pairs that were called. "
+        f"{causes['found']} of {amount(causes.sum(), 'cause')} were right."
     )
     verdict = "fail" if program["verdict"] == "fail" else worst(table["verdict"].iloc[1:])
     return Answer("Can programs, pairs and causes be trusted?", verdict, text, _TOGETHER)

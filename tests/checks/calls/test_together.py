@@ -20,6 +20,7 @@ def test_planted_programs_pairs_and_causes_are_found(data):
     assert "fail" not in set(table["verdict"])
     assert (table["found"] >= 0.7 * table["planted"]).iloc[:3].all()
     assert "The planted program was called in 2 of 2 trials" in str(result)
+    assert f"false among all {table.loc['pairs', 'calls']:,} pairs" in str(result)
 
 
 def test_faulty_pairs_and_causes_fail(data, monkeypatch):
