@@ -98,7 +98,7 @@ def _program(function: Callable[..., Any], tree: PyTreeDef, shapes: _Shapes) -> 
     def compile_(name: str) -> Any:
         flat.__name__ = name
         jitted = jax.jit(flat, donate_argnums=range(results), keep_unused=True, compiler_options=compiler_options())
-        where = jax.sharding.SingleDeviceSharding(_device())
+        where = jax.sharding.make_single_device_sharding(_device())
         return jitted.lower(*(jax.ShapeDtypeStruct(*each, sharding=where) for each in shapes)).compile()
 
     if jax.default_backend() != "cpu" or not jax.config.values["jax_enable_compilation_cache"]:
