@@ -56,32 +56,39 @@ def learn(tally: Tally, design: Design) -> Priors:
 
     dispersion, log_mu = start_dispersion(tally, design, priors, level, mean), mean.z[0]
     changes, change_sd, own_sd = design.tested, _CHANGE_SD, np.full(len(level), priors.dispersion_sd)
+    stated = dispersion.regression
     dispersion.sweep()
     for _ in range(_DISPERSION_SWEEPS):
         dispersion.sweep()
-        terms = np.column_stack([position, priors.excess(level, tally.rough_delta)])
+        terms = np.column_stack([position, excess := priors.excess(level, tally.rough_delta)])
         scales = np.column_stack([priors.dispersion_scales, priors.scale_rise])
         scales, spread = _scale_step(dispersion, design, terms, scales, _DISPERSION_SCALE)
+        normal = Conditional(stated, dispersion.average_sites(), dispersion.centre)
         estimate, variance = dispersion.coefficients
+        intercept = normal.coefficients[:, 0], normal.covariance[:, 0, 0]
         priors = replace(
-            _offset_step(dispersion, priors, level, log_mu),
+            _offset_step(normal, priors, level, log_mu),
             dispersion_scales=scales[:, :-1],
             scale_rise=scales[:, -1],
             dispersion_spread=spread,
-            residual_sd=max(0.2, priors.residual_sd * _sd_step(estimate[:, 0], variance[:, 0], priors.residual_sd)),
+            residual_sd=max(0.2, priors.residual_sd * _sd_step(*intercept, priors.residual_sd)),
             slope_sd=np.clip(priors.slope_sd * _sd_step(estimate[:, -1], variance[:, -1], priors.slope_sd), 0.1, 1),
         )
-        regression = priors.of_dispersion(design, level, log_mu, tally.log_diluted, tally.rough_delta)
+        stated = priors.of_dispersion(design, level, log_mu, tally.log_diluted, tally.rough_delta)
         if len(design.levels) > 1:
             unit = design.correlation[1, 1]
             estimate, variance = estimate[:, changes] / np.sqrt(unit), variance[:, changes] / unit
             change_sd = np.clip(change_sd * _sd_step(estimate, variance, own_sd[:, None]), _LEAST_CHANGE_SD, 1)
             squares = (estimate**2 + variance).mean(axis=1)
             own_sd = np.sqrt((_TAIL_FREEDOM * change_sd**2 + squares) / (_TAIL_FREEDOM + 1))
-            covariance = regression.covariance.copy()
+            covariance = stated.covariance.copy()
             covariance[:, changes, changes] *= (own_sd[:, None, None] / priors.dispersion_sd) ** 2
-            regression = replace(regression, covariance=covariance)
-        dispersion.regression = regression
+            stated = replace(stated, covariance=covariance)
+        # The scales must be learned from how the samples differ. They rise with a gene's excess, and where samples are
+        # few they would otherwise explain that very excess away. So here the intercept is free to take it.
+        covariance = stated.covariance.copy()
+        covariance[:, 0, 0] += (2 * excess.clip(0)) ** 2
+        dispersion.regression = replace(stated, covariance=covariance)
     return replace(priors, information=dispersion.at_typical_scales().weights.mean(axis=0).clip(1e-6))
 
 
@@ -139,13 +146,13 @@ def _scale_step(
     return scales, spread
 
 
-def _offset_step(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> Priors:
+def _offset_step(normal: Conditional, priors: Priors, level: NDArray, log_mu: NDArray) -> Priors:
     """Newton's step for the trend and its share, and one for the shifts.
 
     Each term t moves the offset of log delta along some direction D. With g and C the slope and the curvature of a
     gene's log evidence in that offset, and Q the penalty, the step is (sum D' C D + Q)^-1 (sum D' g - Q t).
     """
-    normal, slope = dispersion.at_typical_scales(), dispersion.average(dispersion.conditional.slope)
+    slope = normal.slope
     across = trend_basis(level, priors.knots)[..., None]
     within = trend_basis(log_mu, priors.knots).mT - across
     directions = np.concatenate([across + priors.trend_share * within, priors.trend[None] @ within], axis=1)

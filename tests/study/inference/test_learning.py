@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import pyvalid
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference.learning import learn
@@ -43,3 +44,13 @@ def test_it_finds_how_much_of_the_trend_holds_within_a_gene(share):
 def test_genes_that_change_do_not_move_the_shifts():
     changed = (np.arange(300) < 60)[:, None] * np.array([0, 0, 0, 1.5, 1.5, 1.5])
     assert abs(learned(dispersion_change=changed).shifts[0] @ DESIGN.matrix[:, 1]) / 1.5 < 0.1
+
+
+def test_two_subjects_do_not_explain_away_a_gene_that_is_variable_in_both():
+    raised = np.zeros((600, 1))
+    raised[:30] = 3
+    counts = study(genes=600, cells=40, conditions="AA", dispersion_change=raised - 1.5)
+    group = pyvalid.fit_study(counts, subject="donor", progress=False).group()
+    epsilon = group.estimates.epsilon.centre
+    # The planted excess is 3. The prior shrinks it, most of all in the genes with few counts.
+    assert np.median(epsilon[:30]) - np.median(epsilon[30:]) > 2
