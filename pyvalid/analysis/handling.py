@@ -19,6 +19,8 @@ QUESTION = "Were the conditions handled alike?"
 _FOLDS, _GAPS, _ERRORS = {"depth": 1.5, "cells": 3.0}, {"foreign": 0.015, "ambient": 0.025}, 2.5
 _WORDS = {"depth": "counts a cell", "cells": "cells a sample", "foreign": "foreign cells", "ambient": "ambient RNA"}
 _MOST_LISTED = 3
+# With fewer cells in the samples of one side, chance in real cells' states outweighs what the model expects.
+_FEW_CELLS = 50
 
 
 class Gap(NamedTuple):
@@ -69,15 +71,17 @@ def _comparisons(study: StudyFit) -> Iterator[tuple[str, GroupFit, Change]]:
 
 def handled_alike(study: StudyFit, section: str = "", then: str = "") -> Answer:
     """It is a finding and not a check, so a "no" is no failure. ``then`` follows the differences, if there are any."""
-    unlike, unseen = [], False
+    unlike, unseen, few = [], False, False
     for where, group, change in _comparisons(study):
         found = gaps(group, change)
         unseen |= "ambient" not in found
+        few |= (cells := found["cells"]).differs and min(cells.first, cells.second) < _FEW_CELLS
         if parts := [_in_words(name, gap) for name, gap in found.items() if gap.differs]:
             unlike.append(f"{' against '.join(change.labels)}{where} has {', '.join(parts)}")
     types = "give the other cell types too" + ", with --cell-type" * (study.settings.get("cell_type") is None)
     unknown = f" Ambient RNA could not be measured: {types}, or give --ambient." * unseen
     if unlike:
+        then += " With so few cells on one side, more calls of variability may be false than the EFDR says." * few
         rest = f" So too in {len(unlike) - _MOST_LISTED} more." * (len(unlike) > _MOST_LISTED)
         return Answer(
             QUESTION,

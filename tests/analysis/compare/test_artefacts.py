@@ -176,4 +176,6 @@ def test_few_cells_on_one_side_do_not_make_the_most_variable_genes_seem_steadier
     mu = np.where(delta > 1, 0.2, rng.lognormal(-1, 1, data.n_vars))
     data = with_counts(data, rng.poisson(mu * rng.gamma(1 / delta, delta, data.shape)))
     few = data[~patients(data) | (data.obs.groupby("donor").cumcount() < 25)].copy()
-    assert abs(compare(few)["residual"]["difference"].iloc[:40].mean()) < 0.2
+    result = compare(few)
+    assert "so few cells" in result.page().answers[0].text
+    assert abs(result["residual"]["difference"].iloc[:40].mean()) < 0.2
