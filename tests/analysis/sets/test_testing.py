@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pyvalid
-from tests.tissues import OF_B, tissue, with_ambient
+from tests.tissues import OF_B, tissue, with_ambient, with_counts
 from tests.together import DESIGN, Cells, names
 
 
@@ -61,5 +61,7 @@ def test_genes_that_unequal_ambient_rna_affects_are_left_out():
     sets = {"markers of b": names(OF_B), "plain": names(range(100, 120))}
     options = {"where": {"cell_type": "a"}, "gene_sets": sets, "relabellings": 0} | DESIGN
     assert (pyvalid.compare(tissue(), **options).sets["call"] == "no call").all()
-    table = pyvalid.compare(with_ambient(tissue()), **options).sets
+    data = with_ambient(tissue())
+    data = with_counts(data, data.X.toarray() * (np.arange(data.n_vars) > 0))  # The first gene is not fitted.
+    table = pyvalid.compare(data, **options).sets
     assert set(table.loc["markers of b", "call"]) == {"not tested"} and set(table.loc["plain", "call"]) == {"no call"}
