@@ -75,7 +75,7 @@ def handled_alike(study: StudyFit, section: str = "", then: str = "") -> Answer:
     for where, group, change in _comparisons(study):
         found = gaps(group, change)
         unseen |= "ambient" not in found
-        few |= (cells := found["cells"]).differs and min(cells.first, cells.second) < _FEW_CELLS
+        few |= (cells := found["cells"]).differs and bool(min(cells.first, cells.second) < _FEW_CELLS)
         if parts := [_in_words(name, gap) for name, gap in found.items() if gap.differs]:
             unlike.append(f"{' against '.join(change.labels)}{where} has {', '.join(parts)}")
     types = "give the other cell types too" + ", with --cell-type" * (study.settings.get("cell_type") is None)
