@@ -56,6 +56,7 @@ def test_a_subjects_visits_are_kept_apart_whether_named_or_found(visits):
 def test_a_call_that_a_pooled_column_explains_is_withheld_and_others_stand():
     arm, lane = np.repeat([*"AB"], 6), np.tile([*"xy"], 6)
     shift = change(GENES, range(6), (arm == "B") & (lane == "y"), np.log(10))
+    shift = shift - change(GENES, range(6), arm == "B", np.log(5.5))  # The pooled mean stays as it is in A.
     noise = change(GENES, range(6, 12), arm == "B", np.log(6))
     shape = {"conditions": arm, "subjects": np.repeat([*"abcdef"], 2), "lane": lane}
     counts = study(genes=GENES, cells=150, mean_sd=0.05, mean_change=shift, dispersion_change=noise, **shape)
