@@ -48,7 +48,8 @@ class Space(NamedTuple):
         sizes = (room.nodes, room.genes), (room.nodes, room.genes), (room.nodes, room.cells)
         digits = DIGITS * room.nodes, max(room.genes, room.cells)
         genes, direct = ShapeDtypeStruct((2, room.genes), float), ShapeDtypeStruct((room.cells,), float)
-        return cls(*(ShapeDtypeStruct(size, float) for size in sizes), ShapeDtypeStruct(digits, np.int8), genes, direct)
+        tables = [ShapeDtypeStruct(size, float) for size in sizes]
+        return cls._make([*tables, ShapeDtypeStruct(digits, np.int8), genes, direct])
 
 
 class Rising(NamedTuple):
@@ -62,7 +63,7 @@ class Rising(NamedTuple):
     weight: Table
     rows: Blocks
     first: Array
-    count: Array
+    length: Array
     """For each block of genes, where its values of k start and how many it has."""
 
     @classmethod
@@ -86,7 +87,7 @@ class Rising(NamedTuple):
         def add(rows: Block, total: Array) -> Array:
             return total + (self.weight.tile(rows, genes) * log1p(view(self.at, rows)[:, None] * delta)).sum(axis=0)
 
-        return replace(self.rows, count=self.count[genes.number], start=self.first[genes.number]).fold(add, total)
+        return replace(self.rows, count=self.length[genes.number], start=self.first[genes.number]).fold(add, total)
 
 
 class TiledLikelihood(NamedTuple):

@@ -85,7 +85,7 @@ class Blocks:
         return [total.sum() for total in self.fold(step, [jnp.zeros(self.size)] * count)]
 
 
-def view[Tree](arrays: Tree, *blocks: Block) -> Tree:
+def view(arrays: Any, *blocks: Block) -> Any:
     """The part of each array, or reference to one, whose last axes are in these blocks."""
 
     def part(array: Any) -> Array:
@@ -98,12 +98,12 @@ def view[Tree](arrays: Tree, *blocks: Block) -> Tree:
     return jax.tree.map(part, arrays)
 
 
-def read[Tree](references: Tree, *blocks: Block) -> Tree:
+def read(references: Any, *blocks: Block) -> Any:
     """Like ``view``, but a copy. To keep old values, XLA would otherwise copy the whole of an array that changes."""
     return lax.optimization_barrier(view(references, *blocks))
 
 
-def write[Tree](references: Tree, values: Tree, *blocks: Block) -> None:
+def write(references: Any, values: Any, *blocks: Block) -> None:
     for reference, value in zip(*map(jax.tree.leaves, (references, lax.optimization_barrier(values))), strict=True):
         reference[_index(blocks)] = value.astype(reference.dtype)
 

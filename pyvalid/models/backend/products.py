@@ -81,7 +81,7 @@ class Doubles(NamedTuple):
 class Digits(NamedTuple):
     """Which digits of the left factor are multiplied."""
 
-    count: Array
+    total: Array
     degree: Array
     shift: Array
     """The power of two that each stands for."""
@@ -182,7 +182,7 @@ class Gridded(NamedTuple):
             filled.each(of_block)
             return units.at[number].set(unit * (1 << shift))
 
-        worth = lax.fori_loop(np.int32(0), self.digits.count, cut, jnp.zeros(len(digits)))
+        worth = lax.fori_loop(np.int32(0), self.digits.total, cut, jnp.zeros(len(digits)))
 
         def multiply(run: Block, columns: Block) -> None:
             def term(rows: Block) -> Array:
@@ -197,7 +197,7 @@ class Gridded(NamedTuple):
                 more = worth[run.start + row] * lax.dynamic_slice_in_dim(totals, row, 1)
                 write(result, read(result, degree, columns) + more, degree, columns)
 
-            lax.fori_loop(np.int32(0), jnp.minimum(run.size, self.digits.count - run.start), gather, None)
+            lax.fori_loop(np.int32(0), jnp.minimum(run.size, self.digits.total - run.start), gather, None)
 
         for runs in self.digits.runs:
             runs.each(lambda run: columns.each(lambda at: multiply(run, at)))

@@ -50,7 +50,7 @@ def compiled[Memory](function: Callable[..., Memory], memory: Memory, *arguments
     result = jax.tree.structure(memory)
     with _lock:
         program = _program(function, tree, tuple((leaf.shape, np.dtype(leaf.dtype).name) for leaf in leaves))
-    return lambda *given: result.unflatten(program(*jax.tree.leaves(given)))
+    return lambda *given: jax.tree.unflatten(result, program(*jax.tree.leaves(given)))
 
 
 def on_device[Tree](arrays: Tree) -> Tree:
@@ -73,7 +73,8 @@ def _device() -> Any:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return make_cpu_client(asynchronous=False).devices()[0]
+        client: Any = make_cpu_client(asynchronous=False)
+        return client.devices()[0]
     except (ImportError, TypeError):  # It is not a public function, and the usual device is only slower.
         return usual
     finally:
