@@ -15,6 +15,7 @@ import pyvalid
 from pyvalid import Counts, InputError, Settings, crosscheck
 from pyvalid.cli import main
 from pyvalid.engines import chains, gibbs, nuts, resuming
+from pyvalid.engines.nuts.kernel import Tuning
 from pyvalid.models.backend import layout
 from pyvalid.models.basics.guess import Guess
 from pyvalid.models.simulation import Simulation, blank_design, simulation_model
@@ -29,12 +30,12 @@ def simulated(variant, genes=25, cells=14):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_gibbs_agrees_with_nuts(variant):
+def test_gibbs_agrees_with_nuts(variant, monkeypatch):
     model, counts = simulated(variant)
     ours = gibbs.sample(model, counts, Settings(min_ess=800))
-    # Now and then NUTS diverges once on such small data, as rounding decides. That run is no reference.
-    runs = (nuts.sample(model, counts, Settings(min_ess=800, seed=seed)) for seed in range(2))
-    theirs = next(run for run in runs if not run.convergence.divergences)
+    # At its usual step NUTS diverges now and then on such small data, and a reference must not.
+    monkeypatch.setattr(nuts.joint, "Tuning", lambda **given: Tuning(**given | {"target_accept_prob": 0.95}))
+    theirs = nuts.sample(model, counts, Settings(min_ess=800))
     assert ours.converged and theirs.converged
     assert crosscheck(ours, theirs, false_alarm=1e-3).verdict == "pass"
     if model.spikes:
