@@ -31,7 +31,9 @@ def test_a_partial_run_resumes_only_with_its_own_settings(invoke):
     refused = invoke(f"sbc --sims 2 {RUN} --prior a_s=3 --out out")
     assert refused.exit_code == 2
     assert "a_s was 10.0 and is now 3.0" in refused.stderr
-    assert "resuming with 1 of 2 done" in invoke(f"sbc --sims 2 {RUN} --progress --out out").stderr
+    assert (
+        "resuming with 1 of 2 done" in invoke(f"sbc --sims 2 {RUN} --out out".replace("--quiet", "--progress")).stderr
+    )
 
 
 def test_recovery(invoke, tmp_path):

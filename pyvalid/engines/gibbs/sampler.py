@@ -1,6 +1,7 @@
 """One posterior, ready to sweep, and the chains that sweep it."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,6 +39,7 @@ _MOST_STEPS, _STEPS_WHEN_FULL = 256, 36
 class _Desk:
     """The arrays of one call at a time. They hold nothing that the next call needs."""
 
+    lane: int
     shapes: Any
     inputs: tuple[State, Noise]
     memory: Memory
@@ -45,6 +47,7 @@ class _Desk:
 
 # Desks that no call is using. Making one takes longer than a fit of small data, so they outlast their fit.
 _idle: list[_Desk] = []
+_lanes = itertools.count()
 
 
 class Sampler:
@@ -61,11 +64,11 @@ class Sampler:
             membership=self._to_batches(density.membership.T).T,
             batch_size=self._to_batches(density.batch_size),
         )
-        self._data = on_device((density.with_cells(self._to_cells), TiledLikelihood.of(counts.matrix, layout, room)))
+        self._data = density.with_cells(self._to_cells), TiledLikelihood.of(counts.matrix, layout, room)
+        self._in_lane: dict[int, tuple[Callable[..., Memory], Any]] = {}
         self.tune(Tuning.first(guess, model, layout))
         inputs = self._input_shapes(State.at(guess, model, layout))
         self._shapes = inputs, Memory.shapes(room, inputs[0])
-        self._rounds = compiled(rounds, self._shapes[1], self._target, self._repeats, *inputs)
 
     @classmethod
     def build(cls, model: Basics, counts: Counts, guess: Guess) -> Self:
@@ -79,14 +82,24 @@ class Sampler:
         self._repeats = Repeats(*map(np.int32, counts))
         wide = tuning.with_genes(self._to_genes).with_cells(self._to_cells)
         wide = wide._replace(theta=tuning.theta.with_units(self._to_batches))
-        self._target = Target._make([*self._data, on_device(wide)])
+        self._wide_tuning, self._targets = wide, dict[int, Target]()
+
+    def _ready(self, desk: _Desk) -> tuple[Callable[..., Memory], Target]:
+        """The program and its constant arrays, in a lane that one call at a time has to itself."""
+        if (lane := desk.lane) not in self._targets:
+            program, data = self._in_lane.get(lane) or (None, on_device(self._data, lane))
+            self._targets[lane] = target = Target._make([*data, on_device(self._wide_tuning, lane)])
+            program = program or compiled(rounds, desk.memory, target, self._repeats, *desk.inputs, lane=lane)
+            self._in_lane[lane] = program, data
+        return self._in_lane[lane][0], self._targets[lane]
 
     def advance(self, state: State, rng: np.random.Generator) -> tuple[State, State]:
         """The state after one call's sweeps, and those after each sweep, stacked along a first axis."""
         layout, sweeps, batches = self.layout, self.schedule.stride, len(self.counts.batches)
         with self._desk() as desk:
             jax.tree.map(place, (state, self._noise(rng)), desk.inputs)
-            work, history = desk.memory = self._rounds(desk.memory, self._target, self._repeats, *desk.inputs)
+            program, target = self._ready(desk)
+            work, history = desk.memory = program(desk.memory, target, self._repeats, *desk.inputs)
             sizes = [layout.genes] * 3 + [layout.cells] * 3
             last = [_first(values, size) for values, size in zip(work.genes[:3] + work.cells[:3], sizes, strict=True)]
             each = [
@@ -131,7 +144,8 @@ class Sampler:
             desk = None
         if desk is None or (desk.shapes is not self._shapes and desk.shapes != self._shapes):
             inputs, memory = jax.tree.map(lambda each: reserved(each.shape, each.dtype), self._shapes)
-            desk = _Desk(self._shapes, inputs, on_device(memory))
+            lane = next(_lanes) if desk is None else desk.lane
+            desk = _Desk(lane, self._shapes, inputs, on_device(memory, lane))
         desk.shapes = self._shapes
         yield desk
         _idle.append(desk)

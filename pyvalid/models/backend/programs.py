@@ -32,7 +32,7 @@ from pyvalid.support.fingerprint import code_digest
 
 MOST_ENTRIES = 40
 _CHECKSUM_BYTES = 32
-_THREADS = "PJRT_NPROC"
+_THREADS, _CACHING = "PJRT_NPROC", "jax_enable_compilation_cache"
 # The lines of /proc/cpuinfo that say which instructions a processor has.
 _PROCESSOR = ("vendor_id", "model name", "flags", "Features", "CPU implementer", "CPU part")
 
@@ -41,28 +41,33 @@ type _Shapes = tuple[tuple[tuple[int, ...], str], ...]
 _lock = threading.Lock()
 
 
-def compiled[Memory](function: Callable[..., Memory], memory: Memory, *arguments: Any) -> Callable[..., Memory]:
+def compiled[Memory](
+    function: Callable[..., Memory], memory: Memory, *arguments: Any, lane: int = 0
+) -> Callable[..., Memory]:
     """``function``, compiled for arguments like these. It must give back its first, whose arrays it takes over.
 
-    Give it NumPy's arrays, or those of ``on_device``.
+    Give it NumPy's arrays, or those of ``on_device`` for the same ``lane``. Calls in different lanes run side by side.
     """
     leaves, tree = jax.tree.flatten((memory, *arguments))
     result = jax.tree.structure(memory)
+    key = function, tree, tuple((leaf.shape, np.dtype(leaf.dtype).name) for leaf in leaves)
     with _lock:
-        program = _program(function, tree, tuple((leaf.shape, np.dtype(leaf.dtype).name) for leaf in leaves))
+        program, first, device = _program(*key)[0], _device(0), _device(lane)
+    if device is not first:
+        program = _copy(*key, device)
     return lambda *given: jax.tree.unflatten(result, program(*jax.tree.leaves(given)))
 
 
-def on_device[Tree](arrays: Tree) -> Tree:
-    """The arrays, where these programs run."""
+def on_device[Tree](arrays: Tree, lane: int = 0) -> Tree:
+    """The arrays, where the programs of that lane run."""
     with _lock:
-        device = _device()
+        device = _device(lane)
     return jax.device_put(arrays, device)
 
 
 @cache
-def _device() -> Any:
-    """JAX's default device, but on a CPU one of our own that has a single thread.
+def _device(lane: int) -> Any:
+    """JAX's default device, but on a CPU one of our own for each lane, which has a single thread.
 
     XLA hands even the smallest product to its pool of threads, which can double the time of a loop over blocks. The
     pool's size is fixed when a client starts, and JAX's own client must keep its threads for other work.
@@ -87,38 +92,50 @@ def _device() -> Any:
 def forget() -> None:
     """Drop the programs that this process holds, as it must after a change to their code."""
     _program.cache_clear()
+    _copy.cache_clear()
 
 
 @lru_cache(MOST_ENTRIES)
-def _program(function: Callable[..., Any], tree: PyTreeDef, shapes: _Shapes) -> Any:
-    results = tree.children()[0].num_leaves
+def _program(function: Callable[..., Any], tree: PyTreeDef, shapes: _Shapes) -> tuple[Any, bytes | None]:
+    """That of the first lane, and its stored form if it has one."""
+    if jax.default_backend() != "cpu":
+        return _compile(function, tree, shapes, _device(0)), None
+    name = code_digest((_compile.__code__, function, tuple(_nodes(tree)), shapes, _surroundings()), own=True)
+    path, is_kept = cache_folder() / "programs" / f"{function.__name__}-{name}", jax.config.values[_CACHING]
+    content = _read(path) if is_kept else None
+    if (program := _load(content, tree, _device(0))) is None:
+        program, content = _compile(function, tree, shapes, _device(0)), None
+        with suppress(OSError, InputError, ValueError, jax.errors.JaxRuntimeError):  # A fit does not need the cache.
+            content = serialize_executable.serialize(program)[0]
+            if is_kept:
+                _write(path, content)
+    return program, content
 
+
+@lru_cache(MOST_ENTRIES)
+def _copy(function: Callable[..., Any], tree: PyTreeDef, shapes: _Shapes, device: Any) -> Any:
+    """The same program for another lane."""
+    return _load(_program(function, tree, shapes)[1], tree, device) or _compile(function, tree, shapes, device)
+
+
+def _compile(function: Callable[..., Any], tree: PyTreeDef, shapes: _Shapes, device: Any) -> Any:
     def flat(*leaves: Any) -> list[Any]:
         return jax.tree.leaves(function(*tree.unflatten(leaves)))
 
-    def compile_(name: str) -> Any:
-        flat.__name__ = name
-        jitted = jax.jit(flat, donate_argnums=range(results), keep_unused=True, compiler_options=compiler_options())
-        where = jax.sharding.make_single_device_sharding(_device())
-        return jitted.lower(*(jax.ShapeDtypeStruct(*each, sharding=where) for each in shapes)).compile()
-
-    if jax.default_backend() != "cpu" or not jax.config.values["jax_enable_compilation_cache"]:
-        return compile_(function.__name__)
-    name = code_digest(
-        (_program.__wrapped__.__code__, function, tuple(_nodes(tree)), shapes, _surroundings()), own=True
-    )
-    path = cache_folder() / "programs" / f"{function.__name__}-{name}"
-    if (content := _read(path)) is not None:
-        trees = jax.tree.structure(((0,) * len(shapes), {})), jax.tree.structure([0] * results)
-        with suppress(Exception):  # Whatever keeps it from loading, compiling is the cure.
-            return serialize_executable.deserialize_and_load(
-                content, *trees, backend=_device().client, execution_devices=[_device()]
-            )
     # A program that JAX loaded from its own cache loses its kernels if it is stored again. A new name is not in there.
-    program = compile_(f"{function.__name__}_{secrets.token_hex(8)}")
-    with suppress(OSError, InputError, ValueError, jax.errors.JaxRuntimeError):  # A fit does not need the cache.
-        _write(path, serialize_executable.serialize(program)[0])
-    return program
+    flat.__name__ = function.__name__ + f"_{secrets.token_hex(8)}" * (device.platform == "cpu")
+    donated, where = range(tree.children()[0].num_leaves), jax.sharding.make_single_device_sharding(device)
+    jitted = jax.jit(flat, donate_argnums=donated, keep_unused=True, compiler_options=compiler_options())
+    return jitted.lower(*(jax.ShapeDtypeStruct(*each, sharding=where) for each in shapes)).compile()
+
+
+def _load(content: bytes | None, tree: PyTreeDef, device: Any) -> Any:
+    """None if that fails. Whatever keeps a program from loading, compiling is the cure."""
+    trees = jax.tree.structure(((0,) * tree.num_leaves, {})), jax.tree.structure([0] * tree.children()[0].num_leaves)
+    with suppress(Exception):
+        options = {"backend": device.client, "execution_devices": [device]}
+        return None if content is None else serialize_executable.deserialize_and_load(content, *trees, **options)
+    return None
 
 
 def _nodes(tree: PyTreeDef) -> Iterator[Any]:

@@ -63,8 +63,9 @@ def test_data_from_the_model_pass_every_statistic():
 
 
 def test_two_cell_types_fail_with_their_column_their_genes_and_the_next_command(tmp_path):
-    """delta is about 0.2, so that the types make some genes highly variable."""
-    simulation = pyvalid.simulate(batches=2, regression=False, contamination=1, priors={"a_delta": 4, "b_delta": 20})
+    """delta is about 0.2, so that the types make some genes highly variable, and 50 cells would barely show that."""
+    priors = {"a_delta": 4, "b_delta": 20}
+    simulation = pyvalid.simulate(cells=150, batches=2, regression=False, contamination=1, priors=priors)
     result = fitted_and_checked(cell_types(simulation, np.random.default_rng(0)))
     assert result.blocks.loc["gene_dependence", "verdict"] == "fail"
     assert "genes vary together" in result.headline

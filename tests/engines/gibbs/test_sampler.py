@@ -54,7 +54,8 @@ def test_what_another_fit_left_in_the_memory_changes_nothing(spikes, large_matri
     clean = built.advance(start, np.random.default_rng(0))
     desk = sampler._idle[-1]
     desk.memory = programs.on_device(
-        jax.tree.map(lambda old: np.full(old.shape, np.nan if old.dtype.kind == "f" else 77, old.dtype), desk.memory)
+        jax.tree.map(lambda old: np.full(old.shape, np.nan if old.dtype.kind == "f" else 77, old.dtype), desk.memory),
+        desk.lane,
     )
     for each in jax.tree.leaves(desk.inputs[1]):
         each[:5000] = np.nan if each.dtype.kind == "f" else 77
@@ -89,9 +90,20 @@ def test_the_program_never_copies_or_clears_a_whole_room(spikes, monkeypatch):
     """That would be right, but would take longer than a sweep."""
     made, program = [], programs._program
     monkeypatch.setattr(programs, "_program", lambda *key: made.append(program(*key)) or made[-1])
-    room = started(spikes)[0].room
-    whole = re.findall(rf"(\S+) = \w+\[[\d,]*{room.genes}\]\S* (?:copy|fusion)\(", made[0].as_text())
+    built, start = started(spikes)
+    built.advance(start, np.random.default_rng(0))
+    room = built.room
+    whole = re.findall(rf"(\S+) = \w+\[[\d,]*{room.genes}\]\S* (?:copy|fusion)\(", made[0][0].as_text())
     assert whole and [name for name in whole if not re.search("update.slice", name)] == []
+
+
+def test_calls_at_the_same_time_have_threads_of_their_own_and_give_the_same_draws():
+    built, start = started(0)
+    alone = built.advance(start, np.random.default_rng(0))
+    with built._desk() as busy:
+        beside = built.advance(start, np.random.default_rng(0))
+        assert programs._device(sampler._idle[-1].lane).client is not programs._device(busy.lane).client
+    np.testing.assert_equal(beside, alone)
 
 
 def test_data_past_the_usual_room_get_a_larger_one():
