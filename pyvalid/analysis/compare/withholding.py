@@ -44,7 +44,7 @@ def without_artefacts(
     rule: efdr.Rule,
     pooled: NDArray,
 ) -> Outcome:
-    """Withhold each call whose estimate an artefact could bring within the threshold.
+    """Withhold each call whose estimate an artefact could bring within the threshold, or whose interval to 0.
 
     The true ambient profile is not quite the tissue's, so the allowance for it may be wrong by as much again, either
     way, and so may that for depth. Some foreign cells are always missed, and more of them where more were found or
@@ -61,8 +61,9 @@ def without_artefacts(
     allowance = diluted @ weights * (-0.5 if is_mean else 1)
     if outcome.quantity.block != "delta":  # The size factors and the samples' shifts take up what all genes share.
         allowance -= np.median(allowance)
+    margin = np.minimum(np.abs(estimate) - threshold, np.maximum(low, -high))
     ambient, shallow = (
-        (np.abs(each) > _LEAST_ALLOWANCE) & (np.abs(estimate) - np.abs(each) < threshold)
+        np.abs(each) > np.maximum(margin, _LEAST_ALLOWANCE)
         for each in (allowance, (group.tally.log_diluted - diluted) @ weights * (not is_mean))
     )
     foreign = found.markers.any(axis=0)[group.fitted]

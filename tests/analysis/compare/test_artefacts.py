@@ -1,9 +1,12 @@
 """Conditions that were not handled alike. Nothing else differs, so any call is false unless it was planted."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import pyvalid
+from pyvalid.analysis.compare.withholding import without_artefacts
 from tests.tissues import DESIGN, OF_B, some_patients_cells, tissue, with_ambient, with_counts, with_foreign
 
 QUIET = {"progress": False, "jobs": 1}
@@ -83,6 +86,26 @@ def test_ambient_rna_is_allowed_for_and_its_genes_are_named():
     assert set(markers.query("call == 'withheld'")["reason"]) == {"ambient RNA could explain it"}
     assert "ambient RNA" in result.page().answers[0].text
     assert len(compare(data, **OF_A, keep_artefacts=True).called("mean")) > 30
+
+
+@pytest.mark.parametrize(("low", "call"), [(0.8, "withheld"), (1.2, "higher in patient")])
+def test_a_call_is_withheld_if_an_error_in_the_allowance_could_bring_its_interval_to_zero(doublets, low, call):
+    """The allowance is 1, so the estimate of 2 would stay beyond the threshold either way."""
+    group = doublets[1].group()
+    rule = group.thresholds.rule
+    (name, change), outcome = *group.design.changes.items(), group.outcomes["residual"]
+    diluted = np.zeros_like(group.fit.tally.log_diluted)
+    diluted[100] = -1.0 * (np.array(group.design.conditions) == "patient")
+    fit = replace(
+        group.fit,
+        tally=replace(group.fit.tally, log_diluted=diluted),
+        handling=replace(group.fit.handling, diluted=diluted),
+    )
+    table, gene = outcome.table.copy(), outcome.table.index[fit.fitted[100]]
+    table.loc[gene, ["difference", "low", "high", "prob"]] = 2, low, 3, 0.999
+    outcome = outcome.of(table, outcome.quantity, outcome.fold, rule, change.labels)
+    found = without_artefacts(outcome, fit, change, fit.evidence(name, change), rule, np.full(len(diluted), "", object))
+    assert found.table.loc[gene, "call"] == call
 
 
 def test_a_profile_stands_in_for_the_other_types():
