@@ -21,8 +21,9 @@ from pyvalid.study.design.samples import Arrangement
 from pyvalid.study.inference.estimates import Estimates, estimate
 from pyvalid.study.inference.learning import LEAST_COUNTS, learn
 from pyvalid.study.inference.marginals import Marginals
-from pyvalid.study.inference.noise import overall_change
-from pyvalid.study.inference.screens import Block, blocks, is_screen, learn_in_blocks
+from pyvalid.study.inference.noise import noise_posterior, overall_change
+from pyvalid.study.inference.screens import blocks, is_screen, learn_in_blocks
+from pyvalid.study.model.mixed import Conditional
 from pyvalid.study.model.priors import Priors, departure
 from pyvalid.study.programs.finding import Programs
 from pyvalid.study.shelf import release
@@ -186,22 +187,24 @@ class GroupFit:
         return self.priors.shifts @ self.design.pseudoinverse.T
 
     @cached_property
-    def _blocks(self) -> dict[str, Block]:
-        """In a screen, the block of levels that holds each comparison."""
+    def _blocks(self) -> dict[str, tuple[Design, Conditional]]:
+        """In a screen, the block of levels that holds each comparison, and the posterior of its shifts' regression."""
         comparisons = dict(change.comparison for change in self.design.changes.values())
         found = blocks(self.design, comparisons) if is_screen(self.design) else []
-        return {name: block for block in found for name in block.design.contrasts}
+        solved = [(design, self._noise_in(design, kept)) for design, kept in found]
+        return {name: block for block in solved for name in block[0].contrasts}
+
+    def _noise_in(self, design: Design, samples: NDArray[np.bool_] | slice = slice(None)) -> Conditional:
+        depth = np.broadcast_to(self.priors.depth, len(self.shift_errors))
+        return noise_posterior(design, self.priors.shifts[0, samples], self.shift_errors[samples], depth[samples])
 
     def noise(self, change: Change, probabilities: NDArray = QUANTILES) -> NDArray[np.float64]:
         """Posterior quantiles of the change in log delta that all genes share, in a gene of average expression."""
-        shifts, depth = self.priors.shifts[0], self.priors.depth
         if (block := self._blocks.get(change.comparison[0])) is None:
-            return overall_change(self.design, change.weights, shifts, self.shift_errors, depth, probabilities)
-        design, kept = block
+            return overall_change(self._noise_in(self.design), change.weights, probabilities)
+        design, posterior = block
         own = next(each for each in design.every_change.values() if each.is_like(change))
-        return overall_change(
-            design, own.weights, shifts[kept], self.shift_errors[kept], np.asarray(depth)[kept], probabilities
-        )
+        return overall_change(posterior, own.weights, probabilities)
 
     def evidence(self, name: str, change: Change) -> dict[str, Evidence]:
         """About the change of that name, in the mean, the over-dispersion and the residual over-dispersion."""

@@ -21,10 +21,8 @@ _CHANGE_SD = 10.0
 _DEPTH_SD = 0.12
 
 
-def overall_change(
-    design: Design, weights: NDArray, shifts: NDArray, errors: NDArray, depth: NDArray | float, probabilities: NDArray
-) -> NDArray[np.float64]:
-    """Posterior quantiles of weights' beta, given each sample's shift, the standard error of that, and its log depth.
+def noise_posterior(design: Design, shifts: NDArray, errors: NDArray, depth: NDArray | float) -> Conditional:
+    """That of beta at each point of a grid of scales, given each sample's shift, its standard error, and its log depth.
 
     An effect that has no degrees of freedom is left out, so with one sample a side only the errors count.
     """
@@ -38,7 +36,11 @@ def overall_change(
         centre=scales,
         spread=np.zeros(scales.shape[1]),
     )
-    normal = Conditional(regression, Sites(errors[None] ** -2.0, (shifts / errors**2)[None]), np.zeros_like(scales))
+    return Conditional(regression, Sites(errors[None] ** -2.0, (shifts / errors**2)[None]), np.zeros_like(scales))
+
+
+def overall_change(normal: Conditional, weights: NDArray, probabilities: NDArray) -> NDArray[np.float64]:
+    """Quantiles of weights' beta, under that posterior."""
     mean, variance = normal.coefficients[:, :-1] @ weights, normal.covariance[:, :-1, :-1] @ weights @ weights
     shares, sd = special.softmax(normal.log_evidence), np.sqrt(variance)[:, None]
     # Bisection, on the mixture's distribution function.

@@ -13,6 +13,7 @@ from scipy import special
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference.propagation import Propagation
+from pyvalid.study.model.effects import Effect
 from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_likelihood, pooled_log_delta
 from pyvalid.study.model.priors import Priors
 from pyvalid.study.model.splines import Splines
@@ -20,8 +21,11 @@ from pyvalid.study.model.splines import Splines
 _FIRST_SWEEPS, _FINE_SWEEPS = 2, 2
 # The means need fewer at first, since they are taken up again once the over-dispersions are known.
 _MEAN_SWEEPS, _DISPERSION_SWEEPS = 1, 3
-# With this many degrees of freedom the scales are well known, and three nodes each are enough.
-_AMPLE_FREEDOM = 20
+AMPLE_FREEDOM = 20
+"""With this many degrees of freedom a scale is well known, and three nodes are enough."""
+# They are also enough where under this share of a change lies between subjects, as when a paired study lacks a sample.
+# Whatever the subjects' scale is, it then alters the sd of that change by at most 5%.
+_NEARLY_CANCELS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +74,21 @@ def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray, pa
 
 
 def _rules(design: Design) -> tuple[int, ...]:
-    """How many nodes each scale needs: three if it is well known, and one if its effect cancels in every change."""
-    tested, effects = design.matrix[:, design.tested], design.random_effects
-    cancels = [False, *(tested.size > 0 and np.abs(effect.project(tested.T)).max() < 1e-9 for effect in effects)]
-    sizes = np.select([cancels, np.array(design.freedom) >= _AMPLE_FREEDOM], [1, 3], 0)
+    """How many nodes each scale needs: one if its effect cancels in every change, and three if it nearly does, or if
+    the scale is well known.
+    """
+    exposed = np.array([1.0, *(_exposure(design.matrix[:, design.tested], each) for each in design.random_effects)])
+    is_settled = (exposed < _NEARLY_CANCELS) | (np.array(design.freedom) >= AMPLE_FREEDOM)
+    sizes = np.select([exposed < 1e-12, is_settled], [1, 3], 0)
     return tuple(np.where(sizes, sizes, 7 if np.count_nonzero(sizes == 0) == 1 else 5).tolist())
+
+
+def _exposure(tested: NDArray, effect: Effect) -> float:
+    """The largest share of a tested column's sum of squares that lies between the effect's groups."""
+    if not tested.size:
+        return 1.0
+    between = (effect.project(tested.T) ** 2 / effect.project(effect.loading).clip(1e-12)).sum(axis=1)
+    return float((between / (tested**2).sum(axis=0).clip(1e-12)).max())
 
 
 def _settle(propagation: Propagation, rules: tuple[int, ...], sweeps: int, patience: int) -> None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Change, Design
+from pyvalid.study.inference.posterior import AMPLE_FREEDOM
 from pyvalid.study.model.priors import Priors
 from pyvalid.support.progress import Advance
 
@@ -48,6 +49,9 @@ def blocks(design: Design, comparisons: Comparisons) -> list[Block]:
     in_reference = np.count_nonzero(design.values == 0)
     size = np.clip(in_reference * len(others) / (len(design.values) - in_reference), *_BLOCK_LEVELS)
     count = int(np.ceil(len(others) / size))
+    # Blocks of up to twice that size are quicker, if each then has the samples to know the genes' scales well.
+    ample = (design.freedom[0] - in_reference + 1) // max(AMPLE_FREEDOM - in_reference + 1, 1)
+    count = ample if count / 2 <= ample < count else count
     dealt, home = (
         [set(others[at::count]) for at in range(count)],
         {level: at % count for at, level in enumerate(others)},

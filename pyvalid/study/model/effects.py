@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+# Up to here, one matrix product sums the groups sooner than gathering their samples does.
+_FEW_GROUPS = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Effect:
@@ -28,6 +31,10 @@ class Effect:
         return np.eye(self.groups)[self.group] * self.loading[:, None]
 
     @cached_property
+    def _members(self) -> NDArray[np.float64]:
+        return np.eye(self.groups)[self.group]
+
+    @cached_property
     def _slots(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
         """For a group's first sample, its second and so on: the groups that have one, and those samples."""
         rank = pd.Series(self.group).groupby(self.group).cumcount().to_numpy()
@@ -36,6 +43,8 @@ class Effect:
 
     def total(self, values: NDArray) -> NDArray[np.float64]:
         """Sums from (..., sample) to (..., group), in time proportional to the samples."""
+        if self.groups <= _FEW_GROUPS:
+            return (values.reshape(-1, len(self.group)) @ self._members).reshape(*values.shape[:-1], self.groups)
         sums = values.take(self._slots[0][1], axis=-1)
         for groups, samples in self._slots[1:]:
             sums[..., slice(None) if len(groups) == self.groups else groups] += values.take(samples, axis=-1)

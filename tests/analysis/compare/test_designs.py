@@ -10,6 +10,7 @@ from scipy import sparse
 
 import pyvalid
 from pyvalid.cli import main
+from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference import screens
 from pyvalid.support.errors import InputError
 from tests.subjects import change, study
@@ -198,6 +199,14 @@ def test_a_screen_in_blocks_agrees_with_the_whole_regression(monkeypatch):
     for test, columns, tolerance in [("mean", ["log2_fold_change"], 0.05), ("residual", ["difference"], 0.1)]:
         assert (result[test][columns] - whole[test][columns].to_numpy()).abs().mean().item() < tolerance
     assert result["mean"]["first"].to_numpy() == pytest.approx(whole["mean"]["first"].to_numpy(), rel=0.15)
+
+
+@pytest.mark.parametrize(("replicates", "count"), [(1, 3), (3, 2), (6, 3)])
+def test_blocks_are_larger_only_where_that_gives_each_ample_freedom(replicates, count):
+    target = ["control"] * 3 + [f"t{number:02}" for number in range(24) for _ in range(replicates)]
+    found = screens.blocks(Design.of(np.arange(len(target)), target), {})
+    assert len(found) == count
+    assert all(block.design.freedom[0] >= 20 for block in found) == (replicates > 1)
 
 
 def test_every_gene_in_every_sample_has_errors_that_cover_the_truth():

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import pyvalid
+from pyvalid.study.inference import posterior
 from pyvalid.study.inference.estimates import estimate
 from pyvalid.study.inference.marginals import Contrast, marginals
 from pyvalid.study.inference.posterior import approximate
@@ -65,3 +66,15 @@ def test_genes_whose_molecules_are_nearly_all_in_one_cell_are_given_time_to_sett
         for each in (hasty, found)
     )
     assert before >= 5 and after <= before / 3
+
+
+def test_three_nodes_serve_the_subjects_scale_where_a_paired_study_lacks_a_sample(monkeypatch):
+    subjects = [*"abcdefgh", *"abcdefg"]
+    counts = study(genes=40, cells=60, conditions=[*"A" * 8, *"B" * 7], subjects=subjects)
+    group = pyvalid.fit_study(counts, condition="condition", subject="donor", progress=False).group()
+    assert posterior._rules(group.design) == (7, 3)
+    monkeypatch.setattr(posterior, "_rules", lambda design: (7, 7))
+    fine = estimate(group.tally, group.design, group.priors, group.design.changes).changes["B"]
+    for name, found in group.estimates.changes["B"].items():
+        error = (found.quantiles(QUANTILES) - fine[name].quantiles(QUANTILES)) / found.sd[:, None]
+        assert np.abs(error).max() < 0.05

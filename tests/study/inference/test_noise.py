@@ -5,13 +5,14 @@ from scipy import sparse, stats
 
 import pyvalid
 from pyvalid.study.design.matrix import Design
-from pyvalid.study.inference.noise import overall_change
+from pyvalid.study.inference.noise import noise_posterior, overall_change
 
 SHIFTS, ENDS = np.array([0.1, -1.3, 1.4, -0.1, 0.5, -1.0, 1.9, 0.1]), np.array([0.025, 0.975])
 
 
 def interval(design, shifts, error, depth=0.0):
-    return overall_change(design, design.changes["y"].weights, shifts, np.full(len(shifts), error), depth, ENDS)
+    posterior = noise_posterior(design, shifts, np.full(len(shifts), error), depth)
+    return overall_change(posterior, design.changes["y"].weights, ENDS)
 
 
 @pytest.mark.parametrize(("subjects", "test"), [("abcdefgh", stats.ttest_ind), ("abcdabcd", stats.ttest_rel)])
