@@ -7,10 +7,11 @@ If a share rho_s of sample s is ambient, with the profile b_s, then gene i takes
 of a cell's counts, of which the part u_is = (1 - rho_s) p_i / [that sum] is the cell's own. The rest is Poisson, so the
 counts' over-dispersion is delta u_is^2. The genes that the cells do not make, where p_i is 0, give rho_s.
 
-The model takes the logs of these two factors as known offsets of log mu and log delta. It is p_i of the whole group
-that stands in them, so they are what ambient RNA would do to a gene that has not changed. Subtracting each sample's
-ambient counts would instead leave only noise in the very genes that matter. The offsets are centred, so mu and
-delta are those of a sample with the study's usual amount, and a study whose samples are alike is left as it was.
+The model takes log((1 - rho_s) / u_is) and 2 log u_is as known offsets of log mu and log delta. It is p_i of the whole
+group that stands in them, since subtracting each sample's ambient counts would leave only noise in the very genes that
+matter. But p_i may rise and fall with b_is, so that a change which every cell type shares is not taken for ambient RNA.
+The offsets are centred, so mu and delta are those of a sample with the study's usual amount, and a study whose samples
+are alike is left as it was.
 """
 
 from typing import NamedTuple
@@ -24,6 +25,8 @@ _MARKERS, _FEWEST_MARKERS, _ENOUGH_COUNTS = 20, 3, 50
 _MOST_CREDIBLE, _MOST_SHARE = 0.25, 0.6
 # The profile is never exact, so at least this part of a gene's counts is taken for the cells' own.
 _LEAST_OWN = 0.05
+# The limit on gamma, which keeps p above 0 in a sample whose tissue has no count of the gene.
+_CLOSEST = 0.95
 
 
 class Ambient(NamedTuple):
@@ -53,7 +56,7 @@ def ambient_of(totals: NDArray, profile: NDArray, genes: NDArray | slice = slice
         share = _shares(totals[better], profile[better] * sizes)
     if np.quantile(share, 0.25) > _MOST_CREDIBLE:
         return None
-    return Ambient(share, _offsets(totals[genes] / sizes, profile[genes], np.minimum(share, _MOST_SHARE)))
+    return Ambient(share, _offsets(totals[genes] / sizes, profile[genes], np.minimum(share, _MOST_SHARE), sizes))
 
 
 def _markers(counts: NDArray, expected: NDArray) -> NDArray[np.intp]:
@@ -76,14 +79,30 @@ def _shares(counts: NDArray, expected: NDArray) -> NDArray[np.float64]:
     return np.minimum(share, 1)
 
 
-def _offsets(observed: NDArray, profile: NDArray, share: NDArray) -> NDArray[np.float64]:
-    """``observed`` and ``profile`` are (gene, sample) shares of the counts."""
+def _offsets(observed: NDArray, profile: NDArray, share: NDArray, sizes: NDArray) -> NDArray[np.float64]:
+    """``observed`` and ``profile`` are (gene, sample) shares of the counts, of which the samples have ``sizes``."""
     level, ambient = observed.mean(axis=1, keepdims=True) + 1e-12, share * profile
     # No gene can have more ambient counts than it has counts, though a profile that is not the true one may say so.
     ambient *= np.minimum(1, level / (ambient.mean(axis=1, keepdims=True) + 1e-300))
     own = (1 - share) / (1 - share.mean()) * np.maximum(level - ambient.mean(axis=1, keepdims=True), _LEAST_OWN * level)
+    ambient /= _course(observed - own - ambient, own, profile, sizes, level)  # Only its ratio to own matters.
     offsets = np.array([np.log(own + ambient), 2 * np.log(own / (own + ambient))])
     offsets -= offsets.mean(axis=2, keepdims=True)
     # What the typical gene's mean has in common with the rest is already in the size factors.
     offsets[0] -= np.median(offsets[0, level[:, 0] >= np.median(level)], axis=0)
     return offsets
+
+
+def _course(
+    unexplained: NDArray, own: NDArray, profile: NDArray, sizes: NDArray, level: NDArray
+) -> NDArray[np.float64]:
+    """(gene, sample): p_is / p_i, which is 1 + gamma_i (b_is / b_i - 1).
+
+    gamma is how closely the cells' own share follows the tissue's, by least squares on the shares that are still
+    ``unexplained``. Where the tissue has far more of a gene than the cells, an error in rho would look the same. So
+    gamma is at most the cells' ``level`` over the tissue's.
+    """
+    usual = profile.mean(axis=1, keepdims=True) + 1e-12
+    swing = profile / usual - 1
+    gamma = (unexplained * own * swing) @ sizes / ((own * swing) ** 2 @ sizes + 1e-300)
+    return 1 + gamma[:, None].clip(0, np.minimum(level / usual, _CLOSEST)) * swing

@@ -88,6 +88,15 @@ def test_ambient_rna_is_allowed_for_and_its_genes_are_named():
     assert len(compare(data, **OF_A, keep_artefacts=True).called("mean")) > 30
 
 
+def test_a_change_that_every_type_shares_is_not_taken_for_ambient_rna():
+    data = with_ambient(tissue(), (0.2, 0.2))
+    counts = data.X.toarray()
+    shared = np.ix_(~patients(data), np.arange(100, 120))
+    counts[shared] = np.random.default_rng(0).binomial(counts[shared], 0.25)
+    found = compare(with_counts(data, counts), **OF_A)["mean"]["log2_fold_change"]
+    assert found.iloc[100:120].median() - found.iloc[120:].median() == pytest.approx(2, abs=0.12)
+
+
 @pytest.mark.parametrize(("low", "call"), [(0.8, "withheld"), (1.2, "higher in patient")])
 def test_a_call_is_withheld_if_an_error_in_the_allowance_could_bring_its_interval_to_zero(doublets, low, call):
     """The allowance is 1, so the estimate of 2 would stay beyond the threshold either way."""
