@@ -15,7 +15,7 @@ from benchmarks.bench import SEEDS, Bench, run
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-@click.command(help=__doc__, epilog="\b\nParts:\n" + "\n".join(f"  {name:<13}{summary(name)}" for name in PARTS))
+@click.command(help=__doc__, epilog="\b\nParts:\n" + "\n".join(f"  {name:<14}{summary(name)}" for name in PARTS))
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("parts", nargs=-1, metavar="[PART]...")
 @click.option("--peers", type=_FILE, metavar="PYTHON", help="An interpreter that has PyDESeq2, memento-de or scanpy.")
