@@ -28,6 +28,7 @@ from pyvalid.study.footprint import require_room
 from pyvalid.study.group import GroupFit
 from pyvalid.study.grouping import arrange_groups, nothing_left
 from pyvalid.study.inference.learning import LEAST_COUNTS
+from pyvalid.study.inference.screens import MOST_LEVELS
 from pyvalid.study.work import Work
 from pyvalid.support.errors import InputError
 from pyvalid.support.options import check_whole, options_of, public, take
@@ -155,6 +156,8 @@ def fit_study(
     )
     for each in study.nesting.notes if condition is not None else ():  # Only a test counts replicates.
         tell(f"Warning: {each}")
+    if reference is None and not study.contrasts:
+        _warn_of_reference(study, tell)
     arrange = partial(arrange_groups, study, None if by is None else labels(table, by, unit), by, min_sample_cells)
     arranged, skipped = arrange(np.ones(len(table), bool))
     if condition is not None and around.cell_type not in (None, *columns):
@@ -312,6 +315,18 @@ def _check_sizes(offset: str | None, size_factors: str | None) -> None:
         raise InputError(f"`offset` is one of {', '.join(OFFSETS)}, not {offset!r}.")
     if offset == "none" and size_factors is None:
         raise InputError('`offset="none"` takes your own `size_factors` as they are, so give those too.')
+
+
+def _warn_of_reference(study: Study, tell: Tell) -> None:
+    """A screen's control usually has the most cells, and is seldom the first of its levels."""
+    if study.levels is None or len(study.levels) <= MOST_LEVELS:
+        return
+    cells = study.samples.table["condition"].iloc[study.samples.of_cell].value_counts()
+    if cells.iloc[0] > cells[first := study.levels[0]]:
+        tell(
+            f"Warning: each level is compared with {first}, only because it is the first. {cells.index[0]} has the "
+            "most cells. Name the control with `reference`."
+        )
 
 
 def _warn_of_mixtures(types: pd.Series, groups: Iterable[Arrangement], tell: Tell) -> None:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,7 +10,13 @@ from pyvalid.cli.data_options import read_options
 from pyvalid.cli.options import jobs_option, option, progress_option, seed_option
 from pyvalid.cli.study_options import NOT_FOR_A_STUDY, design_options, list_options, save_option
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pyvalid.analysis.compare.result import Comparison
+
 _PATH = click.Path(path_type=Path)
+_MOST_ROWS = 30
 
 
 @click.command(
@@ -37,4 +43,15 @@ def command(**options: Any) -> None:
 
     Subjects are the replicates. Those that are in several conditions are compared with themselves.
     """
-    analyse(pyvalid.compare, options, lambda result: result.tests)
+    analyse(pyvalid.compare, options, _overview)
+
+
+def _overview(result: "Comparison") -> "pd.DataFrame":
+    """As much of the table of tests as a terminal can show, which is not a column for each of many levels."""
+    tests = result.tests
+    if result.several:
+        tests = tests.loc[:, ~tests.columns.str.startswith("higher in ")]
+    if len(tests) <= _MOST_ROWS:
+        return tests
+    click.echo(f"The {_MOST_ROWS} of {len(tests):,} lists that have the most calls (tests.csv has all):")
+    return tests.nlargest(_MOST_ROWS, "called")

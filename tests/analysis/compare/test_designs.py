@@ -10,6 +10,7 @@ from scipy import sparse
 
 import pyvalid
 from pyvalid.cli import main
+from pyvalid.models.simulation import Simulation
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference import screens
 from pyvalid.support.errors import InputError
@@ -199,6 +200,20 @@ def test_a_screen_in_blocks_agrees_with_the_whole_regression(monkeypatch):
     for test, columns, tolerance in [("mean", ["log2_fold_change"], 0.05), ("residual", ["difference"], 0.1)]:
         assert (result[test][columns] - whole[test][columns].to_numpy()).abs().mean().item() < tolerance
     assert result["mean"]["first"].to_numpy() == pytest.approx(whole["mean"]["first"].to_numpy(), rel=0.15)
+
+
+@pytest.mark.parametrize("options", [[], ["--reference=wild"]])
+def test_a_screen_is_printed_in_brief_and_a_reference_by_chance_is_pointed_out(tmp_path, options):
+    target = np.array(["wild"] * 4 + [f"t{number:02}" for number in range(14) for _ in range(2)])
+    shift = change(30, range(3), target == "t13", np.log(4))
+    counts = study(genes=30, cells=40, conditions=target, mean_change=shift)
+    path = Simulation(counts, {}, pyvalid.Basics()).save(tmp_path / "screen.h5ad")
+    design = ["--condition=condition", "--subject=donor", "--relabellings=0", "--quiet", "--out", str(tmp_path / "out")]
+    result = CliRunner().invoke(main, ["compare", str(path), *design, *options], catch_exceptions=False)
+    caption, *table = result.stdout.partition("\n\n")[0].splitlines()
+    assert "30 of 42 lists" in caption and "t13 against" in table[1] and max(map(len, table)) < 100
+    assert len(pd.read_csv(tmp_path / "out" / "tests.csv")) == 42
+    assert ("compared with t00, only because it is the first. wild has" in result.stderr) == (not options)
 
 
 @pytest.mark.parametrize(("replicates", "count"), [(1, 3), (3, 2), (6, 3)])
