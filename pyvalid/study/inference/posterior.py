@@ -87,6 +87,7 @@ def _exposure(tested: NDArray, effect: Effect) -> float:
     """The largest share of a tested column's sum of squares that lies between the effect's groups."""
     if not tested.size:
         return 1.0
+    tested = np.column_stack([tested, tested.sum(axis=1)])  # The sum stands for the reference, which has no column.
     between = (effect.project(tested.T) ** 2 / effect.project(effect.loading).clip(1e-12)).sum(axis=1)
     return float((between / (tested**2).sum(axis=0).clip(1e-12)).max())
 

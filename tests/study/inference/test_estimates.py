@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import pyvalid
+from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference import posterior
 from pyvalid.study.inference.estimates import estimate
 from pyvalid.study.inference.marginals import Contrast, marginals
@@ -78,3 +79,8 @@ def test_three_nodes_serve_the_subjects_scale_where_a_paired_study_lacks_a_sampl
     for name, found in group.estimates.changes["B"].items():
         error = (found.quantiles(QUANTILES) - fine[name].quantiles(QUANTILES)) / found.sd[:, None]
         assert np.abs(error).max() < 0.05
+
+
+def test_a_subject_does_not_nearly_cancel_against_a_reference_of_other_subjects():
+    design = Design.of([*"abc", *"ddddeeeeffff"], [*"AAA", *"BCDE" * 3])
+    assert min(posterior._rules(design)) >= 5
