@@ -50,10 +50,14 @@ def with_foreign(data, share=0.1, *, alone=False, everyone=False):
     return data
 
 
-def with_ambient(data, shares=(0.02, 0.15)):
-    """These shares of the controls' and the patients' counts are redrawn from the whole of their donor's tissue."""
+def with_ambient(data, shares=(0.02, 0.15), shed=1):
+    """These shares of the controls' and the patients' counts are redrawn from the whole of their donor's tissue.
+
+    ``shed`` is each cell's weight in that.
+    """
     rng, counts = np.random.default_rng(3), data.X.toarray()
     for (_, level), cells in data.obs.groupby(["donor", "condition"]).indices.items():
         moved = rng.binomial(counts[cells], shares[level == "patient"])
-        counts[cells] += rng.multinomial(moved.sum(axis=1), counts[cells].sum(axis=0) / counts[cells].sum()) - moved
+        profile = np.broadcast_to(shed, len(counts))[cells] @ counts[cells]
+        counts[cells] += rng.multinomial(moved.sum(axis=1), profile / profile.sum()) - moved
     return with_counts(data, counts)

@@ -160,7 +160,7 @@ class GroupFit:
             tally=tally,
             priors=priors,
             estimates=found,
-            handling=self.handling and replace(self.handling, diluted=self.handling.diluted[genes]),
+            handling=self.handling and self.handling.select(genes),
             subset=None,
             pooled={},
         )

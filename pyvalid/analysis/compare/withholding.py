@@ -47,8 +47,9 @@ def without_artefacts(
     """Withhold each call whose estimate an artefact could bring within the threshold, or whose interval to 0.
 
     The true ambient profile is not quite the tissue's, so the allowance for it may be wrong by as much again, either
-    way, and so may that for depth. Some foreign cells are always missed, and more of them where more were found or
-    where the counts are few.
+    way, and so may that for depth. Such an error can also pass for a change that the cells share with the tissue, so
+    the true allowance may be twice that of a steady gene. Some foreign cells are always missed, and more of them where
+    more were found or where the counts are few.
     ``pooled`` has any reason that a fitted gene already has to be withheld.
     """
     if (found := group.handling) is None or not found.allowed_for:
@@ -58,13 +59,15 @@ def without_artefacts(
     estimate, low, high = logs[group.fitted].T
     # Ambient RNA that multiplies a mean by r divides the over-dispersion by r^2.
     diluted, weights = found.diluted, sample_weights(change)
-    allowance = diluted @ weights * (-0.5 if is_mean else 1)
+    allowances = np.array([diluted @ weights, found.diluted_if_steady @ weights]) * (-0.5 if is_mean else 1)
     if outcome.quantity.block != "delta":  # The size factors and the samples' shifts take up what all genes share.
-        allowance -= np.median(allowance)
+        allowances -= np.median(allowances, axis=1, keepdims=True)
+    allowance, if_steady = allowances
+    error = np.maximum(np.abs(allowance), np.abs(2 * if_steady - allowance))
     margin = np.minimum(np.abs(estimate) - threshold, np.maximum(low, -high))
     ambient, shallow = (
         np.abs(each) > np.maximum(margin, _LEAST_ALLOWANCE)
-        for each in (allowance, (group.tally.log_diluted - diluted) @ weights * (not is_mean))
+        for each in (error, (group.tally.log_diluted - diluted) @ weights * (not is_mean))
     )
     foreign = found.markers.any(axis=0)[group.fitted]
     if foreign.any():

@@ -85,7 +85,7 @@ def _hang_on_ambient(group: GroupFit, changes: Mapping[str, Change]) -> NDArray[
     """
     if group.handling is None or not group.handling.allowed_for:
         return np.zeros(len(group.fitted), bool)
-    allowance = group.handling.diluted @ np.column_stack([*map(sample_weights, changes.values())])
+    allowance = group.handling.diluted_if_steady @ np.column_stack([*map(sample_weights, changes.values())])
     return (np.abs(allowance - np.median(allowance, axis=0, keepdims=True)) > _MOST_ALLOWANCE).any(axis=1)
 
 

@@ -33,7 +33,7 @@ class Ambient(NamedTuple):
     share: NDArray[np.float64]
     """rho of each sample."""
     offsets: NDArray[np.float64]
-    """(2, gene, sample): of log mu and of log delta."""
+    """(3, gene, sample): of log mu, of log delta, and of log delta if p_i did not follow the tissue."""
 
 
 def ambient_of(totals: NDArray, profile: NDArray, genes: NDArray | slice = slice(None)) -> Ambient | None:
@@ -85,8 +85,9 @@ def _offsets(observed: NDArray, profile: NDArray, share: NDArray, sizes: NDArray
     # No gene can have more ambient counts than it has counts, though a profile that is not the true one may say so.
     ambient *= np.minimum(1, level / (ambient.mean(axis=1, keepdims=True) + 1e-300))
     own = (1 - share) / (1 - share.mean()) * np.maximum(level - ambient.mean(axis=1, keepdims=True), _LEAST_OWN * level)
-    ambient /= _course(observed - own - ambient, own, profile, sizes, level)  # Only its ratio to own matters.
-    offsets = np.array([np.log(own + ambient), 2 * np.log(own / (own + ambient))])
+    ratios = ambient / own
+    followed = np.log1p(ratios / _course(observed - own - ambient, own, profile, sizes, level))
+    offsets = np.array([np.log(own) + followed, -2 * followed, -2 * np.log1p(ratios)])
     offsets -= offsets.mean(axis=2, keepdims=True)
     # What the typical gene's mean has in common with the rest is already in the size factors.
     offsets[0] -= np.median(offsets[0, level[:, 0] >= np.median(level)], axis=0)

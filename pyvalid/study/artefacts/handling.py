@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -36,10 +37,16 @@ class Handling:
     """Each sample's share of ambient RNA, or NaN if nothing in the file shows it."""
     diluted: NDArray[np.float32]
     """(fitted gene, sample): the part of the tally's ``log_diluted`` that is due to ambient RNA."""
+    diluted_if_steady: NDArray[np.float32]
+    """What that would be if no gene's own share followed the tissue's."""
     elsewhere: NDArray[np.float64]
     """Each gene's level in the median other type of the same samples, over that in the group. NaN if unknown."""
     allowed_for: bool
     """False under ``keep_artefacts``, when all this was only measured."""
+
+    def select(self, genes: NDArray[np.intp]) -> Self:
+        """For the fitted genes at these positions."""
+        return replace(self, diluted=self.diluted[genes], diluted_if_steady=self.diluted_if_steady[genes])
 
     def foreign_shares(self, cells: NDArray) -> NDArray[np.float64]:
         """Of each sample, given how many ``cells`` it kept."""
@@ -66,7 +73,7 @@ def allow_for(parts: Sequence[Screened], sample: NDArray, tallied: Tallied, *, a
     ``sample`` is the row in the design of each of the study's cells, or -1. No sample is in two of a group's ``parts``.
     """
     tally, totals, sizes = tallied.tally, tallied.totals, np.maximum(tallied.totals.sum(axis=0), 1)
-    share, offsets = np.full(len(sizes), np.nan), np.zeros((2, *tally.totals.shape))
+    share, offsets = np.full(len(sizes), np.nan), np.zeros((3, *tally.totals.shape))
     foreign, partners, folds = [], list[Partner](), []
     for found in parts:
         own = sample[found.cells]
@@ -92,7 +99,8 @@ def allow_for(parts: Sequence[Screened], sample: NDArray, tallied: Tallied, *, a
         markers=np.array([each.genes[0] for each in partners], bool).reshape(-1, len(totals)),
         ambient=share,
         diluted=(offsets[1] * act).astype(np.float32),
-        elsewhere=pd.DataFrame(np.vstack(folds)).median().to_numpy(float),
+        diluted_if_steady=(offsets[2] * act).astype(np.float32),
+        elsewhere=np.ma.median(np.ma.masked_invalid(np.vstack(folds)), axis=0).filled(np.nan),
         allowed_for=act,
     )
 

@@ -97,6 +97,15 @@ def test_a_change_that_every_type_shares_is_not_taken_for_ambient_rna():
     assert found.iloc[100:120].median() - found.iloc[120:].median() == pytest.approx(2, abs=0.12)
 
 
+def test_a_change_in_another_type_that_sheds_more_than_its_share_is_not_called():
+    data, genes = tissue(cells=(150, 40, 15)), np.arange(100, 110)
+    counts, fragile = data.X.toarray(), (data.obs["cell_type"] == "c").to_numpy()
+    counts[np.ix_(patients(data) & fragile, genes)] *= 60
+    result = compare(with_ambient(with_counts(data, counts), (0.1, 0.1), shed=1 + 4 * fragile), **OF_A)
+    assert result["mean"]["log2_fold_change"].iloc[genes].median() > np.log2(1.5)
+    assert result.called("mean").empty
+
+
 @pytest.mark.parametrize(("low", "call"), [(0.8, "withheld"), (1.2, "higher in patient")])
 def test_a_call_is_withheld_if_an_error_in_the_allowance_could_bring_its_interval_to_zero(doublets, low, call):
     """The allowance is 1, so the estimate of 2 would stay beyond the threshold either way."""
@@ -108,7 +117,7 @@ def test_a_call_is_withheld_if_an_error_in_the_allowance_could_bring_its_interva
     fit = replace(
         group.fit,
         tally=replace(group.fit.tally, log_diluted=diluted),
-        handling=replace(group.fit.handling, diluted=diluted),
+        handling=replace(group.fit.handling, diluted=diluted, diluted_if_steady=diluted),
     )
     table, gene = outcome.table.copy(), outcome.table.index[fit.fitted[100]]
     table.loc[gene, ["difference", "low", "high", "prob"]] = 2, low, 3, 0.999
