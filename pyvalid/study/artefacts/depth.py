@@ -46,8 +46,7 @@ def allow_for_depth(tally: Tally) -> Tally:
 
 
 def _gap(deeper: Tally, share: float) -> NDArray[np.float64]:
-    """Each gene's g. A stray count is taken to be its cap, both before and after."""
-    deeper = replace(deeper, censored=sparse.csr_array(deeper.censored.shape))
+    """Each gene's g. A stray count is thinned from its cap and then believed, as it would no longer stand out."""
     (before, variance), (after, _) = (
         _peak(dispersion_table(each).sum(axis=1)) for each in (deeper, _thinned(deeper, share))
     )
@@ -76,6 +75,7 @@ def _thinned(tally: Tally, share: float) -> Tally:
         node_sizes=share * tally.node_sizes,
         node_counts=share * tally.node_counts,
         histogram=compact @ moves,
+        censored=sparse.csr_array(tally.censored.shape),
     )
 
 

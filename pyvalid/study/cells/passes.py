@@ -15,7 +15,7 @@ from pyvalid.study.cells import sizes, strays
 from pyvalid.study.cells.covariates import Covariates
 from pyvalid.study.cells.subset import Subset, choose_cells, subset_size
 from pyvalid.study.cells.tally import Tally
-from pyvalid.study.model.censoring import expected_excess, tail_ratio
+from pyvalid.study.model.censoring import stray_terms
 from pyvalid.study.model.likelihood import dispersion_table, pooled_log_delta
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
@@ -270,6 +270,7 @@ class _Group:
             log_diluted=np.zeros((genes, samples)),
             rough_delta=np.ones(genes),
             silent=self.totals.T == 0,
+            debris=np.zeros((genes, samples), bool),
             covariates=self.covariates,
         )
         set_aside = self._strays(tally) if known is None else known
@@ -281,7 +282,8 @@ class _Group:
         row, size = gene * samples + own, genes * samples
         before, after = (_histogram(row[each > 1], each[each > 1], size) for each in (count, cap))
         censored = sparse.csr_array((cap.astype(np.int32), (gene, cell)), shape=tally.censored.shape)
-        tally = replace(tally, histogram=tally.histogram - before + after, censored=censored)
+        debris = strays.may_be_debris(gene, own, cap, tally.totals, len(self.sample))
+        tally = replace(tally, histogram=tally.histogram - before + after, censored=censored, debris=debris)
         delta = strays.moment_delta(np.exp(tally.log_mu), tally.weighted, tally.pairs, tally.squares)
         tally = replace(tally, rough_delta=_rough_delta(tally, delta))
         tally = replace(tally, log_kept=_log_kept(tally, molecules))
@@ -314,7 +316,7 @@ def _log_kept(tally: Tally, molecules: NDArray) -> NDArray[np.float64]:
     stray = tally.strays
     mean = stray.at(tally.totals / tally.exposures) * stray.size_factor
     delta = tally.rough_delta[stray.site // stray.shape[1]]
-    excess = expected_excess(stray.cap, mean, delta, np.maximum(tail_ratio(stray.cap, mean, delta), 1))
+    excess = stray_terms(stray.cap, mean, delta, stray.debris)[1]
     return np.log(np.maximum(tally.totals + stray.total(excess), 1) / np.maximum(molecules, 1))
 
 

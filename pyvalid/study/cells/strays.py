@@ -22,6 +22,8 @@ _TAIL = 1e-3
 # No count whose score is below this is in the top 0.1% of any negative binomial.
 _LEAST_SCORE = 1.5
 _ROUNDS = 3
+# A gene that has this share of the strays that it may have is taken to have more such counts.
+_NEARLY_ALL = 0.8
 
 ENTRY = np.dtype([("gene", np.int32), ("cell", np.int32), ("count", np.int32), ("score", np.float32)])
 
@@ -97,6 +99,17 @@ def caps(entries: NDArray, size: int, own: NDArray, factor: NDArray, sums: Seque
         np.minimum.at(least, gene, (count - mean) / _scale(mean))
         capped = np.clip(np.ceil(mean + least[gene] * _scale(mean) - 1e-6), 1, count)
     return np.clip(upper_quantile(*moments(capped)), capped, count).astype(np.int64)
+
+
+def may_be_debris(gene: NDArray, own: NDArray, cap: NDArray, totals: NDArray, cells: int) -> NDArray[np.bool_]:
+    """(gene, sample): where the strays, of each ``gene`` and ``own`` sample, may be put down to debris.
+
+    Not in a gene with about as many as it may have, which marks a rare state. Nor where they are over half of a
+    sample's capped ``totals``, since too little would then be left to tell its mean.
+    """
+    capped = np.bincount(gene * totals.shape[1] + own, cap, totals.size).reshape(totals.shape)
+    is_state = np.bincount(gene, minlength=len(totals)) >= _NEARLY_ALL * most_strays(cells)
+    return ~is_state[:, None] & (2 * capped <= totals)
 
 
 def moment_delta(mu: NDArray, weighted: NDArray, pairs: NDArray, squares: NDArray) -> NDArray[np.float64]:

@@ -25,6 +25,7 @@ class Strays(NamedTuple):
     site: NDArray[np.intp]
     size_factor: NDArray[np.float64]
     cap: NDArray[np.float64]
+    debris: NDArray[np.bool_]
     shape: tuple[int, ...]
 
     def at(self, values: NDArray) -> NDArray[np.float64]:
@@ -66,6 +67,8 @@ class Tally:
     """Each gene's over-dispersion within samples, as if they all had one."""
     silent: NDArray[np.bool_]
     """(gene, sample): where there is no count. The likelihood has ``rough_delta`` there, in place of the sample's."""
+    debris: NDArray[np.bool_]
+    """(gene, sample): where a stray count may be debris."""
     covariates: Covariates | None = None
     """Properties of the cells, by which a cell's size factor differs from gene to gene."""
 
@@ -118,7 +121,8 @@ class Tally:
     def strays(self) -> Strays:
         gene, cell = np.repeat(np.arange(len(self.totals)), np.diff(self.censored.indptr)), self.censored.indices
         site = gene * self.totals.shape[1] + self.sample[cell]
-        return Strays(site, self.factors_at(gene, cell), self.censored.data.astype(float), self.totals.shape)
+        caps, debris = self.censored.data.astype(float), self.debris.reshape(-1)[site]
+        return Strays(site, self.factors_at(gene, cell), caps, debris, self.totals.shape)
 
     def factors_at(self, gene: NDArray[np.integer], cell: NDArray[np.integer]) -> NDArray[np.float64]:
         """The size factors of single counts."""
@@ -157,6 +161,7 @@ class Tally:
             log_diluted=self.log_diluted[kept][:, samples],
             rough_delta=self.rough_delta[kept],
             silent=self.silent[kept][:, samples],
+            debris=self.debris[kept][:, samples],
             covariates=self.covariates and self.covariates.select(kept, own),
             **cells,
         )

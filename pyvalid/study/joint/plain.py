@@ -14,7 +14,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.models.backend import jax_setup  # noqa: F401
 from pyvalid.models.program import PlainProgram, Site
 from pyvalid.study.joint.resolved import Resolved
-from pyvalid.study.model.censoring import log_tail
+from pyvalid.study.model.censoring import log_stray
 from pyvalid.study.model.mixed import SKEW, log_scale
 from pyvalid.study.model.priors import departure, trend_basis
 
@@ -37,6 +37,7 @@ class Constants(NamedTuple):
     log_kept: Any
     rough_delta: Any
     silent: Any
+    debris: Any
     knots: Any
     trend: Any
     trend_share: Any
@@ -64,7 +65,7 @@ def constants(fixed: Resolved) -> Constants:
     dispersion = priors.of_dispersion(design, level, mean.offset, 0.0, fixed.rough_delta)
     return Constants(
         *(design.matrix, [effect.matrix for effect in design.random_effects], level),
-        *(fixed.log_kept, fixed.rough_delta, fixed.silent),
+        *(fixed.log_kept, fixed.rough_delta, fixed.silent, fixed.debris),
         *(priors.knots, priors.trend),
         *(np.asarray(priors.trend_share), np.asarray(priors.slope_sd), priors.shift(level), fixed.log_diluted),
         mean=LayerPrior(mean.covariance[0], mean.centre, mean.spread),
@@ -102,14 +103,16 @@ def plain_model(known: Constants, sample: Array, factors: Array, genes: Array, c
     delta, (row, column, cap) = known.in_likelihood(delta)[genes][:, sample], strays
     believed = jnp.ones(counts.shape, bool).at[row, column].set(False)
     numpyro.sample("counts", dist.NegativeBinomial2(mean, 1 / delta).mask(believed), obs=counts)
-    tails = log_at_least(cap, mean[row, column], delta[row, column])
+    tails = log_at_least(
+        cap, mean[row, column], delta[row, column], jnp.asarray(known.debris)[genes[row], sample[column]]
+    )
     numpyro.factor("strays", jnp.zeros(len(counts)).at[row].add(tails))
 
 
-def log_at_least(cap: Array, mean: Array, delta: Array) -> Array:
+def log_at_least(cap: Array, mean: Array, delta: Array, debris: Array) -> Array:
     """The log-likelihood of a censored count."""
     cap = jnp.asarray(cap, float)
-    return log_tail(cap, mean, delta, dist.NegativeBinomial2(mean, 1 / delta).log_prob(cap))
+    return log_stray(cap, mean, delta, dist.NegativeBinomial2(mean, 1 / delta).log_prob(cap), debris)
 
 
 def plain_program(fixed: Resolved, counts: Counts, genes: NDArray | None, cells: NDArray | None) -> PlainProgram:

@@ -22,7 +22,7 @@ from pyvalid.study.cells.tally import Tally
 from pyvalid.study.inference.posterior import approximate
 from pyvalid.study.joint.plain import Constants, constants, sample_priors
 from pyvalid.study.joint.resolved import Resolved
-from pyvalid.study.model.censoring import log_tail
+from pyvalid.study.model.censoring import log_stray
 from pyvalid.study.model.mixed import Sites
 
 LOG_LIKELIHOOD = "log_likelihood"
@@ -30,7 +30,7 @@ LOG_LIKELIHOOD = "log_likelihood"
 
 
 class _Statistics(NamedTuple):
-    """A Tally as a JAX tree. The last six are its histogram's entries and its stray counts."""
+    """A Tally as a JAX tree. The last seven are its histogram's entries and its stray counts."""
 
     totals: Any
     node_sizes: Any
@@ -42,13 +42,14 @@ class _Statistics(NamedTuple):
     stray_site: Any
     stray_size: Any
     stray_cap: Any
+    stray_debris: Any
 
 
 def program(fixed: Resolved, tally: Tally) -> Program:
     entries, near = tally.histogram.tocoo(), approximate(tally, fixed.design, fixed.priors, fixed.level)
     nodes = tally.node_sizes[:, None, :], tally.node_cells, tally.node_counts
     histogram = entries.row, entries.col.astype(float), entries.data.astype(float)
-    statistics = _Statistics(tally.totals, *nodes, *histogram, *tally.strays[:3])
+    statistics = _Statistics(tally.totals, *nodes, *histogram, *tally.strays[:4])
     layers, own = {"mean": near.mean, "dispersion": near.dispersion}, near.dispersion.coefficients[0]
     start = {"mean_coefficient": near.mean.coefficients[0], "dispersion_coefficient": own[:, :-1], "slope": own[:, -1]}
     for name, layer in layers.items():
@@ -96,7 +97,7 @@ def _model(known: Constants, tally: _Statistics, sites: dict[str, Sites]) -> Non
 
 
 def _censoring(tally: _Statistics, mean: Array, delta: Array) -> Array:
-    """The tally has each stray count as if it were its cap. Censoring puts the whole tail in place of that mass."""
+    """The tally has each stray count as if it were its cap. Its own likelihood takes the place of that mass."""
     real = tally.stray_cap > 0
     cap, size_factor = (jnp.where(real, each, 1.0) for each in (tally.stray_cap, tally.stray_size))
     mean, delta = mean.ravel()[tally.stray_site] * size_factor, delta.ravel()[tally.stray_site]
@@ -104,4 +105,4 @@ def _censoring(tally: _Statistics, mean: Array, delta: Array) -> Array:
     # NumPyro's own log mass would take a second longer to compile.
     log_mass = gammaln(cap + size) - gammaln(size) - gammaln(cap + 1) + cap * jnp.log(odds)
     log_mass -= (cap + size) * jnp.log1p(odds)
-    return (log_tail(cap, mean, delta, log_mass) - log_mass).sum(where=real)
+    return (log_stray(cap, mean, delta, log_mass, tally.stray_debris) - log_mass).sum(where=real)

@@ -14,12 +14,12 @@ from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.model.priors import Priors
 
-_OF_GENES = ("level", "log_kept", "log_diluted", "rough_delta", "silent")
+_OF_GENES = ("level", "log_kept", "log_diluted", "rough_delta", "silent", "debris")
 
 
 @dataclass(frozen=True, eq=False)
 class Resolved:
-    """The last five fields are as in a Tally."""
+    """The last six fields are as in a Tally."""
 
     design: Design
     priors: Priors
@@ -33,6 +33,7 @@ class Resolved:
     log_diluted: NDArray[np.float64]
     rough_delta: NDArray[np.float64]
     silent: NDArray[np.bool_]
+    debris: NDArray[np.bool_]
     censored: sparse.csr_array
 
     @classmethod
@@ -67,7 +68,7 @@ class Resolved:
         design, priors = Design.from_description(description["design"]), Priors.from_description(description["priors"])
         shape = len(description["level"]), len(design.subjects)
         plain = {"log_kept": np.zeros(shape), "rough_delta": np.ones(shape[0]), "silent": np.zeros(shape, bool)}
-        plain["log_diluted"] = np.zeros(shape)
+        plain |= {"log_diluted": np.zeros(shape), "debris": np.zeros(shape, bool)}
         arrays = (np.array((plain | description)[name]) for name in ("sample", "factors", *_OF_GENES))
         caps, *places = np.array(description.get("censored", [[], [], []]), np.int32)
         censored = sparse.csr_array((caps, places), shape=(shape[0], len(description["sample"])))

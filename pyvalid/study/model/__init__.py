@@ -2,7 +2,7 @@
 
 A sample is one subject in one condition. For gene i, and cell j of sample s with size factor k_j,
 
-    x_ij         ~ NegBin(mean k_j mu_is w_is, over-dispersion delta_is), censored at the cap of a stray count
+    x_ij         ~ NegBin(mean k_j mu_is w_is, over-dispersion delta_is), or debris beyond the cap of a stray count
     log mu_is    = level_i + X_s a_i + random effects
     log delta_is = trend_i(log mu_is w_is) + shift_is + v_is + X_s c_i + random effects
 

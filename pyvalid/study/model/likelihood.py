@@ -11,7 +11,7 @@ from scipy import sparse, special
 
 from pyvalid.models import negative_binomial
 from pyvalid.study.cells.tally import Tally
-from pyvalid.study.model.censoring import expected_excess, log_tail, tail_ratio
+from pyvalid.study.model.censoring import log_stray, stray_terms
 from pyvalid.study.model.splines import Splines
 
 LOG_DELTA = np.linspace(-8.0, 7.0, 31)
@@ -116,17 +116,18 @@ def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray]
         moved = tally.totals * (log_mu - near) - at_nodes(log_mu, log_delta) + at_nodes(near, log_delta)
         mean, delta = np.exp(stray.at(log_mu)) * stray.size_factor, np.exp(stray.at(log_delta))
         log_mass = negative_binomial.log_mass(stray.cap, mean, delta)
-        return reference(log_delta) + moved + stray.total(log_tail(stray.cap, mean, delta, log_mass) - log_mass)
+        censoring = log_stray(stray.cap, mean, delta, log_mass, stray.debris) - log_mass
+        return reference(log_delta) + moved + stray.total(censoring)
 
     return log_likelihood
 
 
 def _tails(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """What censoring adds to each log-likelihood, log H, and to its slope in log mu. ``log_delta`` is the strays'."""
+    """What censoring adds to each log-likelihood, and to its slope in log mu. ``log_delta`` is the strays'."""
     stray, delta = tally.strays, np.exp(log_delta)
     mean = np.minimum(np.exp(stray.at(log_mu)) * stray.size_factor, stray.cap)
-    ratio = np.maximum(tail_ratio(stray.cap, mean, delta), 1)
-    return stray.total(np.log(ratio)), stray.total(expected_excess(stray.cap, mean, delta, ratio) / (1 + delta * mean))
+    log_ratio, excess = stray_terms(stray.cap, mean, delta, stray.debris)
+    return stray.total(log_ratio), stray.total(excess / (1 + delta * mean))
 
 
 def _rising_table(tally: Tally) -> NDArray[np.float64]:

@@ -49,6 +49,15 @@ def test_a_tally_is_that_of_the_counts_with_the_reported_caps(counts):
     assert (plain.detected == (dense > 0).reshape(120, 6, 100).sum(axis=2)).all()
 
 
+def test_a_lone_stray_may_be_debris_but_not_a_rare_state_or_most_of_a_samples_counts():
+    dense, sample = study(1, cells=400).matrix.toarray(), np.repeat(np.arange(6), 400)
+    dense[0, 7] = dense[1, :1200:100] = 50 * dense[:2].max()
+    dense[2, :400], dense[2, 7] = 0, 50 * dense[2].max()
+    tally = tally_counts(sparse.csr_array(dense), sample).tally
+    assert tally.censored[[0, 1, 2], [7, 0, 7]].all()
+    assert tally.debris[:3, 0].tolist() == [True, False, False]
+
+
 def test_a_marker_of_two_percent_and_well_fitted_genes_are_nearly_left_alone():
     rng, counts = np.random.default_rng(1), study(1, cells=400)
     dense = counts.matrix.toarray()

@@ -73,6 +73,7 @@ def test_it_passes_the_audit_with_stray_counts_and_an_empty_sample(layout, effec
     counts = replace(counts, matrix=sparse.csr_array(matrix))
     model = pyvalid.MultiSample(subject="donor", condition="condition").resolve(counts).select(genes)
     assert model.fixed.censored.nnz >= 6 and model.fixed.silent.sum() == 2 and model.fixed.design.effects == effects
+    assert set(model.fixed.tally(counts.select(genes=genes)).strays.debris) == {False, True}
     fit = pyvalid.fit(counts.select(genes=genes), model=model, no_filter=True, **QUIET)
     assert fit.converged and pyvalid.audit(fit).verdict == "pass"
     blind = replace(
