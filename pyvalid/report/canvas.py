@@ -53,6 +53,7 @@ def _words(text: str, size: float) -> Image.Image:
     return mask
 
 
+@lru_cache
 def _ink(colour: str, opacity: float) -> tuple[int, ...]:
     return *ImageColor.getrgb(colour)[:3], round(255 * opacity)
 

@@ -1,9 +1,9 @@
 """The three tests of a change between two groups: their thresholds, and their tables of calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from pyvalid.support.options import options_of
 _NEAREST = 3
 LEVELS = ("first_level", "second_level")
 """The columns that name the levels of the columns first and second."""
+
+type Columns = pd.DataFrame | Mapping[Hashable, Any]
 
 
 class Quantity(NamedTuple):
@@ -94,14 +96,18 @@ class Outcome:
     fold: float
 
     @classmethod
-    def of(cls, table: pd.DataFrame, quantity: Quantity, fold: float, rule: Rule, labels: Sequence[str]) -> Self:
-        """Make the calls in a table that has the change, ``prob`` and ``reason``. ``labels`` are for up and down."""
-        reason = table["reason"]
-        prob = table["prob"].where(reason == "")
-        found = rule.call(prob.to_numpy())
-        kinds = [reason != "", found.called & (table[quantity.change] > 0), found.called]
+    def of(
+        cls, given: Columns, genes: pd.Index, quantity: Quantity, fold: float, rule: Rule, labels: Sequence[str]
+    ) -> Self:
+        """Make the calls from columns that hold the change, ``prob`` and ``reason``. ``labels`` are for up and down."""
+        columns = dict(given.items())
+        reason = columns.pop("reason")
+        untested = np.asarray(reason) != ""
+        found = rule.call(prob := np.where(untested, np.nan, columns["prob"]))
+        kinds = [untested, found.called & (np.asarray(columns[quantity.change]) > 0), found.called]
         call = np.select(kinds, [NOT_TESTED, *map(higher_in, labels)], NO_CALL)
-        return cls(table.drop(columns="reason").assign(prob=prob, call=call, reason=reason), found, quantity, fold)
+        columns |= {"prob": prob, "call": call, "reason": reason}
+        return cls(pd.DataFrame(columns, genes), found, quantity, fold)
 
     def withholding(self, reasons: NDArray[np.object_], seeming: NDArray, rule: Rule, labels: Sequence[str]) -> Self:
         """The list made again from the genes that have no reason to be withheld, so that it keeps its EFDR.
@@ -109,11 +115,10 @@ class Outcome:
         Of the others, those that were called are marked as withheld, and so are those with a ``seeming`` change.
         """
         table, held = self.table, reasons != ""
-        if not (withheld := held & (self.calls.called | seeming) & (table["reason"] == "").to_numpy()).any():
+        if not (withheld := held & (self.calls.called | seeming) & (np.asarray(table["reason"]) == "")).any():
             return self
-        rest = self.of(
-            table.assign(reason=table["reason"].mask(held, WITHHELD)), self.quantity, self.fold, rule, labels
-        )
+        without = table.assign(reason=table["reason"].mask(held, WITHHELD))
+        rest = self.of(without, table.index, self.quantity, self.fold, rule, labels)
         call = rest.table["call"].mask(held, table["call"]).mask(withheld, WITHHELD)
         table = table.assign(call=call, reason=table["reason"].mask(withheld, reasons))
         return replace(self, table=table, calls=replace(rest.calls, tested=self.calls.tested))
@@ -121,7 +126,7 @@ class Outcome:
     @property
     def untested(self) -> pd.Series:
         """How many genes were left out, for each reason."""
-        return self.table.loc[self.table["call"] == NOT_TESTED, "reason"].value_counts()
+        return self.table["reason"][np.asarray(self.table["call"]) == NOT_TESTED].value_counts()
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
@@ -138,17 +143,17 @@ def in_full(outcomes: Mapping[str, Outcome], test: str, labels: Sequence[str]) -
 
 def calls_first(table: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
     """The rows of one list or of many: calls, then any that were withheld, each with the surest and largest first."""
-    call, size = table["call"], table[quantity.change].abs()
-    kind = np.select([call.str.startswith(higher_in("")), call == NO_CALL, call == NOT_TESTED], [0, 2, 3], 1)
+    call, change, prob = (np.asarray(table[name]) for name in ("call", quantity.change, "prob"))
+    kind = np.select([call == WITHHELD, call == NO_CALL, call == NOT_TESTED], [1, 2, 3], 0)
     # Without rounding, the many genes that are certain would be ordered by rounding error.
-    return table.iloc[np.lexsort([-size, -table["prob"].round(6), kind])]
+    return table.iloc[np.lexsort([-np.abs(change), -prob.round(6), kind])]
 
 
 def overview(outcomes: Mapping[str, Outcome], labels: Sequence[str]) -> pd.DataFrame:
     """One row for each test."""
     table = {
         test: {"fold": outcome.fold, **outcome.calls.facts()}
-        | {call: int((outcome.table["call"] == call).sum()) for call in map(higher_in, labels)}
+        | {call: int((np.asarray(outcome.table["call"]) == call).sum()) for call in map(higher_in, labels)}
         for test, outcome in outcomes.items()
     }
     return pd.DataFrame.from_dict(table, orient="index").rename_axis("test")
@@ -160,14 +165,18 @@ def reach(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
     ``missed_fold`` is the far end of the median gene's 95% interval, and ``missed_fold_90`` that of the gene at the
     90th centile. ``nearest`` names those with the highest ``prob``.
     """
-    rows = {}
+    rows: dict[str, tuple[float | str, ...]] = {}
     for test, outcome in outcomes.items():
-        table = outcome.table[outcome.table["call"] == NO_CALL]
-        far = table[["low", "high"]].abs().max(axis=1).quantile([0.5, 0.9]) / outcome.quantity.from_fold(np.e)
-        top = table.nlargest(_NEAREST, "prob")
-        names = top["symbol"].where(top["symbol"] != "", top.index) if "symbol" in top else top.index
-        nearest = ", ".join(f"{name} ({prob:.2f})" for name, prob in zip(names, top["prob"], strict=True))
-        rows[test] = (*np.exp(far.clip(upper=50)), nearest, top["prob"].max())
+        table = outcome.table
+        if not (uncalled := np.asarray(table["call"]) == NO_CALL).any():
+            rows[test] = (np.nan, np.nan, "", np.nan)
+            continue
+        parts = table["low"], table["high"], table["prob"], table.index, table.get("symbol", table.index)
+        low, high, prob, genes, symbols = (np.asarray(each)[uncalled] for each in parts)
+        far = np.nanquantile(np.maximum(-low, high), [0.5, 0.9]) / outcome.quantity.from_fold(np.e)
+        top = np.argsort(-prob, kind="stable")[:_NEAREST]
+        nearest = ", ".join(f"{symbols[at] or genes[at]} ({prob[at]:.2f})" for at in top)
+        rows[test] = (*np.exp(far.clip(max=50)), nearest, prob[top[0]])
     columns = ["missed_fold", "missed_fold_90", "nearest", "nearest_prob"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("test")
 

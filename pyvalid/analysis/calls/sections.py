@@ -114,7 +114,8 @@ def change_picture(
 ) -> Picture:
     """``labels`` name the groups of the columns first and second; ``scope`` is the Picture's."""
     outcome, (first, second) = outcomes[test], labels
-    quantity, level = outcome.quantity, outcomes["mean"].table[["first", "second"]].mean(axis=1)
+    quantity, means = outcome.quantity, outcomes["mean"].table
+    level = (means["first"] + means["second"]) / 2
     label = f"log2 {quantity.block}, {first} / {second}" if quantity.is_ratio else f"epsilon, {first} less {second}"
     group = f"{scope['group']}: " if scope and "group" in scope else ""
     title = f"{group}{quantity.title if group else quantity.title.capitalize()}, {first} against {second}"

@@ -1,7 +1,8 @@
 """From a fitted group to its lists: which genes are called, and with what probability."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,7 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
     rare, found = efdr.too_rare(seen), dict[str, Outcome]()
     chosen = np.ones(len(seen), bool) if testing.chosen is None else testing.chosen[group.fitted]
     strays = np.bincount(group.set_aside["gene"], minlength=len(genes))
+    leading: dict[Hashable, Any] = {name: column.array for name, column in genes.items()}
     evidences, rule = group.evidence(name, change), testing.thresholds.rule
     for test, evidence in evidences.items():
         quantity, fold = QUANTITIES[test], testing.thresholds.folds[test]
@@ -95,12 +97,12 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
         values = np.column_stack([sides, *(each / unit for each in judged[:3]), *judged[3:]])
         if test != "mean":  # the estimates would be the prior's
             values[rare[1]] = np.nan
-        columns = ["first", "second", quantity.change, *Judgement._fields[1:]]
-        table = pd.concat([genes, pd.DataFrame(group.spread(values), genes.index, columns)], axis=1)
-        table["reason"] = group.spread(efdr.reasons(obstacles), FEW_COUNTS)
+        names = ["first", "second", quantity.change, *Judgement._fields[1:]]
+        columns = leading | dict(zip(names, group.spread(values).T, strict=True))
+        columns["reason"] = group.spread(efdr.reasons(obstacles), FEW_COUNTS)
         if test != "mean":
-            table["strays"] = strays
-        listed = Outcome.of(table, quantity, fold, rule, change.labels)
+            columns["strays"] = strays
+        listed = Outcome.of(columns, genes.index, quantity, fold, rule, change.labels)
         pooled = (
             made_by_covariates(group, change, judged.change, judged.prob, np.log(fold))
             if test == "mean"

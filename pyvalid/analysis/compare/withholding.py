@@ -55,8 +55,8 @@ def without_artefacts(
     if (found := group.handling) is None or not found.allowed_for:
         return outcome.withholding(group.spread(pooled, ""), np.zeros(len(outcome.table), bool), rule, change.labels)
     table, is_mean, threshold = outcome.table, outcome.quantity.block == "mu", np.log(outcome.fold)
-    logs = table[[outcome.quantity.change, "low", "high"]].to_numpy() / outcome.quantity.from_fold(np.e)
-    estimate, low, high = logs[group.fitted].T
+    unit, columns = outcome.quantity.from_fold(np.e), (outcome.quantity.change, "low", "high")
+    estimate, low, high = (table[name].to_numpy()[group.fitted] / unit for name in columns)
     # Ambient RNA that multiplies a mean by r divides the over-dispersion by r^2.
     diluted, weights = found.diluted, sample_weights(change)
     allowances = np.array([diluted @ weights, found.diluted_if_steady @ weights]) * (-0.5 if is_mean else 1)
@@ -79,7 +79,8 @@ def without_artefacts(
     # These would be plain changes in mean but for the allowance, so a reader should hear why they are not called.
     seeming = is_mean & ambient & (np.where(allowance > 0, low + allowance, -high - allowance) > threshold)
     outcome = outcome.withholding(group.spread(reasons, ""), group.spread(seeming, False), rule, change.labels)
-    marked = group.spread(likely & is_mean, False) & outcome.calls.called
+    if not (marked := group.spread(likely & is_mean, False) & outcome.calls.called).any():
+        return outcome
     return replace(outcome, table=outcome.table.assign(reason=outcome.table["reason"].mask(marked, MAYBE_UNSEEN)))
 
 

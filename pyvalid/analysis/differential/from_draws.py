@@ -68,7 +68,9 @@ class AlignedFits:
 
     def outcome(self, test: str, table: pd.DataFrame, obstacles: efdr.Obstacles) -> Outcome:
         table = with_symbols(table.assign(reason=efdr.reasons(obstacles)), self.symbols)
-        return Outcome.of(table, QUANTITIES[test], self.criteria.folds[test], self.criteria.rule, self.labels)
+        return Outcome.of(
+            table, table.index, QUANTITIES[test], self.criteria.folds[test], self.criteria.rule, self.labels
+        )
 
     def tails(self, test: str, offset: float) -> NDArray[np.float64]:
         """(2, gene): the median change in paired draws, and the probability that its size exceeds the threshold."""

@@ -121,7 +121,7 @@ def test_a_call_is_withheld_if_an_error_in_the_allowance_could_bring_its_interva
     )
     table, gene = outcome.table.copy(), outcome.table.index[fit.fitted[100]]
     table.loc[gene, ["difference", "low", "high", "prob"]] = 2, low, 3, 0.999
-    outcome = outcome.of(table, outcome.quantity, outcome.fold, rule, change.labels)
+    outcome = outcome.of(table, table.index, outcome.quantity, outcome.fold, rule, change.labels)
     found = without_artefacts(outcome, fit, change, fit.evidence(name, change), rule, np.full(len(diluted), "", object))
     assert found.table.loc[gene, "call"] == call
 
