@@ -79,7 +79,7 @@ def _targets(lists: list[GeneList]) -> tuple[dict[str, Target], list[GeneList]]:
     longest = {each.group: each.name for each in sorted(lists, key=lambda each: each.called.sum())}
     groups = islice(groups_by_calls(lists).items(), _MOST_GROUPS)
     targets = {name: Target.of(fit, longest[name]) for name, fit in groups}
-    changes = {name: target.fixed.design.every_change for name, target in targets.items()}
+    changes = {name: target.design.every_change for name, target in targets.items()}
     judged = [each for each in lists if each.name in changes.get(each.group, ())]
     return targets, [replace(each, change=changes[each.group][each.name]) for each in judged]
 

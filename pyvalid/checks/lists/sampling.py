@@ -6,7 +6,7 @@ the program that reads the Tally, and ``plain_gaps`` then holds its likelihood t
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import jax
@@ -24,12 +24,14 @@ from pyvalid.engines.lanes import random_keys, take
 from pyvalid.models.backend.jax_setup import compiler_options
 from pyvalid.models.backend.tracing import exclusive
 from pyvalid.study.cells.tally import Tally
+from pyvalid.study.design.matrix import Design
 from pyvalid.study.group import GroupFit
 from pyvalid.study.inference.screens import blocks, is_screen
 from pyvalid.study.joint.model import MultiSample
 from pyvalid.study.joint.plain import plain_program
 from pyvalid.study.joint.program import LOG_LIKELIHOOD, program
 from pyvalid.study.joint.resolved import Resolved
+from pyvalid.study.model.priors import Priors
 from pyvalid.support.progress import Advance
 from pyvalid.support.threads import map_threads
 
@@ -49,7 +51,9 @@ class Target:
     """The model whose posteriors a group holds. In a screen that is one block of levels at a time."""
 
     tally: Tally
-    fixed: Resolved
+    design: Design
+    priors: Priors
+    level: NDArray[np.float64]
     cells: NDArray[np.bool_]
     """Which of the group's cells it is of."""
 
@@ -62,10 +66,14 @@ class Target:
             block = next(part for part in parts if change in part.design.every_change)
             tally, cells = tally.select(samples=block.samples), block.samples[fit.sample]
             design, priors = block.design, block.priors(priors, design)
-        return cls(tally, replace(Resolved.of(tally, design, priors), level=fit.tally.level), cells)
+        return cls(tally, design, priors, fit.tally.level, cells)
 
     def select(self, genes: NDArray[np.intp]) -> Self:
-        return replace(self, tally=self.tally.select(genes), fixed=self.fixed.select(genes))
+        return replace(self, tally=self.tally.select(genes), level=self.level[genes])
+
+    @cached_property
+    def fixed(self) -> Resolved:
+        return Resolved.of(self.tally, self.design, self.priors, self.level)
 
 
 def sample_genes(
@@ -73,7 +81,7 @@ def sample_genes(
 ) -> list[Draws]:
     """Sample each of these, which are of one gene each, with its tilt."""
     programs = [program(gene.fixed, gene.tally) for gene in genes]
-    forms = [(gene.fixed.design.matrix.shape[1], gene.fixed.design.effects) for gene in genes]
+    forms = [(gene.design.matrix.shape[1], gene.design.effects) for gene in genes]
     found: dict[int, Draws] = {}
     # Groups whose designs have the same terms differ only in sizes, which padding evens out.
     for form in dict.fromkeys(forms):

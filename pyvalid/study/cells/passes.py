@@ -15,7 +15,6 @@ from pyvalid.study.cells import sizes, strays
 from pyvalid.study.cells.covariates import Covariates
 from pyvalid.study.cells.subset import Subset, choose_cells, subset_size
 from pyvalid.study.cells.tally import Tally
-from pyvalid.study.model.censoring import stray_terms
 from pyvalid.study.model.likelihood import dispersion_table, pooled_log_delta
 from pyvalid.support.errors import InputError
 from pyvalid.support.memory import require_memory
@@ -285,8 +284,8 @@ class _Group:
         debris = strays.may_be_debris(gene, own, cap, tally.totals, len(self.sample))
         tally = replace(tally, histogram=tally.histogram - before + after, censored=censored, debris=debris)
         delta = strays.moment_delta(np.exp(tally.log_mu), tally.weighted, tally.pairs, tally.squares)
-        tally = replace(tally, rough_delta=_rough_delta(tally, delta))
-        tally = replace(tally, log_kept=_log_kept(tally, molecules))
+        log_kept = np.log(np.maximum(tally.totals, 1) / np.maximum(molecules, 1))
+        tally = replace(tally, rough_delta=_rough_delta(tally, delta), log_kept=log_kept)
         np.subtract.at(self.all_totals, (own, self.genes[gene]), count - cap)
         set_aside = set_aside.assign(gene=self.genes[gene].astype(np.int32), cell=self.members[cell].astype(np.int32))
         return Tallied(tally, self.genes, self.all_totals.T, self.molecules, self.detected, set_aside, self.subset)
@@ -309,15 +308,6 @@ def _rough_delta(tally: Tally, by_moments: NDArray) -> NDArray[np.float64]:
     for genes in (bursty[part] for part in slices(len(bursty), tally.node_sizes.size)):
         delta[genes] = np.exp(pooled_log_delta(dispersion_table(tally.select(genes)), np.log(delta[genes])))
     return delta
-
-
-def _log_kept(tally: Tally, molecules: NDArray) -> NDArray[np.float64]:
-    """log w: the total that the censored negative binomial accounts for, over the ``molecules`` that were counted."""
-    stray = tally.strays
-    mean = stray.at(tally.totals / tally.exposures) * stray.size_factor
-    delta = tally.rough_delta[stray.site // stray.shape[1]]
-    excess = stray_terms(stray.cap, mean, delta, stray.debris)[1]
-    return np.log(np.maximum(tally.totals + stray.total(excess), 1) / np.maximum(molecules, 1))
 
 
 def _histogram(row: NDArray, count: NDArray, rows: int) -> sparse.csr_array:

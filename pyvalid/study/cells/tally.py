@@ -59,8 +59,8 @@ class Tally:
     censored: sparse.csr_array
     """(gene, cell): the caps of the counts of which the model believes only that they are at least so high."""
     log_kept: NDArray[np.float64]
-    """(gene, sample) log w: the share of the molecules that the negative binomial accounts for, times the
-    factor by which ambient RNA raises the gene there."""
+    """(gene, sample) logs of the share of the molecules that the caps leave, times the factor by which ambient RNA
+    raises the gene there. ``likelihood.log_w`` adds what the negative binomial expects beyond the caps."""
     log_diluted: NDArray[np.float64]
     """(gene, sample): what ambient RNA and a lack of depth add to log delta."""
     rough_delta: NDArray[np.float64]
@@ -71,6 +71,8 @@ class Tally:
     """(gene, sample): where a stray count may be debris."""
     covariates: Covariates | None = None
     """Properties of the cells, by which a cell's size factor differs from gene to gene."""
+    is_w_fixed: bool = False
+    """Whether ``log_kept`` is the whole of log w, as it is in a resolved model."""
 
     @cached_property
     def cells(self) -> NDArray[np.intp]:

@@ -76,19 +76,28 @@ def estimate(
         found, unsettled = _summarise(posterior, changes)
         return found, genes[unsettled]
 
-    def blocks_of(genes: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-        return [genes[part] for part in slices(len(genes), len(design.subjects), values=_SITES_AT_ONCE)]
-
-    blocks, parts, left = blocks_of(order := np.arange(len(levels))), [], []
+    blocks, parts, left = _blocks(order := np.arange(len(levels)), design), [], []
     for part, unsettled in map_threads(of_block, blocks):
         parts.append(part)
         left.append(unsettled)
         advance(len(parts), len(blocks))
     if len(again := np.concatenate(left)):
-        parts += [part for part, _ in map_threads(partial(of_block, patience=_PATIENCE), blocks_of(again))]
+        parts += [part for part, _ in map_threads(partial(of_block, patience=_PATIENCE), _blocks(again, design))]
         order = order.copy()
         order[again] = len(levels) + np.arange(len(again))
     return _joined(parts, order)
+
+
+def fitted_log_w(tally: Tally, design: Design, priors: Priors, level: NDArray) -> NDArray[np.float64]:
+    """(gene, sample) log w as ``estimate`` takes it, for a model in which it is fixed."""
+    found = tally.log_kept.copy()
+    for genes in _blocks(np.flatnonzero(np.diff(tally.censored.indptr)), design):
+        found[genes] = approximate(tally.select(genes), design, priors, level[genes]).log_w
+    return found
+
+
+def _blocks(genes: NDArray[np.intp], design: Design) -> list[NDArray[np.intp]]:
+    return [genes[part] for part in slices(len(genes), len(design.subjects), values=_SITES_AT_ONCE)]
 
 
 def contrasts(posterior: Posterior, change: Change) -> dict[str, Contrast]:

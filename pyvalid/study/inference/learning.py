@@ -52,7 +52,7 @@ def learn(tally: Tally, design: Design) -> Priors:
         if sweep:
             scales, spread = _scale_step(mean, design, position, priors.mean_scales, _MEAN_SCALE)
             priors = replace(priors, mean_scales=scales, mean_spread=spread)
-            mean.regression = priors.of_mean(design, level, tally.log_kept)
+            mean.regression = replace(priors.of_mean(design, level), offset=mean.regression.offset)
 
     dispersion, log_mu = start_dispersion(tally, design, priors, level, mean), mean.z[0]
     changes, change_sd, own_sd = design.tested, _CHANGE_SD, np.full(len(level), priors.dispersion_sd)

@@ -14,7 +14,7 @@ from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
 from pyvalid.study.inference.propagation import Propagation
 from pyvalid.study.model.effects import Effect
-from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, mean_likelihood, pooled_log_delta
+from pyvalid.study.model.likelihood import LOG_DELTA, dispersion_table, log_w, mean_likelihood, pooled_log_delta
 from pyvalid.study.model.priors import Priors
 from pyvalid.study.model.splines import Splines
 
@@ -40,6 +40,11 @@ class Posterior:
     """The (gene, sample) log mu at which the prior of log delta was taken."""
 
     @property
+    def log_w(self) -> NDArray[np.float64]:
+        """(gene, sample), at the fitted over-dispersions."""
+        return self.mean.regression.offset - self.level[:, None]
+
+    @property
     def coupling(self) -> NDArray[np.float64]:
         """(3, gene): signs that a gene's means and over-dispersions should not have been taken in turn.
 
@@ -63,7 +68,9 @@ def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray, pa
     _settle(mean, rules, _MEAN_SWEEPS, patience)
     dispersion, assumed = start_dispersion(tally, design, priors, level, mean), mean.z[0]
     _settle(dispersion, rules, _DISPERSION_SWEEPS, patience)
-    likelihood, pull = mean_likelihood(tally, assumed, dispersion.z[0]), _pull(dispersion, priors, level, assumed)
+    log_delta = dispersion.z[0]
+    likelihood, pull = mean_likelihood(tally, assumed, log_delta), _pull(dispersion, priors, level, assumed)
+    mean.regression = priors.of_mean(design, level, log_w(tally, assumed, log_delta))
     pull, centre = np.array([pull, assumed], np.float32)
     mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - centre)
     _sweep(mean, 2 * patience)
@@ -115,8 +122,8 @@ def _sweep(propagation: Propagation, times: int) -> None:
 
 
 def start_mean(tally: Tally, design: Design, priors: Priors, level: NDArray) -> Propagation:
-    likelihood = mean_likelihood(tally, tally.log_mu, np.log(tally.rough_delta)[:, None])
-    return Propagation(likelihood, priors.of_mean(design, level, tally.log_kept), tally.log_mu)
+    rough = tally.log_mu, np.log(tally.rough_delta)[:, None]
+    return Propagation(mean_likelihood(tally, *rough), priors.of_mean(design, level, log_w(tally, *rough)), rough[0])
 
 
 def start_dispersion(tally: Tally, design: Design, priors: Priors, level: NDArray, mean: Propagation) -> Propagation:

@@ -12,6 +12,7 @@ from pyvalid.data.counts import Counts
 from pyvalid.study.cells.passes import tally_counts
 from pyvalid.study.cells.tally import Tally
 from pyvalid.study.design.matrix import Design
+from pyvalid.study.inference.estimates import fitted_log_w
 from pyvalid.study.model.priors import Priors
 
 _OF_GENES = ("level", "log_kept", "log_diluted", "rough_delta", "silent", "debris")
@@ -19,7 +20,7 @@ _OF_GENES = ("level", "log_kept", "log_diluted", "rough_delta", "silent", "debri
 
 @dataclass(frozen=True, eq=False)
 class Resolved:
-    """The last six fields are as in a Tally."""
+    """The last six fields are as in a Tally whose w is fixed."""
 
     design: Design
     priors: Priors
@@ -37,9 +38,11 @@ class Resolved:
     censored: sparse.csr_array
 
     @classmethod
-    def of(cls, tally: Tally, design: Design, priors: Priors) -> Self:
-        of_genes = (getattr(tally, name) for name in _OF_GENES)
-        return cls(design, priors, tally.sample, tally.size_factors, *of_genes, censored=tally.censored)  # type: ignore[misc]
+    def of(cls, tally: Tally, design: Design, priors: Priors, level: NDArray | None = None) -> Self:
+        level = tally.level if level is None else level
+        of_genes = {name: getattr(tally, name) for name in (*_OF_GENES, "censored")}
+        of_genes |= {"level": level, "log_kept": fitted_log_w(tally, design, priors, level)}
+        return cls(design, priors, tally.sample, tally.size_factors, **of_genes)
 
     def select(self, genes: NDArray[np.intp]) -> Self:
         return replace(self, **{name: getattr(self, name)[genes] for name in (*_OF_GENES, "censored")})
@@ -51,7 +54,7 @@ class Resolved:
         strays = pd.DataFrame({"gene": caps.row, "cell": caps.col, "count": count, "cap": caps.data})
         options: dict[str, Any] = {"size_factors": self.factors, "most_strays": 0}
         tallied = tally_counts(counts.matrix, self.sample, known_strays=strays[count >= caps.data], **options)
-        return replace(tallied.tally, **{name: getattr(self, name) for name in _OF_GENES[1:]})
+        return replace(tallied.tally, is_w_fixed=True, **{name: getattr(self, name) for name in _OF_GENES[1:]})
 
     def describe(self) -> dict[str, Any]:
         """As JSON values."""

@@ -122,12 +122,29 @@ def joint_likelihood(tally: Tally, near: NDArray) -> Callable[[NDArray, NDArray]
     return log_likelihood
 
 
-def _tails(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """What censoring adds to each log-likelihood, and to its slope in log mu. ``log_delta`` is the strays'."""
+def log_w(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> NDArray[np.float64]:
+    """(gene, sample) logs of the share of the molecules that a negative binomial with these parameters accounts for.
+
+    In its mean, each stray count stands for what it is expected to be. That depends on delta, so mu counts every
+    molecule once only if w is taken at the same parameters as ``mean_likelihood``.
+    """
+    if tally.is_w_fixed:
+        return tally.log_kept
+    excess = tally.strays.total(_of_strays(tally, log_mu, tally.strays.at(tally.in_likelihood(log_delta)))[1])
+    return tally.log_kept + np.log(np.maximum(tally.totals + excess, 1) / np.maximum(tally.totals, 1))
+
+
+def _of_strays(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The two ``stray_terms`` of each stray count, and its variance over its mean. ``log_delta`` is the strays'."""
     stray, delta = tally.strays, np.exp(log_delta)
     mean = np.minimum(np.exp(stray.at(log_mu)) * stray.size_factor, stray.cap)
-    log_ratio, excess = stray_terms(stray.cap, mean, delta, stray.debris)
-    return stray.total(log_ratio), stray.total(excess / (1 + delta * mean))
+    return *stray_terms(stray.cap, mean, delta, stray.debris), 1 + delta * mean
+
+
+def _tails(tally: Tally, log_mu: NDArray, log_delta: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """What censoring adds to each log-likelihood, and to its slope in log mu. ``log_delta`` is the strays'."""
+    log_ratio, excess, fano = _of_strays(tally, log_mu, log_delta)
+    return tally.strays.total(log_ratio), tally.strays.total(excess / fano)
 
 
 def _rising_table(tally: Tally) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -31,6 +32,20 @@ def test_rare_responders_raise_the_mean_and_not_the_variability(responding):
     mean, residual = result["mean"].iloc[:10], result["residual"].iloc[:10]
     assert (mean["call"] == "higher in B").all() and ((mean["low"] < 2) & (mean["high"] > 2)).sum() >= 9
     assert (residual["call"] == "no call").all() and (residual["strays"] >= 6).all()
+
+
+def test_the_strays_of_a_small_variable_arm_count_once_in_its_mean():
+    """B has a fiftieth of the cells, so its highest counts are stray by the standard of the rest."""
+    rng, donor = np.random.default_rng(0), np.repeat(np.arange(8), [2500] * 4 + [50] * 4)
+    delta = np.where((donor > 3) & (np.arange(200)[:, None] < 40), 1.5, 0.1)
+    dense = rng.poisson(rng.uniform(3, 20, (200, 1)) * rng.gamma(1 / delta, delta))
+    cells = pd.DataFrame({"donor": donor.astype(str), "condition": np.where(donor > 3, "B", "A"), "size": 1.0})
+    result = pyvalid.compare(pyvalid.Counts.from_arrays(dense, cell_table=cells), size_factors="size", **DESIGN)
+    assert result["residual"]["strays"].iloc[:40].median() > 10
+    raw = np.log2(dense[:40, donor > 3].mean(axis=1) / dense[:40, donor <= 3].mean(axis=1))
+    assert abs((result["mean"]["log2_fold_change"].iloc[:40] - raw).mean()) < 0.05
+    own = result.by_sample("gene_1")["mu"].iloc[4:]
+    assert own.tolist() == pytest.approx(dense[0, donor > 3].reshape(4, 50).mean(axis=1), rel=0.01)
 
 
 def test_the_guard_can_be_turned_off(responding):
