@@ -15,6 +15,7 @@ LOW_ESS = "too few effective draws"
 UNCHOSEN, MEAN_DIFFERS = "not among the chosen genes", "its mean differs"
 LEAST_CELLS = 2
 TOO_RARE = f"seen in fewer than {LEAST_CELLS} cells"
+UNSETTLED = "its posterior did not settle"
 
 type Obstacles = Iterable[tuple[str, NDArray[np.bool_]]]
 """Reasons for not testing a gene, the weightiest first, each with the genes that it applies to."""
@@ -70,6 +71,11 @@ class Rule:
 def too_rare(seen: NDArray[np.integer]) -> tuple[str, NDArray[np.bool_]]:
     """The obstacle of a gene whose counts cannot show how it varies, from the number of cells that it is seen in."""
     return TOO_RARE, seen < LEAST_CELLS
+
+
+def unsettled(discrepancy: NDArray[np.float64]) -> tuple[str, NDArray[np.bool_]]:
+    """The obstacle of a gene whose posterior moved by over an sd in its last correction, where 0.1 is usual."""
+    return UNSETTLED, discrepancy > 1
 
 
 def reasons(obstacles: Obstacles) -> NDArray[np.object_]:

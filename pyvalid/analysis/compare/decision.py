@@ -90,7 +90,8 @@ def outcomes(group: GroupFit, name: str, change: Change, genes: pd.DataFrame, te
                     ~found["mean"].table["call"].isin([efdr.NO_CALL, efdr.NOT_TESTED]).to_numpy()[group.fitted],
                 )
             )
-        usable = np.all([np.ones_like(chosen), *(~applies for _, applies in obstacles[1:])], axis=0)
+        obstacles.append(efdr.unsettled(evidence.marginal.discrepancy()))
+        usable = ~np.any([applies for _, applies in obstacles[1:]], axis=0)
         judged = judge(evidence, np.log(fold), usable, learned=testing.change_prior == "learned")
         unit = np.log(2) if quantity.is_ratio else 1
         sides = evidence.sides / (unit if change.is_interaction else 1)

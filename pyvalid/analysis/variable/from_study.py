@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pyvalid.analysis.calls.efdr import Obstacles, too_rare
+from pyvalid.analysis.calls.efdr import Obstacles, too_rare, unsettled
 from pyvalid.analysis.calls.pooled import explained_variability
 from pyvalid.analysis.variable.shares import OVERALL, between_samples, share_table, split_variance, technical_noise
 from pyvalid.study.fit import StudyFit
@@ -41,6 +41,7 @@ class FromStudy:
     def obstacles(self) -> Obstacles:
         unfitted = self._of_shown(np.zeros(len(self.group.fitted), bool), True)
         found = [too_rare(self.group.detected[self.shown]), (FEW_COUNTS, unfitted)]
+        found.append(unsettled(self._of_shown(self.group.estimates.epsilon.discrepancy())))
         handling = self.group.handling
         return found if handling is None else [*found, (OF_FOREIGN_CELLS, handling.kept_markers[self.shown])]
 

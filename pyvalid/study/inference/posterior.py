@@ -73,10 +73,10 @@ def approximate(tally: Tally, design: Design, priors: Priors, level: NDArray, pa
     mean.regression = priors.of_mean(design, level, log_w(tally, assumed, log_delta))
     pull, centre = np.array([pull, assumed], np.float32)
     mean.likelihood = lambda z: likelihood(z) + pull * np.tanh(z - centre)
-    _sweep(mean, 2 * patience)
+    _sweep(mean, 2, patience)
     for each in (mean, dispersion):
         each.refine(rules)
-        _sweep(each, 0 if each.is_coarse else _FINE_SWEEPS * patience)
+        _sweep(each, 0 if each.is_coarse else _FINE_SWEEPS, patience)
     return Posterior(tally, design, priors, level, mean, dispersion, assumed)
 
 
@@ -101,9 +101,9 @@ def _exposure(tested: NDArray, effect: Effect) -> float:
 
 def _settle(propagation: Propagation, rules: tuple[int, ...], sweeps: int, patience: int) -> None:
     """Find where each scale's posterior lies, and fit the sites there."""
-    _sweep(propagation, _FIRST_SWEEPS * patience)
+    _sweep(propagation, _FIRST_SWEEPS, patience)
     propagation.refine(tuple(min(size, 3) for size in rules))
-    _sweep(propagation, sweeps * patience)
+    _sweep(propagation, sweeps, patience)
 
 
 def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArray) -> NDArray[np.float64]:
@@ -116,9 +116,10 @@ def _pull(dispersion: Propagation, priors: Priors, level: NDArray, log_mu: NDArr
     return (by_trend + by_slope) / 0.2
 
 
-def _sweep(propagation: Propagation, times: int) -> None:
-    for _ in range(times):
-        propagation.sweep()
+def _sweep(propagation: Propagation, times: int, patience: int) -> None:
+    """With patience, the nodes move only every other sweep. Where a sample is far out, they can chase the sites."""
+    for done in range(1, times * patience + 1):
+        propagation.sweep(follow=patience == 1 or done % 2 == 0)
 
 
 def start_mean(tally: Tally, design: Design, priors: Priors, level: NDArray) -> Propagation:

@@ -98,8 +98,8 @@ class Propagation:
         if sizes != self._sizes:
             self._place(sizes, self.average_sites())
 
-    def sweep(self) -> None:
-        """Update every site at once, and then move the nodes."""
+    def sweep(self, *, follow: bool = True) -> None:
+        """Update every site at once, and then let the nodes ``follow`` the posterior."""
         scores = self.centre + self.width * self._nodes
         self.conditional = normal = Conditional(self.regression, self.sites, scores)
         sd = np.sqrt(normal.variance)
@@ -118,7 +118,7 @@ class Propagation:
         self.log_weights = log_weights - np.logaddexp.reduce(log_weights, axis=0)
         self.weights = np.exp(self.log_weights)
         self.error = (self.weights * np.abs(moved).max(axis=-1)).sum(axis=0)
-        if self.is_coarse:
+        if follow and self.is_coarse:
             self._follow(log_weights)
 
     def tilt(self, sites: Sites, mean: NDArray, sd: NDArray) -> Tilted:

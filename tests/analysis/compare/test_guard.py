@@ -1,4 +1,4 @@
-"""Stray counts, rare responders and samples with no counts."""
+"""Stray counts, rare responders, samples with no counts, and posteriors that do not settle."""
 
 from dataclasses import replace
 
@@ -61,6 +61,15 @@ def test_samples_with_no_counts_say_nothing_about_variability():
     assert result.by_sample("gene_1")["delta"].isna().tolist() == [False] * 5 + [True] * 3
     assert result["residual"].loc["gene_1", "call"] == "no call"
     assert result.plot_gene("gene_1").axes
+
+
+def test_a_gene_whose_posterior_did_not_settle_is_not_tested():
+    fit = pyvalid.fit_study(study(), condition="condition", subject="donor", progress=False)
+    for marginal in (fit.group().estimates.changes["B"]["residual"], fit.group().estimates.epsilon):
+        marginal.log_density[0] = -50 * ((marginal.points[0] - marginal.centre[0]) / marginal.sd[0] - 4) ** 2
+    for table in (pyvalid.compare(fit, progress=False)["residual"], pyvalid.variable(fit, progress=False).genes):
+        assert table.index[table["reason"] == "its posterior did not settle"].tolist() == ["gene_1"]
+        assert table.loc["gene_1", "call"] == "not tested"
 
 
 def test_an_empty_list_says_what_it_could_have_missed():

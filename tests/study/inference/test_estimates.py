@@ -69,6 +69,15 @@ def test_genes_whose_molecules_are_nearly_all_in_one_cell_are_given_time_to_sett
     assert before >= 5 and after <= before / 3
 
 
+def test_genes_with_one_sample_far_out_settle():
+    rng, (mean, dispersion) = np.random.default_rng(1), np.zeros((2, 1500, 30))
+    dispersion[np.arange(150), rng.integers(30, size=150)] = rng.uniform(2, 5, 150)
+    mean[np.arange(100, 250), rng.integers(30, size=150)] = rng.uniform(-4, 4, 150)
+    counts = study(1, genes=1500, cells=30, conditions=[*"AB"] * 15, dispersion_change=dispersion, mean_change=mean)
+    fit = pyvalid.fit_study(counts, condition="condition", subject="donor", keep_artefacts=True, progress=False)
+    assert max(each.discrepancy().max() for each in fit.group().estimates.changes["B"].values()) < 0.5
+
+
 def test_three_nodes_serve_the_subjects_scale_where_a_paired_study_lacks_a_sample(monkeypatch):
     subjects = [*"abcdefgh", *"abcdefg"]
     counts = study(genes=40, cells=60, conditions=[*"A" * 8, *"B" * 7], subjects=subjects)
