@@ -18,7 +18,7 @@ def test_numbers_keep_four_digits_and_what_is_not_finite_is_empty():
     values = [0.123456, -98765.4, 1.23456e-20, 0.0, np.nan, np.inf]
     frame = pd.DataFrame({"x": values, "flag": True, "n": pd.array([1, None] * 3, "Int64")})
     data = table_data(frame)
-    assert data["columns"][0] == [0.1235, -98765, pytest.approx(1.235e-20, abs=0), 0, None, None]
+    assert data["columns"][0] == [0.1235, -98765, pytest.approx(1.235e-20, rel=1e-15, abs=0), 0, None, None]
     assert (data["kinds"], data["columns"][2][:2]) == (["number", "label", "number"], [1, None])
 
 
